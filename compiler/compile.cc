@@ -1,0 +1,187 @@
+#include "compiler/compile.h"
+
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Pass/PassRegistry.h>
+#include <mlir/Tools/Plugins/PassPlugin.h>
+#include <mlir/Transforms/Passes.h>
+
+#include <filesystem>
+
+#include "compiler/diagnostics.h"
+#include "compiler/import/deserialize.h"
+#include "compiler/import/import.h"
+#include "compiler/lower/lower.h"
+#include "compiler/passes.h"
+#include "compiler/types.h"
+#include "isa/listing.h"
+
+namespace tpusim::compiler {
+namespace {
+
+CompiledModule fromListing(std::string_view text, const std::string& name, const CompileOptions& options) {
+  if (!options.passes.empty() || options.after_pass) badInput("{} is a listing, which no MLIR pass can run on", name);
+  isa::Program program = isa::parseListing(text, name);
+  CompiledModule module{isa::loadGeneration(options.device.empty() ? program.device : options.device)};
+  try {
+    isa::verify(program, module.chip);
+  } catch (const Error& error) {
+    badInput("{}: {}", name, error.what());
+  }
+  Launch& launch = module.launches.emplace_back();
+  for (const isa::Buffer* input : program.inputs()) {
+    launch.operands.push_back(module.inputs.size());
+    module.inputs.push_back(input->type);
+  }
+  for (size_t i = 0; i < program.outputs().size(); ++i) module.outputs.push_back(module.inputs.size() + i);
+  module.kernels.push_back(std::move(program));
+  return module;
+}
+
+class Pipeline {
+ public:
+  Pipeline(ModuleOp module, const CompileOptions& options) : module_(module), options_(options) {}
+
+  void run() {
+    announce("import");
+    for (const std::string& pass : options_.passes) runNamed(pass);
+    // General passes would undo choices that were made for a device, so they run only before those.
+    const bool is_bound = module_->hasAttr(tpu::kDeviceAttr);
+    run(createExpandGridPass());
+    if (!is_bound) {
+      run(mlir::createCanonicalizerPass());
+      run(mlir::createCSEPass());
+    }
+    run(createLegalizePass({options_.device}));
+    run(createTileMemoryPass({options_.device}));
+    run(createAssignLayoutsPass({options_.device}));
+  }
+
+ private:
+  void announce(StringRef pass) {
+    if (!options_.after_pass) return;
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    module_.print(stream, mlir::OpPrintingFlags().enableDebugInfo());
+    options_.after_pass(pass, text);
+  }
+
+  void run(std::unique_ptr<mlir::Pass> pass) {
+    mlir::PassManager manager(module_.getContext(), ModuleOp::getOperationName());
+    const StringRef name = pass->getArgument();
+    manager.addPass(std::move(pass));
+    run(manager, name);
+  }
+
+  void runNamed(const std::string& pass) {
+    mlir::PassManager manager(module_.getContext(), ModuleOp::getOperationName(), mlir::PassManager::Nesting::Implicit);
+    std::string problem;
+    llvm::raw_string_ostream stream(problem);
+    if (mlir::failed(mlir::parsePassPipeline(pass, manager, stream))) {
+      const StringRef reason = StringRef(problem).rsplit("error: ").second.split('\n').first;
+      badInput("cannot add the pass '{}': {}. `tpu-opt --help` lists the passes and their options", pass,
+               reason.empty() ? StringRef(problem).split('\n').first.str() : reason.str());
+    }
+    const StringRef call = StringRef(pass).split('{').first.rtrim(')');
+    run(manager, call.substr(call.rfind('(') + 1));
+  }
+
+  void run(mlir::PassManager& manager, StringRef name) {
+    const ErrorCatcher errors(module_.getContext());
+    if (mlir::failed(manager.run(module_))) errors.rethrow(fmt::format("the pass '{}' failed", name.str()));
+    announce(name);
+  }
+
+  ModuleOp module_;
+  const CompileOptions& options_;
+};
+
+void lowerModule(ModuleOp module, CompiledModule& compiled) {
+  auto main = module.lookupSymbol<func::FuncOp>("main");
+  if (!main || !main.getBody().hasOneBlock()) badInput("the module needs a @main, of one block, that launches its kernels");
+  llvm::DenseMap<Value, size_t> arrays;
+  for (const Value input : main.getArguments()) {
+    arrays.try_emplace(input, arrays.size());
+    compiled.inputs.push_back(arrayTypeOf(input.getType(), main));
+  }
+  const auto numbersOf = [&](Operation& op) {
+    std::vector<size_t> numbers;
+    for (const Value operand : op.getOperands()) numbers.push_back(arrays.at(operand));
+    return numbers;
+  };
+  llvm::StringMap<size_t> kernels;
+  for (Operation& op : main.front().without_terminator()) {
+    auto launch = dyn_cast<tpu::LaunchOp>(op);
+    if (!launch) unsupportedOnHost(siteOf(op.getLoc()), op.getName().getStringRef());
+    const auto [kernel, is_new] = kernels.try_emplace(launch.getKernel(), compiled.kernels.size());
+    if (is_new) {
+      compiled.kernels.push_back(lower(module.lookupSymbol<func::FuncOp>(launch.getKernel()), compiled.chip));
+      isa::verify(compiled.kernels.back(), compiled.chip);
+    }
+    compiled.launches.push_back({kernel->second, numbersOf(op)});
+    for (const Value result : op.getResults()) arrays.try_emplace(result, arrays.size());
+  }
+  compiled.outputs = numbersOf(main.front().back());
+}
+
+}  // namespace
+
+CompiledModule compile(std::string_view contents, const std::string& name, const CompileOptions& options) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
+  if (isa::isListing(contents)) return fromListing(contents, name, options);
+
+  registerPasses();
+  mlir::DialectRegistry registry;
+  registerDialects(registry);
+  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects();
+  context.loadAllAvailableDialects();
+
+  const mlir::OwningOpRef<ModuleOp> module = parseModule(contents, name, &context);
+  if (module.get().getBody()->empty()) badInput("{} is empty", name);
+  CompiledModule compiled;
+  if (const std::optional<Warning> warning = importModule(*module, options.input_shapes)) compiled.warnings.push_back(*warning);
+  Pipeline(*module, options).run();
+  compiled.chip = bindDevice(*module, options.device);
+  lowerModule(*module, compiled);
+  return compiled;
+}
+
+std::vector<std::string> splitPipeline(std::string_view pipeline) {
+  std::vector<std::string> passes;
+  std::vector<std::string> anchors;
+  std::string current;
+  const auto flush = [&] {
+    std::string pass = StringRef(std::exchange(current, "")).trim().str();
+    if (pass.empty()) return;
+    for (size_t depth = anchors.size(); depth-- > 0;) {
+      if (depth > 0 || anchors[0] != ModuleOp::getOperationName()) pass = fmt::format("{}({})", anchors[depth], pass);
+    }
+    passes.push_back(pass);
+  };
+  int braces = 0;
+  for (const char c : pipeline) {
+    braces += (c == '{' ? 1 : 0) - (c == '}' ? 1 : 0);
+    if (braces > 0 || (c != '(' && c != ')' && c != ',')) {
+      current += c;
+    } else if (c == '(') {
+      anchors.push_back(StringRef(std::exchange(current, "")).trim().str());
+    } else {
+      flush();
+      if (c == ')' && anchors.empty()) braces = INT_MIN / 2;
+      if (c == ')' && !anchors.empty()) anchors.pop_back();
+    }
+  }
+  if (braces != 0 || !anchors.empty()) badInput("the brackets of the pipeline '{}' do not match", pipeline);
+  flush();
+  return passes;
+}
+
+void loadPassPlugin(const std::string& path) {
+  // Without a folder, the loader would search its own paths and not the working directory.
+  llvm::Expected<mlir::PassPlugin> plugin = mlir::PassPlugin::load(std::filesystem::absolute(path).string());
+  if (!plugin) badInput("cannot load the plugin {}: {}", path, llvm::toString(plugin.takeError()));
+  plugin->registerPassRegistryCallbacks();
+}
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,52 @@
+// The compiler's entry point. No MLIR shows through it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "isa/error.h"
+#include "isa/generation.h"
+#include "isa/program.h"
+
+namespace tpusim::compiler {
+
+struct CompileOptions {
+  /// A generation or a device file. Empty for the one that the input names, or else the default.
+  std::string device;
+  /// Passes to run after the import, each in the syntax of MLIR's pass pipelines.
+  std::vector<std::string> passes;
+  /// Of the arrays that will be given. Only bare Mosaic needs them.
+  std::vector<Shape> input_shapes;
+  /// Receives the module after each pass.
+  std::function<void(std::string_view pass, const std::string& text)> after_pass;
+};
+
+/// Arrays are numbered: the module's inputs first, then the results of each launch in turn.
+struct Launch {
+  size_t kernel;
+  std::vector<size_t> operands;
+};
+
+struct CompiledModule {
+  isa::Generation chip;
+  /// Not scheduled, unless the input was a listing that is.
+  std::vector<isa::Program> kernels;
+  std::vector<isa::ArrayType> inputs;
+  std::vector<Launch> launches;
+  std::vector<size_t> outputs;
+  std::vector<Warning> warnings;
+};
+
+/// `contents` is StableHLO text, Mosaic as text or bytecode, the module after any pass, or a
+/// listing. `name` is for messages.
+CompiledModule compile(std::string_view contents, const std::string& name, const CompileOptions& options);
+
+/// Splits "a,b{x=1,y=2},func.func(c,d)" into "a", "b{x=1,y=2}", "func.func(c)" and "func.func(d)".
+std::vector<std::string> splitPipeline(std::string_view pipeline);
+
+/// Loads a shared library that defines `mlirGetPassPluginInfo`, and makes its passes known.
+void loadPassPlugin(const std::string& path);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,91 @@
+#include "compiler/diagnostics.h"
+
+namespace tpusim::compiler {
+namespace {
+
+constexpr size_t kLongestQuote = 300;
+
+std::string gapMessage(const std::string& what) {
+  return fmt::format("tpusim does not support {} yet. This is a gap in the simulator, and says "
+                     "nothing about a real TPU.", what);
+}
+
+Error unknownOperation(const isa::Site& site, StringRef name) {
+  constexpr const char* kRemedy =
+      "\n  A saved module may hold only kernels and calls. Save the pallas_call by itself, or run the "
+      "whole function from Python with tpusim.device.";
+  return {ErrorKind::kUnsupported, fmt::format("{}\n  at {}{}", gapMessage(fmt::format("`{}`", name.str())),
+                                               site.location(), name.starts_with("tpu.") ? "" : kRemedy)};
+}
+
+/// An operation's name and types, which fit on a line whatever its regions and attributes hold.
+std::string summaryOf(Operation* op) {
+  std::string text = op->getName().getStringRef().str();
+  if (op->getNumOperands() + op->getNumResults() > 0) {
+    text += " : " + textOf(mlir::FunctionType::get(op->getContext(), op->getOperandTypes(), op->getResultTypes()));
+  }
+  return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
+}
+
+}  // namespace
+
+isa::Site siteOf(mlir::Location location) {
+  // The search goes through a call site's callee before its caller.
+  const auto line = location->findInstanceOf<mlir::FileLineColRange>();
+  if (!line) return {};
+  return {line.getFilename().str(), static_cast<int>(line.getStartLine())};
+}
+
+void failAt(Operation* op, ErrorKind kind, const std::string& message, const std::string& code) {
+  throw Error(kind,
+              fmt::format("{}\n  at {}\n  The MLIR operation involved: {}", message,
+                          siteOf(op->getLoc()).location(), summaryOf(op)),
+              code);
+}
+
+void unsupported(Operation* op, const std::string& what) {
+  failAt(op, ErrorKind::kUnsupported, gapMessage(what));
+}
+
+void unsupportedOperation(Operation* op) { unsupported(op, fmt::format("`{}`", op->getName().getStringRef().str())); }
+
+void unsupportedOnHost(const isa::Site& site, StringRef name) { throw unknownOperation(site, name); }
+
+mlir::LogicalResult reportingErrors(ModuleOp module, llvm::function_ref<void()> action) {
+  try {
+    action();
+    return mlir::success();
+  } catch (const Error& error) {
+    mlir::InFlightDiagnostic diagnostic = mlir::emitError(module.getLoc());
+    diagnostic << mlir::StringAttr::get(module.getContext(), error.what()).getValue();
+    auto& metadata = diagnostic.getUnderlyingDiagnostic()->getMetadata();
+    metadata.emplace_back(static_cast<int64_t>(error.kind()));
+    metadata.emplace_back(mlir::StringAttr::get(module.getContext(), error.code()).getValue());
+    return diagnostic;
+  }
+}
+
+ErrorCatcher::ErrorCatcher(mlir::MLIRContext* context)
+    : handler_(context, [this](mlir::Diagnostic& diagnostic) {
+        if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error || ours_ || !theirs_.empty()) return;
+        const auto& metadata = diagnostic.getMetadata();
+        const isa::Site site = siteOf(diagnostic.getLocation());
+        const std::string message = diagnostic.str();
+        // The parser has no other way to tell that the text is sound, but names an operation we lack.
+        constexpr StringRef kUnknown = "custom op '";
+        const StringRef name = StringRef(message).split(kUnknown).second.split('\'').first;
+        if (metadata.size() == 2) {
+          ours_.emplace(static_cast<ErrorKind>(metadata[0].getAsInteger()), message, metadata[1].getAsString().str());
+        } else if (name.contains('.') && (StringRef(message).contains("is unknown") || StringRef(message).contains("not found"))) {
+          ours_ = unknownOperation(site, name);
+        } else {
+          theirs_ = site.line > 0 ? fmt::format("{}: {}", site.location(), message) : message;
+        }
+      }) {}
+
+void ErrorCatcher::rethrow(const std::string& preamble) const {
+  if (ours_) throw Error(*ours_);
+  badInput("{}: {}", preamble, theirs_.substr(0, 4 * kLongestQuote));
+}
+
+}  // namespace tpusim::compiler

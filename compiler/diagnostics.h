@@ -1,0 +1,48 @@
+// Errors that point at the user's Python line, and their way through MLIR's pass manager.
+#pragma once
+
+#include <optional>
+
+#include "compiler/mlir.h"
+#include "isa/program.h"
+
+namespace tpusim::compiler {
+
+/// The innermost source line of a location.
+isa::Site siteOf(mlir::Location location);
+
+template <typename T>
+std::string textOf(T printable) {
+  std::string text;
+  llvm::raw_string_ostream(text) << printable;
+  return text;
+}
+
+/// Throws an error that ends with the line and the text of `op`.
+[[noreturn]] void failAt(Operation* op, ErrorKind kind, const std::string& message,
+                         const std::string& code = "");
+/// Reports a gap of ours. `what` completes "tpusim does not support ... yet".
+[[noreturn]] void unsupported(Operation* op, const std::string& what);
+/// The same, where the gap is the whole operation.
+[[noreturn]] void unsupportedOperation(Operation* op);
+/// The same for an operation that lies around a kernel, not in it.
+[[noreturn]] void unsupportedOnHost(const isa::Site& site, StringRef name);
+
+/// Runs `action`, and turns an `Error` from it into a diagnostic, as a pass must.
+mlir::LogicalResult reportingErrors(ModuleOp module, llvm::function_ref<void()> action);
+
+/// While it lives, keeps the first error that MLIR or `reportingErrors` emits.
+class ErrorCatcher {
+ public:
+  explicit ErrorCatcher(mlir::MLIRContext* context);
+
+  /// Throws that error, after `preamble` if it came from MLIR.
+  [[noreturn]] void rethrow(const std::string& preamble) const;
+
+ private:
+  std::optional<Error> ours_;
+  std::string theirs_;
+  mlir::ScopedDiagnosticHandler handler_;
+};
+
+}  // namespace tpusim::compiler

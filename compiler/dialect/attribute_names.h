@@ -1,0 +1,32 @@
+// The attributes that the passes leave for one another. docs/compiler.md shows them in use.
+#pragma once
+
+#include <llvm/ADT/StringRef.h>
+
+namespace tpusim::tpu {
+
+/// On the module, once a pass has made a choice that holds for one generation alone: its name.
+constexpr llvm::StringLiteral kDeviceAttr = "tpu.device";
+
+/// On a kernel: the function type of its launch, in tensors. It marks a function as a kernel.
+constexpr llvm::StringLiteral kSignatureAttr = "tpu.signature";
+/// On a kernel: the name for reports, which need not be unique.
+constexpr llvm::StringLiteral kNameAttr = "tpu.name";
+/// On a kernel: for each result, the operand whose memory it shares, or -1.
+constexpr llvm::StringLiteral kAliasesAttr = "tpu.aliases";
+constexpr llvm::StringLiteral kVmemLimitAttr = "tpu.vmem_limit_bytes";
+/// On a kernel whose arguments have become whole arrays in HBM.
+constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";
+
+/// On such an argument: which operand it starts as, and which result it becomes.
+constexpr llvm::StringLiteral kOperandAttr = "tpu.operand";
+constexpr llvm::StringLiteral kResultAttr = "tpu.result";
+/// On an argument or an allocation: how many axes are tiled, and the rows of a tile.
+constexpr llvm::StringLiteral kTilingAttr = "tpu.tiling";
+
+/// On an operation that a pass inserted: why. See `isa::Cause`.
+constexpr llvm::StringLiteral kCauseAttr = "tpu.cause";
+/// On an operation that makes a vector: where its elements are. See `Layout`.
+constexpr llvm::StringLiteral kLayoutAttr = "tpu.layout";
+
+}  // namespace tpusim::tpu

@@ -1,0 +1,143 @@
+#include "compiler/import/deserialize.h"
+
+#include <llvm/Support/SourceMgr.h>
+#include <mlir/IR/Verifier.h>
+#include <mlir/Parser/Parser.h>
+
+#include "compiler/diagnostics.h"
+
+namespace tpusim::compiler {
+namespace {
+
+constexpr int64_t kNewestVersion = 15;
+constexpr llvm::StringLiteral kPrefix = "stable_mosaic.";
+constexpr llvm::StringLiteral kVersionAttr = "stable_mosaic.version";
+constexpr llvm::StringLiteral kSegments = "operandSegmentSizes";
+
+/// An operation between its stable form and its real one.
+struct Draft {
+  Operation* stable;
+  StringRef name;
+  mlir::NamedAttrList attributes;
+
+  void setSegments(ArrayRef<int32_t> sizes) {
+    attributes.set(kSegments, mlir::DenseI32ArrayAttr::get(stable->getContext(), sizes));
+  }
+
+  /// The operation gained an optional last operand.
+  void appendSegment() {
+    const auto old = llvm::dyn_cast_or_null<mlir::DenseI32ArrayAttr>(attributes.get(kSegments));
+    SmallVector<int32_t> sizes(old ? old.asArrayRef() : ArrayRef<int32_t>());
+    sizes.push_back(0);
+    setSegments(sizes);
+  }
+
+  /// `dimension` became the list `dimensions`.
+  void listDimension() {
+    const auto one = llvm::dyn_cast_or_null<mlir::IntegerAttr>(attributes.erase("dimension"));
+    if (!one) return;
+    const int32_t axis = static_cast<int32_t>(one.getValue().getSExtValue());
+    attributes.set("dimensions", mlir::DenseI32ArrayAttr::get(stable->getContext(), {axis}));
+  }
+
+  void densifyReductionDims() {
+    const auto list = llvm::dyn_cast_or_null<mlir::ArrayAttr>(attributes.get("reduction_dims"));
+    if (!list || !llvm::all_of(list, llvm::IsaPred<mlir::IntegerAttr>)) return;
+    const auto axes = llvm::map_to_vector(list.getAsValueRange<mlir::IntegerAttr>(),
+                                          [](const llvm::APInt& axis) { return axis.getSExtValue(); });
+    attributes.set("reduction_dims", mlir::DenseI64ArrayAttr::get(stable->getContext(), axes));
+  }
+
+  /// A true splat of i1 is one byte, 0x01 or 0xff by version, and MLIR knows only one of them.
+  void normalizeBoolSplat() {
+    const auto dense = llvm::dyn_cast_or_null<mlir::DenseIntElementsAttr>(attributes.get("value"));
+    if (!dense || !dense.getElementType().isInteger(1) || dense.getRawData().size() != 1) return;
+    attributes.set("value", mlir::DenseElementsAttr::get(dense.getType(), dense.getRawData()[0] != 0));
+  }
+};
+
+struct Upgrade {
+  int64_t version;  ///< Applies to files older than this.
+  StringRef operation;
+  void (*apply)(Draft&);
+};
+
+/// In the order of their versions. A version that only added an attribute needs no entry, because
+/// the dialect gives that attribute the old meaning by default.
+constexpr Upgrade kUpgrades[] = {
+    {2, "tpu.enqueue_dma", [](Draft& op) {
+       const int32_t remote = op.stable->getNumOperands() == 5 ? 1 : 0;
+       op.setSegments({1, remote, 1, 1, remote, 0});
+     }},
+    {2, "tpu.sem_signal", [](Draft& op) { op.setSegments({1, 1, op.stable->getNumOperands() == 3 ? 1 : 0, 0}); }},
+    {3, "vector.multi_reduction", [](Draft& op) { op.densifyReductionDims(); }},
+    {5, "tpu.dynamic_gather", [](Draft& op) { op.listDimension(); }},
+    {6, "tpu.iota", [](Draft& op) { op.listDimension(); }},
+    {7, "tpu.wait_dma2", [](Draft& op) { op.setSegments({1, 1, 1, 0, 0}); }},
+    {14, "tpu.enqueue_dma", [](Draft& op) { op.appendSegment(); }},
+    {14, "tpu.sem_signal", [](Draft& op) { op.appendSegment(); }},
+    {kNewestVersion + 1, "arith.constant", [](Draft& op) { op.normalizeBoolSplat(); }},
+};
+
+int64_t versionOf(ModuleOp module) {
+  const auto attribute = module->getAttrOfType<mlir::IntegerAttr>(kVersionAttr);
+  const int64_t version = attribute ? attribute.getValue().getSExtValue() : 0;
+  if (version < 1) badInput("the kernel has a missing or invalid {}", kVersionAttr.str());
+  if (version > kNewestVersion) {
+    badInput("the kernel has Mosaic serialization version {}, and this tpusim reads up to {}. Lower it "
+             "with an older JAX, or use a newer tpusim", version, kNewestVersion);
+  }
+  return version;
+}
+
+void replace(Draft& draft) {
+  Operation* stable = draft.stable;
+  mlir::MLIRContext* context = stable->getContext();
+  const mlir::Dialect* dialect = context->getOrLoadDialect(draft.name.split('.').first);
+  mlir::OperationState state(stable->getLoc(), draft.name, stable->getOperands(), stable->getResultTypes());
+  if (!state.name.isRegistered() && !(dialect && dialect->allowsUnknownOperations())) {
+    unsupported(stable, fmt::format("`{}`", draft.name.str()));
+  }
+  for (mlir::Region& region : stable->getRegions()) state.addRegion()->takeBody(region);
+  state.addAttributes(draft.attributes);
+  Operation* real = mlir::OpBuilder(stable).create(state);
+  stable->replaceAllUsesWith(real);
+  stable->erase();
+}
+
+}  // namespace
+
+mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name, mlir::MLIRContext* context) {
+  // Bytecode may point into its buffer for as long as the source manager is shared.
+  const auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(contents, name), llvm::SMLoc());
+  const ErrorCatcher errors(context);
+  auto module = mlir::parseSourceFile<ModuleOp>(sources, mlir::ParserConfig(context));
+  if (!module) errors.rethrow(fmt::format("{} is not valid MLIR, or is cut short", name));
+  return module;
+}
+
+bool isSerialized(ModuleOp module) {
+  return module->hasAttr(kVersionAttr) || llvm::any_of(module.getOps(), [](Operation& op) {
+           return op.getName().getStringRef().starts_with(kPrefix);
+         });
+}
+
+void deserialize(ModuleOp module) {
+  const int64_t version = versionOf(module);
+  module->removeAttr(kVersionAttr);
+  SmallVector<Operation*> operations;
+  module.getBody()->walk([&](Operation* op) { operations.push_back(op); });
+  for (Operation* op : operations) {
+    Draft draft{op, op->getName().getStringRef(), op->getAttrs()};
+    if (!draft.name.consume_front(kPrefix)) {
+      failAt(op, ErrorKind::kInput, "this operation of a serialized kernel is not in serialized form");
+    }
+    for (const Upgrade& upgrade : kUpgrades) {
+      if (version < upgrade.version && draft.name == upgrade.operation) upgrade.apply(draft);
+    }
+    replace(draft);
+  }
+}
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,190 @@
+#include "compiler/import/import.h"
+
+#include <llvm/Support/Base64.h>
+#include <llvm/Support/JSON.h>
+#include <mlir/IR/Verifier.h>
+
+#include "compiler/diagnostics.h"
+#include "compiler/dialect/stablehlo.h"
+#include "compiler/import/deserialize.h"
+#include "compiler/import/mosaic_kernel.h"
+#include "compiler/passes.h"
+#include "compiler/types.h"
+
+namespace tpusim::compiler {
+
+#define GEN_PASS_DEF_IMPORTPASS
+#include "compiler/passes.h.inc"
+
+namespace {
+
+constexpr llvm::StringLiteral kMain = "main";
+
+/// Brings a Mosaic module to its real, verified form and returns its kernel.
+func::FuncOp prepare(ModuleOp mosaic) {
+  if (isSerialized(mosaic)) deserialize(mosaic);
+  const ErrorCatcher errors(mosaic.getContext());
+  if (mlir::failed(mlir::verify(mosaic))) errors.rethrow("the kernel is not valid Mosaic");
+  return findKernel(mosaic);
+}
+
+/// Builds the imported module: `@main`, and the functions of every kernel that it launches.
+class Importer {
+ public:
+  Importer(mlir::Location location, mlir::FunctionType type)
+      : module_(ModuleOp::create(location)),
+        symbols_(*module_),
+        main_(func::FuncOp::create(location, kMain, type)),
+        builder_(location, location.getContext()) {
+    symbols_.insert(main_);
+    builder_.setInsertionPointToEnd(main_.addEntryBlock());
+  }
+
+  ValueRange arguments() { return main_.getArguments(); }
+
+  /// Takes over a Mosaic module's functions, under new names where theirs are taken.
+  void adopt(ModuleOp mosaic, func::FuncOp kernel, mlir::FunctionType signature, StringRef name) {
+    kernel->setAttr(tpu::kSignatureAttr, mlir::TypeAttr::get(signature));
+    kernel->setAttr(tpu::kNameAttr, builder_.getStringAttr(name));
+    mlir::SymbolTable own(mosaic);
+    const auto functions = llvm::to_vector(mosaic.getOps<func::FuncOp>());
+    for (func::FuncOp function : functions) {
+      if (symbols_.lookup(function.getName())) (void)own.renameToUnique(function, {&symbols_});
+    }
+    for (func::FuncOp function : functions) {
+      function->remove();
+      symbols_.insert(function);
+    }
+  }
+
+  ValueRange launch(func::FuncOp kernel, ValueRange operands) {
+    return tpu::LaunchOp::create(builder_, signatureOf(kernel).getResults(), kernel.getName(), operands).getResults();
+  }
+
+  /// Follows a function of a StableHLO module, and returns what it returns.
+  SmallVector<Value> follow(func::FuncOp function, ValueRange operands) {
+    if (!function.getBody().hasOneBlock() || !active_.insert(function).second) {
+      unsupported(function, "host functions that branch, recurse or have no body");
+    }
+    mlir::IRMapping values;
+    values.map(function.getArguments(), operands);
+    const auto operandsOf = [&](Operation& op) {
+      return llvm::map_to_vector(op.getOperands(), [&](Value value) { return values.lookup(value); });
+    };
+    for (Operation& op : function.front().without_terminator()) {
+      auto custom = dyn_cast<stablehlo::CustomCallOp>(op);
+      if (auto call = dyn_cast<func::CallOp>(op)) {
+        auto callee = mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
+        values.map(op.getResults(), follow(callee, operandsOf(op)));
+      } else if (custom && custom.getCallTargetName() == "tpu_custom_call") {
+        builder_.setLoc(op.getLoc());
+        values.map(op.getResults(), launch(kernelOf(custom), operandsOf(op)));
+      } else {
+        const StringRef name = custom ? custom.getCallTargetName() : op.getName().getStringRef();
+        unsupportedOnHost(siteOf(op.getLoc()), name);
+      }
+    }
+    active_.erase(function);
+    return operandsOf(function.front().back());
+  }
+
+  /// Makes `target` the imported module.
+  void finish(ValueRange results, ModuleOp target) {
+    func::ReturnOp::create(builder_, results);
+    target.getBodyRegion().takeBody(module_->getBodyRegion());
+    target->setDiscardableAttrs(ArrayRef<mlir::NamedAttribute>());
+  }
+
+ private:
+  func::FuncOp kernelOf(stablehlo::CustomCallOp call) {
+    const auto type = builder_.getFunctionType(call.getOperandTypes(), call.getResultTypes());
+    func::FuncOp& kernel = kernels_[{call->getAttrDictionary(), type}];
+    if (kernel) return kernel;
+
+    const std::string place = siteOf(call.getLoc()).location();
+    const auto text = llvm::dyn_cast_or_null<mlir::StringAttr>(call.getBackendConfigAttr());
+    llvm::Expected<llvm::json::Value> json = llvm::json::parse(text ? text.getValue() : "");
+    if (!json) badInput("{}: backend_config is not JSON: {}", place, llvm::toString(json.takeError()));
+    const llvm::json::Object* config = json->getAsObject();
+    const llvm::json::Object* inner = config ? config->getObject("custom_call_config") : nullptr;
+    const std::optional<StringRef> body = inner ? inner->getString("body") : std::nullopt;
+    std::vector<char> bytecode;
+    if (!body || llvm::errorToBool(llvm::decodeBase64(*body, bytecode))) {
+      badInput("{}: backend_config has no kernel body in base64, or it is cut short", place);
+    }
+    if (config->getString("device_type").value_or("").contains_insensitive("sparsecore")) {
+      unsupported(call, "SparseCore kernels");
+    }
+
+    try {
+      auto mosaic = parseModule({bytecode.data(), bytecode.size()}, "the kernel's body", call.getContext());
+      kernel = prepare(*mosaic);
+      const auto name = call->getAttrOfType<mlir::StringAttr>("kernel_name");
+      adopt(*mosaic, kernel, type, name ? name.getValue() : kernel.getName());
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kInput) throw;
+      badInput("{}: {}", place, error.what());
+    }
+    copyOptions(call, *config, kernel);
+    return kernel;
+  }
+
+  void copyOptions(stablehlo::CustomCallOp call, const llvm::json::Object& config, func::FuncOp kernel) {
+    if (const llvm::json::Array* scoped = config.getArray("scoped_memory_configs"); scoped && !scoped->empty()) {
+      const llvm::json::Object* vmem = scoped->front().getAsObject();
+      if (const std::optional<int64_t> size = vmem ? vmem->getInteger("size") : std::nullopt) {
+        kernel->setAttr(tpu::kVmemLimitAttr, builder_.getI64IntegerAttr(*size));
+      }
+    }
+    const mlir::ArrayAttr aliases = call.getOutputOperandAliasesAttr();
+    if (!aliases || aliases.empty()) return;
+    SmallVector<int64_t> operands(call.getNumResults(), -1);
+    for (const auto alias : aliases.getAsRange<stablehlo::AliasAttr>()) {
+      const size_t result = alias.getOutput().empty() ? 0 : alias.getOutput().front();
+      if (result >= operands.size()) failAt(call, ErrorKind::kInput, "an alias names no result");
+      operands[result] = alias.getOperand();
+    }
+    kernel->setAttr(tpu::kAliasesAttr, builder_.getDenseI64ArrayAttr(operands));
+  }
+
+  mlir::OwningOpRef<ModuleOp> module_;
+  mlir::SymbolTable symbols_;
+  func::FuncOp main_;
+  ImplicitLocOpBuilder builder_;
+  llvm::DenseMap<std::pair<mlir::Attribute, Type>, func::FuncOp> kernels_;
+  llvm::DenseSet<Operation*> active_;
+};
+
+struct ImportPass : impl::ImportPassBase<ImportPass> {
+  void runOnOperation() override {
+    if (mlir::failed(reportingErrors(getOperation(), [&] { importModule(getOperation()); }))) signalPassFailure();
+  }
+};
+
+}  // namespace
+
+std::optional<Warning> importModule(ModuleOp module, ArrayRef<Shape> input_shapes) {
+  if (!kernelsOf(module).empty()) return std::nullopt;
+
+  auto main = module.lookupSymbol<func::FuncOp>(kMain);
+  if (main && llvm::none_of(main.getArgumentTypes(), llvm::IsaPred<MemRefType>)) {
+    Importer importer(main.getLoc(), main.getFunctionType());
+    const std::string file = siteOf(module.getLoc()).file;
+    importer.finish(importer.follow(main, importer.arguments()), module);
+    if (kernelsOf(module).empty()) badInput("{} holds no Pallas TPU kernel", file);
+    return std::nullopt;
+  }
+
+  func::FuncOp kernel = prepare(module);
+  const MosaicKernel parts(kernel);
+  const mlir::FunctionType signature = inferSignature(parts, input_shapes);
+  Importer importer(kernel.getLoc(), signature);
+  importer.adopt(module, kernel, signature, kernel.getName());
+  importer.finish(importer.launch(kernel, importer.arguments()), module);
+  if (llvm::none_of(parts.windows, [](const WindowSpec& window) { return window.index_map; })) return std::nullopt;
+  return Warning{"inferred-shapes",
+                 fmt::format("bare Mosaic does not hold the shapes of its arrays, so the launch is taken to be {}", textOf(signature)),
+                 siteOf(kernel.getLoc()).location()};
+}
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,43 @@
+// A kernel function as Mosaic has it. Its arguments are the grid's indices, the scalar-prefetch
+// references, a window for each input and each output, and the scratch references, in that order.
+#pragma once
+
+#include "compiler/mlir.h"
+#include "isa/shape.h"
+
+namespace tpusim::compiler {
+
+/// How an input or an output reaches the kernel.
+struct WindowSpec {
+  mlir::BlockArgument argument;
+  MemRefType type;
+  /// Gives the window's position at a step of the grid. Null if it is the whole array.
+  func::FuncOp index_map;
+  /// Set if that position counts elements, not blocks.
+  tpu::ElementWindowAttr elements;
+  int copies = 1;
+};
+
+struct MosaicKernel {
+  /// Throws if the attributes do not describe the arguments.
+  explicit MosaicKernel(func::FuncOp function);
+
+  func::FuncOp function;
+  /// A dynamic size is one of the launch's first operands.
+  SmallVector<int64_t> grid;
+  ArrayRef<mlir::BlockArgument> indices;
+  ArrayRef<mlir::BlockArgument> prefetched;
+  SmallVector<WindowSpec> windows;
+  ArrayRef<mlir::BlockArgument> scratch;
+
+  size_t dynamicAxes() const { return llvm::count_if(grid, mlir::ShapedType::isDynamic); }
+};
+
+/// The kernel of a Mosaic module: the function that no window uses as its index map.
+func::FuncOp findKernel(ModuleOp mosaic);
+
+/// The launch that a kernel without its custom call implies. A window that the kernel writes is an
+/// output. An array is as large as its blocks reach, unless `input_shapes` gives its shape.
+mlir::FunctionType inferSignature(const MosaicKernel& kernel, ArrayRef<Shape> input_shapes);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,33 @@
+// The layouts that memory and the MXU dictate. Layout assignment meets them, and the lowering
+// relies on them.
+#pragma once
+
+#include "compiler/layout/layout.h"
+#include "compiler/memory/ref_view.h"
+
+namespace tpusim::compiler {
+
+/// The layout that `tpu-assign-layouts` gave the result of `op`.
+Layout layoutOf(Operation* op, int sublanes);
+
+/// How the rows of a VMEM access map to lines.
+enum class RowMode : uint8_t {
+  kTiles,   ///< A vreg is whole tiles, so a dynamic start must be a multiple of the tile.
+  kLinear,  ///< The buffer is one tile wide, so consecutive rows are consecutive in memory.
+  kSingle,  ///< One row of 32-bit elements, which a strided access reaches wherever it is.
+};
+RowMode rowModeOf(const RefView& view);
+
+/// The layout in which a load or a store moves no element inside its line.
+Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user);
+
+struct MatmulLayouts {
+  Layout lhs;
+  Layout rhs;             ///< The contracted axis as rows.
+  Layout rhs_transposed;  ///< The contracted axis as columns, which a push can also take.
+  Layout result;
+};
+/// The last free axis and the last contracted axis of each operand lie in vregs.
+MatmulLayouts layoutsOf(tpu::MatmulOp matmul, int sublanes);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,51 @@
+// Builds the operations that replace one, and marks each with the reason for it.
+#pragma once
+
+#include "compiler/mlir.h"
+#include "isa/generation.h"
+
+namespace tpusim::compiler {
+
+class Rewriter : public ImplicitLocOpBuilder {
+ public:
+  Rewriter(Operation* op, const isa::Generation& chip, isa::Cause cause)
+      : ImplicitLocOpBuilder(op->getLoc(), op), chip(chip), op_(op), cause_(cause) {}
+
+  template <typename Op, typename... Args>
+  Value make(Args&&... args) {
+    Operation* made = Op::create(*this, std::forward<Args>(args)...);
+    made->setAttr(tpu::kCauseAttr, getStringAttr(isa::nameOf(cause_)));
+    return made->getResult(0);
+  }
+
+  /// A constant of `type`, be it a scalar or a vector.
+  Value constant(Type type, mlir::TypedAttr element);
+  /// The same numbers in 32 bits.
+  Value widen(Value value, bool is_signed);
+  /// From 32 bits to `element`, of the same kind.
+  Value narrow(Value value, Type element);
+  /// Any cast, in steps that the chip has. `is_signed` is about the integer side, or the source.
+  Value convert(Value value, Type element, bool is_signed);
+
+  void replaceWith(Value value) {
+    op_->getResult(0).replaceAllUsesWith(value);
+    op_->erase();
+  }
+
+  const isa::Generation& chip;
+
+ private:
+  Value clampTo(Value real, int bits, bool is_signed);
+
+  Operation* op_;
+  isa::Cause cause_;
+};
+
+/// Whether a scalar or a vector has elements of fewer than 32 bits. Masks count.
+bool isNarrow(Type type);
+/// Whether the chip turns a narrow integer vector into narrow floats in one step.
+bool widensDirectly(Value from, Type element, bool is_signed, const isa::Generation& chip);
+
+void legalizeMatmul(tpu::MatmulOp matmul, const isa::Generation& chip);
+
+}  // namespace tpusim::compiler

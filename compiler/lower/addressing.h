@@ -1,0 +1,28 @@
+// From a view's indices to addresses.
+#pragma once
+
+#include "compiler/lower/lowering.h"
+#include "compiler/memory/ref_view.h"
+
+namespace tpusim::compiler {
+
+/// The part of an axis's start that is known only at run time, and the whole of it.
+Operand dynamicStart(Lowering& lowering, const ViewAxis& axis);
+Operand startOf(Lowering& lowering, const ViewAxis& axis);
+Operand sizeOf(Lowering& lowering, const ViewAxis& axis);
+
+/// An address as a register plus a constant.
+struct Address {
+  Operand buffer;
+  Operand base;
+  int64_t offset = 0;
+};
+
+/// The first element of a view of SMEM or of semaphores. Emits the bounds checks.
+Address elementAddress(Lowering& lowering, const RefView& view);
+
+/// Splits the start of a view of VMEM into a register, counted in lines, and constant indices, which
+/// it leaves in the view's offsets. Emits the checks of bounds and alignment.
+Address lineAddress(Lowering& lowering, RefView& view);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,37 @@
+// The planner's last step: one vreg out of pieces of others.
+#pragma once
+
+#include <span>
+
+#include "compiler/lower/emitter.h"
+
+namespace tpusim::compiler {
+
+struct LaneMove {
+  bool broadcasts = false;
+  /// The lane to broadcast, or else how far to rotate.
+  int lanes = 0;
+
+  bool operator==(const LaneMove&) const = default;
+};
+
+/// Some lanes of one strip of the result, and the strip that has them once its lanes have moved.
+struct Piece {
+  int strip;
+  int first_lane;
+  int end_lane;
+  Operand source;
+  int source_strip;
+  LaneMove move;
+
+  bool operator==(const Piece&) const = default;
+};
+
+/// `pieces` must be in the order of their strips. What none of them covers is garbage.
+Operand assemble(Emitter& emitter, int bits, std::span<const Piece> pieces);
+
+/// A mask's bits in a vreg, where they can be moved. Any other operand stays as it is.
+Operand asWords(Emitter& emitter, Operand operand);
+Operand asMask(Emitter& emitter, Operand words);
+
+}  // namespace tpusim::compiler

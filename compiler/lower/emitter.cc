@@ -1,0 +1,214 @@
+#include "compiler/lower/emitter.h"
+
+#include <boost/container_hash/hash.hpp>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "isa/error.h"
+
+namespace tpusim::compiler {
+namespace {
+
+using isa::TimingClass;
+
+/// Above what any kernel that fits in VMEM unrolls to, and well within a host's memory.
+constexpr uint32_t kMostRegisters = 1 << 24;
+
+/// The elementwise opcodes by register file and meaning; kCount where there is none.
+constexpr auto kAluOpcodes = [] {
+  EnumArray<Kind, EnumArray<Alu, Opcode>> table{};
+  for (auto& file : table) file.fill(Opcode::kCount);
+  for (const Opcode opcode : all<Opcode>()) {
+    const isa::OpcodeInfo& info = isa::infoOf(opcode);
+    if (info.alu == Alu::kNone || info.timing == TimingClass::kReduce) continue;
+    const bool on_vregs = info.result != Kind::kScalar && info.timing != TimingClass::kMask;
+    table[on_vregs ? Kind::kVector : info.result][info.alu] = opcode;
+  }
+  return table;
+}();
+
+std::optional<Operand> foldAlu(const isa::OpcodeInfo& info, Format format, Operand a, Operand b) {
+  const Alu alu = info.alu;
+  if (a.isImmediate() && b.isImmediate()) {
+    const uint32_t value = isa::evaluate(alu, format, a.value, b.value);
+    return isa::isComparison(alu) && info.result == Kind::kMask && value ? isa::kAllOnes : imm(value);
+  }
+  if (isa::isFloat(format)) return std::nullopt;
+  const bool commutes = alu == Alu::kAdd || alu == Alu::kMul || alu == Alu::kAnd || alu == Alu::kOr || alu == Alu::kXor;
+  if (commutes && a.isImmediate()) std::swap(a, b);
+  const bool shifts = alu == Alu::kShiftLeft || alu == Alu::kShiftRight || alu == Alu::kShiftRightSigned;
+  if (b == imm(0) && (alu == Alu::kMul || alu == Alu::kAnd)) return b;
+  if (b == imm(0) && (commutes || shifts || alu == Alu::kSub)) return a;
+  if ((b == imm(1) && alu == Alu::kMul) || (b == isa::kAllOnes && alu == Alu::kAnd)) return a;
+  return std::nullopt;
+}
+
+std::optional<Operand> fold(Opcode opcode, const isa::Operands& in, Format format, Format to) {
+  const isa::OpcodeInfo& info = isa::infoOf(opcode);
+  const bool constant = !in.empty() && in[0].isImmediate();
+  switch (opcode) {
+    case Opcode::kSSelect:
+    case Opcode::kVSelect:
+      if (in[1] == in[2] || in[0] == imm(0)) return in[2];
+      if (opcode == Opcode::kSSelect ? constant : in[0] == isa::kAllOnes) return in[1];
+      return std::nullopt;
+    case Opcode::kSCvt:
+    case Opcode::kVCvt: return constant ? std::optional(imm(isa::convert(format, to, in[0].value))) : std::nullopt;
+    case Opcode::kVCombineLow:
+    case Opcode::kVCombineHigh: return constant && in[0] == in[1] ? std::optional(in[0]) : std::nullopt;
+    case Opcode::kVSplat:
+    case Opcode::kVToScalar:
+    case Opcode::kVRotSublane:
+    case Opcode::kVPermSublane:
+    case Opcode::kVRotLane:
+    case Opcode::kVBcastLane: return constant ? std::optional(in[0]) : std::nullopt;
+    default: break;
+  }
+  // The EUP's twins are not exact, so its results come from the simulator alone.
+  if (info.alu == Alu::kNone || isa::infoOf(info.timing).fills != isa::Queue::kNone) return std::nullopt;
+  return foldAlu(info, format, in.front(), in.back());
+}
+
+}  // namespace
+
+size_t Emitter::KeyHash::operator()(const Key& key) const {
+  size_t hash = static_cast<size_t>(key.opcode);
+  for (const Operand operand : key.operands) boost::hash_combine(hash, operand.key());
+  return hash;
+}
+
+Emitter::Emitter(isa::Program& program, const isa::Generation& chip) : program_(program), chip_(chip) { openBlock(); }
+
+uint32_t Emitter::siteNumber(const isa::Site& site) {
+  const auto [entry, is_new] = sites_.try_emplace(site, program_.sites.size());
+  if (is_new) program_.sites.push_back(site);
+  return entry->second;
+}
+
+void Emitter::setOrigin(const isa::Site& site, isa::Cause cause) {
+  site_ = siteNumber(site);
+  cause_ = cause;
+}
+
+isa::Instruction& Emitter::append(Opcode opcode, const isa::Operands& operands) {
+  if (next_register_ > kMostRegisters) {
+    fail(ErrorKind::kUnsupported, "the kernel unrolls to more than {} instructions, which is tpusim's limit\n  at {}",
+         kMostRegisters, program_.sites[site_].location());
+  }
+  const Kind file = isa::infoOf(opcode).result;
+  return program_.blocks.back().instructions.emplace_back(isa::Instruction{
+      .opcode = opcode, .cause = cause_, .site = site_, .result = file == Kind::kNone ? Operand() : newRegister(file), .operands = operands});
+}
+
+Operand Emitter::compute(Opcode opcode, const isa::Operands& operands, Format format, Format to) {
+  if (const std::optional<Operand> folded = fold(opcode, operands, format, to)) return *folded;
+  Key key{opcode, format, to};
+  std::ranges::copy(operands, key.operands.begin());
+  Operand& known = computed_[key];
+  if (!known) {
+    isa::Instruction& instruction = append(opcode, operands);
+    instruction.format = format;
+    instruction.to = to;
+    known = instruction.result;
+  }
+  return known;
+}
+
+Operand Emitter::emit(Opcode opcode, const isa::Operands& operands, Format format, int unit) {
+  isa::Instruction& instruction = append(opcode, operands);
+  instruction.format = format;
+  instruction.unit = unit;
+  const Operand result = instruction.result;
+  if (isa::endsBlock(opcode)) openBlock();
+  return result;
+}
+
+void Emitter::check(Opcode opcode, Operand value, Operand bound, const std::string& what) {
+  if (value.isImmediate() && bound.isImmediate()) {
+    const int32_t number = value.asSigned();
+    if (opcode == Opcode::kCheckRange ? number >= 0 && number <= bound.asSigned() : number % bound.asSigned() == 0) return;
+  }
+  if (!computed_.try_emplace(Key{opcode, Format::kNone, Format::kNone, {value, bound}}).second) return;
+  isa::Site site = program_.sites[site_];
+  site.what = what;
+  append(opcode, {value, bound}).site = siteNumber(site);
+}
+
+bool Emitter::canApply(Kind file, Alu alu) { return kAluOpcodes[file][alu] != Opcode::kCount; }
+
+Operand Emitter::apply(Kind file, Alu alu, Format format, Operand a, Operand b) {
+  if (alu == Alu::kMul && !isa::isFloat(format) && b.isImmediate() && std::has_single_bit(b.value)) {
+    return apply(file, Alu::kShiftLeft, format, a, imm(std::countr_zero(b.value)));
+  }
+  const Opcode opcode = kAluOpcodes[file][alu];
+  if (isa::infoOf(opcode).formats == isa::Formats::kNone) format = Format::kNone;
+  return b ? compute(opcode, {a, b}, format) : compute(opcode, {a}, format);
+}
+
+Operand Emitter::maskOf(int bits, std::span<const Rectangle> rectangles) {
+  const int strips = chip_.sublanes * 32 / bits;
+  Operand all = imm(0);
+  for (size_t i = 0; i < rectangles.size();) {
+    Rectangle joined = rectangles[i];
+    while (++i < rectangles.size() && rectangles[i].first_strip == joined.end_strip &&
+           rectangles[i].first_lane == joined.first_lane && rectangles[i].end_lane == joined.end_lane) {
+      joined.end_strip = rectangles[i].end_strip;
+    }
+    if (joined.end_strip - joined.first_strip == strips && joined.end_lane - joined.first_lane == isa::kLanes) return isa::kAllOnes;
+    const isa::Operands bounds{imm(joined.first_strip), imm(joined.end_strip), imm(joined.first_lane), imm(joined.end_lane)};
+    all = mask(Alu::kOr, all, compute(Opcode::kMCreate, bounds, isa::integerFormat(bits, false)));
+  }
+  return all;
+}
+
+Operand Emitter::pack(std::span<const Operand> parts, Format from, Format to, Opcode opcode) {
+  if (parts.size() == 1) return parts[0];
+  const size_t half = parts.size() / 2;
+  const Format between = half == 1 ? from : isa::integerFormat(2 * isa::bitsOf(to), false);
+  const Operand low = pack(parts.first(half), from, between, opcode);
+  const Operand high = pack(parts.last(half), from, between, opcode);
+  return low == imm(0) && high == imm(0) ? low : compute(opcode, {low, high}, between, to);
+}
+
+void Emitter::assign(std::span<const Operand> targets, std::span<const Operand> sources) {
+  std::set<uint64_t> written;
+  for (const Operand target : targets) written.insert(target.key());
+  std::vector<Operand> safe(sources.begin(), sources.end());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (safe[i] != targets[i] && written.contains(safe[i].key())) {
+      safe[i] = append(kAluOpcodes[targets[i].kind][Alu::kMove], {safe[i]}).result;
+    }
+  }
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (safe[i] != targets[i]) append(kAluOpcodes[targets[i].kind][Alu::kMove], {safe[i]}).result = targets[i];
+  }
+}
+
+void Emitter::openBlock() {
+  program_.blocks.push_back({.in_body = in_body_});
+  computed_ = {};
+}
+
+Operand Emitter::startBlock() {
+  if (!program_.blocks.back().instructions.empty()) openBlock();
+  return {Kind::kBlock, static_cast<uint32_t>(program_.blocks.size() - 1)};
+}
+
+void Emitter::setInBody(bool in_body) {
+  startBlock();
+  program_.blocks.back().in_body = in_body_ = in_body;
+}
+
+size_t Emitter::branchForward(Opcode opcode, Operand condition) {
+  emit(opcode, {Operand{Kind::kBlock, 0}, condition});
+  return program_.blocks.size() - 2;
+}
+
+void Emitter::land(size_t branch) {
+  const Operand target = startBlock();
+  program_.blocks[branch].instructions.back().operands[0] = target;
+}
+
+}  // namespace tpusim::compiler

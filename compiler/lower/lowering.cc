@@ -1,0 +1,42 @@
+#include "compiler/lower/lowering.h"
+
+#include "compiler/layout/requirements.h"
+#include "compiler/lower/assemble.h"
+#include "compiler/types.h"
+
+namespace tpusim::compiler {
+
+void Lowering::bind(Value value, Tiles tiles) {
+  if (fileOf(value.getType()) == Kind::kMask) {
+    for (Operand& vreg : tiles.vregs) vreg = asMask(*this, vreg);
+  }
+  values_.insert_or_assign(value.getAsOpaquePointer(), std::move(tiles));
+}
+
+void Lowering::bind(Value scalar, Operand operand) { bind(scalar, Tiles({}, Layout(), operand)); }
+
+Tiles Lowering::resultOf(Operation* op) const {
+  return {shapeOf(op->getResult(0).getType()), layoutOf(op, chip().sublanes)};
+}
+
+Operand Lowering::bufferFor(Value root) {
+  const auto [entry, is_new] = buffers_.try_emplace(root, Operand{Kind::kBuffer, static_cast<uint32_t>(program().buffers.size())});
+  if (is_new) program().buffers.push_back(bufferOf(root));
+  return entry->second;
+}
+
+Kind fileOf(Type type) {
+  if (!llvm::isa<VectorType>(type)) return Kind::kScalar;
+  return isMask(type) ? Kind::kMask : Kind::kVector;
+}
+
+Operand splat(Emitter& emitter, Operand scalar, int bits) {
+  const Operand word = emitter.scalar(Alu::kMul, scalar, imm(~0U / isa::lowBits(bits)));
+  return emitter.compute(Opcode::kVSplat, {word});
+}
+
+Operand splatMask(Emitter& emitter, Operand scalar) {
+  return emitter.integer(Alu::kNe, splat(emitter, scalar, 32), imm(0));
+}
+
+}  // namespace tpusim::compiler

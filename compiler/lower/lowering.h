@@ -1,0 +1,55 @@
+// What the parts of the lowering share: the emitter, and the registers of each MLIR value.
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/lower/emitter.h"
+#include "compiler/lower/tiles.h"
+#include "compiler/mlir.h"
+
+namespace tpusim::compiler {
+
+/// A scalar is the code of its number, zero-extended; an `i1` scalar is 0 or 1. An `i1` vector is in
+/// mask registers, with a 32-bit layout.
+class Lowering : public Emitter {
+ public:
+  using Emitter::Emitter;
+
+  const Tiles& tiles(Value value) const { return values_.at(value.getAsOpaquePointer()); }
+  Operand operand(Value scalar) const { return tiles(scalar).vregs.front(); }
+
+  void bind(Value value, Tiles tiles);
+  void bind(Value scalar, Operand operand);
+  /// The vregs, still to be filled in, of the vector that `op` makes.
+  Tiles resultOf(Operation* op) const;
+
+  /// The program's buffer for a kernel argument or an allocation.
+  Operand bufferFor(Value root);
+
+  /// Matmuls take turns at which MXU they start with, so that small ones spread out.
+  int next_mxu = 0;
+
+ private:
+  std::unordered_map<void*, Tiles> values_;
+  llvm::DenseMap<Value, Operand> buffers_;
+};
+
+/// The register file that holds values of this type.
+Kind fileOf(Type type);
+
+// Each lowers `op` and returns true, if it is of the kind named.
+bool lowerElementwise(Lowering& lowering, Operation* op);
+bool lowerAccess(Lowering& lowering, Operation* op);
+bool lowerCopyOrSignal(Lowering& lowering, Operation* op);
+bool lowerCreation(Lowering& lowering, Operation* op);
+bool lowerMovement(Lowering& lowering, Operation* op);
+
+void lowerReduction(Lowering& lowering, vector::MultiDimReductionOp reduction);
+void lowerMatmul(Lowering& lowering, tpu::MatmulOp matmul);
+
+/// A vreg with the scalar's code in each element of `bits`.
+Operand splat(Emitter& emitter, Operand scalar, int bits);
+/// The mask that is all set if an `i1` scalar is true.
+Operand splatMask(Emitter& emitter, Operand scalar);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,25 @@
+// Vector functions that the chip has no single instruction for. Arguments and results are f32
+// unless a name says otherwise.
+//
+// The lengths of the first five sequences, pops included, are those measured on v4: 15, 11, 13, 3
+// and 3. The instructions in them are assumed, as are the other sequences.
+#pragma once
+
+#include "compiler/lower/emitter.h"
+
+namespace tpusim::compiler::recipes {
+
+Operand reciprocal(Emitter& e, Operand x);
+Operand rsqrt(Emitter& e, Operand x);
+Operand sqrt(Emitter& e, Operand x);
+Operand exp(Emitter& e, Operand x);
+Operand log(Emitter& e, Operand x);
+
+Operand log1p(Emitter& e, Operand x);
+Operand pow(Emitter& e, Operand x, Operand y);
+Operand roundHalfAway(Emitter& e, Operand x);
+
+/// Quotient or remainder of s32 or u32, on the scalar unit or the VPU as `file` says.
+Operand divideIntegers(Emitter& e, Kind file, Alu alu, Format format, Operand a, Operand b);
+
+}  // namespace tpusim::compiler::recipes

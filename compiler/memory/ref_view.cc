@@ -1,0 +1,134 @@
+#include "compiler/memory/ref_view.h"
+
+#include "compiler/diagnostics.h"
+#include "compiler/types.h"
+
+namespace tpusim::compiler {
+namespace {
+
+void moveStart(ViewAxis& axis, Value by) {
+  if (const std::optional<int64_t> fixed = mlir::getConstantIntValue(by)) {
+    axis.offset += *fixed;
+  } else {
+    axis.terms.push_back(by);
+  }
+}
+
+void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
+  auto kernel = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  const mlir::FunctionType signature = signatureOf(kernel);
+  const auto position = [&](StringRef name, ArrayRef<Type> types) {
+    const auto attribute = kernel.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), name);
+    if (!attribute) return -1;
+    const size_t number = attribute.getValue().getLimitedValue();
+    if (number >= types.size() || shapeOf(types[number]) != buffer.type.shape ||
+        bitsOf(types[number], kernel) != isa::bitsOf(buffer.type.format)) {
+      failAt(kernel, ErrorKind::kInput, "an argument does not match the kernel's tpu.signature");
+    }
+    buffer.type.format = formatOf(types[number], kernel);  // It knows the sign.
+    return static_cast<int>(number);
+  };
+  buffer.input = position(tpu::kOperandAttr, signature.getInputs());
+  buffer.output = position(tpu::kResultAttr, signature.getResults());
+  buffer.role = buffer.input >= 0 ? isa::Role::kInput : isa::Role::kOutput;
+  buffer.name = buffer.input >= 0 ? fmt::format("in{}", buffer.input) : fmt::format("out{}", buffer.output);
+}
+
+Access accessTo(Operation* op, Value ref, ValueRange indices, Value value, ArrayRef<int32_t> strides = {}) {
+  Access access{viewOf(ref, op), value, /*is_store=*/value.getDefiningOp() != op};
+  // A vector of lower rank than its reference lies along the last axes.
+  const Shape shape = shapeOf(value.getType());
+  const int missing = static_cast<int>(indices.size() - shape.size());
+  for (ViewAxis& axis : access.view.axes) {
+    if (axis.shown_as < 0) continue;
+    moveStart(axis, indices[axis.shown_as]);
+    if (!strides.empty()) axis.stride = strides[axis.shown_as];
+    axis.shown_as = std::max(axis.shown_as - missing, -1);
+    axis.size = axis.shown_as < 0 ? 1 : shape[axis.shown_as];
+    axis.dynamic_size = nullptr;
+    if (axis.size == 1) axis.stride = 1;
+  }
+  return access;
+}
+
+}  // namespace
+
+bool isAllocation(Operation* op) { return llvm::isa<tpu::AllocOp, tpu::SemAllocOp, memref::AllocaOp>(op); }
+
+isa::Buffer bufferOf(Value root) {
+  const auto argument = dyn_cast<mlir::BlockArgument>(root);
+  Operation* owner = argument ? argument.getOwner()->getParentOp() : root.getDefiningOp();
+  const auto type = dyn_cast<MemRefType>(root.getType());
+  if (!type || !type.hasStaticShape()) unsupported(owner, "a buffer of dynamic size");
+  isa::Buffer buffer{.name = "scoped", .space = spaceOf(type, owner), .type = arrayTypeOf(type, owner)};
+  mlir::Attribute tiling = owner->getAttr(tpu::kTilingAttr);
+  if (argument) {
+    describeArgument(argument, buffer);
+    tiling = cast<func::FuncOp>(owner).getArgAttr(argument.getArgNumber(), tpu::kTilingAttr);
+  } else if (auto alloc = dyn_cast<tpu::AllocOp>(owner)) {
+    buffer.name = alloc.getName();
+    for (const isa::Role role : all<isa::Role>()) {
+      if (alloc.getRole() == StringRef(isa::nameOf(role))) buffer.role = role;
+    }
+    if (alloc.getCopies() && type.getRank() > 0) buffer.copies = static_cast<int>(type.getDimSize(0));
+  }
+  if (const auto pair = llvm::dyn_cast_or_null<mlir::DenseI32ArrayAttr>(tiling); pair && pair.size() == 2) {
+    buffer.tiling = {pair[0], pair[1]};
+  }
+  return buffer;
+}
+
+RefView viewOf(Value ref, Operation* user) {
+  Operation* op = ref.getDefiningOp();
+  if (auto slice = llvm::dyn_cast_or_null<tpu::SliceOp>(op)) {
+    RefView view = viewOf(slice.getInput(), user);
+    ValueRange sizes = slice.getSizes();
+    for (ViewAxis& axis : view.axes) {
+      if (axis.shown_as < 0) continue;
+      moveStart(axis, slice.getStarts()[axis.shown_as]);
+      axis.size = slice.getType().getDimSize(axis.shown_as);
+      const bool dynamic = mlir::ShapedType::isDynamic(axis.size);
+      axis.dynamic_size = dynamic ? sizes.front() : nullptr;
+      if (dynamic) sizes = sizes.drop_front();
+    }
+    return view;
+  }
+  if (auto squeeze = llvm::dyn_cast_or_null<tpu::SqueezeOp>(op)) {
+    // Of several axes of size 1 the first are dropped, which keeps the tiled ones.
+    RefView view = viewOf(squeeze.getInput(), user);
+    int kept = static_cast<int>(squeeze.getType().getRank());
+    for (ViewAxis& axis : llvm::reverse(view.axes)) {
+      if (axis.shown_as < 0) continue;
+      axis.shown_as = kept > 0 && squeeze.getType().getDimSize(kept - 1) == axis.size ? --kept : -1;
+    }
+    return view;
+  }
+  if (op ? !isAllocation(op) : !llvm::isa<func::FuncOp>(ref.getParentBlock()->getParentOp())) {
+    if (op) unsupportedOperation(op);
+    unsupported(user, "a reference that a loop carries");
+  }
+  RefView view{ref, bufferOf(ref)};
+  for (const int64_t size : view.buffer.type.shape) {
+    view.axes.push_back({.size = size, .shown_as = static_cast<int>(view.axes.size())});
+  }
+  return view;
+}
+
+std::optional<Access> accessOf(Operation* op) {
+  return llvm::TypeSwitch<Operation*, std::optional<Access>>(op)
+      .Case([](vector::LoadOp load) { return accessTo(load, load.getBase(), load.getIndices(), load); })
+      .Case([](memref::LoadOp load) { return accessTo(load, load.getMemRef(), load.getIndices(), load); })
+      .Case([](tpu::StridedLoadOp load) { return accessTo(load, load.getBase(), load.getIndices(), load, load.getStrides()); })
+      .Case([](vector::StoreOp store) { return accessTo(store, store.getBase(), store.getIndices(), store.getValueToStore()); })
+      .Case([](memref::StoreOp store) { return accessTo(store, store.getMemRef(), store.getIndices(), store.getValue()); })
+      .Case([](tpu::StridedStoreOp store) { return accessTo(store, store.getBase(), store.getIndices(), store.getValue(), store.getStrides()); })
+      .Case([](tpu::VectorStoreOp store) {
+        if (store.getAdd()) unsupported(store, "a store that adds");
+        Access access = accessTo(store, store.getBase(), store.getIndices(), store.getValue(), store.getStrides());
+        access.mask = store.getMask();
+        return access;
+      })
+      .Default(std::nullopt);
+}
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,46 @@
+// References, traced back through their slices and squeezes to the buffer that they show.
+#pragma once
+
+#include "compiler/mlir.h"
+#include "isa/buffer.h"
+
+namespace tpusim::compiler {
+
+/// The part of one axis of a buffer that a view covers.
+struct ViewAxis {
+  /// It starts at `offset` plus the sum of `terms`.
+  int64_t offset = 0;
+  SmallVector<Value, 1> terms;
+  int64_t size = 1;
+  Value dynamic_size;  ///< Replaces `size` if set.
+  int64_t stride = 1;
+  /// The axis of the view, or of the accessed vector, that this is; -1 if it was squeezed away.
+  int shown_as = -1;
+};
+
+struct RefView {
+  /// An argument of the kernel, or an allocation.
+  Value root;
+  isa::Buffer buffer;
+  /// One for each axis of the buffer.
+  SmallVector<ViewAxis> axes;
+};
+
+bool isAllocation(Operation* op);
+/// The buffer of a root. It has no tiling before `tpu-tile-memory`.
+isa::Buffer bufferOf(Value root);
+
+/// `user` is blamed for a view that cannot be traced.
+RefView viewOf(Value ref, Operation* user);
+
+/// What a load or a store, of a vector or a scalar, touches.
+struct Access {
+  RefView view;
+  Value value;  ///< Loaded or stored.
+  bool is_store = false;
+  Value mask;
+};
+/// Empty if `op` is not an access.
+std::optional<Access> accessOf(Operation* op);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,53 @@
+#include "compiler/passes.h"
+
+#include <mlir/Dialect/UB/IR/UBOps.h>
+#include <mlir/Pass/PassRegistry.h>
+#include <mlir/Transforms/Passes.h>
+
+#include <mutex>
+
+#include "compiler/diagnostics.h"
+#include "compiler/dialect/stablehlo.h"
+#include "compiler/types.h"
+
+namespace tpusim::compiler {
+namespace {
+#define GEN_PASS_REGISTRATION
+#include "compiler/passes.h.inc"
+}  // namespace
+
+void registerDialects(mlir::DialectRegistry& registry) {
+  registry.insert<arith::ArithDialect, mlir::cf::ControlFlowDialect, func::FuncDialect,
+                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect,
+                  mlir::ub::UBDialect, stablehlo::StablehloDialect, tpu::TpuDialect>();
+}
+
+void registerPasses() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    registerTpuPasses();
+    mlir::registerTransformsPasses();
+  });
+}
+
+isa::Generation bindDevice(ModuleOp module, const std::string& device) {
+  const auto bound = module->getAttrOfType<mlir::StringAttr>(tpu::kDeviceAttr);
+  const std::string fallback = bound ? bound.str() : isa::kDefaultDevice;
+  isa::Generation chip = isa::loadGeneration(device.empty() ? fallback : device);
+  if (bound && bound != chip.name) {
+    badInput("this module is already compiled in part for {}, so it cannot run on {}; start from an "
+             "earlier stage", bound.str(), chip.name);
+  }
+  module->setAttr(tpu::kDeviceAttr, mlir::StringAttr::get(module.getContext(), chip.name));
+  return chip;
+}
+
+mlir::LogicalResult forEachKernel(ModuleOp module, const std::string& device,
+                                  llvm::function_ref<void(func::FuncOp, const isa::Generation&)> action) {
+  return reportingErrors(module, [&] {
+    const isa::Generation chip = bindDevice(module, device);
+    for (const func::FuncOp kernel : kernelsOf(module)) action(kernel, chip);
+  });
+}
+
+}  // namespace tpusim::compiler

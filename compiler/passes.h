@@ -1,0 +1,25 @@
+// The MLIR passes, which passes.td describes.
+#pragma once
+
+#include "compiler/mlir.h"
+#include "isa/generation.h"
+
+namespace tpusim::compiler {
+
+#define GEN_PASS_DECL
+#include "compiler/passes.h.inc"
+
+/// Every dialect that a kernel file may use.
+void registerDialects(mlir::DialectRegistry& registry);
+/// Makes our passes and MLIR's general ones known by their flags. Safe to call again.
+void registerPasses();
+
+/// The generation that a pass's `device` option asks for. Marks the module as being for it, and
+/// throws if it is already for another.
+isa::Generation bindDevice(ModuleOp module, const std::string& device);
+
+/// The body of a pass that works kernel by kernel for one generation.
+mlir::LogicalResult forEachKernel(ModuleOp module, const std::string& device,
+                                  llvm::function_ref<void(func::FuncOp, const isa::Generation&)> action);
+
+}  // namespace tpusim::compiler

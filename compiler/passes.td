@@ -1,0 +1,51 @@
+// The passes, in the order that `run-kernel` runs them. Each leaves its own output as it is, so a
+// module from any stage can go through all of them again.
+include "mlir/Pass/PassBase.td"
+
+class Tpu_Pass<string flag> : Pass<flag, "mlir::ModuleOp"> {
+  let dependentDialects = ["mlir::arith::ArithDialect", "mlir::func::FuncDialect",
+                           "mlir::math::MathDialect", "mlir::memref::MemRefDialect",
+                           "mlir::cf::ControlFlowDialect", "mlir::scf::SCFDialect",
+                           "mlir::vector::VectorDialect", "tpu::TpuDialect"];
+}
+
+class Tpu_DevicePass<string flag> : Tpu_Pass<flag> {
+  let options = [Option<"device", "device", "std::string", "",
+                        "A generation or a device file; by default the module's, or else v5e">];
+}
+
+def ImportPass : Tpu_Pass<"tpu-import"> {
+  let summary = "Turn StableHLO with tpu_custom_call, or bare Mosaic, into kernels and launches";
+  let description = [{
+    Afterwards `@main` holds only `tpu.launch`, and each kernel is a function with Mosaic's
+    arguments and attributes, at the newest serialization version, plus `tpu.signature`.
+  }];
+}
+
+def ExpandGridPass : Tpu_Pass<"tpu-expand-grid"> {
+  let summary = "Compile the grid and its windows into a loop, DMAs and semaphores";
+  let description = [{
+    Afterwards a kernel's arguments are whole arrays in HBM, its buffers are `tpu.alloc`, and the
+    kernel function is the region of a `tpu.body`.
+  }];
+}
+
+def LegalizePass : Tpu_DevicePass<"tpu-legalize"> {
+  let summary = "Rewrite arithmetic, casts and matmuls into the types that the chip has";
+  let description = [{
+    Afterwards every cast is one step to or from 32 bits, or one that the chip has; other narrow
+    arithmetic is native; and every matmul is one pass over a native pair of types.
+  }];
+}
+
+def TileMemoryPass : Tpu_DevicePass<"tpu-tile-memory"> {
+  let summary = "Give each buffer its tiling, and check that the buffers fit";
+}
+
+def AssignLayoutsPass : Tpu_DevicePass<"tpu-assign-layouts"> {
+  let summary = "Give each vector a layout, with a tpu.relayout wherever two disagree";
+  let description = [{
+    One forward pass without a cost model, as in Mosaic. The layout on an existing `tpu.relayout`
+    is kept; all others are derived.
+  }];
+}

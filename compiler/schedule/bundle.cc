@@ -1,0 +1,221 @@
+#include "compiler/schedule/bundle.h"
+
+#include <algorithm>
+
+#include "compiler/schedule/calendar.h"
+#include "compiler/schedule/dependences.h"
+#include "isa/error.h"
+
+namespace tpusim::compiler {
+namespace {
+
+using isa::Instruction;
+using isa::Kind;
+using isa::Operand;
+
+/// How far back an instruction may go, which bounds the search for a free slot.
+constexpr int kLookBack = 1024;
+/// How many users ahead `wantedAt` looks.
+constexpr int kLookAhead = 4;
+/// Cycles that an instruction is placed ahead of need, in case its slot is taken.
+constexpr int kSlack = 2;
+
+struct Register {
+  int ready = 0;
+  int last_read = 0;
+  bool in_use = false;
+
+  int freeAt() const { return std::max(ready, last_read); }
+};
+
+/// What is known about a virtual register in this block.
+struct Value {
+  uint32_t first_user = 0;  ///< Zero if there is none.
+  uint32_t last_user = 0;
+  std::optional<uint32_t> assigned;
+  bool is_global = false;
+};
+
+struct Choice {
+  int cycle;
+  int unit;
+};
+
+class Bundler {
+ public:
+  Bundler(isa::Program& program, size_t number, const isa::Generation& chip, const Reservations& reservations)
+      : in_(program.blocks[number].instructions),
+        chip_(chip),
+        waived_(program.waived),
+        dependences_(dependencesOf(program.blocks[number], chip)),
+        calendar_(chip) {
+    for (const Kind file : isa::kRegisterFiles) {
+      registers_[file].resize(chip.registers[file]);
+      for (const uint32_t taken : reservations.taken[number][file]) registers_[file][taken].in_use = true;
+    }
+    values_.reserve(in_.size());
+    const auto note = [&](Operand reg) -> Value& {
+      const auto [entry, is_new] = values_.try_emplace(reg.value);
+      if (is_new && reservations.isGlobal(reg)) entry->second = {.assigned = reservations.registers.at(reg.value), .is_global = true};
+      return entry->second;
+    };
+    for (uint32_t position = 0; position < in_.size(); ++position) {
+      timings_.push_back(isa::timingOf(chip, in_[position], waived_));
+      for (const Operand operand : in_[position].operands) {
+        if (!operand.isRegister()) continue;
+        Value& value = note(operand);
+        if (value.first_user == 0) value.first_user = position;
+        value.last_user = position;
+      }
+      if (in_[position].result) note(in_[position].result);
+    }
+  }
+
+  std::vector<Instruction> run() {
+    for (uint32_t position = 0; position < in_.size(); ++position) place(position);
+    std::ranges::sort(issued_);
+    std::vector<Instruction> bundled;
+    bundled.reserve(issued_.size());
+    for (int previous = -1; const auto [cycle, number] : issued_) {
+      bundled.push_back(std::move(placed_[number]));
+      bundled.back().joins_bundle = std::exchange(previous, cycle) == cycle;
+    }
+    return bundled;
+  }
+
+ private:
+  /// When the instruction could issue, as far as what is already placed goes.
+  int readyAt(uint32_t position) const {
+    int cycle = 0;
+    for (const Operand operand : in_[position].operands) {
+      if (!operand.isRegister()) continue;
+      if (const auto assigned = values_.at(operand.value).assigned) cycle = std::max(cycle, registers_[operand.kind][*assigned].ready);
+    }
+    for (const auto [on, on_result] : dependences_[position]) {
+      if (on < cycles_.size()) cycle = std::max(cycle, cycles_[on] + (on_result ? timings_[on].latency : 0));
+    }
+    return cycle;
+  }
+
+  /// The cycle before which the result would only wait in a register.
+  int wantedAt(uint32_t position, int steps) const {
+    const Operand result = in_[position].result;
+    const uint32_t user = result ? values_.at(result.value).first_user : 0;
+    if (user <= position || steps == 0) return 0;
+    return std::max(readyAt(user), wantedAt(user, steps - 1)) - timings_[position].latency - kSlack;
+  }
+
+  /// Frees the registers that the instruction is the last to read. Returns whether its result can
+  /// have one of them.
+  bool releaseOperands(uint32_t position) {
+    bool reusable = false;
+    for (const Operand operand : in_[position].operands) {
+      if (!operand.isRegister()) continue;
+      const Value& value = values_.at(operand.value);
+      if (!value.assigned) badInput("register {} is read before it is written", operand.value);
+      if (value.is_global || value.last_user != position) continue;
+      registers_[operand.kind][*value.assigned].in_use = false;
+      reusable |= operand.kind == in_[position].result.kind;
+    }
+    return reusable;
+  }
+
+  /// Of the registers that are free by `cycle`, the one freed last, which leaves those freed earlier
+  /// to instructions that can run earlier. If there is none, the one freed first.
+  uint32_t chooseRegister(Kind file, int cycle) const {
+    std::optional<uint32_t> best;
+    std::pair<bool, int> best_cost;
+    for (uint32_t number = 0; number < registers_[file].size(); ++number) {
+      const Register& reg = registers_[file][number];
+      const std::pair cost(reg.freeAt() > cycle, std::abs(reg.freeAt() - cycle));
+      if (!reg.in_use && (!best || cost < best_cost)) std::tie(best, best_cost) = std::pair(number, cost);
+    }
+    if (!best) fail(ErrorKind::kUnsupported, "an instruction needs more registers than {} has", chip_.name);
+    return *best;
+  }
+
+  /// `pop`, if there is one, must follow by exactly the latency. Every result of a queue then takes
+  /// equally long, so the queue stays in order wherever an instruction is placed.
+  Choice search(uint32_t position, const std::optional<isa::Timing>& pop, int from) const {
+    const Instruction& instruction = in_[position];
+    const isa::Timing& timing = timings_[position];
+    const int end_unit = pop ? isa::unitCount(chip_, instruction.opcode) : instruction.unit + 1;
+    for (int cycle = from;; ++cycle) {
+      for (int unit = pop ? 0 : instruction.unit; unit < end_unit; ++unit) {
+        if (calendar_.isFree(timing, unit, cycle) && (!pop || calendar_.isFree(*pop, unit, cycle + timing.latency))) return {cycle, unit};
+      }
+    }
+  }
+
+  void issue(Instruction instruction, const isa::Timing& timing, int cycle) {
+    calendar_.book(timing, instruction.unit, cycle);
+    end_ = std::max(end_, cycle);
+    if (const Operand result = instruction.result) registers_[result.kind][result.value].ready = cycle + timing.latency;
+    if (instruction.opcode == isa::Opcode::kOrder) return;
+    issued_.emplace_back(cycle, placed_.size());
+    placed_.push_back(std::move(instruction));
+  }
+
+  void place(uint32_t position) {
+    Instruction instruction = in_[position];
+    const isa::Timing& timing = timings_[position];
+    const isa::Queue queue = isa::infoOf(instruction.info().timing).fills;
+    std::optional<Instruction> pop;
+    std::optional<isa::Timing> pop_timing;
+    if (queue != isa::Queue::kNone && instruction.result && !timing.free) {
+      pop = {.opcode = isa::popOf(queue), .cause = instruction.cause, .site = instruction.site};
+      pop_timing = isa::timingOf(chip_, *pop, waived_);
+    }
+    const int write_delay = pop ? timing.latency : 0;
+
+    int from = std::max(readyAt(position), isa::endsBlock(instruction.opcode) ? end_ : end_ - kLookBack);
+    if (!releaseOperands(position) && !isSequential(instruction.opcode)) from = std::max(from, wantedAt(position, kLookAhead));
+    Choice choice = search(position, pop_timing, from);
+    if (Operand& result = instruction.result) {
+      Value& value = values_.at(result.value);
+      result.value = value.is_global ? value.assigned.value_or(0) : chooseRegister(result.kind, choice.cycle + write_delay);
+      Register& reg = registers_[result.kind][result.value];
+      if (reg.freeAt() > choice.cycle + write_delay) choice = search(position, pop_timing, reg.freeAt() - write_delay);
+      reg.in_use = value.is_global || value.last_user > position;
+      value.assigned = result.value;
+    }
+    for (Operand& operand : instruction.operands) {
+      if (!operand.isRegister()) continue;
+      operand.value = values_.at(operand.value).assigned.value_or(0);
+      int& last_read = registers_[operand.kind][operand.value].last_read;
+      last_read = std::max(last_read, choice.cycle);
+    }
+
+    cycles_.push_back(choice.cycle);
+    instruction.unit = choice.unit;
+    if (pop) {
+      pop->unit = choice.unit;
+      std::swap(pop->result, instruction.result);
+    }
+    issue(std::move(instruction), timing, choice.cycle);
+    if (pop && pop_timing) issue(*pop, *pop_timing, choice.cycle + write_delay);
+  }
+
+  const std::vector<Instruction>& in_;
+  const isa::Generation& chip_;
+  std::optional<isa::Cause> waived_;
+  std::vector<Dependences> dependences_;
+  std::vector<isa::Timing> timings_;
+  boost::unordered_flat_map<uint32_t, Value> values_;
+  EnumArray<Kind, std::vector<Register>> registers_;
+  Calendar calendar_;
+  /// Of the instructions of `in_` placed so far.
+  std::vector<int> cycles_;
+  int end_ = 0;
+  /// A cycle and a position in `placed_`, so that a bundle keeps the order of the block.
+  std::vector<std::pair<int, uint32_t>> issued_;
+  std::vector<Instruction> placed_;
+};
+
+}  // namespace
+
+void bundle(isa::Program& program, size_t block, const isa::Generation& chip, const Reservations& reservations) {
+  program.blocks[block].instructions = Bundler(program, block, chip, reservations).run();
+}
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,144 @@
+#include "compiler/schedule/dependences.h"
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "isa/timing.h"
+
+namespace tpusim::compiler {
+namespace {
+
+using isa::Instruction;
+using isa::Opcode;
+
+bool isAccess(const Instruction& instruction) { return isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode); }
+
+void add(Dependences& list, std::optional<uint32_t> on, bool on_result) {
+  if (on && (list.empty() || list.back().on != *on)) list.push_back({*on, on_result});
+}
+
+/// The accesses to one buffer since its last `order`.
+class MemoryState {
+ public:
+  void access(const Instruction& instruction, uint32_t position, Dependences& list) {
+    const bool stores = isa::isStore(instruction.opcode);
+    add(list, barrier_, false);
+    isa::forEachLine(instruction, [&](int64_t offset, int /*sublane*/) {
+      Line& line = lines_[offset];
+      add(list, line.store == position ? std::nullopt : line.store, !stores);
+      if (!stores) return line.loads.push_back(position);
+      for (const uint32_t load : line.loads) add(list, load, false);
+      line = {position};
+    });
+    since_barrier_.push_back({position, stores});
+  }
+
+  void barrier(uint32_t position, Dependences& list) {
+    add(list, barrier_, false);
+    list.insert(list.end(), since_barrier_.begin(), since_barrier_.end());
+    *this = {};
+    barrier_ = position;
+  }
+
+ private:
+  struct Line {
+    std::optional<uint32_t> store;
+    boost::container::small_vector<uint32_t, 2> loads;
+  };
+  boost::unordered_flat_map<int64_t, Line> lines_;
+  std::vector<Dependence> since_barrier_;
+  std::optional<uint32_t> barrier_;
+};
+
+/// One MXU, or the transposer of one XLU.
+class UnitState {
+ public:
+  void use(const Instruction& instruction, uint32_t position, const isa::Generation& chip, Dependences& list) {
+    if (isa::queuePoppedBy(instruction.opcode) != isa::Queue::kNone) {
+      add(list, queued_.front(), true);
+      queued_.pop_front();
+      if (!pops_.empty()) add(list, pops_.back(), false);
+      pops_.push_back(position);
+    } else if (instruction.info().timing == isa::TimingClass::kMatPush) {
+      add(list, std::exchange(push_, position), false);
+      add(list, latch_, false);
+    } else if (instruction.opcode == Opcode::kMatLatch) {
+      add(list, push_, true);
+      add(list, feed_, false);
+      add(list, std::exchange(latch_, position), false);
+    } else {
+      add(list, std::exchange(feed_, position), false);
+      add(list, latch_, true);
+      queued_.insert(queued_.end(), isa::queuedResults(chip, instruction), position);
+      // Its results need room, which only an earlier pop can make.
+      const int64_t excess = std::ssize(pops_) + std::ssize(queued_) - chip.mxu.queue_depth;
+      if (excess > 0 && excess <= std::ssize(pops_)) add(list, pops_[excess - 1], false);
+    }
+  }
+
+ private:
+  std::optional<uint32_t> push_;
+  std::optional<uint32_t> latch_;
+  std::optional<uint32_t> feed_;
+  std::deque<uint32_t> queued_;
+  std::vector<uint32_t> pops_;
+};
+
+}  // namespace
+
+bool isSequential(Opcode opcode) {
+  const isa::TimingClass timing = isa::infoOf(opcode).timing;
+  return timing >= isa::TimingClass::kTranspose && timing <= isa::TimingClass::kMatPop;
+}
+
+void separateUnrelatedAccesses(isa::Block& block) {
+  struct Stretch {
+    std::set<uint64_t> bases;
+    bool stores = false;
+  };
+  std::map<uint32_t, Stretch> stretches;
+  std::vector<Instruction> separated;
+  separated.reserve(block.instructions.size());
+  for (Instruction& instruction : block.instructions) {
+    if (isAccess(instruction)) {
+      const isa::Operand buffer = instruction.operands[isa::kBuffer];
+      const uint64_t base = instruction.operands[isa::kBase].key();
+      const bool stores = isa::isStore(instruction.opcode);
+      Stretch& stretch = stretches[buffer.value];
+      stretch.bases.insert(base);
+      stretch.stores |= stores;
+      if (stretch.stores && stretch.bases.size() > 1) {
+        separated.push_back({.opcode = Opcode::kOrder, .cause = instruction.cause, .site = instruction.site, .operands = {buffer}});
+        stretch = {{base}, stores};
+      }
+    }
+    separated.push_back(std::move(instruction));
+  }
+  block.instructions = std::move(separated);
+}
+
+std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Generation& chip) {
+  std::map<uint32_t, MemoryState> written;
+  for (const Instruction& instruction : block.instructions) {
+    if (isa::isStore(instruction.opcode)) written[instruction.operands[isa::kBuffer].value];
+  }
+  std::map<std::pair<bool, int>, UnitState> units;
+  std::vector<Dependences> all(block.instructions.size());
+  for (uint32_t position = 0; position < all.size(); ++position) {
+    const Instruction& instruction = block.instructions[position];
+    if (isSequential(instruction.opcode)) {
+      units[{isa::unitKindOf(instruction.opcode) == "mxu", instruction.unit}].use(instruction, position, chip, all[position]);
+    } else if (isAccess(instruction) || instruction.opcode == Opcode::kOrder) {
+      const auto memory = written.find(instruction.operands[isa::kBuffer].value);
+      if (memory == written.end()) continue;
+      isAccess(instruction) ? memory->second.access(instruction, position, all[position]) : memory->second.barrier(position, all[position]);
+    }
+  }
+  return all;
+}
+
+}  // namespace tpusim::compiler

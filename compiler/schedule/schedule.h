@@ -1,0 +1,17 @@
+// From virtual registers to bundles. Each step is near-linear in the size of a block:
+//
+//   1. order.h     puts each block in an order that keeps few values alive,
+//   2. globals.h   gives registers, or memory, to the values that cross blocks,
+//   3. spill.h     spills until the other values fit, and
+//   4. bundle.h    puts each instruction in the first cycle that has a slot and a register for it.
+#pragma once
+
+#include "isa/generation.h"
+#include "isa/program.h"
+
+namespace tpusim::compiler {
+
+/// Does nothing to a program that is already scheduled.
+isa::Program schedule(isa::Program program, const isa::Generation& chip);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,39 @@
+// Where values go when the registers are full: vregs to VMEM, scalars to SMEM, and masks to vregs.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "isa/generation.h"
+#include "isa/program.h"
+
+namespace tpusim::compiler {
+
+class SpillArea {
+ public:
+  SpillArea(isa::Program& program, const isa::Generation& chip);
+
+  isa::Operand newRegister(isa::Kind file) { return {file, next_register_++}; }
+
+  /// A slot that no other value has, in any block.
+  uint32_t lastingSlot(isa::Kind file);
+  /// A slot for use within one block. Each block numbers them from zero.
+  uint32_t localSlot(isa::Kind file, size_t number);
+
+  /// The instructions take their site from `near`.
+  isa::Instruction save(isa::Operand value, uint32_t slot, const isa::Instruction& near) const;
+  isa::Instruction restore(isa::Operand value, uint32_t slot, const isa::Instruction& near) const;
+
+  bool holds(isa::Operand buffer) const;
+
+ private:
+  isa::Instruction access(isa::Opcode opcode, isa::Kind file, uint32_t slot, const isa::Instruction& near) const;
+
+  isa::Program& program_;
+  int sublanes_;
+  uint32_t next_register_;
+  EnumArray<isa::Kind, isa::Operand> buffers_{};
+  EnumArray<isa::Kind, std::vector<uint32_t>> local_slots_;
+};
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,124 @@
+#include "compiler/schedule/steering.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "isa/timing.h"
+
+namespace tpusim::compiler {
+namespace {
+
+using isa::Instruction;
+using isa::Opcode;
+using isa::Operand;
+
+/// Marks registers, and visits the instructions that write a marked one.
+class BackwardSlice {
+ public:
+  explicit BackwardSlice(const isa::Program& program) : writers_(registerCount(program)), marked_(writers_.size()) {
+    for (const isa::Block& block : program.blocks) {
+      for (const Instruction& instruction : block.instructions) {
+        if (instruction.result) writers_[instruction.result.value].push_back(&instruction);
+      }
+    }
+  }
+
+  bool isMarked(Operand reg) const { return marked_[reg.value]; }
+
+  void mark(Operand operand) {
+    if (!operand.isRegister() || isMarked(operand)) return;
+    marked_[operand.value] = true;
+    pending_.insert(pending_.end(), writers_[operand.value].begin(), writers_[operand.value].end());
+  }
+  void markOperands(const Instruction& instruction) {
+    for (const Operand operand : instruction.operands) mark(operand);
+  }
+
+  /// The next writer still to be visited, or null.
+  const Instruction* next() {
+    if (pending_.empty()) return nullptr;
+    const Instruction* instruction = pending_.back();
+    pending_.pop_back();
+    return instruction;
+  }
+
+ private:
+  std::vector<boost::container::small_vector<const Instruction*, 1>> writers_;
+  std::vector<bool> marked_;
+  std::vector<const Instruction*> pending_;
+};
+
+template <typename Visit>
+void forEachInstruction(const isa::Program& program, Visit&& visit) {
+  for (const isa::Block& block : program.blocks) std::ranges::for_each(block.instructions, visit);
+}
+
+bool isRemovable(const Instruction& instruction) {
+  return instruction.result && isa::queuePoppedBy(instruction.opcode) == isa::Queue::kNone;
+}
+
+}  // namespace
+
+uint32_t registerCount(const isa::Program& program) {
+  uint32_t count = 0;
+  forEachInstruction(program, [&](const Instruction& instruction) {
+    if (instruction.result) count = std::max(count, instruction.result.value + 1);
+    for (const Operand operand : instruction.operands) {
+      if (operand.isRegister()) count = std::max(count, operand.value + 1);
+    }
+  });
+  return count;
+}
+
+void removeDeadCode(isa::Program& program) {
+  BackwardSlice live(program);
+  forEachInstruction(program, [&](const Instruction& instruction) {
+    if (!isRemovable(instruction)) live.markOperands(instruction);
+  });
+  while (const Instruction* writer = live.next()) live.markOperands(*writer);
+  for (isa::Block& block : program.blocks) {
+    std::erase_if(block.instructions, [&](const Instruction& instruction) {
+      return isRemovable(instruction) && !live.isMarked(instruction.result);
+    });
+  }
+}
+
+void markSteering(isa::Program& program) {
+  BackwardSlice steering(program);
+  std::vector<const Instruction*> memory_writers;
+  forEachInstruction(program, [&](const Instruction& instruction) {
+    const bool is_access = isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode);
+    if (is_access) steering.mark(instruction.operands[isa::kBase]);
+    if (isa::endsBlock(instruction.opcode) || instruction.opcode == Opcode::kSemRead ||
+        instruction.info().timing == isa::TimingClass::kFree) {
+      steering.markOperands(instruction);
+    }
+    if (isa::isStore(instruction.opcode) || instruction.opcode == Opcode::kDmaStart) memory_writers.push_back(&instruction);
+  });
+
+  EnumArray<isa::Queue, bool> fed{};
+  for (bool grew = true; std::exchange(grew, false);) {
+    const auto markBuffer = [&](uint32_t buffer) { grew |= !std::exchange(program.buffers[buffer].steers, true); };
+    for (const Instruction* writer : memory_writers) {
+      if (writer->opcode != Opcode::kDmaStart) {
+        if (program.buffers[writer->operands[isa::kBuffer].value].steers) steering.markOperands(*writer);
+      } else if (const isa::DmaOperands dma = isa::dmaOperandsOf(program, *writer); program.buffers[dma.target.buffer].steers) {
+        markBuffer(dma.source.buffer);
+      }
+    }
+    while (const Instruction* writer = steering.next()) {
+      steering.markOperands(*writer);
+      if (isa::isLoad(writer->opcode)) markBuffer(writer->operands[isa::kBuffer].value);
+      program.needs_values |= !isa::isScalarSide(writer->opcode);
+      // A pop depends on whatever was fed to a unit of its kind.
+      const isa::Queue popped = isa::queuePoppedBy(writer->opcode);
+      if (popped == isa::Queue::kNone || std::exchange(fed[popped], true)) continue;
+      forEachInstruction(program, [&](const Instruction& feeder) {
+        if (!feeder.result && isa::unitKindOf(feeder.opcode) == isa::unitKindOf(writer->opcode)) steering.markOperands(feeder);
+      });
+    }
+  }
+  for (const isa::Buffer& buffer : program.buffers) program.needs_values |= buffer.steers && buffer.space == isa::Space::kVmem;
+}
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,77 @@
+// The memory that a program names, and how elements sit in it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "isa/format.h"
+#include "isa/shape.h"
+
+namespace tpusim::isa {
+
+enum class Space : uint8_t { kHbm, kVmem, kSmem, kSemaphore, kCount };
+std::string_view nameOf(Space space);
+
+/// What a buffer is for, in the order of the VMEM bill.
+enum class Role : uint8_t { kInput, kOutput, kScratch, kInternal, kCount };
+std::string_view nameOf(Role role);
+
+struct ArrayType {
+  Format format = Format::kNone;
+  Shape shape;
+
+  /// Such as "bf16[256,512]".
+  std::string str() const;
+  bool operator==(const ArrayType&) const = default;
+};
+
+/// Where an element is: a line of 128 words, a word of it, and a field of that word.
+struct Place {
+  int64_t line;
+  int lane;
+  int slot;
+};
+
+/// The last two axes are cut into tiles of `rows` by 128, stored in row-major order. In a tile,
+/// adjacent rows share a word, the lowest row in the low bits. In bf16[16,256] with tiles of 8 rows:
+///
+///     lines 0-3:  rows 0-7,  columns 0-127      lines 4-7:   rows 0-7,  columns 128-255
+///     lines 8-11: rows 8-15, columns 0-127      lines 12-15: rows 8-15, columns 128-255
+///
+/// With one tiled axis, that axis is first folded into rows of 128. With none, as in SMEM, elements
+/// take a word each, in row-major order.
+struct Tiling {
+  int axes = 0;
+  int rows = 1;
+};
+
+struct Buffer {
+  std::string name;
+  Space space = Space::kVmem;
+  Role role = Role::kScratch;
+  ArrayType type;
+  Tiling tiling;
+  /// The pipeline's buffers have a first axis that counts their copies; others have one copy.
+  int copies = 1;
+  /// For HBM: which operand of the launch it starts as, and which result it becomes, or -1.
+  int input = -1;
+  int output = -1;
+  /// Whether its contents can reach a branch, an address or the size of a DMA.
+  bool steers = false;
+
+  /// Lines from one index to the next along an untiled axis of a tiled buffer.
+  int64_t linesPerStep(size_t axis) const;
+  int64_t linesPerTile() const { return tiling.rows / packingOf(type.format); }
+  /// Lines from one row of tiles to the next.
+  int64_t linesPerTileRow() const;
+  /// Only for tiled buffers.
+  Place placeOf(const Index& index) const;
+
+  /// Of all copies, with padding.
+  int64_t bytes() const;
+  /// Of all copies, without padding.
+  int64_t payloadBytes() const { return ceilDiv(product(type.shape) * bitsOf(type.format), 8); }
+};
+
+}  // namespace tpusim::isa

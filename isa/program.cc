@@ -1,0 +1,41 @@
+#include "isa/program.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tpusim::isa {
+namespace {
+
+std::vector<const Buffer*> orderedBy(const std::vector<Buffer>& buffers, int Buffer::* position) {
+  std::vector<const Buffer*> found;
+  for (const Buffer& buffer : buffers) {
+    if (buffer.*position >= 0) found.push_back(&buffer);
+  }
+  std::ranges::sort(found, {}, position);
+  return found;
+}
+
+}  // namespace
+
+std::string Site::location() const {
+  return file.empty() ? "an unknown line" : fmt::format("{}:{}", file, line);
+}
+
+std::vector<const Buffer*> Program::inputs() const { return orderedBy(buffers, &Buffer::input); }
+std::vector<const Buffer*> Program::outputs() const { return orderedBy(buffers, &Buffer::output); }
+
+DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma) {
+  const Operand* next = dma.operands.data();
+  const auto box = [&] {
+    const BoxOperands result{next->value,
+                             {next + 1, 2 * program.buffers[next->value].type.shape.size()}};
+    next += 1 + result.bounds.size();
+    return result;
+  };
+  const BoxOperands source = box();
+  const BoxOperands target = box();
+  return {source, target, next[0], next[1]};
+}
+
+}  // namespace tpusim::isa

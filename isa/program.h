@@ -1,0 +1,79 @@
+// What one core runs for one launch: the compiler's output and the simulator's input.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "isa/buffer.h"
+#include "isa/instruction.h"
+
+namespace tpusim::isa {
+
+struct Generation;
+
+/// Where instructions come from.
+struct Site {
+  std::string file;
+  int line = 0;
+  /// The MLIR operation; for a check, the value that it checks.
+  std::string what;
+
+  /// "file:line", or a phrase if there is none.
+  std::string location() const;
+  auto operator<=>(const Site&) const = default;
+};
+
+/// Instructions that run to the end once started. Only the last may branch, wait or start a DMA.
+/// Unless it branches, the next block follows. Result queues are empty between blocks.
+struct Block {
+  std::vector<Instruction> instructions;
+  /// Part of the kernel function, not of the pipeline around it.
+  bool in_body = false;
+};
+
+/// Before scheduling, registers are virtual: any number, numbered across all three files. Each is
+/// written once, except those that carry a value around a loop or out of a branch.
+///
+/// After scheduling, registers are the chip's and instructions are grouped in bundles. Those of a
+/// bundle issue in the same cycle, and take effect in the order listed.
+struct Program {
+  std::string name;
+  std::string device;
+  bool scheduled = false;
+  /// Whether vector data steers the launch, so that it cannot be timed without its values.
+  bool needs_values = false;
+  /// The cause whose instructions are free. Set only in the reruns that price a cause.
+  std::optional<Cause> waived;
+  int64_t vmem_limit_bytes = 0;
+
+  std::vector<Buffer> buffers;
+  std::vector<Site> sites;
+  std::vector<Block> blocks;
+
+  /// The HBM buffers of the launch's operands, and of its results, in order.
+  std::vector<const Buffer*> inputs() const;
+  std::vector<const Buffer*> outputs() const;
+};
+
+/// One end of a DMA: a start and a size for each axis of a buffer.
+struct BoxOperands {
+  uint32_t buffer;
+  std::span<const Operand> bounds;  ///< Start, size, start, size, ...
+};
+
+struct DmaOperands {
+  BoxOperands source;
+  BoxOperands target;
+  Operand semaphore;
+  Operand semaphore_index;
+};
+DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma);
+
+/// Throws unless `chip` can run the program. The compiler's output always passes; this guards
+/// against listings that were edited, or written for another chip.
+void verify(const Program& program, const Generation& chip);
+
+}  // namespace tpusim::isa

@@ -1,0 +1,114 @@
+#include "isa/timing.h"
+
+#include "isa/generation.h"
+#include "isa/shape.h"
+
+namespace tpusim::isa {
+namespace {
+
+constexpr EnumArray<TimingClass, TimingClassInfo> kClasses = {{{
+    {"scalar", Slot::kScalar},
+    {"scalar_multiply", Slot::kScalar},
+    {"scalar_divide", Slot::kScalar},
+    {"scalar_compare", Slot::kScalar},
+    {"scalar_load", Slot::kScalar},
+    {"scalar_store", Slot::kScalar},
+    {"vector", Slot::kVector},
+    {"vector_multiply", Slot::kVector},
+    {"vector_select", Slot::kVector},
+    {"sublane", Slot::kVector},
+    {"mask", Slot::kMisc},
+    {"load", Slot::kLoad},
+    {"store", Slot::kStore},
+    {"eup", Slot::kVector, Pipe::kEup, Queue::kEup},
+    {"permute", Slot::kExtended, Pipe::kXlu, Queue::kPermute},
+    {"reduce", Slot::kExtended, Pipe::kXlu, Queue::kReduce},
+    {"to_scalar", Slot::kStore, Pipe::kNone, Queue::kScalar},
+    {"pop", Slot::kPop},
+    {"transpose", Slot::kExtended, Pipe::kXlu, Queue::kTranspose},
+    {"transpose_pop", Slot::kPop, Pipe::kXluPop},
+    {"mxu_push", Slot::kExtended, Pipe::kMatPush},
+    {"mxu_latch", Slot::kExtended},
+    {"mxu_multiply", Slot::kExtended, Pipe::kMatMul, Queue::kMat},
+    {"mxu_pop", Slot::kPop, Pipe::kMatPop},
+    {"branch", Slot::kScalar},
+    {"", Slot::kScalar},
+    {"", Slot::kMisc},
+    {"", Slot::kMisc},
+}}};
+
+constexpr EnumArray<Queue, Opcode> kPops = {{Opcode::kCount, Opcode::kPopEup, Opcode::kPopPermute,
+                                             Opcode::kPopReduce, Opcode::kPopScalar,
+                                             Opcode::kPopTranspose, Opcode::kPopMat}};
+
+}  // namespace
+
+std::string_view nameOf(Slot slot) {
+  constexpr EnumArray<Slot, std::string_view> kNames = {
+      {"scalar", "vector", "load", "store", "extended", "pop", "misc"}};
+  return kNames[slot];
+}
+
+const TimingClassInfo& infoOf(TimingClass timing) { return kClasses[timing]; }
+
+Opcode popOf(Queue queue) { return kPops[queue]; }
+
+Queue queuePoppedBy(Opcode opcode) {
+  static constexpr auto kQueues = [] {
+    EnumArray<Opcode, Queue> queues{};
+    for (const Queue queue : all<Queue>()) {
+      if (queue != Queue::kNone) queues[kPops[queue]] = queue;
+    }
+    return queues;
+  }();
+  return kQueues[opcode];
+}
+
+std::string_view unitKindOf(Opcode opcode) {
+  const TimingClass timing = infoOf(opcode).timing;
+  if (timing >= TimingClass::kMatPush && timing <= TimingClass::kMatPop) return "mxu";
+  const Queue popped = queuePoppedBy(opcode);
+  const Queue queue = popped == Queue::kNone ? infoOf(timing).fills : popped;
+  const bool xlu = queue == Queue::kPermute || queue == Queue::kReduce || queue == Queue::kTranspose;
+  return xlu ? "xlu" : "";
+}
+
+int unitCount(const Generation& chip, Opcode opcode) {
+  const std::string_view kind = unitKindOf(opcode);
+  if (kind.empty()) return 1;
+  return kind == "mxu" ? chip.mxu.count : chip.xlus;
+}
+
+int queuedResults(const Generation& chip, const Instruction& instruction) {
+  switch (instruction.opcode) {
+    case Opcode::kMatMul: return packingOf(instruction.format) * chip.mxu.side / kLanes;
+    case Opcode::kVXposeEnd: return instruction.operands[1].asSigned();
+    case Opcode::kVXpose: return 0;
+    default: return infoOf(instruction.info().timing).fills != Queue::kNone && !instruction.result;
+  }
+}
+
+Timing timingOf(const Generation& chip, const Instruction& instruction,
+                std::optional<Cause> waived) {
+  const TimingClass timing_class = instruction.info().timing;
+  if (timing_class == TimingClass::kFree ||
+      (instruction.cause == waived && !endsBlock(instruction.opcode))) {
+    return {.free = true};
+  }
+  const TimingClassInfo& info = infoOf(timing_class);
+  Timing timing{.slot = info.slot,
+                .pipe = info.pipe,
+                .interval = chip.interval[timing_class],
+                .latency = chip.latency[timing_class]};
+  switch (instruction.opcode) {
+    case Opcode::kMatPush: timing.interval = chip.mxu.push[instruction.format]; break;
+    case Opcode::kMatPushXpose:
+      timing.interval = chip.mxu.push[instruction.format] * chip.mxu.transposing_push_factor;
+      break;
+    case Opcode::kMatMul: timing.interval = chip.mxu.multiply[instruction.format]; break;
+    default: break;
+  }
+  return timing;
+}
+
+}  // namespace tpusim::isa

@@ -1,0 +1,57 @@
+// What an instruction occupies, and for how long. The scheduler plans with these rules and the
+// simulator enforces them, so the two cannot disagree.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "isa/instruction.h"
+
+namespace tpusim::isa {
+
+struct Generation;
+
+/// A kind of place in a bundle.
+enum class Slot : uint8_t { kScalar, kVector, kLoad, kStore, kExtended, kPop, kMisc, kCount };
+std::string_view nameOf(Slot slot);
+
+/// A port of a unit that takes one instruction per interval.
+enum class Pipe : uint8_t { kNone, kEup, kXlu, kXluPop, kMatPush, kMatMul, kMatPop, kCount };
+
+/// A first-in first-out queue of results. Each MXU and each XLU has its own.
+enum class Queue : uint8_t { kNone, kEup, kPermute, kReduce, kScalar, kTranspose, kMat, kCount };
+
+/// The most MXUs or XLUs that a core may have.
+constexpr int kMaxUnits = 16;
+
+struct TimingClassInfo {
+  std::string_view name;  ///< Its key under `[timing]` in a generation file; empty if it has none.
+  Slot slot;
+  Pipe pipe = Pipe::kNone;
+  Queue fills = Queue::kNone;
+};
+const TimingClassInfo& infoOf(TimingClass timing);
+
+Queue queuePoppedBy(Opcode opcode);
+Opcode popOf(Queue queue);
+/// "mxu" or "xlu" if the opcode must say which unit it uses, and otherwise empty.
+std::string_view unitKindOf(Opcode opcode);
+/// How many units the opcode can choose from.
+int unitCount(const Generation& chip, Opcode opcode);
+/// How many results the instruction leaves in its queue.
+int queuedResults(const Generation& chip, const Instruction& instruction);
+
+struct Timing {
+  bool free = false;  ///< Takes no slot, no pipe and no time.
+  Slot slot = Slot::kMisc;
+  Pipe pipe = Pipe::kNone;
+  int interval = 0;  ///< Cycles until the pipe takes another instruction.
+  int latency = 0;   ///< Cycles until the result can be used, or popped.
+};
+
+/// Instructions whose cause is `waived` are free: that is how a report prices a cause.
+Timing timingOf(const Generation& chip, const Instruction& instruction,
+                std::optional<Cause> waived);
+
+}  // namespace tpusim::isa

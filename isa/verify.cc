@@ -1,0 +1,210 @@
+// `verify`: everything that the scheduler and the simulator take for granted about a program.
+#include <algorithm>
+#include <bit>
+
+#include "isa/error.h"
+#include "isa/generation.h"
+#include "isa/listing.h"
+#include "isa/program.h"
+
+namespace tpusim::isa {
+namespace {
+
+/// Bounds the tables that are indexed by virtual register.
+constexpr uint32_t kMaxVirtualRegisters = 1 << 26;
+
+void require(bool condition, std::string_view otherwise) {
+  if (!condition) badInput("{}", otherwise);
+}
+
+bool formatsFit(const Instruction& instruction) {
+  const Format from = instruction.format;
+  const Format to = instruction.to;
+  const bool word = from != Format::kNone && bitsOf(from) == 32;
+  const Formats formats = instruction.info().formats;
+  if ((from == Format::kNone) != (formats == Formats::kNone)) return false;
+  if ((to == Format::kNone) != (formats < Formats::kConvert)) return false;
+  switch (formats) {
+    case Formats::kFloat: return from == Format::kF32;
+    case Formats::kInteger: return word && !isFloat(from);
+    case Formats::kWord:
+    case Formats::kConvert: return word;
+    case Formats::kArithmetic: return word || from == Format::kBf16;
+    case Formats::kPack: return bitsOf(from) == 2 * bitsOf(to);
+    case Formats::kUnpack: return bitsOf(from) < bitsOf(to);
+    default: return true;
+  }
+}
+
+bool kindFits(char placeholder, Kind kind) {
+  if (placeholder == 'b' || placeholder == 'w') return kind == Kind::kBuffer;
+  if (placeholder == 'l') return kind == Kind::kBlock;
+  switch (kind) {
+    case Kind::kImmediate: return true;
+    case Kind::kVector: return placeholder == 'v' || placeholder == 'o' || placeholder == 'a';
+    case Kind::kMask: return placeholder == 'm' || placeholder == 'a';
+    case Kind::kScalar: return placeholder == 's';
+    case Kind::kNone: return placeholder == 'o';
+    default: return false;
+  }
+}
+
+class Verifier {
+ public:
+  Verifier(const Program& program, const Generation& chip) : program_(program), chip_(chip) {}
+
+  void verifyBlock(size_t number) {
+    const std::vector<Instruction>& instructions = program_.blocks[number].instructions;
+    for (const Instruction& instruction : instructions) {
+      try {
+        require(!endsBlock(instruction.opcode) || &instruction == &instructions.back(),
+                "it must end its block");
+        verifyOperands(instruction);
+        verifyLimits(instruction);
+        verifyResources(instruction);
+      } catch (const Error& error) {
+        badInput("kernel '{}', block L{}, `{}`: {}", program_.name, number,
+                 mnemonicOf(instruction), error.what());
+      }
+    }
+    for (const auto& units : queued_) {
+      if (std::ranges::count(units, 0) != kMaxUnits) {
+        badInput("kernel '{}', block L{}: a result is never popped", program_.name, number);
+      }
+    }
+  }
+
+ private:
+  void verifyRange(Operand operand) const {
+    if (operand.isRegister()) {
+      const uint32_t count =
+          program_.scheduled ? chip_.registers[operand.kind] : kMaxVirtualRegisters;
+      require(operand.value < count, "the chip has no such register");
+    }
+    require(operand.kind != Kind::kBuffer || operand.value < program_.buffers.size(),
+            "there is no such buffer");
+    require(operand.kind != Kind::kBlock || operand.value < program_.blocks.size(),
+            "there is no such block");
+  }
+
+  void verifyOperands(const Instruction& instruction) const {
+    require(formatsFit(instruction), "it does not come in this format");
+    require(instruction.site < program_.sites.size(), "there is no such site");
+    require(instruction.unit < unitCount(chip_, instruction.opcode), "the chip has no such unit");
+    const bool may_queue = program_.scheduled && infoOf(instruction.info().timing).fills != Queue::kNone;
+    require(instruction.result.kind == instruction.info().result || (may_queue && !instruction.result),
+            "its result is of the wrong kind");
+    verifyRange(instruction.result);
+
+    size_t next = 0;
+    const auto take = [&](char placeholder) {
+      require(next < instruction.operands.size(), "it has too few operands");
+      const Operand operand = instruction.operands[next++];
+      require(kindFits(placeholder, operand.kind), "an operand is of the wrong kind");
+      verifyRange(operand);
+      return operand;
+    };
+    const std::string_view syntax = instruction.info().operands;
+    for (size_t at = syntax.find('%'); at != std::string_view::npos; at = syntax.find('%', at + 1)) {
+      const Operand operand = take(syntax[at + 1]);
+      if (syntax[at + 1] != 'w') continue;
+      for (size_t i = 0; i < 2 * program_.buffers[operand.value].type.shape.size(); ++i) take('s');
+    }
+    require(next == instruction.operands.size(), "it has too many operands");
+  }
+
+  void requireSpace(Operand buffer, Space space) const {
+    require(program_.buffers[buffer.value].space == space, "its buffer is in the wrong memory");
+  }
+
+  /// Checks the immediates and buffers that the simulator indexes with.
+  void verifyLimits(const Instruction& instruction) const {
+    const Operands& operands = instruction.operands;
+    const auto below = [&](size_t position, int64_t limit) {
+      require(operands[position].value < limit, "an immediate is out of range");
+    };
+    switch (instruction.opcode) {
+      case Opcode::kVLoad:
+      case Opcode::kVStore:
+      case Opcode::kVStoreMasked:
+        below(kSublanes, 1 << chip_.sublanes);
+        return requireSpace(operands[kBuffer], Space::kVmem);
+      case Opcode::kSLoad:
+      case Opcode::kSStore: return requireSpace(operands[kBuffer], Space::kSmem);
+      case Opcode::kWait:
+      case Opcode::kSignal:
+      case Opcode::kSemRead: return requireSpace(operands[0], Space::kSemaphore);
+      case Opcode::kDmaStart: {
+        const DmaOperands dma = dmaOperandsOf(program_, instruction);
+        const Buffer& source = program_.buffers[dma.source.buffer];
+        const Buffer& target = program_.buffers[dma.target.buffer];
+        require(source.space != Space::kSemaphore && target.space != Space::kSemaphore &&
+                    bitsOf(source.type.format) == bitsOf(target.type.format),
+                "it cannot copy between these buffers");
+        return requireSpace(dma.semaphore, Space::kSemaphore);
+      }
+      case Opcode::kVUnpack: return below(1, bitsOf(instruction.to) / bitsOf(instruction.format));
+      case Opcode::kVBcastLane: return below(1, kLanes);
+      case Opcode::kVXposeEnd: return below(1, kLanes / chip_.sublanes + 1);
+      case Opcode::kCheckMultiple: return require(operands[1].asSigned() > 0, "its divisor must be positive");
+      case Opcode::kMatPush:
+      case Opcode::kMatPushXpose:
+      case Opcode::kMatMul: {
+        const auto& intervals =
+            instruction.opcode == Opcode::kMatMul ? chip_.mxu.multiply : chip_.mxu.push;
+        require(intervals[instruction.format] > 0, "the MXU does not take this format");
+        return require(!operands[1] || chip_.mxu.side > kLanes, "the MXU is one vreg wide");
+      }
+      default: return;
+    }
+  }
+
+  void verifyResources(const Instruction& instruction) {
+    const Queue popped = queuePoppedBy(instruction.opcode);
+    if (popped != Queue::kNone) {
+      require(--queued_[popped][instruction.unit] >= 0, "its queue is empty");
+    }
+    queued_[infoOf(instruction.info().timing).fills][instruction.unit] +=
+        queuedResults(chip_, instruction);
+    require(queued_[Queue::kMat][instruction.unit] <= chip_.mxu.queue_depth, "its queue overflows");
+
+    if (!instruction.joins_bundle) slots_.fill(0);
+    const Timing timing = timingOf(chip_, instruction, program_.waived);
+    require(timing.free || ++slots_[timing.slot] <= chip_.slots[timing.slot],
+            "its bundle has no slot left");
+  }
+
+  const Program& program_;
+  const Generation& chip_;
+  EnumArray<Queue, std::array<int, kMaxUnits>> queued_{};
+  EnumArray<Slot, int> slots_{};
+};
+
+void verifyBuffer(const Buffer& buffer, const Generation& chip) {
+  const Shape& shape = buffer.type.shape;
+  double elements = 1;
+  for (const int64_t size : shape) elements *= static_cast<double>(size);
+  const bool on_host = buffer.space == Space::kHbm;
+  const bool tiled = buffer.tiling.axes > 0;
+  const bool fits =
+      std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) && elements < 0x1p40 &&
+      buffer.copies >= 1 && buffer.tiling.axes >= 0 &&
+      buffer.tiling.axes <= std::min<int64_t>(2, std::ssize(shape)) &&
+      (on_host || (tiled == (buffer.space == Space::kVmem) && buffer.input < 0 && buffer.output < 0)) &&
+      (!tiled || (std::has_single_bit(static_cast<unsigned>(buffer.tiling.rows)) &&
+                  buffer.linesPerTile() >= 1 && buffer.linesPerTile() <= chip.sublanes));
+  if (!fits) badInput("buffer '{}' has an impossible shape or tiling", buffer.name);
+}
+
+}  // namespace
+
+void verify(const Program& program, const Generation& chip) {
+  if (program.device != chip.name) {
+    badInput("kernel '{}' was compiled for {}, not {}", program.name, program.device, chip.name);
+  }
+  for (const Buffer& buffer : program.buffers) verifyBuffer(buffer, chip);
+  Verifier verifier(program, chip);
+  for (size_t block = 0; block < program.blocks.size(); ++block) verifier.verifyBlock(block);
+}
+
+}  // namespace tpusim::isa

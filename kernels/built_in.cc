@@ -1,0 +1,23 @@
+#include "kernels/built_in.h"
+
+#include "isa/embedded.h"
+
+namespace tpusim::kernels {
+
+/// Defined by the build.
+std::span<const EmbeddedFile> loweredFiles();
+
+std::optional<std::string_view> builtIn(std::string_view name) {
+  for (const EmbeddedFile& file : loweredFiles()) {
+    if (file.name == name) return file.contents;
+  }
+  return std::nullopt;
+}
+
+std::string builtInNames() {
+  std::string names;
+  for (const EmbeddedFile& file : loweredFiles()) names.append(names.empty() ? "" : ", ").append(file.name);
+  return names;
+}
+
+}  // namespace tpusim::kernels

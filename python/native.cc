@@ -1,0 +1,97 @@
+// `tpusim._native`: the driver, for the Python package alone.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "compiler/compile.h"
+#include "tools/driver/kernel.h"
+#include "traces/render.h"
+
+namespace tpusim::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// Arrays come as their bytes, because the buffer protocol knows no bf16, fp8 or int4.
+using InputBytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using OutputBytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+struct Kernel {
+  std::shared_ptr<const driver::Kernel> compiled;
+};
+
+Kernel compile(const std::string& module, const std::string& device) {
+  compiler::CompiledModule compiled = compiler::compile(module, "pallas_call", {.device = device});
+  return {std::make_shared<driver::Kernel>(std::move(compiled.kernels.at(0)), std::move(compiled.chip))};
+}
+
+std::vector<bool> steeringOf(const Kernel& kernel) {
+  std::vector<bool> steering;
+  for (const isa::Buffer* input : kernel.compiled->program().inputs()) steering.push_back(input->steers);
+  return steering;
+}
+
+template <typename Bytes>
+auto* checked(const Bytes& bytes, const isa::Buffer& buffer) {
+  if (bytes.size() != driver::hostBytesOf(buffer.type)) badInput("{} has {} bytes, and is {}", buffer.name, bytes.size(), buffer.type.str());
+  return reinterpret_cast<std::conditional_t<Bytes::ReadOnly, const std::byte, std::byte>*>(bytes.data());
+}
+
+driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<InputBytes>>& inputs,
+                      const std::vector<OutputBytes>& outputs, std::optional<int64_t> max_cycles) {
+  const isa::Program& program = kernel.compiled->program();
+  sim::LaunchArrays arrays;
+  for (const isa::Buffer* buffer : program.inputs()) {
+    const std::optional<InputBytes>& bytes = inputs.at(buffer->input);
+    arrays.inputs.push_back(bytes ? checked(*bytes, *buffer) : nullptr);
+  }
+  for (const isa::Buffer* buffer : program.outputs()) {
+    if (!outputs.empty()) arrays.outputs.push_back(checked(outputs.at(buffer->output), *buffer));
+  }
+  sim::LaunchOptions options;
+  options.max_cycles = max_cycles.value_or(options.max_cycles);
+  options.poll = [] {
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  return {kernel.compiled, arrays, options};
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    constexpr const char* kClasses[] = {"InputError", "UnsupportedError", "CompileError", "KernelFault"};
+    const nb::object type = nb::module_::import_("tpusim._errors").attr(kClasses[static_cast<size_t>(error.kind())]);
+    const nb::object code = error.code().empty() ? nb::none() : nb::cast(error.code());
+    PyErr_SetObject(type.ptr(), type(error.what(), code).ptr());
+  }
+}
+
+}  // namespace
+}  // namespace tpusim::python
+
+NB_MODULE(_native, module) {  // NOLINT
+  using namespace tpusim;
+  using namespace tpusim::python;
+  nb::set_leak_warnings(false);  // JAX's caches hold kernels until the process ends.
+  nb::register_exception_translator(translate);
+
+  module.def("jax_device_kind", [](const std::string& device) { return isa::loadGeneration(device).jax_device_kind; });
+
+  nb::class_<driver::Launch>(module, "Launch")
+      .def("json", [](const driver::Launch& self) { return traces::toJson(self.report()); })
+      .def("text", [](const driver::Launch& self) { return traces::toText(self.fullReport()); }, WithoutGil())
+      .def("cycles_of", [](const driver::Launch& self, const std::string& cause) {
+        return self.cyclesOf(isa::causeNamed(cause).value_or(isa::Cause::kKernel));
+      }, WithoutGil());
+
+  nb::class_<Kernel>(module, "Kernel")
+      .def_prop_ro("steering", steeringOf)
+      .def("launch", launch, nb::arg("inputs"), nb::arg("outputs"), nb::arg("max_cycles").none(), WithoutGil());
+  module.def("compile", compile, WithoutGil());
+}

@@ -1,0 +1,105 @@
+"""`tpusim.device`: JAX runs on the CPU, and calls the simulator for each kernel."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from tpusim import _jax_internals
+from tpusim._errors import Error, UnsupportedError
+from tpusim._kernel import KernelCall, Target, check_max_cycles, compile_kernel
+from tpusim._report import Run
+
+
+@dataclass
+class _Block:
+    """The state of one `with` block."""
+
+    max_cycles: int | None = None
+    run: Run = field(default_factory=Run)
+    faults: list[Error] = field(default_factory=list)
+
+
+class _Channel:
+    """Leads from the functions that JAX compiled to the block that is using them.
+
+    JAX calls back on threads of its own, so a compiled function has to know its way. A channel is
+    part of JAX's cache key and serves one block at a time. Later blocks for the same target get it
+    again, and with it everything that JAX has compiled.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.block = _Block()
+
+    def accept(self, call: KernelCall) -> Callable[..., list[np.ndarray]]:
+        kernel = compile_kernel(call, self.target)
+
+        def launch(*operands: np.ndarray) -> list[np.ndarray]:
+            block = self.block
+            try:
+                results, report = kernel.run(operands, block.max_cycles)
+            except Error as fault:
+                block.faults.append(fault)
+                raise
+            block.run.reports.append(report)
+            return results
+
+        return launch
+
+
+_idle_channels: dict[Target, list[_Channel]] = collections.defaultdict(list)
+_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _channel_for(target: Target, block: _Block) -> Iterator[_Channel]:
+    with _lock:
+        channel = _idle_channels[target].pop() if _idle_channels[target] else _Channel(target)
+    channel.block = block
+    try:
+        yield channel
+    finally:
+        _jax_internals.wait_for_callbacks()
+        channel.block = _Block()
+        with _lock:
+            _idle_channels[target].append(channel)
+
+
+@contextlib.contextmanager
+def _simulating(target: Target, block: _Block) -> Iterator[Run]:
+    with _channel_for(target, block) as channel, _jax_internals.routed_to(channel):
+        try:
+            yield block.run
+        except (jax.errors.JaxRuntimeError, ValueError) as wrapped:
+            # JAX passes on only the text of what a callback raised.
+            if not any(str(fault) in str(wrapped) for fault in block.faults):
+                raise
+    if block.faults:
+        raise block.faults[0] from None
+
+
+def device(
+    device: str | os.PathLike[str] = "v5e", *, max_cycles: int | None = None
+) -> contextlib.AbstractContextManager[Run]:
+    """Within the block, this thread's Pallas TPU kernels run on a simulated TPU.
+
+    Args:
+        device: A generation, such as "v5e", or the path of a device file.
+        max_cycles: A launch that runs longer faults. The default is about ten seconds of TPU time.
+
+    Returns:
+        A context manager that gives a `Run`, whose reports are complete when the block ends. A
+        kernel's fault leaves the block as a `KernelFault`, even if nothing read its results.
+    """
+    check_max_cycles(max_cycles)
+    if jax.default_backend() != "cpu":
+        raise UnsupportedError("tpusim.device needs JAX on the CPU: set JAX_PLATFORMS=cpu")
+    return _simulating(Target.named(device), _Block(max_cycles))

@@ -1,0 +1,120 @@
+"""Reports as objects. The simulator's JSON defines the fields; docs/reports.md explains them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from tpusim import _native
+
+
+@dataclass(frozen=True)
+class Unit:
+    busy_cycles: int
+    utilization: float
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+    bytes: int
+    padding_bytes: int
+    copies: int
+
+
+@dataclass(frozen=True)
+class Vmem:
+    peak_bytes: int
+    limit_bytes: int
+    buffers: list[Buffer]
+
+
+@dataclass(frozen=True)
+class Hbm:
+    read_bytes: int
+    written_bytes: int
+
+
+@dataclass(frozen=True)
+class Ici:
+    sent_bytes: int
+
+
+@dataclass(frozen=True)
+class Line:
+    location: str
+    cycles: int
+
+
+@dataclass(frozen=True)
+class LaunchWarning:
+    code: str
+    message: str
+    location: str
+
+
+class Overhead:
+    """The instructions that one cause added, and the cycles that they really cost."""
+
+    def __init__(self, launch: _native.Launch, cause: str, instructions: int) -> None:
+        self._launch = launch
+        self._cause = cause
+        self.instructions = instructions
+
+    @functools.cached_property
+    def cycles(self) -> int:
+        """The first access schedules and times the kernel again."""
+        return self._launch.cycles_of(self._cause)
+
+    def __repr__(self) -> str:
+        return f"Overhead(instructions={self.instructions}, cycles={self.cycles})"
+
+
+class Report:
+    """What one launch came to. `print` it for a summary."""
+
+    def __init__(self, launch: _native.Launch) -> None:
+        self._launch = launch
+        data = json.loads(launch.json())
+        self.kernel: str = data["kernel"]
+        self.device: str = data["device"]
+        self.cycles: int = data["cycles"]
+        self.time_us: float = data["time_us"]
+        self.body_cycles: int = data["body_cycles"]
+        self.bound_by: str = data["bound_by"]
+        self.units = {name: Unit(**unit) for name, unit in data["units"].items()}
+        self.overhead = {cause: Overhead(launch, cause, item["instructions"]) for cause, item in data["overhead"].items()}
+        self.vmem = Vmem(**data["vmem"] | {"buffers": [Buffer(**item) for item in data["vmem"]["buffers"]]})
+        self.hbm = Hbm(**data["hbm"])
+        self.ici = Ici(**data["ici"])
+        self.lines = [Line(**item) for item in data["lines"]]
+        self.warnings = [LaunchWarning(**item) for item in data["warnings"]]
+        self.assumed: list[str] = data["assumed"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as `run-kernel --json` writes it."""
+        data: dict[str, Any] = json.loads(self._launch.json())
+        for cause, overhead in self.overhead.items():
+            data["overhead"][cause]["cycles"] = overhead.cycles
+        return data
+
+    def __str__(self) -> str:
+        return self._launch.text().rstrip("\n")
+
+    def __repr__(self) -> str:
+        return f"<Report of {self.kernel} on {self.device}: {self.cycles:,} cycles, bound by {self.bound_by}>"
+
+
+@dataclass
+class Run:
+    """The launches of a `device` block or of an `estimate`, in order."""
+
+    reports: list[Report] = dataclasses.field(default_factory=list)
+
+    @property
+    def time_us(self) -> float:
+        """Of the kernels alone, one after another. The JAX operations around them are not timed."""
+        return sum((report.time_us for report in self.reports), 0.0)

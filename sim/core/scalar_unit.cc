@@ -1,0 +1,71 @@
+#include "sim/core/scalar_unit.h"
+
+#include "isa/error.h"
+
+namespace tpusim::sim {
+
+using isa::Opcode;
+
+void checkAddress(const Storage& storage, int64_t address) {
+  if (address >= 0 && address < storage.size()) return;
+  fail(ErrorKind::kFault, "out of bounds: address {} is outside {}, which is {}", address,
+       storage.buffer().name, storage.buffer().type.str());
+}
+
+ScalarUnit::ScalarUnit(const isa::Program& program, const isa::Generation& chip,
+                       std::vector<Storage>& memory)
+    : program_(program), memory_(memory), registers_(chip.registers[isa::Kind::kScalar], kPoison) {}
+
+int64_t& ScalarUnit::semaphore(isa::Operand buffer, isa::Operand index) {
+  checkAddress(memory_[buffer.value], readSigned(index));
+  return memory_[buffer.value].semaphore(readSigned(index));
+}
+
+void ScalarUnit::receive(isa::Operand result, uint32_t word) {
+  result ? void(registers_[result.value] = word) : from_vector_.push_back(word);
+}
+
+int64_t ScalarUnit::elementOf(const isa::Instruction& access) const {
+  const isa::Operands& in = access.operands;
+  const int64_t element = int64_t{readSigned(in[isa::kBase])} + in[isa::kOffset].asSigned();
+  checkAddress(memory_[in[isa::kBuffer].value], element);
+  return element;
+}
+
+void ScalarUnit::execute(const isa::Instruction& instruction) {
+  const isa::Operands& in = instruction.operands;
+  uint32_t value = 0;
+  switch (instruction.opcode) {
+    case Opcode::kSSelect: value = read(in[read(in[0]) ? 1 : 2]); break;
+    case Opcode::kSCvt: value = isa::convert(instruction.format, instruction.to, read(in[0])); break;
+    case Opcode::kSLoad: value = memory_[in[isa::kBuffer].value].word(elementOf(instruction)); break;
+    case Opcode::kSStore: {
+      Storage& storage = memory_[in[isa::kBuffer].value];
+      const int64_t element = elementOf(instruction);
+      storage.word(element) = read(in.back());
+      if (!storage.origins().empty()) storage.origins()[element] = instruction.site;
+      return;
+    }
+    case Opcode::kPopScalar:
+      // Nothing arrives in a timing-only launch, and nothing that steers it depends on this.
+      if (from_vector_.empty()) break;
+      value = from_vector_.front();
+      from_vector_.pop_front();
+      break;
+    case Opcode::kSemRead: value = static_cast<uint32_t>(semaphore(in[0], in[1])); break;
+    case Opcode::kCheckRange:
+      if (readSigned(in[0]) >= 0 && readSigned(in[0]) <= readSigned(in[1])) return;
+      fail(ErrorKind::kFault, "out of bounds: {} is {}, and must be from 0 to {}",
+           program_.sites[instruction.site].what, readSigned(in[0]), readSigned(in[1]));
+    case Opcode::kCheckMultiple:
+      if (readSigned(in[0]) % in[1].asSigned() == 0) return;
+      fail(ErrorKind::kFault, "{} is {}, which is not a multiple of {}",
+           program_.sites[instruction.site].what, readSigned(in[0]), in[1].value);
+    case Opcode::kOrder: return;
+    default:
+      value = isa::evaluate(instruction.info().alu, instruction.format, read(in.front()), read(in.back()));
+  }
+  registers_[instruction.result.value] = value;
+}
+
+}  // namespace tpusim::sim

@@ -1,0 +1,44 @@
+// The scalar registers, and the instructions that compute with them.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "isa/generation.h"
+#include "isa/program.h"
+#include "sim/memory/memory.h"
+
+namespace tpusim::sim {
+
+/// A fault throws an `Error` that says what went wrong; the core adds where.
+class ScalarUnit {
+ public:
+  ScalarUnit(const isa::Program& program, const isa::Generation& chip, std::vector<Storage>& memory);
+
+  /// Any scalar-side instruction but those that end a block.
+  void execute(const isa::Instruction& instruction);
+
+  uint32_t read(isa::Operand operand) const {
+    return operand.isImmediate() ? operand.value : registers_[operand.value];
+  }
+  int32_t readSigned(isa::Operand operand) const { return static_cast<int32_t>(read(operand)); }
+  int64_t& semaphore(isa::Operand buffer, isa::Operand index);
+
+  /// Takes a word from the vector side, for `result` if there is one, or else for `spop`.
+  void receive(isa::Operand result, uint32_t word);
+
+ private:
+  /// The element that `sld` or `sst` names.
+  int64_t elementOf(const isa::Instruction& access) const;
+
+  const isa::Program& program_;
+  std::vector<Storage>& memory_;
+  std::vector<uint32_t> registers_;
+  std::deque<uint32_t> from_vector_;
+};
+
+/// Faults unless `address` is one of the storage's lines or elements.
+void checkAddress(const Storage& storage, int64_t address);
+
+}  // namespace tpusim::sim

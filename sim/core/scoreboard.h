@@ -1,0 +1,23 @@
+// In-order issue with interlocks: a bundle issues in the first cycle in which every instruction in
+// it can, and at most one issues per cycle.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "isa/generation.h"
+#include "isa/program.h"
+#include "sim/events.h"
+
+namespace tpusim::sim {
+
+/// The registers and pipes that are still busy, each with the cycles that it has left. It holds no
+/// absolute time, so the same state recurs on every trip round a loop.
+using Pending = std::vector<std::pair<int32_t, int32_t>>;
+
+/// Times one block. `pending` is the state on entry, and becomes the state on exit.
+BlockTiming issueBlock(const isa::Program& program, const isa::Generation& chip, uint32_t block,
+                       Pending& pending);
+
+}  // namespace tpusim::sim

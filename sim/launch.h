@@ -1,0 +1,40 @@
+// The simulator's one entry point.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "isa/generation.h"
+#include "isa/program.h"
+#include "sim/events.h"
+
+namespace tpusim::sim {
+
+/// Row-major host arrays, in the order of `Program::inputs` and `Program::outputs`.
+struct LaunchArrays {
+  /// In a timing-only launch, those that do not steer may be null.
+  std::vector<const std::byte*> inputs;
+  /// Empty for a timing-only launch, which counts the same cycles and computes no results.
+  std::vector<std::byte*> outputs;
+  /// If set, receives for each result the site that stored each element, or `kNoOrigin`.
+  std::vector<std::vector<uint32_t>>* origins = nullptr;
+};
+constexpr uint32_t kNoOrigin = UINT32_MAX;
+
+struct LaunchOptions {
+  /// A launch that runs longer is taken never to end.
+  int64_t max_cycles = 20'000'000'000;
+  /// How many block timings are remembered. It changes the host's time alone.
+  size_t timing_cache_bundles = 1 << 22;
+  /// Called now and then; throws to stop the launch.
+  std::function<void()> poll;
+};
+
+/// Runs a scheduled program that passes `isa::verify`, and returns its cycles. Any thread may call
+/// this; launches take turns.
+int64_t launch(const isa::Program& program, const isa::Generation& chip, const LaunchArrays& arrays,
+               const LaunchOptions& options, Listener& listener);
+
+}  // namespace tpusim::sim

@@ -1,0 +1,91 @@
+#include "sim/memory/memory.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "isa/error.h"
+#include "sim/simd/simd.h"
+
+namespace tpusim::sim {
+
+using isa::Space;
+
+Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values)
+    : buffer_(&buffer) {
+  const int64_t elements = product(buffer.type.shape);
+  size_ = buffer.space == Space::kVmem ? buffer.bytes() / (int64_t{4} * isa::kLanes) : elements;
+  if (buffer.space == Space::kSemaphore) {
+    semaphores_.resize(elements);
+  } else if (buffer.space == Space::kHbm) {
+    if (buffer.input >= 0) host_ = arrays.inputs[buffer.input];
+    if (buffer.output >= 0 && !arrays.outputs.empty()) {
+      writable_host_ = arrays.outputs[buffer.output];
+    } else if (!with_values && !buffer.steers) {
+      host_ = nullptr;
+    }
+    const size_t bytes = elements * isa::hostBytesOf(buffer.type.format);
+    const bool is_scratch = buffer.input < 0 && !writable_host_;
+    if (is_scratch && (buffer.steers || (buffer.output < 0 && with_values))) {
+      own_host_.resize(bytes);
+      writable_host_ = own_host_.data();
+    }
+    if (writable_host_) {
+      // An aliased result starts as its operand, which must stay as it is.
+      const int poison = static_cast<int>(kPoison & isa::lowBits(isa::bitsOf(buffer.type.format)));
+      host_ ? std::memcpy(writable_host_, host_, bytes) : std::memset(writable_host_, poison, bytes);
+      host_ = writable_host_;
+    }
+  } else if (with_values || buffer.space == Space::kSmem) {
+    const size_t count = buffer.bytes() / 4;
+    words_ = hwy::AllocateAligned<uint32_t>(count + 1);
+    if (!words_) throw std::bad_alloc();
+    std::fill_n(words_.get(), count, kPoison & isa::lowBits(buffer.tiling.axes ? 32 : isa::bitsOf(buffer.type.format)));
+  }
+  if (arrays.origins && exists()) {
+    const bool tiled = buffer.space == Space::kVmem;
+    origins_.assign(tiled ? originOf(isa::Place{size_, 0, 0}) : elements, kNoOrigin);
+  }
+}
+
+void Storage::read(const Index& start, int count, uint32_t* codes) const {
+  const isa::ArrayType& type = buffer_->type;
+  if (buffer_->space == Space::kVmem) {
+    const isa::Place place = buffer_->placeOf(start);
+    simd::extractField(isa::bitsOf(type.format), place.slot, line(place.line) + place.lane, codes, count);
+  } else if (host_) {
+    const int bytes = isa::hostBytesOf(type.format);
+    simd::loadCodes(bytes, host_ + flatten(start, type.shape) * bytes, codes, count);
+  } else {
+    std::copy_n(&word(flatten(start, type.shape)), count, codes);
+  }
+}
+
+void Storage::write(const Index& start, int count, const uint32_t* codes) {
+  const isa::ArrayType& type = buffer_->type;
+  const int bits = isa::bitsOf(type.format);
+  if (buffer_->space == Space::kVmem) {
+    const isa::Place place = buffer_->placeOf(start);
+    simd::insertField(bits, place.slot, codes, line(place.line) + place.lane, count);
+  } else if (host_) {
+    const int bytes = isa::hostBytesOf(type.format);
+    if (!writable_host_) {  // A kernel may write to its operand, but the caller must not see that.
+      own_host_.assign(host_, host_ + size_ * bytes);
+      host_ = writable_host_ = own_host_.data();
+    }
+    simd::storeCodes(bytes, codes, writable_host_ + flatten(start, type.shape) * bytes, count);
+  } else {
+    std::transform(codes, codes + count, &word(flatten(start, type.shape)),
+                   [&](uint32_t code) { return code & isa::lowBits(bits); });
+  }
+}
+
+int64_t Storage::originOf(const Index& index) const {
+  if (buffer_->space == Space::kVmem) return originOf(buffer_->placeOf(index));
+  return flatten(index, buffer_->type.shape);
+}
+
+int64_t Storage::originOf(const isa::Place& place) const {
+  return (place.line * isa::packingOf(buffer_->type.format) + place.slot) * isa::kLanes + place.lane;
+}
+
+}  // namespace tpusim::sim

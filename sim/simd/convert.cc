@@ -1,0 +1,183 @@
+// Conversions between formats, and between packed words and host arrays.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "isa/shape.h"
+#include "sim/simd/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sim/simd/convert.cc"
+#include <hwy/foreach_target.h>
+
+#include "sim/simd/words-inl.h"
+
+namespace tpusim::sim::simd {
+/// The wide form of every code of a float format of at most 8 bits.
+const uint32_t* wideningTable(isa::Format format);
+}  // namespace tpusim::sim::simd
+
+HWY_BEFORE_NAMESPACE();
+namespace tpusim::sim::simd::HWY_NAMESPACE {
+namespace {
+
+using isa::Format;
+
+size_t wholeVectors(size_t count) { return count - count % hn::Lanes(WordTag()); }
+
+HWY_INLINE Words truncatedToS32(Words w) {
+  const Floats x = asFloats(w);
+  const auto too_large = hn::RebindMask(WordTag(), hn::Not(hn::Lt(x, floats(0x1p31F))));
+  const Floats in_range = hn::Min(hn::Max(x, floats(-0x1p31F)), floats(0x1.fffffep30F));
+  return hn::IfThenElse(too_large, words(INT32_MAX), asWords(hn::ConvertTo(IntTag(), in_range)));
+}
+
+template <typename T>
+void loadAs(const std::byte* host, uint32_t* codes, size_t count) {
+  const hn::Rebind<T, WordTag> narrow;
+  const T* in = reinterpret_cast<const T*>(host);
+  size_t i = 0;
+  for (; i < wholeVectors(count); i += hn::Lanes(narrow)) {
+    hn::StoreU(hn::PromoteTo(WordTag(), hn::LoadU(narrow, in + i)), WordTag(), codes + i);
+  }
+  std::copy(in + i, in + count, codes + i);
+}
+
+template <typename T>
+void storeAs(const uint32_t* codes, std::byte* host, size_t count) {
+  const hn::Rebind<T, WordTag> narrow;
+  T* out = reinterpret_cast<T*>(host);
+  size_t i = 0;
+  for (; i < wholeVectors(count); i += hn::Lanes(narrow)) {
+    hn::StoreU(hn::TruncateTo(narrow, hn::LoadU(WordTag(), codes + i)), narrow, out + i);
+  }
+  std::copy(codes + i, codes + count, out + i);
+}
+
+}  // namespace
+
+void convertOnTarget(Format from, Format to, const uint32_t* in, uint32_t* out, size_t count) {
+  if (from == Format::kF32 && to == Format::kBf16) {
+    map(count, out, [](Words w) HWY_ATTR { return hn::ShiftRight<16>(roundedToBf16(w)); }, in);
+  } else if (from == Format::kF32 && to == Format::kS32) {
+    map(count, out, [](Words w) HWY_ATTR { return truncatedToS32(w); }, in);
+  } else if (from == Format::kS32 && to == Format::kF32) {
+    map(count, out, [](Words w) HWY_ATTR { return asWords(hn::ConvertTo(FloatTag(), asInts(w))); }, in);
+  } else if (!isa::isFloat(from) && !isa::isFloat(to)) {
+    const uint32_t kept = isa::lowBits(isa::bitsOf(to));
+    map(count, out, [&](Words w) HWY_ATTR { return hn::And(w, words(kept)); }, in);
+  } else {
+    std::transform(in, in + count, out, [&](uint32_t word) { return isa::convert(from, to, word); });
+  }
+}
+
+void widenOnTarget(Format format, int slot, const uint32_t* in, uint32_t* out, size_t count) {
+  const int spare = 32 - isa::bitsOf(format);
+  const int up = spare - slot * isa::bitsOf(format);
+  const auto raised = [&](Words w) HWY_ATTR { return hn::ShiftLeftSame(w, up); };
+  const auto code = [&](Words w) HWY_ATTR { return hn::ShiftRightSame(raised(w), spare); };
+  if (isa::isSigned(format)) {
+    map(count, out, [&](Words w) HWY_ATTR { return asWords(hn::ShiftRightSame(asInts(raised(w)), spare)); }, in);
+  } else if (!isa::isFloat(format)) {
+    map(count, out, code, in);
+  } else if (spare <= 16) {
+    map(count, out, [&](Words w) HWY_ATTR { return hn::ShiftLeftSame(code(w), spare); }, in);
+  } else {
+    const uint32_t* table = wideningTable(format);
+    map(count, out, [&](Words w) HWY_ATTR { return hn::GatherIndex(WordTag(), table, asInts(code(w))); }, in);
+  }
+}
+
+void mxuOperandOnTarget(Format format, int slot, const uint32_t* in, float* values, size_t count) {
+  uint32_t* out = reinterpret_cast<uint32_t*>(values);
+  if (format == Format::kF32) return map(count, out, [](Words w) HWY_ATTR { return roundedToBf16(w); }, in);
+  widenOnTarget(format, slot, in, out, count);
+  if (!isa::isFloat(format)) return convertOnTarget(Format::kS32, Format::kF32, out, out, count);
+  map(count, out, [](Words w) HWY_ATTR { return asWords(operand(w)); }, out);
+}
+
+void extractFieldOnTarget(int bits, int slot, const uint32_t* in, uint32_t* codes, size_t count) {
+  const int shift = bits * slot;
+  const uint32_t field = isa::lowBits(bits);
+  size_t i = wholeVectors(count);
+  map(i, codes, [&](Words w) HWY_ATTR { return hn::And(hn::ShiftRightSame(w, shift), words(field)); }, in);
+  for (; i < count; ++i) codes[i] = in[i] >> shift & field;
+}
+
+void insertFieldOnTarget(int bits, int slot, const uint32_t* codes, uint32_t* out, size_t count) {
+  const int shift = bits * slot;
+  const uint32_t field = isa::lowBits(bits) << shift;
+  const auto insert = [&](Words code, Words old) HWY_ATTR {
+    return hn::Or(hn::And(hn::ShiftLeftSame(code, shift), words(field)), hn::AndNot(words(field), old));
+  };
+  size_t i = wholeVectors(count);
+  map(i, out, insert, codes, out);
+  for (; i < count; ++i) out[i] = (codes[i] << shift & field) | (out[i] & ~field);
+}
+
+void loadCodesOnTarget(int bytes, const std::byte* host, uint32_t* codes, size_t count) {
+  if (bytes == 1) return loadAs<uint8_t>(host, codes, count);
+  if (bytes == 2) return loadAs<uint16_t>(host, codes, count);
+  std::memcpy(codes, host, 4 * count);
+}
+
+void storeCodesOnTarget(int bytes, const uint32_t* codes, std::byte* host, size_t count) {
+  if (bytes == 1) return storeAs<uint8_t>(codes, host, count);
+  if (bytes == 2) return storeAs<uint16_t>(codes, host, count);
+  std::memcpy(host, codes, 4 * count);
+}
+
+}  // namespace tpusim::sim::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tpusim::sim::simd {
+
+const uint32_t* wideningTable(isa::Format format) {
+  static const auto tables = [] {
+    EnumArray<isa::Format, std::array<uint32_t, 256>> wide{};
+    for (const isa::Format each : all<isa::Format>()) {
+      for (uint32_t code = 0; code < 256; ++code) wide[each][code] = isa::widen(each, code);
+    }
+    return wide;
+  }();
+  return tables[format].data();
+}
+
+HWY_EXPORT(convertOnTarget);
+void convert(isa::Format from, isa::Format to, const uint32_t* in, uint32_t* out, size_t count) {
+  HWY_DYNAMIC_DISPATCH(convertOnTarget)(from, to, in, out, count);
+}
+
+HWY_EXPORT(widenOnTarget);
+void widen(isa::Format format, int slot, const uint32_t* words, uint32_t* out, size_t count) {
+  HWY_DYNAMIC_DISPATCH(widenOnTarget)(format, slot, words, out, count);
+}
+
+HWY_EXPORT(mxuOperandOnTarget);
+void mxuOperand(isa::Format format, int slot, const uint32_t* words, float* out, size_t count) {
+  HWY_DYNAMIC_DISPATCH(mxuOperandOnTarget)(format, slot, words, out, count);
+}
+
+HWY_EXPORT(extractFieldOnTarget);
+void extractField(int bits, int slot, const uint32_t* words, uint32_t* codes, size_t count) {
+  HWY_DYNAMIC_DISPATCH(extractFieldOnTarget)(bits, slot, words, codes, count);
+}
+
+HWY_EXPORT(insertFieldOnTarget);
+void insertField(int bits, int slot, const uint32_t* codes, uint32_t* words, size_t count) {
+  HWY_DYNAMIC_DISPATCH(insertFieldOnTarget)(bits, slot, codes, words, count);
+}
+
+HWY_EXPORT(loadCodesOnTarget);
+void loadCodes(int bytes, const std::byte* host, uint32_t* codes, size_t count) {
+  HWY_DYNAMIC_DISPATCH(loadCodesOnTarget)(bytes, host, codes, count);
+}
+
+HWY_EXPORT(storeCodesOnTarget);
+void storeCodes(int bytes, const uint32_t* codes, std::byte* host, size_t count) {
+  HWY_DYNAMIC_DISPATCH(storeCodesOnTarget)(bytes, codes, host, count);
+}
+
+}  // namespace tpusim::sim::simd
+#endif

@@ -1,0 +1,58 @@
+// The loops that take the host's time, on the widest SIMD that it has. Each gives the same bits on
+// every target, and names the scalar twin that tests/unit/simd_test.cc holds it to.
+//
+// Unless a comment says otherwise, `count` is a multiple of 16, and `out` may be an input.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "isa/alu.h"
+
+namespace tpusim::sim::simd {
+
+/// `isa::evaluate` on each pair of words, except that a true comparison gives all ones. The EUP's
+/// functions are polynomials, within 4 ULP of their twins. There is no vector kDiv or kRem.
+void evaluate(isa::Alu alu, isa::Format format, const uint32_t* a, const uint32_t* b, uint32_t* out,
+              size_t count);
+
+/// The bits of `yes` where `mask` is set, and those of `no` elsewhere.
+void select(const uint32_t* mask, const uint32_t* yes, const uint32_t* no, uint32_t* out,
+            size_t count);
+
+/// `isa::convert` on each word.
+void convert(isa::Format from, isa::Format to, const uint32_t* in, uint32_t* out, size_t count);
+
+/// `isa::widen` on field `slot` of each word.
+void widen(isa::Format format, int slot, const uint32_t* words, uint32_t* out, size_t count);
+
+// These four take any count.
+void extractField(int bits, int slot, const uint32_t* words, uint32_t* codes, size_t count);
+void insertField(int bits, int slot, const uint32_t* codes, uint32_t* words, size_t count);
+void loadCodes(int bytes, const std::byte* host, uint32_t* codes, size_t count);
+void storeCodes(int bytes, const uint32_t* codes, std::byte* host, size_t count);
+
+/// Field `slot` of each word as the MXU reads it: f32 rounded to bf16, subnormals as zero, and
+/// integers as floats. The product of two such values is exact in f32.
+void mxuOperand(isa::Format format, int slot, const uint32_t* words, float* out, size_t count);
+
+/// Weights are stored in panels of this many columns, each panel row-major, so that one fits in L1.
+constexpr int kPanelColumns = 32;
+
+/// A product with 128 columns of weights.
+struct Product {
+  const float* left;  ///< `rows` by `side`.
+  const float* panels;  ///< Four panels, each `side` rows tall.
+  int rows;           ///< A multiple of 8.
+  int depth;          ///< How many rows of the weights take part.
+  int side;
+  bool to_integer;         ///< Give s32. Sums of 256 products of bytes are exact in f32.
+  uint32_t* const* out;    ///< A line of 128 words for each row.
+};
+
+/// Each result is a sum in f32, in rising order of depth.
+void multiply(const Product& product);
+/// The twin of `multiply`, which hosts without a fused multiply-add also run.
+void multiplyScalar(const Product& product);
+
+}  // namespace tpusim::sim::simd

@@ -1,0 +1,94 @@
+#include "tools/arrays/stored_array.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "isa/files.h"
+
+namespace tpusim::arrays {
+namespace {
+
+template <typename T>
+T elementAt(const StoredArray& array, int64_t position) {
+  T value{};
+  std::memcpy(&value, &array.bytes[position * array.type.bytes], array.type.bytes);
+  return value;
+}
+
+double decodeHalf(uint16_t code) {
+  const int exponent = code >> 10 & 31;
+  const int fraction = code & 1023;
+  double size = std::ldexp(fraction + (exponent ? 1024 : 0), std::max(exponent, 1) - 25);
+  if (exponent == 31) size = fraction ? NAN : HUGE_VAL;
+  return code >> 15 ? -size : size;
+}
+
+double valueAt(const StoredArray& array, int64_t position) {
+  switch (array.type.kind) {
+    case StoredType::kFormat: return isa::decode(array.type.format, elementAt<uint32_t>(array, position));
+    case StoredType::kFloat:
+      return array.type.bytes == 2 ? decodeHalf(elementAt<uint16_t>(array, position)) : elementAt<double>(array, position);
+    case StoredType::kSigned: return static_cast<double>(elementAt<int64_t>(array, position));
+    default: return static_cast<double>(elementAt<uint64_t>(array, position));
+  }
+}
+
+}  // namespace
+
+std::string StoredType::str() const {
+  if (kind == kFormat) return std::string(isa::nameOf(format));
+  if (kind == kBool) return "bool";
+  if (kind == kOpaque) return "raw bytes";
+  return fmt::format("{}{}", "_fsu"[kind], 8 * bytes);
+}
+
+bool StoredType::holds(isa::Format wanted) const {
+  const bool numpy_lacks = isa::bitsOf(wanted) < 8 || (isa::bitsOf(wanted) == 8 && isa::isFloat(wanted));
+  return kind == kOpaque ? numpy_lacks : format == wanted;
+}
+
+std::string StoredArray::typeText() const { return fmt::format("{}[{}]", type.str(), fmt::join(shape, ",")); }
+
+void checkSize(const StoredArray& array, size_t bytes) {
+  double needed = array.type.bytes;
+  for (const int64_t size : array.shape) needed *= size < 0 ? NAN : static_cast<double>(size);
+  if (needed == static_cast<double>(bytes)) return;
+  badInput("{} is cut short or damaged: {} takes {:.0f} bytes, and it has {}", array.label(), array.typeText(), needed, bytes);
+}
+
+std::vector<StoredArray> readArrays(const std::string& path) {
+  const std::string contents = readFile(path);
+  if (contents.starts_with("PK")) return parseNpz(contents, path);
+  if (contents.starts_with("\x93NUMPY")) {
+    std::vector<StoredArray> one(1, {.path = path});
+    parseNpy(contents, one[0]);
+    return one;
+  }
+  if (contents.size() > 8 && contents[8] == '{') return parseSafetensors(contents, path);
+  badInput("{} is not a .npy, .npz or .safetensors file", path);
+}
+
+driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed) {
+  driver::Array array{wanted, std::vector<std::byte>(driver::hostBytesOf(wanted))};
+  changed = 0;
+  if (stored.type.holds(wanted.format)) {
+    if (!array.bytes.empty()) std::memcpy(array.bytes.data(), stored.bytes.data(), array.bytes.size());
+    return array;
+  }
+  if (stored.type.kind == StoredType::kOpaque) {
+    badInput("{} holds bytes of an unnamed type, as NumPy saves fp8 and 4-bit arrays, so they cannot be "
+             "converted to {}. Convert the array before saving it", stored.label(), isa::nameOf(wanted.format));
+  }
+  for (int64_t position = 0, count = product(wanted.shape); position < count; ++position) {
+    const double value = valueAt(stored, position);
+    const uint32_t code = isa::encode(wanted.format, value);
+    const double kept = isa::decode(wanted.format, code);
+    if (kept != value && !(std::isnan(kept) && std::isnan(value))) ++changed;
+    array.setCode(position, code);
+  }
+  return array;
+}
+
+}  // namespace tpusim::arrays

@@ -1,0 +1,60 @@
+// Arrays as files hold them, before anything is known of the kernel that they are for.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/driver/executable.h"
+
+namespace tpusim::arrays {
+
+struct StoredType {
+  enum Kind : uint8_t {
+    kFormat,  ///< One that the chip has.
+    kFloat,   ///< f16 or f64.
+    kSigned,  ///< s64.
+    kUnsigned,
+    kBool,
+    kOpaque,  ///< NumPy saves fp8 and 4-bit arrays as bytes that do not name their type.
+  };
+  Kind kind;
+  int bytes;
+  isa::Format format = isa::Format::kNone;
+
+  static StoredType of(isa::Format format) { return {kFormat, isa::hostBytesOf(format), format}; }
+  std::string str() const;
+  /// Whether its bytes are codes of `wanted`.
+  bool holds(isa::Format wanted) const;
+};
+
+struct StoredArray {
+  std::string path;
+  std::string name;  ///< Inside the file; empty for `.npy`.
+  StoredType type;
+  Shape shape;
+  std::string bytes;  ///< Row-major and little-endian.
+
+  /// Such as "w in model.npz".
+  std::string label() const { return name.empty() ? path : name + " in " + path; }
+  std::string typeText() const;
+};
+
+/// Reads `.npy`, `.npz` or `.safetensors`, whatever the file is called. Arrays come in the order of
+/// an `.npz`, or else by name.
+std::vector<StoredArray> readArrays(const std::string& path);
+
+/// `stored` must have the shape of `wanted`. Counts the elements whose value the conversion changed.
+driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed);
+
+// The formats. Each throws an error that names `array.label()` or `path`.
+void parseNpy(std::string_view contents, StoredArray& array);
+std::string toNpy(const driver::Array& array);
+std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& path);
+std::string toNpz(const std::vector<std::pair<std::string, const driver::Array*>>& arrays);
+std::vector<StoredArray> parseSafetensors(std::string_view contents, const std::string& path);
+
+/// Throws unless `bytes` is what the type and the shape of `array` come to.
+void checkSize(const StoredArray& array, size_t bytes);
+
+}  // namespace tpusim::arrays

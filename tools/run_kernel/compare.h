@@ -1,0 +1,36 @@
+// Outputs against expected ones.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tools/driver/executable.h"
+
+namespace tpusim::cli {
+
+/// With none set, bits must be equal. Otherwise an element may be within `ulp` steps, or within
+/// `absolute + relative * |expected|`, and any NaN matches any other.
+struct Tolerance {
+  std::optional<double> ulp;
+  std::optional<double> relative;
+  std::optional<double> absolute;
+
+  bool isExact() const { return !ulp && !relative && !absolute; }
+};
+
+std::string outputName(size_t number);
+
+/// Throws unless the file has the kernel's outputs, by name, shape and type.
+std::vector<driver::Array> readGolden(const std::string& path, const std::vector<isa::ArrayType>& types);
+
+/// Empty if they match. Otherwise, for each output that does not:
+///
+///     out0 differs in 3 of 4,096 elements
+///       first at [0, 5]:  got 1.5 (0x3fc00000), expected 2.5 (0x40200000), stored at kernel.py:12
+///       worst at [17, 2]: ...
+///
+/// The stores are named if `got` has its origins.
+std::string describeDifferences(const std::vector<driver::Output>& got, const std::vector<driver::Array>& expected,
+                                const Tolerance& tolerance);
+
+}  // namespace tpusim::cli

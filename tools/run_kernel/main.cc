@@ -1,0 +1,99 @@
+// `run-kernel`. docs/run-kernel.md is its manual.
+#include <algorithm>
+#include <cstdio>
+
+#include "isa/files.h"
+#include "isa/listing.h"
+#include "tools/run_kernel/check_passes.h"
+#include "tools/run_kernel/inputs.h"
+#include "traces/render.h"
+
+namespace tpusim::cli {
+namespace {
+
+enum ExitStatus : uint8_t { kSuccess = 0, kKernelIsWrong = 1, kCannotRun = 2 };
+
+void complain(std::string_view message) {
+  std::fflush(stdout);
+  fmt::print(stderr, "run-kernel: {}{}", message, message.ends_with('\n') ? "" : "\n");
+}
+
+void saveOutputs(const driver::Run& run, const std::string& path) {
+  std::vector<std::pair<std::string, const driver::Array*>> named;
+  named.reserve(run.outputs.size());
+  for (const driver::Output& output : run.outputs) named.emplace_back(outputName(named.size()), &output.array);
+  const bool is_one_array = path.ends_with(".npy");
+  if (is_one_array && named.size() != 1) badInput("{} can hold one array, and the kernel has {} outputs; use .npz", path, named.size());
+  writeFile(path, is_one_array ? arrays::toNpy(*named[0].second) : arrays::toNpz(named));
+}
+
+void publish(const driver::Run& run, const std::vector<Warning>& warnings, const Options& options, FILE* for_people) {
+  std::vector<traces::Report> reports;
+  reports.reserve(run.launches.size());
+  for (const driver::Launch& launch : run.launches) reports.push_back(launch.fullReport());
+  for (const traces::Report& report : reports) {
+    if (options.json != "-") fmt::print(for_people, "{}{}", &report == reports.data() ? "" : "\n", traces::toText(report));
+  }
+  // These are about the run as a whole, and people have already had them on standard error.
+  if (!reports.empty()) reports[0].warnings.insert(reports[0].warnings.end(), warnings.begin(), warnings.end());
+  if (options.json == "-") {
+    fmt::print("{}", traces::toJson(reports));
+  } else if (!options.json.empty()) {
+    writeFile(options.json, traces::toJson(reports));
+  }
+}
+
+ExitStatus runKernel(const Options& options) {
+  for (const std::string& plugin : options.plugins) compiler::loadPassPlugin(plugin);
+  std::vector<Warning> warnings;
+  std::vector<arrays::StoredArray> stored = readInputs(options.inputs, warnings);
+  std::vector<Shape> shapes;
+  std::ranges::transform(stored, std::back_inserter(shapes), &arrays::StoredArray::shape);
+  const Source source(options, shapes);
+  const driver::Executable executable = source.compileAndDump();
+  warnings.insert(warnings.end(), executable.warnings().begin(), executable.warnings().end());
+
+  const std::vector<driver::Array> inputs = options.inputs.empty() ? randomInputs(executable, options.seed, options.timing_only, warnings)
+                                                                   : bindInputs(std::exchange(stored, {}), executable, warnings);
+  const auto golden = options.expect.empty() ? std::vector<driver::Array>() : readGolden(options.expect, executable.outputTypes());
+  for (const Warning& warning : warnings) complain(fmt::format("warning: {}: {}", warning.location, warning.message));
+
+  FILE* for_people = options.dump || options.json == "-" ? stderr : stdout;
+  for (const auto& kernel : executable.kernels()) {
+    if (options.dump) fmt::print("{}", isa::printListing(kernel->program()));
+  }
+  std::string problems = options.check_passes ? checkPasses(source, options, inputs, for_people) : "";
+
+  const driver::Run run = executable.run(inputs, options.timing_only ? driver::Mode::kTimingOnly : driver::Mode::kValues, options.launch);
+  if (!options.output.empty()) saveOutputs(run, options.output);
+  publish(run, warnings, options, for_people);
+  if (!options.expect.empty() && !describeDifferences(run.outputs, golden, options.tolerance).empty()) {
+    const driver::Run traced = executable.run(inputs, driver::Mode::kValuesAndOrigins, options.launch);
+    problems += fmt::format("the outputs do not match {}\n{}", options.expect, describeDifferences(traced.outputs, golden, options.tolerance));
+  } else if (!options.expect.empty()) {
+    fmt::print(for_people, "The outputs match {}.\n", options.expect);
+  }
+  if (std::fflush(stdout) != 0) badInput("cannot write to standard output");
+  if (problems.empty()) return kSuccess;
+  complain(problems);
+  return kKernelIsWrong;
+}
+
+}  // namespace
+}  // namespace tpusim::cli
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a failure to complain can.
+  using namespace tpusim;
+  try {
+    const std::optional<cli::Options> options = cli::parseOptions(argc, argv);
+    return options ? cli::runKernel(*options) : cli::kSuccess;
+  } catch (const Error& error) {
+    cli::complain(error.what());
+    return error.kind() == ErrorKind::kRefusal || error.kind() == ErrorKind::kFault ? cli::kKernelIsWrong : cli::kCannotRun;
+  } catch (const std::bad_alloc&) {
+    cli::complain("this machine is out of memory. --timing-only needs none for the arrays");
+  } catch (const std::exception& error) {
+    cli::complain(fmt::format("internal error: {}", error.what()));
+  }
+  return cli::kCannotRun;
+}

@@ -1,0 +1,124 @@
+#include "tools/run_kernel/options.h"
+
+#include <boost/program_options.hpp>
+
+#include <filesystem>
+#include <iostream>
+
+#include "kernels/built_in.h"
+
+namespace tpusim::cli {
+namespace {
+
+namespace po = boost::program_options;
+
+template <typename T>
+auto* value(T& target, const char* name) {
+  return po::value(&target)->value_name(name);
+}
+
+auto* bound(std::optional<double>& target, const char* flag) {
+  return po::value<double>()->value_name("N")->notifier([&target, flag](double limit) {
+    if (!(limit >= 0)) badInput("--{} must be zero or more", flag);
+    target = limit;
+  });
+}
+
+po::options_description describe(Options& o, std::vector<std::string>& pipelines) {
+  constexpr unsigned kWidth = 100;
+  po::options_description running("Running", kWidth);
+  po::options_description results("Results", kWidth);
+  po::options_description goldens("Comparing with a golden", kWidth);
+  po::options_description passes("Testing passes", kWidth);
+  po::options_description other("Other", kWidth);
+  // clang-format off
+  running.add_options()
+      ("device", value(o.device, "NAME"), "a generation or a .toml device file (default: v5e)")
+      ("input", value(o.inputs, "FILE"), ".npy, .npz or .safetensors, in the order of the operands; repeatable")
+      ("seed", value(o.seed, "N"), "for the random inputs that stand in when none are given")
+      ("timing-only", po::bool_switch(&o.timing_only), "count the same cycles without computing values")
+      ("max-cycles", value(o.launch.max_cycles, "N"), "stop a launch that runs longer than this");
+  results.add_options()
+      ("output", value(o.output, "OUT.npz"), "save the outputs as out0, out1, ...")
+      ("json", value(o.json, "FILE|-"), "write the reports as JSON")
+      ("dump", po::bool_switch(&o.dump), "print the bundle listing");
+  goldens.add_options()
+      ("expect", value(o.expect, "GOLDEN.npz"), "compare the outputs, bit for bit unless a tolerance is given")
+      ("ulp", bound(o.tolerance.ulp, "ulp"), "allow this many steps of the output's format")
+      ("rtol", bound(o.tolerance.relative, "rtol"), "allow this share of the expected value")
+      ("atol", bound(o.tolerance.absolute, "atol"), "allow this difference, on top of --rtol");
+  passes.add_options()
+      ("dump-passes", value(o.dump_passes, "DIR"), "write the kernel after each pass; every file can be run")
+      ("passes", value(pipelines, "PIPELINE"), "add MLIR passes after the import")
+      ("check-passes", po::bool_switch(&o.check_passes), "run with one more of those passes at a time, and name the first that changes a bit")
+      ("load-pass-plugin", value(o.plugins, "FILE"), "a shared library with more passes; repeatable");
+  other.add_options()
+      ("help,h", "print this")
+      ("version", "print the version");
+  // clang-format on
+  po::options_description all(kWidth);
+  all.add(running).add(results).add(goldens).add(passes).add(other);
+  return all;
+}
+
+void checkCombination(const Options& o) {
+  if (o.kernel.empty()) badInput("name a kernel file, or one of {}. See --help", kernels::builtInNames());
+  if (o.timing_only && (!o.output.empty() || !o.expect.empty() || o.check_passes)) {
+    badInput("--timing-only computes no values, so it cannot go with --output, --expect or --check-passes");
+  }
+  if (o.expect.empty() && !o.tolerance.isExact()) badInput("--ulp, --rtol and --atol need --expect");
+  if (o.check_passes && o.passes.empty()) badInput("--check-passes needs --passes");
+  if (o.dump && o.json == "-") badInput("--dump and --json - both want standard output; give --json a file");
+  if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
+
+  std::vector<std::string> read = o.inputs;
+  read.insert(read.end(), {o.kernel, o.expect, o.device});
+  for (const std::string& written : {o.output, o.json}) {
+    std::error_code absent;
+    for (const std::string& path : read) {
+      if (!std::filesystem::equivalent(written, path, absent)) continue;
+      badInput("{} is read by this run, so it will not be overwritten{}", written,
+               path == o.expect ? ". To replace the golden, leave out --expect" : "");
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Options> parseOptions(int argc, char** argv) {
+  Options options;
+  std::vector<std::string> pipelines;
+  const po::options_description visible = describe(options, pipelines);
+  po::options_description all;
+  all.add(visible).add_options()("kernel", po::value(&options.kernel));
+  po::variables_map given;
+  try {
+    // An abbreviation that works today could become ambiguous when a flag is added.
+    const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    po::positional_options_description positional;
+    po::store(po::command_line_parser(argc, argv).options(all).positional(positional.add("kernel", 1)).style(style).run(), given);
+    po::notify(given);
+  } catch (const po::error& error) {
+    badInput("{}. See --help", error.what());
+  }
+  if (given.contains("help")) {
+    std::cout << "Usage: run-kernel KERNEL [options]\n\n"
+                 "Runs a Pallas TPU kernel on a simulated TPU. KERNEL is a file (StableHLO as JAX prints it,\n"
+                 "Mosaic, the output of any pass, or a listing), or one of "
+              << kernels::builtInNames() << ".\n" << visible
+              << "\nExit status: 0; 1 for a refusal, a fault or a difference; 2 for wrong usage, unreadable\n"
+                 "input, or something that tpusim does not support yet.\n";
+    return std::nullopt;
+  }
+  if (given.contains("version")) {
+    std::cout << "run-kernel " TPUSIM_VERSION "\n";
+    return std::nullopt;
+  }
+  for (const std::string& pipeline : pipelines) {
+    for (std::string& pass : compiler::splitPipeline(pipeline)) options.passes.push_back(std::move(pass));
+  }
+  checkCombination(options);
+  return options;
+}
+
+}  // namespace tpusim::cli

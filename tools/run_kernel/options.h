@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sim/launch.h"
+#include "tools/run_kernel/compare.h"
+
+namespace tpusim::cli {
+
+/// The command line of `run-kernel`. An empty path means that the flag was not given.
+struct Options {
+  std::string kernel;
+  std::string device;
+  std::vector<std::string> inputs;
+  uint64_t seed = 0;
+  bool timing_only = false;
+  sim::LaunchOptions launch;
+
+  std::string output;
+  std::string json;
+  bool dump = false;
+
+  std::string expect;
+  Tolerance tolerance;
+
+  std::string dump_passes;
+  std::vector<std::string> plugins;
+  std::vector<std::string> passes;
+  bool check_passes = false;
+};
+
+/// Empty if the command only asked for help or the version, which have then been printed.
+std::optional<Options> parseOptions(int argc, char** argv);
+
+}  // namespace tpusim::cli

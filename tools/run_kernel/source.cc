@@ -1,0 +1,72 @@
+#include "tools/run_kernel/source.h"
+
+#include <filesystem>
+#include <regex>
+
+#include "isa/files.h"
+#include "isa/listing.h"
+#include "kernels/built_in.h"
+
+namespace tpusim::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Writes the numbered files of `--dump-passes`.
+class StageWriter {
+ public:
+  StageWriter(fs::path folder, const std::string& source) : folder_(std::move(folder)) {
+    std::error_code error;
+    fs::create_directories(folder_, error);
+    if (error) badInput("cannot make the folder {}: {}", folder_.string(), error.message());
+    if (fs::equivalent(fs::absolute(source).parent_path(), folder_, error) && std::regex_match(fs::path(source).filename().string(), kStage)) {
+      badInput("--dump-passes could overwrite {}; give it another folder", source);
+    }
+  }
+
+  void write(std::string_view name, std::string_view extension, const std::string& text) {
+    writeFile(folder_ / fmt::format("{:02}-{}.{}", count_++, name, extension), text);
+  }
+
+ private:
+  static inline const std::regex kStage{R"([0-9]{2}-.*\.(mlir|listing))"};
+  fs::path folder_;
+  int count_ = 0;
+};
+
+}  // namespace
+
+Source::Source(const Options& options, std::vector<Shape> input_shapes) : options_(options), input_shapes_(std::move(input_shapes)) {
+  std::error_code ignored;
+  const bool is_file = fs::exists(options.kernel, ignored) && !fs::is_directory(options.kernel, ignored);
+  if (const auto built_in = kernels::builtIn(options.kernel); built_in && !is_file) {
+    contents_ = *built_in;
+  } else if (!is_file && options.kernel.find_first_of("./") == std::string::npos) {
+    badInput("'{}' is neither a file nor one of the built-in kernels: {}", options.kernel, kernels::builtInNames());
+  } else {
+    contents_ = readFile(options.kernel);
+  }
+}
+
+compiler::CompileOptions Source::compileOptions(std::span<const std::string> passes) const {
+  return {.device = options_.device, .passes = {passes.begin(), passes.end()}, .input_shapes = input_shapes_};
+}
+
+driver::Executable Source::compile(std::span<const std::string> passes) const {
+  return driver::Executable(compiler::compile(contents_, options_.kernel, compileOptions(passes)));
+}
+
+driver::Executable Source::compileAndDump() const {
+  if (options_.dump_passes.empty()) return compile(options_.passes);
+  StageWriter stages(options_.dump_passes, options_.kernel);
+  compiler::CompileOptions dumping = compileOptions(options_.passes);
+  dumping.after_pass = [&](std::string_view pass, const std::string& text) { stages.write(pass, "mlir", text); };
+  driver::Executable executable(compiler::compile(contents_, options_.kernel, dumping));
+  for (const auto& kernel : executable.kernels()) {
+    stages.write("lowered", "listing", isa::printListing(kernel->lowered()));
+    stages.write("scheduled", "listing", isa::printListing(kernel->program()));
+  }
+  return executable;
+}
+
+}  // namespace tpusim::cli

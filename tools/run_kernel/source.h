@@ -1,0 +1,26 @@
+// The kernel that the command line names, ready to be compiled with any of its passes.
+#pragma once
+
+#include <span>
+
+#include "tools/run_kernel/options.h"
+
+namespace tpusim::cli {
+
+class Source {
+ public:
+  Source(const Options& options, std::vector<Shape> input_shapes);
+
+  driver::Executable compile(std::span<const std::string> passes) const;
+  /// With all the passes, writing each stage into the folder of `--dump-passes` if there is one.
+  driver::Executable compileAndDump() const;
+
+ private:
+  compiler::CompileOptions compileOptions(std::span<const std::string> passes) const;
+
+  const Options& options_;
+  std::vector<Shape> input_shapes_;
+  std::string contents_;
+};
+
+}  // namespace tpusim::cli
