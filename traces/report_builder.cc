@@ -71,7 +71,7 @@ void ReportBuilder::countInstructions() {
 void ReportBuilder::listBuffers() {
   for (const isa::Role role : all<isa::Role>()) {
     for (const isa::Buffer& buffer : program_.buffers) {
-      if (buffer.space != isa::Space::kVmem || buffer.role != role) continue;
+      if (buffer.space != isa::Space::kVmem || buffer.role != role || buffer.bytes() == 0) continue;
       report_.vmem_buffers.push_back({buffer.name, buffer.bytes() / buffer.copies,
                                       (buffer.bytes() - buffer.payloadBytes()) / buffer.copies, buffer.copies});
     }

@@ -43,15 +43,15 @@ struct Choice {
 
 class Bundler {
  public:
-  Bundler(isa::Program& program, size_t number, const isa::Generation& chip, const Reservations& reservations)
-      : in_(program.blocks[number].instructions),
+  Bundler(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip, const Reservations& reservations, std::optional<isa::Cause> waived)
+      : in_(block.instructions),
         chip_(chip),
-        waived_(program.waived),
-        dependences_(dependencesOf(program.blocks[number], chip)),
+        waived_(waived),
+        dependences_(dependencesOf(block, chip)),
         calendar_(chip) {
     for (const Kind file : isa::kRegisterFiles) {
       registers_[file].resize(chip.registers[file]);
-      for (const uint32_t taken : reservations.taken[number][file]) registers_[file][taken].in_use = true;
+      for (const uint32_t number : taken[file]) registers_[file][number].in_use = true;
     }
     values_.reserve(in_.size());
     const auto note = [&](Operand reg) -> Value& {
@@ -71,7 +71,7 @@ class Bundler {
     }
   }
 
-  std::vector<Instruction> run() {
+  Bundles run() {
     for (uint32_t position = 0; position < in_.size(); ++position) place(position);
     std::ranges::sort(issued_);
     std::vector<Instruction> bundled;
@@ -80,7 +80,7 @@ class Bundler {
       bundled.push_back(std::move(placed_[number]));
       bundled.back().joins_bundle = std::exchange(previous, cycle) == cycle;
     }
-    return bundled;
+    return {std::move(bundled), end_ + 1, calendar_.busiest()};
   }
 
  private:
@@ -214,8 +214,8 @@ class Bundler {
 
 }  // namespace
 
-void bundle(isa::Program& program, size_t block, const isa::Generation& chip, const Reservations& reservations) {
-  program.blocks[block].instructions = Bundler(program, block, chip, reservations).run();
+Bundles bundle(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip, const Reservations& reservations, std::optional<isa::Cause> waived) {
+  return Bundler(block, taken, chip, reservations, waived).run();
 }
 
 }  // namespace tpusim::compiler

@@ -1,6 +1,7 @@
 // Which slots and pipes of which cycles a block's schedule has given away.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "isa/generation.h"
@@ -25,6 +26,19 @@ class Calendar {
     std::vector<uint8_t>& busy = pipes_[timing.pipe][unit];
     if (cycle + timing.interval > std::ssize(busy)) busy.resize(cycle + timing.interval);
     std::fill_n(busy.begin() + cycle, timing.interval, 1);
+  }
+
+  int busiest() const {
+    int64_t most = 0;
+    for (const isa::Slot slot : all<isa::Slot>()) {
+      int64_t booked = 0;
+      for (const auto& cycle : slots_) booked += cycle[slot];
+      most = std::max(most, ceilDiv(booked, chip_.slots[slot]));
+    }
+    for (const auto& units : pipes_) {
+      for (const std::vector<uint8_t>& busy : units) most = std::max<int64_t>(most, std::ranges::count(busy, 1));
+    }
+    return static_cast<int>(most);
   }
 
  private:

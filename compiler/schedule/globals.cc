@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "compiler/schedule/pressure.h"
 #include "compiler/schedule/steering.h"
 
 namespace tpusim::compiler {
@@ -100,21 +101,8 @@ void coalesceMoves(isa::Block& block, Kind file, const std::vector<Interval>& in
 /// How many registers a block should keep from the globals: what its own values need at their peak,
 /// up to half the file, and always enough for its widest instruction.
 int localNeed(const isa::Block& block, Kind file, int registers, const std::vector<Interval>& intervals) {
-  boost::unordered_flat_map<uint32_t, bool> live;
-  size_t peak = 0;
-  int widest = 0;
-  for (auto instruction = block.instructions.rbegin(); instruction != block.instructions.rend(); ++instruction) {
-    if (instruction->result.kind == file) live.erase(instruction->result.value);
-    int width = 1;
-    for (const Operand operand : instruction->operands) {
-      if (operand.kind != file) continue;
-      ++width;
-      if (!intervals[operand.value].isGlobal()) live[operand.value];
-    }
-    peak = std::max(peak, live.size());
-    widest = std::max(widest, width);
-  }
-  return std::max(widest, std::min(static_cast<int>(peak) + widest, registers / 2));
+  const Pressure pressure = pressureOf(block, file, [&](Operand reg) { return intervals[reg.value].isGlobal(); });
+  return std::max(pressure.widest, std::min(pressure.peak + pressure.widest, registers / 2));
 }
 
 /// Gives each occurrence of a global that lives in memory a register local to the block.

@@ -10,13 +10,15 @@
 
 namespace tpusim::compiler {
 
+using RegisterSets = EnumArray<isa::Kind, std::vector<uint32_t>>;
+
 struct Reservations {
   explicit Reservations(size_t blocks) : taken(blocks) {}
 
   /// From virtual register to the chip's.
   boost::unordered_flat_map<uint32_t, uint32_t> registers;
   /// By block and file, the registers that globals hold.
-  std::vector<EnumArray<isa::Kind, std::vector<uint32_t>>> taken;
+  std::vector<RegisterSets> taken;
 
   bool isGlobal(isa::Operand reg) const { return registers.contains(reg.value); }
 };

@@ -141,8 +141,7 @@ class Spiller {
 }  // namespace
 
 void spill(isa::Block& block, isa::Kind file, int capacity, const Reservations& reservations, SpillArea& area) {
-  const auto writesFile = [&](const Instruction& instruction) { return instruction.result.kind == file; };
-  if (std::ranges::none_of(block.instructions, writesFile)) return;
+  if (pressureOf(block, file, [&](Operand reg) { return reservations.isGlobal(reg); }).peak <= capacity) return;
   block.instructions = Spiller(block, file, capacity, reservations, area).run();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/schedule/globals.h"
+#include "compiler/schedule/pressure.h"
 
 namespace tpusim::compiler {
 

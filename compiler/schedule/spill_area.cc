@@ -37,6 +37,20 @@ uint32_t SpillArea::localSlot(Kind file, size_t number) {
 
 bool SpillArea::holds(Operand buffer) const { return buffer == buffers_[Kind::kVector] || buffer == buffers_[Kind::kScalar]; }
 
+void SpillArea::shrinkToFit() {
+  for (const Kind file : {Kind::kVector, Kind::kScalar}) {
+    if (!buffers_[file]) continue;
+    int64_t slots = 0;
+    for (const isa::Block& block : program_.blocks) {
+      for (const Instruction& instruction : block.instructions) {
+        if (instruction.operands.empty() || instruction.operands[isa::kBuffer] != buffers_[file]) continue;
+        slots = std::max<int64_t>(slots, 1 + instruction.operands[isa::kOffset].value / (file == Kind::kVector ? sublanes_ : 1));
+      }
+    }
+    program_.buffers[buffers_[file].value].type.shape[0] = slots;
+  }
+}
+
 Instruction SpillArea::access(Opcode opcode, Kind file, uint32_t slot, const Instruction& near) const {
   Instruction instruction{.opcode = opcode, .cause = isa::Cause::kSpill, .site = near.site};
   if (file == Kind::kScalar) instruction.operands = {buffers_[file], imm(0), imm(slot)};

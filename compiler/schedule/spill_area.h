@@ -25,6 +25,8 @@ class SpillArea {
   isa::Instruction restore(isa::Operand value, uint32_t slot, const isa::Instruction& near) const;
 
   bool holds(isa::Operand buffer) const;
+  /// Gives up the slots that only discarded schedules used.
+  void shrinkToFit();
 
  private:
   isa::Instruction access(isa::Opcode opcode, isa::Kind file, uint32_t slot, const isa::Instruction& near) const;

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include <algorithm>
+
+#include "isa/program.h"
+
+namespace tpusim::compiler {
+
+struct Pressure {
+  int peak = 0;    ///< The most of a block's own values that are alive at once.
+  int widest = 1;  ///< The registers that its widest instruction needs, wherever its operands live.
+};
+
+template <typename IsGlobal>
+Pressure pressureOf(const isa::Block& block, isa::Kind file, IsGlobal&& is_global) {
+  boost::unordered_flat_set<uint32_t> live;
+  Pressure pressure;
+  for (size_t position = block.instructions.size(); position-- > 0;) {
+    const isa::Instruction& instruction = block.instructions[position];
+    if (instruction.result.kind == file && !is_global(instruction.result)) {
+      live.erase(instruction.result.value);
+      pressure.peak = std::max(pressure.peak, static_cast<int>(live.size()) + 1);
+    }
+    int width = 1;
+    for (const isa::Operand operand : instruction.operands) {
+      if (operand.kind != file) continue;
+      ++width;
+      if (!is_global(operand)) live.insert(operand.value);
+    }
+    pressure.widest = std::max(pressure.widest, width);
+  }
+  return pressure;
+}
+
+}  // namespace tpusim::compiler
