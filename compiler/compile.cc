@@ -51,7 +51,7 @@ class Pipeline {
       run(mlir::createCanonicalizerPass());
       run(mlir::createCSEPass());
     }
-    run(createLegalizePass({options_.device}));
+    run(createLegalizePass({options_.device, options_.compat}));
     run(createTileMemoryPass({options_.device}));
     run(createAssignLayoutsPass({options_.device}));
   }

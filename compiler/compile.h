@@ -15,6 +15,8 @@ namespace tpusim::compiler {
 struct CompileOptions {
   /// A generation or a device file. Empty for the one that the input names, or else the default.
   std::string device;
+  /// Compat mode: on, off or all.
+  std::string compat = "on";
   /// Passes to run after the import, each in the syntax of MLIR's pass pipelines.
   std::vector<std::string> passes;
   /// Of the arrays that will be given. Only bare Mosaic needs them.

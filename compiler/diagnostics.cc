@@ -51,6 +51,29 @@ void unsupportedOperation(Operation* op) { unsupported(op, fmt::format("`{}`", o
 
 void unsupportedOnHost(const isa::Site& site, StringRef name) { throw unknownOperation(site, name); }
 
+void warnAt(Operation* op, const std::string& code, const std::string& message) {
+  Operation* kernel = llvm::isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>();
+  mlir::Builder builder(op->getContext());
+  llvm::SetVector<mlir::Attribute> warnings;
+  if (const auto old = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kWarningsAttr)) warnings.insert_range(old);
+  warnings.insert(builder.getStrArrayAttr({code, message, siteOf(op->getLoc()).location()}));
+  kernel->setAttr(tpu::kWarningsAttr, builder.getArrayAttr(warnings.getArrayRef()));
+}
+
+std::vector<Warning> warningsOf(func::FuncOp kernel) {
+  std::vector<Warning> warnings;
+  const auto all = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kWarningsAttr);
+  for (const mlir::Attribute each : all ? all.getValue() : ArrayRef<mlir::Attribute>()) {
+    const auto parts = dyn_cast<mlir::ArrayAttr>(each);
+    if (!parts || parts.size() != 3 || !llvm::all_of(parts, llvm::IsaPred<mlir::StringAttr>)) {
+      failAt(kernel, ErrorKind::kInput, "each of tpu.warnings must be a code, a message and a location");
+    }
+    const auto part = [&](unsigned i) { return cast<mlir::StringAttr>(parts[i]).str(); };
+    warnings.push_back({part(0), part(1), part(2)});
+  }
+  return warnings;
+}
+
 mlir::LogicalResult reportingErrors(ModuleOp module, llvm::function_ref<void()> action) {
   try {
     action();

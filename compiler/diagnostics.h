@@ -28,6 +28,10 @@ std::string textOf(T printable) {
 /// The same for an operation that lies around a kernel, not in it.
 [[noreturn]] void unsupportedOnHost(const isa::Site& site, StringRef name);
 
+/// Leaves a warning on the kernel that holds `op`, once, for its reports.
+void warnAt(Operation* op, const std::string& code, const std::string& message);
+std::vector<Warning> warningsOf(func::FuncOp kernel);
+
 /// Runs `action`, and turns an `Error` from it into a diagnostic, as a pass must.
 mlir::LogicalResult reportingErrors(ModuleOp module, llvm::function_ref<void()> action);
 

@@ -9,9 +9,9 @@ class Tpu_Pass<string flag> : Pass<flag, "mlir::ModuleOp"> {
                            "mlir::vector::VectorDialect", "tpu::TpuDialect"];
 }
 
-class Tpu_DevicePass<string flag> : Tpu_Pass<flag> {
+class Tpu_DevicePass<string flag, list<Option> more = []> : Tpu_Pass<flag> {
   let options = [Option<"device", "device", "std::string", "",
-                        "A generation or a device file; by default the module's, or else v5e">];
+                        "A generation or a device file; by default the module's, or else v5e">] # more;
 }
 
 def ImportPass : Tpu_Pass<"tpu-import"> {
@@ -30,7 +30,8 @@ def ExpandGridPass : Tpu_Pass<"tpu-expand-grid"> {
   }];
 }
 
-def LegalizePass : Tpu_DevicePass<"tpu-legalize"> {
+def LegalizePass : Tpu_DevicePass<"tpu-legalize", [
+    Option<"compat", "compat", "std::string", "\"on\"", "Compat mode: on, off or all">]> {
   let summary = "Rewrite arithmetic, casts and matmuls into the types that the chip has";
   let description = [{
     Afterwards every cast is one step to or from 32 bits, or one that the chip has; other narrow

@@ -8,25 +8,30 @@ namespace tpusim::compiler {
 
 using isa::Format;
 
+Type typeOf(Format format, mlir::MLIRContext* context) {
+  switch (format) {
+    case Format::kF32: return mlir::Float32Type::get(context);
+    case Format::kBf16: return mlir::BFloat16Type::get(context);
+    case Format::kE4m3fn: return mlir::Float8E4M3FNType::get(context);
+    case Format::kE5m2: return mlir::Float8E5M2Type::get(context);
+    case Format::kE4m3b11fnuz: return mlir::Float8E4M3B11FNUZType::get(context);
+    case Format::kE2m1: return mlir::Float4E2M1FNType::get(context);
+    case Format::kE8m0: return mlir::Float8E8M0FNUType::get(context);
+    default: return mlir::IntegerType::get(context, isa::bitsOf(format));
+  }
+}
+
 Format formatOf(Type type, Operation* user) {
   const Type element = mlir::getElementTypeOrSelf(type);
-  const Format format =
-      llvm::TypeSwitch<Type, Format>(element)
-          .Case([](mlir::IntegerType integer) {
-            const int bits = static_cast<int>(integer.getWidth());
-            return isa::integerFormat(bits == 1 ? 32 : bits, !integer.isUnsigned());
-          })
-          .Case<mlir::IndexType, tpu::SemaphoreType, tpu::DmaSemaphoreType>([](auto) { return Format::kS32; })
-          .Case([](mlir::Float32Type) { return Format::kF32; })
-          .Case([](mlir::BFloat16Type) { return Format::kBf16; })
-          .Case([](mlir::Float8E4M3FNType) { return Format::kE4m3fn; })
-          .Case([](mlir::Float8E5M2Type) { return Format::kE5m2; })
-          .Case([](mlir::Float8E4M3B11FNUZType) { return Format::kE4m3b11fnuz; })
-          .Case([](mlir::Float4E2M1FNType) { return Format::kE2m1; })
-          .Case([](mlir::Float8E8M0FNUType) { return Format::kE8m0; })
-          .Default(Format::kNone);
-  if (format == Format::kNone) unsupported(user, fmt::format("elements of type {}", textOf(element)));
-  return format;
+  if (element.isInteger(1) || llvm::isa<mlir::IndexType, tpu::SemaphoreType, tpu::DmaSemaphoreType>(element)) return Format::kS32;
+  if (const auto integer = dyn_cast<mlir::IntegerType>(element)) {
+    const Format format = isa::integerFormat(static_cast<int>(integer.getWidth()), !integer.isUnsigned());
+    if (format != Format::kNone) return format;
+  }
+  for (const Format format : all<Format>()) {
+    if (isa::isFloat(format) && typeOf(format, type.getContext()) == element) return format;
+  }
+  unsupported(user, fmt::format("elements of type {}", textOf(element)));
 }
 
 int bitsOf(Type type, Operation* user) { return isa::bitsOf(formatOf(type, user)); }
@@ -74,6 +79,15 @@ std::optional<uint32_t> constantCodeOf(Value value) {
 bool isNumericCast(Operation* op) {
   return llvm::isa<arith::ExtFOp, arith::TruncFOp, arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp,
                    arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp, arith::FPToUIOp>(op);
+}
+
+std::pair<Format, Format> formatsOfCast(Operation* op) {
+  const bool is_signed = !llvm::isa<arith::ExtUIOp, arith::UIToFPOp, arith::FPToUIOp>(op);
+  const auto formatWithSign = [&](Value value) {
+    const Format format = formatOf(value.getType(), op);
+    return isa::isFloat(format) ? format : isa::integerFormat(isa::bitsOf(format), is_signed);
+  };
+  return {formatWithSign(op->getOperand(0)), formatWithSign(op->getResult(0))};
 }
 
 isa::Cause causeOf(Operation* op) {

@@ -12,6 +12,8 @@ namespace tpusim::compiler {
 /// The format of a type's elements. Signless integers count as signed; `i1` and `index` as s32,
 /// because that is how they are held. `user` is blamed for a type that the chip does not have.
 isa::Format formatOf(Type type, Operation* user);
+/// Its inverse. Integers are signless.
+Type typeOf(isa::Format format, mlir::MLIRContext* context);
 /// The width of that format.
 int bitsOf(Type type, Operation* user);
 inline bool isMask(Type type) { return mlir::getElementTypeOrSelf(type).isInteger(1); }
@@ -32,6 +34,8 @@ std::optional<uint32_t> constantCodeOf(Value value);
 inline bool isElementwise(Operation* op) { return op->hasTrait<mlir::OpTrait::Elementwise>() && op->getNumResults() == 1; }
 /// Whether `op` changes the format of numbers, as against reinterpreting their bits.
 bool isNumericCast(Operation* op);
+/// Such a cast's source and result, with the signs that it gives them.
+std::pair<isa::Format, isa::Format> formatsOfCast(Operation* op);
 /// Why `op` exists: what a pass marked it with, or else what its kind and its place imply.
 isa::Cause causeOf(Operation* op);
 

@@ -47,6 +47,8 @@ struct Warning {
   std::string code;
   std::string message;
   std::string location;
+
+  bool operator==(const Warning&) const = default;
 };
 
 }  // namespace tpusim

@@ -137,6 +137,11 @@ Format wideFormat(Format format) {
   return isSigned(format) ? Format::kS32 : Format::kU32;
 }
 
+FloatFields fieldsOf(Format format) {
+  const Row& row = kFormats[format];
+  return {row.mantissa, row.bias, largestFinite(row), encodeFloat(row, HUGE_VAL), encodeFloat(row, kNan), row.family == Family::kMinusZeroNan};
+}
+
 double decode(Format format, uint32_t code) {
   if (isFloat(format)) return decodeFloat(kFormats[format], code & lowBits(bitsOf(format)));
   const uint32_t wide = widen(format, code);

@@ -59,6 +59,18 @@ constexpr float floatOf(uint32_t word) { return std::bit_cast<float>(word); }
 /// Replaces an f32 subnormal by the zero of its sign.
 constexpr uint32_t flushed(uint32_t word) { return word & kInfinity ? word : word & kSignBit; }
 
+/// A signed float format, as bit manipulation needs it. The codes here have no sign.
+struct FloatFields {
+  int mantissa;
+  int bias;
+  uint32_t largest_finite;
+  uint32_t on_overflow;
+  uint32_t on_nan;
+  /// Whether the code of -0 is NaN instead, in which case the last two are that code.
+  bool lacks_minus_zero;
+};
+FloatFields fieldsOf(Format format);
+
 /// The exact value of a code.
 double decode(Format format, uint32_t code);
 /// The code nearest to `value`, ties to even, with ml_dtypes' rules for overflow. Integers truncate

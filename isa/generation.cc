@@ -1,15 +1,15 @@
 #include "isa/generation.h"
 
 #include <fmt/ranges.h>
-#include <toml++/toml.h>
 #include <boost/algorithm/string/predicate.hpp>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
+#include <filesystem>
 
 #include "isa/embedded.h"
 #include "isa/error.h"
+#include "isa/figures.h"
 #include "isa/files.h"
 
 namespace tpusim::isa {
@@ -18,120 +18,6 @@ namespace tpusim::isa {
 std::span<const EmbeddedFile> generationFiles();
 
 namespace {
-
-constexpr int kFormatVersion = 1;
-constexpr std::string_view kMarks[] = {"published", "measured", "derived", "fitted", "assumed"};
-
-/// Reads figures by dotted key, and knows which keys of the file nobody asked for.
-class Figures {
- public:
-  Figures(std::string_view text, std::string_view path) : path_(path) {
-    try {
-      table_ = toml::parse(text, path);
-    } catch (const toml::parse_error& error) {
-      badInput("{}:{}: {}", path, error.source().begin.line, error.description());
-    }
-  }
-
-  /// The value of `key = value` or of `key = { <mark> = value, source = "..." }`.
-  const toml::node& figure(const std::string& key) {
-    const toml::node& node = plain(key);
-    const toml::table* marked = node.as_table();
-    if (!marked || marked->contains("assumed")) assumed_.push_back(key);
-    if (!marked) return node;
-    for (const std::string_view mark : kMarks) {
-      if (const toml::node* value = marked->get(mark)) return *value;
-    }
-    reject(node, key, fmt::format("marked as one of {}", fmt::join(kMarks, ", ")));
-  }
-
-  const toml::node& plain(const std::string& key) {
-    const toml::node* node = table_.at_path(key).node();
-    if (!node) badInput("{}: `{}` is missing", path_, key);
-    read_.insert(key);
-    return *node;
-  }
-
-  bool has(const std::string& key) const { return static_cast<bool>(table_.at_path(key)); }
-
-  template <typename T>
-  T as(const toml::node& node, const std::string& key, std::string_view expected) const {
-    if (const std::optional<T> value = node.value<T>()) return *value;
-    reject(node, key, expected);
-  }
-
-  template <typename T>
-  T number(const std::string& key, T low, T high) {
-    const toml::node& node = figure(key);
-    const std::string expected = fmt::format(
-        "a {}number from {} to {}", std::is_integral_v<T> ? "whole " : "", low, high);
-    const T value = as<T>(node, key, expected);
-    if (!(value >= low && value <= high)) reject(node, key, expected);
-    return value;
-  }
-
-  int powerOfTwo(const std::string& key, int low, int high) {
-    const int value = number(key, low, high);
-    if (!std::has_single_bit(static_cast<unsigned>(value))) reject(plain(key), key, "a power of 2");
-    return value;
-  }
-
-  const toml::array& list(const toml::node& node, const std::string& key) const {
-    if (!node.is_array()) reject(node, key, "a list");
-    return *node.as_array();
-  }
-
-  std::set<int> integers(const std::string& key) {
-    std::set<int> values;
-    for (const toml::node& item : list(figure(key), key)) values.insert(as<int>(item, key, "numbers"));
-    return values;
-  }
-
-  /// Reads `[[["a", "b"], ["c"]], ...]` as the pairs (a, c), (b, c) and so on.
-  std::set<FormatPair> pairs(const std::string& key) {
-    const auto format = [&](const toml::node& node) {
-      if (const auto known = formatNamed(node.value_or(""))) return *known;
-      reject(node, key, "made of format names, such as \"bf16\"");
-    };
-    std::set<FormatPair> result;
-    for (const toml::node& item : list(figure(key), key)) {
-      const toml::array& sides = list(item, key);
-      if (sides.size() != 2) reject(item, key, "made of pairs of lists");
-      for (const toml::node& left : list(sides[0], key)) {
-        for (const toml::node& right : list(sides[1], key)) {
-          result.emplace(format(left), format(right));
-        }
-      }
-    }
-    return result;
-  }
-
-  /// Refuses misspelt keys, and returns those that rest on no source.
-  std::vector<std::string> finish() {
-    rejectUnread(table_, "");
-    return assumed_;
-  }
-
-  [[noreturn]] void reject(const toml::node& node, const std::string& key,
-                           std::string_view expected) const {
-    badInput("{}:{}: `{}` must be {}", path_, node.source().begin.line, key, expected);
-  }
-
- private:
-  void rejectUnread(const toml::table& table, const std::string& prefix) const {
-    for (const auto& [name, node] : table) {
-      const std::string key = prefix + std::string(name.str());
-      if (read_.contains(key)) continue;
-      if (!node.is_table()) badInput("{}:{}: unknown key `{}`", path_, node.source().begin.line, key);
-      rejectUnread(*node.as_table(), key + ".");
-    }
-  }
-
-  std::string path_;
-  toml::table table_;
-  std::set<std::string> read_;
-  std::vector<std::string> assumed_;
-};
 
 constexpr int kMaxCycles = 10'000;
 
@@ -155,9 +41,29 @@ void readCore(Figures& file, Generation& chip) {
       chip.interval[timing] = file.number(key + "interval", 1, kMaxCycles);
     }
   }
-  const std::string bf16 = "vpu.bf16_arithmetic";
-  chip.vpu.bf16_arithmetic = file.as<bool>(file.figure(bf16), bf16, "true or false");
-  chip.vpu.direct_widening = file.pairs("vpu.direct_widening");
+  chip.megacore = file.flag("core.megacore");
+}
+
+void readTypes(Figures& file, Generation& chip) {
+  chip.vpu.features = file.features("vpu.features");
+  chip.vpu.packed_integers = file.integers("vpu.packed_integers");
+  chip.vpu.conversions = file.pairs("vpu.conversions");
+  // Every generation has these, and the emulation of the others builds on them.
+  chip.vpu.packed_integers.insert(16);
+  chip.vpu.conversions.insert({{Format::kF32, Format::kBf16}, {Format::kBf16, Format::kF32}});
+  chip.compat.known = file.pairs("compat.known");
+  chip.compat.documented = file.pairs("compat.documented");
+  chip.compat.integers_become = file.format("compat.integers_become");
+}
+
+void readSummation(Figures& file, Generation& chip, Format format) {
+  const std::string key = fmt::format("mxu.summation.{}.", nameOf(format));
+  Summation& summation = chip.mxu.summation[format];
+  if (file.has(key + "aligned_bits")) summation.aligned_bits = file.number(key + "aligned_bits", 0, 40);
+  if (summation.aligned_bits == 0) return;
+  summation.sum_bits = file.number(key + "sum_bits", 2, 24);
+  summation.tail_rule = file.flag(key + "tail_rule");
+  summation.joins_halves = file.flag(key + "joins_halves");
 }
 
 void readMxu(Figures& file, Generation& chip) {
@@ -165,15 +71,18 @@ void readMxu(Figures& file, Generation& chip) {
   mxu.count = file.number("mxu.count", 1, kMaxUnits);
   mxu.side = file.powerOfTwo("mxu.side", kLanes, 2 * kLanes);
   mxu.queue_depth = file.number("mxu.queue_depth", 32, 4096);
+  mxu.accumulators = file.number("mxu.accumulators", 0, 4096);
   mxu.native = file.pairs("mxu.native");
   mxu.transposing_push_factor = file.number("mxu.transposing_push_factor", 1, 64);
   for (const Format format : all<Format>()) {
     const auto interval = [&](std::string_view table, auto side) {
       const std::string key = fmt::format("mxu.{}.{}", table, nameOf(format));
       const bool needed = std::ranges::count(mxu.native, format, side) > 0;
-      return needed || file.has(key) ? file.number(key, 1, kMaxCycles) : 0;
+      if (!needed) file.ignore(key);
+      return needed ? file.number(key, 1, kMaxCycles) : 0;
     };
     if (format == Format::kNone) continue;
+    readSummation(file, chip, format);
     mxu.multiply[format] = interval("multiply_interval", &FormatPair::first);
     mxu.push[format] = interval("push_interval", &FormatPair::second);
   }
@@ -204,25 +113,29 @@ void readMemory(Figures& file, Generation& chip) {
   chip.dma.local_rate = rate("local_gb_per_s");
 }
 
-Generation parseGeneration(std::string_view text, std::string_view path) {
-  Figures file(text, path);
-  const int version = file.as<int>(file.plain("format"), "format", "a number");
-  if (version != kFormatVersion) {
-    badInput("{}: this tpusim reads device files of format {}, not {}", path, kFormatVersion, version);
-  }
-  Generation chip;
-  const auto word = [&](const std::string& key) {
-    return file.as<std::string>(file.plain(key), key, "a string");
-  };
-  chip.name = word("name");
-  chip.jax_device_kind = word("jax_device_kind");
-  if (file.has("aliases")) {
-    for (const toml::node& alias : file.list(file.plain("aliases"), "aliases")) {
-      chip.aliases.push_back(file.as<std::string>(alias, "aliases", "strings"));
+/// The text of the built-in generation with this name.
+std::string_view builtInText(const std::string& name) {
+  const std::span<const EmbeddedFile> files = generationFiles();
+  const auto file = std::ranges::find(files, name, &EmbeddedFile::name);
+  if (file == files.end()) badInput("`extends` must name a built-in generation, and '{}' is none", name);
+  return file->contents;
+}
+
+Generation parseGeneration(std::string_view text, const std::string& path) {
+  Figures file;
+  file.addFile(text, path);
+  Generation chip{.name = file.setting("name", std::filesystem::path(path).stem()), .aliases = file.settings("aliases")};
+  for (std::string base; !(base = file.setting("extends")).empty();) {
+    try {
+      file.addFile(builtInText(base), base);
+    } catch (const Error& error) {
+      badInput("{}: {}", path, error.what());
     }
   }
+  chip.jax_device_kind = file.word("core.jax_device_kind");
   readCore(file, chip);
   readMxu(file, chip);
+  readTypes(file, chip);
   readMemory(file, chip);
   chip.assumed = file.finish();
   return chip;
@@ -230,12 +143,26 @@ Generation parseGeneration(std::string_view text, std::string_view path) {
 
 }  // namespace
 
+std::string_view nameOf(Feature feature) {
+  constexpr EnumArray<Feature, std::string_view> kNames = {{"bf16_arithmetic", "bf16_functions", "bf16_compare", "bf16_divide",
+                                                            "s16_add", "s16_arithmetic", "packed_select", "narrow_casts"}};
+  return kNames[feature];
+}
+
+bool Generation::converts(Format from, Format to) const {
+  if (isFloat(from) || isFloat(to)) return vpu.conversions.contains({from, to});
+  return vpu.packed_integers.contains(std::min(bitsOf(from), bitsOf(to)));
+}
+
+double Generation::peakOps(Format lhs) const {
+  if (std::ranges::count(mxu.native, lhs, &FormatPair::first) == 0) return 0;
+  return 2e9 * clock_ghz * mxu.count * mxu.side * mxu.side * sublanes * packingOf(lhs) / mxu.multiply[lhs];
+}
+
 const std::vector<Generation>& builtInGenerations() {
   static const std::vector<Generation> generations = [] {
     std::vector<Generation> parsed;
-    for (const EmbeddedFile& file : generationFiles()) {
-      parsed.push_back(parseGeneration(file.contents, file.name));
-    }
+    for (const EmbeddedFile& file : generationFiles()) parsed.push_back(parseGeneration(file.contents, std::string(file.name)));
     return parsed;
   }();
   return generations;

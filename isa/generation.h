@@ -15,6 +15,30 @@ namespace tpusim::isa {
 
 using FormatPair = std::pair<Format, Format>;
 
+/// What the real compiler does on narrow vectors without widening them first.
+enum class Feature : uint8_t {
+  kBf16Arithmetic,  ///< Add, subtract, multiply, minimum and maximum.
+  kBf16Functions,   ///< Power, tanh, exp, log, square roots, rounding and reductions.
+  kBf16Compare,
+  kBf16Divide,
+  kS16Add,
+  kS16Arithmetic,  ///< The rest of 16-bit integer arithmetic.
+  kPackedSelect,
+  kNarrowCasts,  ///< Any cast of a narrow type other than bf16.
+  kCount
+};
+std::string_view nameOf(Feature feature);
+
+/// How the MXU sums the products of one block, in the terms of docs/numerics.md.
+struct Summation {
+  int aligned_bits = 0;  ///< Kept below the largest product of a group. Zero if the chip's is unknown.
+  int sum_bits = 0;      ///< Significant bits of the running sum.
+  bool tail_rule = false;
+  bool joins_halves = false;  ///< A group takes its products from both halves of a wide array.
+
+  bool operator==(const Summation&) const = default;
+};
+
 /// Figures are for one TensorCore. Times are in its cycles, and rates in bytes per cycle.
 struct Generation {
   std::string name;
@@ -23,16 +47,20 @@ struct Generation {
   double clock_ghz = 0;
   int sublanes = 0;
   int xlus = 0;
+  bool megacore = false;  ///< A launch can use two of these cores.
 
   EnumArray<Kind, int> registers{};
   EnumArray<Slot, int> slots{};
   EnumArray<TimingClass, int> latency{};
   EnumArray<TimingClass, int> interval{};
 
-  struct {
+  struct Mxu {
     int count = 0;
     int side = 0;
     int queue_depth = 0;  ///< Result vregs that may wait for their pop.
+    /// Sums of `sublanes` by `side` that the MXU can keep. Without any, the VPU sums over the depth.
+    int accumulators = 0;
+    EnumArray<Format, Summation> summation{};
     std::set<FormatPair> native;
     EnumArray<Format, int> push{};      ///< Interval by the weights' format.
     EnumArray<Format, int> multiply{};  ///< Interval by the left operand's format.
@@ -40,10 +68,19 @@ struct Generation {
   } mxu;
 
   struct {
-    bool bf16_arithmetic = false;
-    /// Widening conversions between narrow formats that skip the 32-bit form.
-    std::set<FormatPair> direct_widening;
+    std::set<Feature> features;
+    /// Integer widths that one instruction packs and unpacks.
+    std::set<int> packed_integers;
+    /// The other conversions of narrow formats that take one instruction.
+    std::set<FormatPair> conversions;
   } vpu;
+
+  /// The matmuls that the real compiler emulates.
+  struct {
+    std::set<FormatPair> known;       ///< By its last public source.
+    std::set<FormatPair> documented;  ///< Only by XLA's page on E2001.
+    Format integers_become = Format::kNone;  ///< Beside a float operand.
+  } compat;
 
   struct {
     int64_t vmem_bytes = 0;
@@ -67,6 +104,10 @@ struct Generation {
   /// Keys of the figures that are marked assumed, or not marked at all.
   std::vector<std::string> assumed;
 
+  /// Whether one instruction converts `from` to `to`, of which at least one is narrow.
+  bool converts(Format from, Format to) const;
+  /// Multiplies and adds per second, with a left operand of this format.
+  double peakOps(Format lhs) const;
   double microseconds(int64_t cycles) const { return static_cast<double>(cycles) / clock_ghz / 1e3; }
 };
 

@@ -140,6 +140,10 @@ constexpr bool endsBlock(Opcode opcode) {
 }
 /// Whether it runs on the scalar side of the core, and so also in a timing-only run.
 bool isScalarSide(Opcode opcode);
+constexpr bool isTransposingPush(Opcode opcode) { return opcode == Opcode::kMatPushXpose || opcode == Opcode::kMatPushSplitXpose; }
+constexpr bool isSplitPush(Opcode opcode) { return opcode == Opcode::kMatPushSplit || opcode == Opcode::kMatPushSplitXpose; }
+/// Whether it takes its result out of a queue or an accumulator.
+bool isPop(Opcode opcode);
 /// Whether its result depends on its operands alone, and it does nothing else.
 bool isPure(Opcode opcode);
 

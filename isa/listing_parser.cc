@@ -163,6 +163,8 @@ void parseLine(Tokens& tokens, Program& program) {
     if (tokens.accept("vmem_limit")) program.vmem_limit_bytes = numberIn<int64_t>(tokens.take());
     program.scheduled = tokens.accept("scheduled");
     program.needs_values = tokens.accept("needs_values");
+  } else if (tokens.accept("warning")) {
+    program.warnings.push_back({tokens.take(), tokens.take(), tokens.take()});
   } else if (tokens.accept("buffer")) {
     takeLabel(tokens, 'b', program.buffers.size());
     program.buffers.push_back(parseBuffer(tokens));

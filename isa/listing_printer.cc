@@ -77,6 +77,9 @@ std::string printListing(const Program& program) {
   out << kListingMagic << ' ' << kListingVersion << "\nkernel " << std::quoted(program.name)
       << " device:" << std::quoted(program.device) << " vmem_limit:" << program.vmem_limit_bytes
       << (program.scheduled ? " scheduled" : "") << (program.needs_values ? " needs_values\n" : "\n");
+  for (const Warning& warning : program.warnings) {
+    out << "warning " << std::quoted(warning.code) << ' ' << std::quoted(warning.message) << ' ' << std::quoted(warning.location) << '\n';
+  }
   for (size_t i = 0; i < program.buffers.size(); ++i) printBuffer(out, i, program.buffers[i]);
   for (size_t i = 0; i < program.sites.size(); ++i) {
     const Site& site = program.sites[i];

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "isa/buffer.h"
+#include "isa/error.h"
 #include "isa/instruction.h"
 
 namespace tpusim::isa {
@@ -18,7 +19,7 @@ struct Generation;
 struct Site {
   std::string file;
   int line = 0;
-  /// The MLIR operation; for a check, the value that it checks.
+  /// The MLIR operation. For a compat rewrite, what it does; for a check, the value that it checks.
   std::string what;
 
   /// "file:line", or a phrase if there is none.
@@ -49,6 +50,8 @@ struct Program {
   std::optional<Cause> waived;
   int64_t vmem_limit_bytes = 0;
 
+  /// From the compiler, for every report.
+  std::vector<Warning> warnings;
   std::vector<Buffer> buffers;
   std::vector<Site> sites;
   std::vector<Block> blocks;

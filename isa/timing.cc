@@ -79,10 +79,19 @@ int unitCount(const Generation& chip, Opcode opcode) {
   return kind == "mxu" ? chip.mxu.count : chip.xlus;
 }
 
+int productVregs(const Generation& chip, Format lhs) { return packingOf(lhs) * chip.mxu.side / kLanes; }
+
+std::pair<int, int> accumulatorsOf(const Generation& chip, const Instruction& instruction) {
+  if (instruction.opcode != Opcode::kMatMulAcc && instruction.opcode != Opcode::kPopAcc) return {0, 0};
+  const int first = instruction.operands.back().asSigned();
+  return {first, first + (instruction.result ? 1 : productVregs(chip, instruction.format))};
+}
+
 int queuedResults(const Generation& chip, const Instruction& instruction) {
   switch (instruction.opcode) {
-    case Opcode::kMatMul: return packingOf(instruction.format) * chip.mxu.side / kLanes;
+    case Opcode::kMatMul: return productVregs(chip, instruction.format);
     case Opcode::kVXposeEnd: return instruction.operands[1].asSigned();
+    case Opcode::kMatMulAcc:
     case Opcode::kVXpose: return 0;
     default: return infoOf(instruction.info().timing).fills != Queue::kNone && !instruction.result;
   }
@@ -100,13 +109,9 @@ Timing timingOf(const Generation& chip, const Instruction& instruction,
                 .pipe = info.pipe,
                 .interval = chip.interval[timing_class],
                 .latency = chip.latency[timing_class]};
-  switch (instruction.opcode) {
-    case Opcode::kMatPush: timing.interval = chip.mxu.push[instruction.format]; break;
-    case Opcode::kMatPushXpose:
-      timing.interval = chip.mxu.push[instruction.format] * chip.mxu.transposing_push_factor;
-      break;
-    case Opcode::kMatMul: timing.interval = chip.mxu.multiply[instruction.format]; break;
-    default: break;
+  if (info.pipe == Pipe::kMatMul) timing.interval = chip.mxu.multiply[instruction.format];
+  if (info.pipe == Pipe::kMatPush) {
+    timing.interval = chip.mxu.push[instruction.format] * (isTransposingPush(instruction.opcode) ? chip.mxu.transposing_push_factor : 1);
   }
   return timing;
 }

@@ -39,6 +39,10 @@ Opcode popOf(Queue queue);
 std::string_view unitKindOf(Opcode opcode);
 /// How many units the opcode can choose from.
 int unitCount(const Generation& chip, Opcode opcode);
+/// How many vregs a multiply gives.
+int productVregs(const Generation& chip, Format lhs);
+/// The accumulators that an instruction adds to or pops, in vregs: the first, and the end.
+std::pair<int, int> accumulatorsOf(const Generation& chip, const Instruction& instruction);
 /// How many results the instruction leaves in its queue.
 int queuedResults(const Generation& chip, const Instruction& instruction);
 

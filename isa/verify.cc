@@ -61,6 +61,7 @@ class Verifier {
                 "it must end its block");
         verifyOperands(instruction);
         verifyLimits(instruction);
+        verifyTypes(instruction);
         verifyResources(instruction);
       } catch (const Error& error) {
         badInput("kernel '{}', block L{}, `{}`: {}", program_.name, number,
@@ -147,16 +148,24 @@ class Verifier {
       case Opcode::kVBcastLane: return below(1, kLanes);
       case Opcode::kVXposeEnd: return below(1, kLanes / chip_.sublanes + 1);
       case Opcode::kCheckMultiple: return require(operands[1].asSigned() > 0, "its divisor must be positive");
-      case Opcode::kMatPush:
-      case Opcode::kMatPushXpose:
-      case Opcode::kMatMul: {
-        const auto& intervals =
-            instruction.opcode == Opcode::kMatMul ? chip_.mxu.multiply : chip_.mxu.push;
-        require(intervals[instruction.format] > 0, "the MXU does not take this format");
-        return require(!operands[1] || chip_.mxu.side > kLanes, "the MXU is one vreg wide");
-      }
       default: return;
     }
+  }
+
+  void verifyTypes(const Instruction& instruction) const {
+    const Timing timing = timingOf(chip_, instruction, std::nullopt);
+    if (timing.pipe == Pipe::kMatPush || timing.pipe == Pipe::kMatMul) {
+      require(timing.interval > 0, "the MXU does not take this format");
+      require(!instruction.operands[1] || chip_.mxu.side > kLanes, "the MXU is one vreg wide");
+    }
+    const auto [first, end] = accumulatorsOf(chip_, instruction);
+    require(first >= 0 && first <= end && end <= chip_.mxu.accumulators * chip_.mxu.side / kLanes, "the MXU has no such accumulator");
+    const bool on_vpu = instruction.result.kind == Kind::kVector && instruction.to != Format::kNone;
+    require(!on_vpu || std::min(bitsOf(instruction.format), bitsOf(instruction.to)) == 32 || chip_.converts(instruction.format, instruction.to),
+            "the VPU has no such conversion");
+    require(instruction.info().formats != Formats::kArithmetic || instruction.format != Format::kBf16 ||
+                chip_.vpu.features.contains(Feature::kBf16Arithmetic),
+            "the VPU has no bf16 arithmetic");
   }
 
   void verifyResources(const Instruction& instruction) {

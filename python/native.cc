@@ -24,8 +24,8 @@ struct Kernel {
   std::shared_ptr<const driver::Kernel> compiled;
 };
 
-Kernel compile(const std::string& module, const std::string& device) {
-  compiler::CompiledModule compiled = compiler::compile(module, "pallas_call", {.device = device});
+Kernel compile(const std::string& module, const std::string& device, const std::string& compat) {
+  compiler::CompiledModule compiled = compiler::compile(module, "pallas_call", {.device = device, .compat = compat});
   return {std::make_shared<driver::Kernel>(std::move(compiled.kernels.at(0)), std::move(compiled.chip))};
 }
 
@@ -42,7 +42,7 @@ auto* checked(const Bytes& bytes, const isa::Buffer& buffer) {
 }
 
 driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<InputBytes>>& inputs,
-                      const std::vector<OutputBytes>& outputs, std::optional<int64_t> max_cycles) {
+                      const std::vector<OutputBytes>& outputs, const std::string& mxu_numerics, std::optional<int64_t> max_cycles) {
   const isa::Program& program = kernel.compiled->program();
   sim::LaunchArrays arrays;
   for (const isa::Buffer* buffer : program.inputs()) {
@@ -52,7 +52,7 @@ driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<Inpu
   for (const isa::Buffer* buffer : program.outputs()) {
     if (!outputs.empty()) arrays.outputs.push_back(checked(outputs.at(buffer->output), *buffer));
   }
-  sim::LaunchOptions options;
+  sim::LaunchOptions options{.mxu_numerics = sim::mxuNumericsNamed(mxu_numerics)};
   options.max_cycles = max_cycles.value_or(options.max_cycles);
   options.poll = [] {
     const nb::gil_scoped_acquire gil;
@@ -92,6 +92,6 @@ NB_MODULE(_native, module) {  // NOLINT
 
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("steering", steeringOf)
-      .def("launch", launch, nb::arg("inputs"), nb::arg("outputs"), nb::arg("max_cycles").none(), WithoutGil());
+      .def("launch", launch, nb::arg("inputs"), nb::arg("outputs"), nb::arg("mxu_numerics"), nb::arg("max_cycles").none(), WithoutGil());
   module.def("compile", compile, WithoutGil());
 }

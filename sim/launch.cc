@@ -86,6 +86,11 @@ class Chip : public sc_core::sc_module {
 
 }  // namespace
 
+MxuNumerics mxuNumericsNamed(std::string_view name) {
+  if (name != "fast" && name != "exact") badInput("the MXU's numerics must be fast or exact, not '{}'", name);
+  return name == "fast" ? MxuNumerics::kFast : MxuNumerics::kExact;
+}
+
 int64_t launch(const isa::Program& program, const isa::Generation& chip, const LaunchArrays& arrays,
                const LaunchOptions& options, Listener& listener) {
   const SystemCKernel kernel;

@@ -23,7 +23,15 @@ struct LaunchArrays {
 };
 constexpr uint32_t kNoOrigin = UINT32_MAX;
 
+enum class MxuNumerics : uint8_t {
+  kFast,   ///< Operands rounded as on the chip, then f32 sums in a fixed order.
+  kExact,  ///< The chip's own summation. A launch fails where that is not known.
+};
+/// Throws unless the name is "fast" or "exact".
+MxuNumerics mxuNumericsNamed(std::string_view name);
+
 struct LaunchOptions {
+  MxuNumerics mxu_numerics = MxuNumerics::kFast;
   /// A launch that runs longer is taken never to end.
   int64_t max_cycles = 20'000'000'000;
   /// How many block timings are remembered. It changes the host's time alone.

@@ -28,6 +28,10 @@ json::object objectOf(const Report& report) {
   }
   json::array lines;
   for (const LineCycles& line : report.lines) lines.push_back({{"location", line.location}, {"cycles", line.cycles}});
+  json::array rewrites;
+  for (const Rewrite& rewrite : report.rewrites) {
+    rewrites.push_back({{"what", rewrite.what}, {"location", rewrite.location}, {"instructions", rewrite.instructions}, {"cycles", rewrite.cycles}});
+  }
   json::array warnings;
   for (const Warning& warning : report.warnings) {
     warnings.push_back({{"code", warning.code}, {"message", warning.message}, {"location", warning.location}});
@@ -45,6 +49,7 @@ json::object objectOf(const Report& report) {
           {"hbm", {{"read_bytes", report.hbm_read_bytes}, {"written_bytes", report.hbm_written_bytes}}},
           {"ici", json::object{{"sent_bytes", 0}}},  // A launch runs on one chip.
           {"lines", lines},
+          {"rewrites", rewrites},
           {"warnings", warnings},
           {"assumed", json::value_from(report.assumed)}};
 }

@@ -39,6 +39,15 @@ struct LineCycles {
   int64_t cycles;
 };
 
+/// One thing that compat mode did.
+struct Rewrite {
+  std::string what;
+  std::string location;
+  int64_t instructions;
+  /// Those that its instructions own. Work that hides beside the MXU's owns none.
+  int64_t cycles;
+};
+
 struct Report {
   std::string kernel;
   std::string device;
@@ -55,6 +64,7 @@ struct Report {
 
   /// The dearest first. They add up to `cycles`.
   std::vector<LineCycles> lines;
+  std::vector<Rewrite> rewrites;
   std::vector<Warning> warnings;
   /// The keys of the device file that are guesses.
   std::vector<std::string> assumed;

@@ -13,13 +13,14 @@ using isa::Slot;
 ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation& chip)
     : program_(program),
       chip_(chip),
-      report_{.kernel = program.name, .device = chip.name, .vmem_limit_bytes = program.vmem_limit_bytes, .assumed = chip.assumed},
+      report_{.kernel = program.name, .device = chip.name, .vmem_limit_bytes = program.vmem_limit_bytes, .warnings = program.warnings, .assumed = chip.assumed},
       runs_by_block_(program.blocks.size()),
       cycles_by_site_(program.sites.size()) {}
 
 void ReportBuilder::charge(const isa::Block& block, const isa::Instruction& owner, int64_t cycles) {
   report_.cycles += cycles;
   if (block.in_body) report_.body_cycles += cycles;
+  if (owner.cause == isa::Cause::kCompat) rewrites_[owner.site].cycles += cycles;
   (block.in_body ? cycles_by_site_[owner.site] : pipeline_cycles_) += cycles;
 }
 
@@ -55,6 +56,7 @@ void ReportBuilder::countInstructions() {
       slots[timing.slot] += runs;
       pipes[timing.pipe] += runs * timing.interval;
       report_.overhead[instruction.cause].instructions += runs;
+      if (instruction.cause == isa::Cause::kCompat) rewrites_[instruction.site].instructions += runs;
     }
   }
   // A unit with several ports is as busy as its busiest, averaged over its copies.
@@ -92,6 +94,9 @@ Report ReportBuilder::finish() {
   countInstructions();
   listBuffers();
   listLines();
+  for (const auto& [site, tally] : rewrites_) {
+    report_.rewrites.push_back({program_.sites[site].what, program_.sites[site].location(), tally.instructions, tally.cycles});
+  }
   return std::move(report_);
 }
 

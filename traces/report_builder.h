@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "isa/generation.h"
@@ -32,6 +33,8 @@ class ReportBuilder : public sim::Listener {
   std::vector<int64_t> runs_by_block_;
   std::vector<int64_t> cycles_by_site_;
   int64_t pipeline_cycles_ = 0;
+  /// By site. Only the counts are filled in.
+  std::map<uint32_t, Rewrite> rewrites_;
 };
 
 }  // namespace tpusim::traces

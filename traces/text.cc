@@ -27,6 +27,8 @@ std::string bar(double share) {
 
 double shareOf(int64_t part, int64_t whole) { return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole); }
 
+std::string shortLocation(const std::string& location) { return std::filesystem::path(location).filename(); }
+
 std::string overheadsText(const Report& report) {
   std::string rows;
   for (const isa::Cause cause : kOverheads) {
@@ -35,6 +37,10 @@ std::string overheadsText(const Report& report) {
     const int64_t cycles = overhead.cycles.value_or(0);
     rows += fmt::format("  {:<9} {} instructions add {} cycles ({:.1f}%)\n", isa::nameOf(cause),
                         withCommas(overhead.instructions), withCommas(cycles), 100 * shareOf(cycles, report.cycles));
+    for (const Rewrite& rewrite : cause == isa::Cause::kCompat ? report.rewrites : std::vector<Rewrite>()) {
+      rows += fmt::format("    {}: {}, {} instructions in {} cycles of their own\n", shortLocation(rewrite.location), rewrite.what,
+                          withCommas(rewrite.instructions), withCommas(rewrite.cycles));
+    }
   }
   return "Overheads\n" + (rows.empty() ? "  none\n" : rows);
 }
@@ -62,7 +68,7 @@ std::string toText(const Report& report) {
   text += overheadsText(report) + memoryText(report) + "Cycles by line\n";
   for (const LineCycles& line : std::span(report.lines).first(std::min(report.lines.size(), kLinesShown))) {
     text += fmt::format("  {:3.0f}%      {}\n", 100 * shareOf(line.cycles, report.cycles),
-                        std::filesystem::path(line.location).filename().string());
+                        shortLocation(line.location));
   }
   for (const Warning& warning : report.warnings) {
     text += fmt::format("Warning ({}) at {}: {}\n", warning.code, warning.location, warning.message);

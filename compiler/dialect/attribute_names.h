@@ -15,6 +15,12 @@ constexpr llvm::StringLiteral kNameAttr = "tpu.name";
 /// On a kernel: for each result, the operand whose memory it shares, or -1.
 constexpr llvm::StringLiteral kAliasesAttr = "tpu.aliases";
 constexpr llvm::StringLiteral kVmemLimitAttr = "tpu.vmem_limit_bytes";
+/// On a kernel: its own `xla_mosaic_compat_mode`.
+constexpr llvm::StringLiteral kCompatAttr = "tpu.compat_mode";
+/// On a kernel: for its reports, a list of [code, message, location].
+constexpr llvm::StringLiteral kWarningsAttr = "tpu.warnings";
+/// On a kernel, as Mosaic has it: which axes of the grid could be split over cores.
+constexpr llvm::StringLiteral kSemanticsAttr = "dimension_semantics";
 /// On a kernel whose arguments have become whole arrays in HBM.
 constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";
 
@@ -26,6 +32,8 @@ constexpr llvm::StringLiteral kTilingAttr = "tpu.tiling";
 
 /// On an operation that a pass inserted: why. See `isa::Cause`.
 constexpr llvm::StringLiteral kCauseAttr = "tpu.cause";
+/// On an operation that compat mode inserted: the rewrite that it is part of, in words.
+constexpr llvm::StringLiteral kRewriteAttr = "tpu.rewrite";
 /// On an operation that makes a vector: where its elements are. See `Layout`.
 constexpr llvm::StringLiteral kLayoutAttr = "tpu.layout";
 

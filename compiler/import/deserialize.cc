@@ -1,7 +1,8 @@
 #include "compiler/import/deserialize.h"
 
 #include <llvm/Support/SourceMgr.h>
-#include <mlir/IR/Verifier.h>
+#include <mlir/AsmParser/AsmParser.h>
+#include <mlir/Bytecode/BytecodeImplementation.h>
 #include <mlir/Parser/Parser.h>
 
 #include "compiler/diagnostics.h"
@@ -105,6 +106,18 @@ void replace(Draft& draft) {
   stable->erase();
 }
 
+/// The MLIR inside JAX gives the narrow float types codes of their own, which MLIR 22 does not know.
+mlir::LogicalResult readNewerType(mlir::DialectBytecodeReader& reader, StringRef dialect, Type& type) {
+  constexpr uint64_t kFirstCode = 21;
+  constexpr StringRef kTypes[] = {"tf32",       "f8E5M2",        "f8E4M3", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ",
+                                  "f8E4M3B11FNUZ", "f8E3M4", "f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "f8E8M0FNU"};
+  uint64_t code = 0;
+  if (dialect != "builtin") return mlir::success();
+  if (mlir::failed(reader.readVarInt(code))) return mlir::failure();
+  if (code - kFirstCode < std::size(kTypes)) type = mlir::parseType(kTypes[code - kFirstCode], reader.getContext());
+  return mlir::success();
+}
+
 }  // namespace
 
 mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name, mlir::MLIRContext* context) {
@@ -112,7 +125,9 @@ mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& n
   const auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(contents, name), llvm::SMLoc());
   const ErrorCatcher errors(context);
-  auto module = mlir::parseSourceFile<ModuleOp>(sources, mlir::ParserConfig(context));
+  const mlir::ParserConfig config(context);
+  config.getBytecodeReaderConfig().attachTypeCallback(&readNewerType);
+  auto module = mlir::parseSourceFile<ModuleOp>(sources, config);
   if (!module) errors.rethrow(fmt::format("{} is not valid MLIR, or is cut short", name));
   return module;
 }

@@ -136,6 +136,15 @@ class Importer {
         kernel->setAttr(tpu::kVmemLimitAttr, builder_.getI64IntegerAttr(*size));
       }
     }
+    const llvm::json::Array none;
+    for (const llvm::json::Value& entry : config.getArray("flag_configs") ? *config.getArray("flag_configs") : none) {
+      const llvm::json::Object* flag = entry.getAsObject();
+      if (!flag || !flag->getString("flag_type").value_or("").equals_insensitive("xla_mosaic_compat_mode")) continue;
+      const llvm::json::Object* value = flag->getObject("value");
+      const std::optional<bool> is_on = value ? value->getBoolean("boolean_value") : std::nullopt;
+      if (!is_on) failAt(call, ErrorKind::kInput, "the flag xla_mosaic_compat_mode must be True or False");
+      kernel->setAttr(tpu::kCompatAttr, builder_.getBoolAttr(*is_on));
+    }
     const mlir::ArrayAttr aliases = call.getOutputOperandAliasesAttr();
     if (!aliases || aliases.empty()) return;
     SmallVector<int64_t> operands(call.getNumResults(), -1);

@@ -208,7 +208,7 @@ class Assigner {
   void visitOne(tpu::TransposeOp transpose) {
     const Layout renamed = withAxes(of(transpose.getInput()), transpose.getPermutation());
     const Pair axes = Layout::uprightAxes(shapeOf(transpose.getType()));
-    const bool stays = renamed.axes == axes || llvm::all_of(transpose->getUsers(), llvm::IsaPred<tpu::MatmulOp>);
+    const bool stays = renamed.axes == axes || llvm::all_of(transpose->getUsers(), llvm::IsaPred<tpu::MatmulOp, tpu::RelayoutOp>);
     set(transpose, stays ? renamed : Layout::native(renamed.bits, sublanes_, axes));
   }
 

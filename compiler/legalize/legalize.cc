@@ -12,6 +12,12 @@ namespace tpusim::compiler {
 namespace {
 
 using isa::Cause;
+using isa::Feature;
+using isa::Format;
+
+auto hasFeature(std::optional<Feature> feature) {
+  return [feature](const isa::Generation& chip) { return feature && chip.vpu.features.contains(*feature); };
+}
 
 /// Whether `op` reads its integer operands, or writes its integer result, as unsigned.
 bool isUnsigned(Operation* op) {
@@ -24,38 +30,92 @@ bool isUnsigned(Operation* op) {
                    math::CountLeadingZerosOp>(op);
 }
 
-void legalizeCast(Operation* op, const isa::Generation& chip) {
+/// Mosaic's words for a cast that it can only do by way of 32 bits. Casts between integers it always does.
+const char* phraseForDetour(Operation* op) {
+  if (llvm::isa<arith::ExtFOp>(op)) return "Enable compatibility mode to support extension to non-f32.";
+  if (llvm::isa<arith::TruncFOp>(op)) return "Enable compatibility mode to support truncation from non-f32.";
+  if (llvm::isa<arith::SIToFPOp, arith::UIToFPOp>(op)) return "integer-to-float conversions can only happen on 32-bit values";
+  if (llvm::isa<arith::FPToSIOp, arith::FPToUIOp>(op)) return "float-to-integer conversions can only happen on 32-bit values";
+  return nullptr;
+}
+
+void checkCast(Operation* op, Format from, Format to, const Policy& policy) {
+  const std::string what = fmt::format("a cast from {} to {}", isa::nameOf(from), isa::nameOf(to));
+  const auto isPlain = [](Format format) { return isa::bitsOf(format) == 32 || format == Format::kBf16; };
+  if (to == Format::kE2m1 && !policy.chip.converts(Format::kF32, to)) {
+    policy.permit(op, {Evidence::kRefuses, what, "quantise outside the kernel", "Conversion to 4-bit not supported before TPUv7", "",
+                       [&](const isa::Generation& chip) { return chip.converts(Format::kF32, to); }});
+  } else if ((!isPlain(from) || !isPlain(to)) && !policy.chip.vpu.features.contains(Feature::kNarrowCasts)) {
+    policy.permit(op, {Evidence::kMayDoIt, what, "cast outside the kernel", "Unsupported cast", "", hasFeature(Feature::kNarrowCasts)});
+  } else if (phraseForDetour(op) && !isOneStep(from, to, policy.chip)) {
+    policy.permit(op, {Evidence::kDoesIt, what, "cast by way of 32 bits, a step at a time", phraseForDetour(op), "",
+                       [&](const isa::Generation& chip) { return isOneStep(from, to, chip); }});
+  }
+}
+
+void legalizeCast(Operation* op, const Policy& policy) {
   const Value input = op->getOperand(0);
   const Type element = mlir::getElementTypeOrSelf(op->getResult(0));
-  const int narrow_sides = (isNarrow(input.getType()) ? 1 : 0) + (isNarrow(element) ? 1 : 0);
-  const bool changes_kind = llvm::isa<arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp, arith::FPToUIOp>(op);
-  if (narrow_sides <= (changes_kind ? 0 : 1) || widensDirectly(input, element, !isUnsigned(op), chip)) return;
-  Rewriter rewriter(op, chip, causeOf(op));
+  const auto [from, to] = formatsOfCast(op);
+  if (llvm::isa<VectorType>(input.getType()) && !isMask(input.getType()) && !isMask(element)) {
+    if (!op->hasAttr(tpu::kCauseAttr)) checkCast(op, from, to, policy);
+    if (isOneStep(from, to, policy.chip)) return;
+  } else if (isa::isFloat(from) == isa::isFloat(to) ? !isNarrow(input.getType()) || !isNarrow(element) : !isNarrow(input.getType()) && !isNarrow(element)) {
+    return;
+  }
+  Rewriter rewriter(op, policy.chip, causeOf(op));
   rewriter.replaceWith(rewriter.convert(input, element, !isUnsigned(op)));
 }
 
-/// Whether the chip does `op` on packed elements, or on masks, as they are.
-bool worksNarrow(Operation* op, const isa::Generation& chip) {
-  const Type type = op->getResult(0).getType();
-  const bool is_vector = llvm::isa<VectorType>(type);
+/// What a chip needs for the real compiler to leave `op` narrow. Empty if no chip is known to do.
+std::optional<Feature> featureFor(Operation* op, Format format) {
+  if (llvm::isa<arith::SelectOp>(op)) return Feature::kPackedSelect;
+  if (format == Format::kS16) return llvm::isa<arith::AddIOp>(op) ? Feature::kS16Add : Feature::kS16Arithmetic;
+  if (format != Format::kBf16) return std::nullopt;
+  if (llvm::isa<arith::CmpFOp, tpu::WeirdOp>(op)) return Feature::kBf16Compare;
+  if (llvm::isa<arith::DivFOp>(op)) return Feature::kBf16Divide;
+  const bool is_arithmetic = llvm::isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::MinimumFOp, arith::MaximumFOp>(op);
+  return is_arithmetic ? Feature::kBf16Arithmetic : Feature::kBf16Functions;
+}
+
+/// Whether `op` only moves or masks bits, which works at any width.
+bool isBitwise(Operation* op, Type data) {
   if (llvm::isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::BitcastOp>(op)) return true;
-  if (llvm::isa<arith::SelectOp>(op)) return !is_vector || bitsOf(type, op) >= 8;
-  if (!is_vector || !mlir::getElementTypeOrSelf(type).isBF16()) return false;
-  return llvm::isa<arith::NegFOp, math::AbsFOp>(op) ||
-         (chip.vpu.bf16_arithmetic &&
-          llvm::isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::MinimumFOp, arith::MaximumFOp>(op));
+  if (llvm::isa<arith::SelectOp>(op)) return !llvm::isa<VectorType>(data) || isMask(data);
+  return llvm::isa<arith::NegFOp, math::AbsFOp>(op) && llvm::isa<VectorType>(data) && mlir::getElementTypeOrSelf(data).isBF16();
+}
+
+/// How to do a narrow operation: as it is (empty), or in 32 bits for this cause. Where the real
+/// compiler keeps the type but our model has no such instruction, the widening is the kernel's own.
+std::optional<Cause> causeOfWidening(Operation* op, Type data, const Policy& policy) {
+  if (isBitwise(op, data)) return std::nullopt;
+  if (!llvm::isa<VectorType>(data) || isMask(data) || llvm::isa<tpu::IotaOp>(op)) return causeOf(op);
+  const Format format = formatOf(data, op);
+  const std::optional<Feature> feature = featureFor(op, format);
+  const bool has_feature = feature && policy.chip.vpu.features.contains(*feature);
+  if (has_feature && (feature == Feature::kBf16Arithmetic || (feature == Feature::kPackedSelect && isa::bitsOf(format) >= 8))) return std::nullopt;
+  if (has_feature) return causeOf(op);
+  if (format == Format::kBf16 && llvm::isa<vector::MultiDimReductionOp>(op)) return Cause::kCompat;  // Widened even with the mode off.
+  policy.permit(op, {feature && feature != Feature::kS16Arithmetic ? Evidence::kDoesIt : Evidence::kMayDoIt,
+                     fmt::format("{} on {}", op->getName().getStringRef().str(), isa::nameOf(format)),
+                     fmt::format("widen the operands with {}", astypeText(isa::wideFormat(format))),
+                     "Compatibility mode disabled. Unsupported element type in elementwise op", "", hasFeature(feature)});
+  return Cause::kCompat;
 }
 
 /// Does `op` in 32 bits and narrows its result, which rounds after each operation as the chip does.
-void widenOperation(Operation* op, const isa::Generation& chip) {
+void widenOperation(Operation* op, const Policy& policy) {
   const Type result = op->getResult(0).getType();
   const bool gives_mask = llvm::isa<arith::CmpIOp, arith::CmpFOp, tpu::WeirdOp>(op);
   const size_t first_data = llvm::isa<arith::SelectOp>(op) ? 1 : 0;
   const auto data = op->getOperands().drop_front(first_data);
   if (llvm::none_of(data.getTypes(), isNarrow) && (gives_mask || !isNarrow(result))) return;
-  if (worksNarrow(op, chip)) return;
+  const Type narrow = data.empty() ? result : data.front().getType();
+  const std::optional<Cause> cause = causeOfWidening(op, narrow, policy);
+  if (!cause) return;
 
-  Rewriter rewriter(op, chip, Cause::kCompat);
+  const std::string rewrite = fmt::format("{} on {} in 32 bits", op->getName().getStringRef().str(), isa::nameOf(formatOf(narrow, op)));
+  Rewriter rewriter(op, policy.chip, *cause, cause == Cause::kCompat ? rewrite : "");
   mlir::IRMapping wide;
   for (const Value operand : data) {
     if (!wide.contains(operand)) wide.map(operand, rewriter.widen(operand, !isUnsigned(op)));
@@ -71,22 +131,23 @@ void widenOperation(Operation* op, const isa::Generation& chip) {
   rewriter.replaceWith(rewriter.narrow(value, element));
 }
 
-void legalize(func::FuncOp kernel, const isa::Generation& chip) {
+void legalize(func::FuncOp kernel, const Policy& policy) {
   kernel.walk([&](Operation* op) {
-    if (auto matmul = dyn_cast<tpu::MatmulOp>(op)) return legalizeMatmul(matmul, chip);
-    if (isNumericCast(op)) return legalizeCast(op, chip);
+    if (auto matmul = dyn_cast<tpu::MatmulOp>(op)) return legalizeMatmul(matmul, policy);
+    if (isNumericCast(op)) return legalizeCast(op, policy);
     if (llvm::isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
       const bool is_signed = llvm::isa<arith::IndexCastOp>(op);
-      return op->setOperand(0, Rewriter(op, chip, causeOf(op)).widen(op->getOperand(0), is_signed));
+      return op->setOperand(0, Rewriter(op, policy.chip, causeOf(op)).widen(op->getOperand(0), is_signed));
     }
-    if (isElementwise(op) || llvm::isa<vector::MultiDimReductionOp, tpu::IotaOp>(op)) widenOperation(op, chip);
+    if (isElementwise(op) || llvm::isa<vector::MultiDimReductionOp, tpu::IotaOp>(op)) widenOperation(op, policy);
   });
 }
 
 struct LegalizePass : impl::LegalizePassBase<LegalizePass> {
   using Base::Base;
   void runOnOperation() override {
-    if (mlir::failed(forEachKernel(getOperation(), device, legalize))) signalPassFailure();
+    const auto run = [&](func::FuncOp kernel, const isa::Generation& chip) { legalize(kernel, Policy(kernel, chip, compatNamed(compat))); };
+    if (mlir::failed(forEachKernel(getOperation(), device, run))) signalPassFailure();
   }
 };
 

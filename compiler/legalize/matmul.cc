@@ -1,5 +1,6 @@
 // Brings a matmul to single passes over types that the MXU takes.
 #include "compiler/diagnostics.h"
+#include "compiler/legalize/matmul_types.h"
 #include "compiler/legalize/rewriter.h"
 #include "compiler/types.h"
 
@@ -28,15 +29,6 @@ bool rewriteMatrixVector(tpu::MatmulOp matmul, const isa::Generation& chip) {
   const Value sums = b.make<vector::MultiDimReductionOp>(vector::CombiningKind::ADD, products, start, last);
   b.replaceWith(b.make<vector::ShapeCastOp>(matmul.getType(), sums));
   return true;
-}
-
-/// Mosaic converts the integer operand of a mixed product to f32.
-void convertMixedOperand(tpu::MatmulOp matmul, const isa::Generation& chip) {
-  const auto isInteger = [](Value value) { return mlir::getElementTypeOrSelf(value).isInteger(); };
-  if (isInteger(matmul.getLhs()) == isInteger(matmul.getRhs())) return;
-  mlir::OpOperand& operand = isInteger(matmul.getLhs()) ? matmul.getLhsMutable() : matmul.getRhsMutable();
-  Rewriter b(matmul, chip, Cause::kCompat);
-  operand.set(b.convert(operand.get(), b.getF32Type(), /*is_signed=*/true));
 }
 
 /// Splits f32 into `count` terms that bf16 holds. The MXU rounds the last.
@@ -77,21 +69,9 @@ void expandPrecision(tpu::MatmulOp matmul, const isa::Generation& chip) {
 
 }  // namespace
 
-void legalizeMatmul(tpu::MatmulOp matmul, const isa::Generation& chip) {
-  if (rewriteMatrixVector(matmul, chip)) return;
-  convertMixedOperand(matmul, chip);
-  const isa::Format lhs = formatOf(matmul.getLhs().getType(), matmul);
-  const isa::Format rhs = formatOf(matmul.getRhs().getType(), matmul);
-  const isa::Format acc = formatOf(matmul.getType(), matmul);
-  if (isa::bitsOf(acc) != 32) {
-    failAt(matmul, ErrorKind::kRefusal,
-           "Expected matmul acc to be 32-bit. Pass preferred_element_type=jnp.float32, or jnp.int32 for integers.");
-  }
-  if (!chip.mxu.native.contains({lhs, rhs}) || acc != isa::wideFormat(lhs)) {
-    unsupported(matmul, fmt::format("emulating a {} by {} matmul into {}, which the MXU of {} lacks,",
-                                    isa::nameOf(lhs), isa::nameOf(rhs), isa::nameOf(acc), chip.name));
-  }
-  expandPrecision(matmul, chip);
+void legalizeMatmul(tpu::MatmulOp matmul, const Policy& policy) {
+  if (rewriteMatrixVector(matmul, policy.chip)) return;
+  expandPrecision(withNativeTypes(matmul, policy), policy.chip);
 }
 
 }  // namespace tpusim::compiler

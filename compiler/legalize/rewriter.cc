@@ -14,11 +14,12 @@ bool isNarrow(Type type) {
   return element.isIntOrFloat() && element.getIntOrFloatBitWidth() < 32;
 }
 
-bool widensDirectly(Value from, Type element, bool is_signed, const isa::Generation& chip) {
-  if (!llvm::isa<VectorType>(from.getType()) || holdsFloats(from.getType())) return false;
-  Operation* user = from.getParentBlock()->getParentOp();
-  const isa::Format source = isa::integerFormat(bitsOf(from.getType(), user), is_signed);
-  return chip.vpu.direct_widening.contains({source, formatOf(element, user)});
+bool isOneStep(isa::Format from, isa::Format to, const isa::Generation& chip) {
+  const int wide_sides = (isa::bitsOf(from) == 32 ? 1 : 0) + (isa::bitsOf(to) == 32 ? 1 : 0);
+  if (wide_sides >= (isa::isFloat(from) == isa::isFloat(to) ? 1 : 2)) return true;
+  if (!chip.converts(from, to) || isa::bitsOf(from) == isa::bitsOf(to)) return false;
+  // A pack halves the width. Only a 32-bit float can also be rounded in place.
+  return isa::bitsOf(from) < isa::bitsOf(to) || (isa::isFloat(from) && (wide_sides == 1 || isa::bitsOf(from) == 2 * isa::bitsOf(to)));
 }
 
 Value Rewriter::constant(Type type, mlir::TypedAttr element) {
@@ -51,7 +52,15 @@ Value Rewriter::convert(Value value, Type element, bool is_signed) {
     const Type type = withElement(from.getType(), to);
     return is_signed ? make<arith::SIToFPOp>(type, from) : make<arith::UIToFPOp>(type, from);
   };
-  if (widensDirectly(value, element, is_signed, chip)) return toFloat(element, value);
+  isa::Format from = formatOf(value.getType(), op_);
+  if (!isa::isFloat(from)) from = isa::integerFormat(isa::bitsOf(from), is_signed);
+  const isa::Format to = formatOf(element, op_);
+  if (llvm::isa<VectorType>(value.getType()) && !isMask(element) && isa::bitsOf(from) < isa::bitsOf(to) && isOneStep(from, to, chip)) {
+    const Type type = withElement(value.getType(), element);
+    if (isa::isFloat(from)) return make<arith::ExtFOp>(type, value);
+    if (isa::isFloat(to)) return toFloat(element, value);
+    return is_signed ? make<arith::ExtSIOp>(type, value) : make<arith::ExtUIOp>(type, value);
+  }
   Value wide = widen(value, is_signed);
   if (holdsFloats(element) && !holdsFloats(wide.getType())) {
     is_signed |= isNarrow(value.getType());  // It fits s32, which is the conversion that the chip has.

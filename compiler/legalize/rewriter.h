@@ -1,20 +1,21 @@
 // Builds the operations that replace one, and marks each with the reason for it.
 #pragma once
 
-#include "compiler/mlir.h"
-#include "isa/generation.h"
+#include "compiler/legalize/policy.h"
 
 namespace tpusim::compiler {
 
 class Rewriter : public ImplicitLocOpBuilder {
  public:
-  Rewriter(Operation* op, const isa::Generation& chip, isa::Cause cause)
-      : ImplicitLocOpBuilder(op->getLoc(), op), chip(chip), op_(op), cause_(cause) {}
+  /// `rewrite` says what compat mode is doing, if that is the cause.
+  Rewriter(Operation* op, const isa::Generation& chip, isa::Cause cause, std::string rewrite = "")
+      : ImplicitLocOpBuilder(op->getLoc(), op), chip(chip), op_(op), cause_(cause), rewrite_(std::move(rewrite)) {}
 
   template <typename Op, typename... Args>
   Value make(Args&&... args) {
     Operation* made = Op::create(*this, std::forward<Args>(args)...);
     made->setAttr(tpu::kCauseAttr, getStringAttr(isa::nameOf(cause_)));
+    if (!rewrite_.empty()) made->setAttr(tpu::kRewriteAttr, getStringAttr(rewrite_));
     return made->getResult(0);
   }
 
@@ -39,13 +40,15 @@ class Rewriter : public ImplicitLocOpBuilder {
 
   Operation* op_;
   isa::Cause cause_;
+  std::string rewrite_;
 };
 
 /// Whether a scalar or a vector has elements of fewer than 32 bits. Masks count.
 bool isNarrow(Type type);
-/// Whether the chip turns a narrow integer vector into narrow floats in one step.
-bool widensDirectly(Value from, Type element, bool is_signed, const isa::Generation& chip);
+/// Whether a cast of a vector between the formats is one step: one to or from 32 bits of the same
+/// kind, which the lowering emulates if it must, or else one that the chip has.
+bool isOneStep(isa::Format from, isa::Format to, const isa::Generation& chip);
 
-void legalizeMatmul(tpu::MatmulOp matmul, const isa::Generation& chip);
+void legalizeMatmul(tpu::MatmulOp matmul, const Policy& policy);
 
 }  // namespace tpusim::compiler

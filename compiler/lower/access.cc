@@ -146,8 +146,7 @@ bool lowerAccess(Lowering& lowering, Operation* op) {
     lowerScalarAccess(lowering, op, *access);
   } else if (access->is_store) {
     const Tiles& value = lowering.tiles(access->value);
-    const int bits = value.layout().bits;
-    const Tiles masks = access->mask ? narrow(lowering, lowering.tiles(access->mask), value.layout(), Format::kU32, isa::integerFormat(bits, false), Opcode::kMPack)
+    const Tiles masks = access->mask ? narrowMasks(lowering, lowering.tiles(access->mask), value.layout())
                                      : Tiles(value.shape(), value.layout(), isa::kAllOnes);
     VectorAccess memory(lowering, access->view, value);
     forEachIndex(value.grid(), [&](const Index& cell) { memory.store(cell, masks.at(cell)); });

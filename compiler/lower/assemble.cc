@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <optional>
-#include <ranges>
 #include <vector>
+
+#include "compiler/lower/packing.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -70,10 +71,9 @@ Operand moveSublanes(Emitter& emitter, Operand vreg, const Group& group) {
     if (group.shifts(shift, 0, count)) return shift == 0 ? vreg : emitter.compute(Opcode::kVRotSublane, {vreg, imm(shift)});
   }
   // Unused sublanes repeat a used one, so that every broadcast of a row is the same instruction.
-  const int filler = std::ranges::max(group.sublanes);
-  uint64_t digits = 0;
-  for (const int sublane : std::views::reverse(group.sublanes)) digits = digits << 4 | (sublane == kUnused ? filler : sublane);
-  return emitter.compute(Opcode::kVPermSublane, {vreg, imm(static_cast<uint32_t>(digits)), imm(static_cast<uint32_t>(digits >> 32))});
+  std::vector<int> sources = group.sublanes;
+  std::ranges::replace(sources, kUnused, std::ranges::max(sources));
+  return permuteSublanes(emitter, vreg, sources);
 }
 
 std::optional<Operand> combineHalves(Emitter& emitter, const Group& low, const Group& high) {
@@ -130,7 +130,7 @@ Operand assemble(Emitter& emitter, int bits, std::span<const Piece> pieces) {
   std::vector<std::vector<Piece>> unpacked(packing);
   for (Piece piece : pieces) {
     const int part = piece.strip / sublanes;
-    piece.source = emitter.compute(Opcode::kVUnpack, {piece.source, imm(piece.source_strip / sublanes)}, codes, Format::kU32);
+    piece.source = unpack(emitter, piece.source, piece.source_strip / sublanes, codes, Format::kU32);
     piece.strip %= sublanes;
     piece.source_strip %= sublanes;
     unpacked[part].push_back(piece);
@@ -138,7 +138,7 @@ Operand assemble(Emitter& emitter, int bits, std::span<const Piece> pieces) {
   std::vector<Operand> parts;
   parts.reserve(packing);
   for (const std::vector<Piece>& part : unpacked) parts.push_back(assembleWords(emitter, part));
-  return emitter.pack(parts, Format::kU32, codes);
+  return pack(emitter, parts, Format::kU32, codes);
 }
 
 }  // namespace tpusim::compiler

@@ -1,6 +1,7 @@
 // Arithmetic, comparisons, selects and casts. One rule serves scalars, vregs and masks alike.
 #include "compiler/diagnostics.h"
 #include "compiler/lower/lowering.h"
+#include "compiler/lower/packing.h"
 #include "compiler/lower/planner.h"
 #include "compiler/lower/recipes.h"
 #include "compiler/types.h"
@@ -189,7 +190,7 @@ Tiles applyToVectors(Lowering& l, Operation* op, const Rule& rule, Format format
   if (fileOf(op->getOperand(0).getType()) == Kind::kScalar) {
     condition.emplace(result.shape(), result.layout(), splatMask(l, l.operand(op->getOperand(0))));
   } else if (llvm::isa<arith::SelectOp>(op) && result.layout().bits < 32) {
-    condition = narrow(l, *operands[0], result.layout(), Format::kU32, isa::integerFormat(result.layout().bits, false), Opcode::kMPack);
+    condition = narrowMasks(l, *operands[0], result.layout());
   }
   if (condition) operands[0] = &*condition;
 
@@ -221,7 +222,7 @@ struct Resize {
     if (from == Format::kBf16) return l.scalar(kShiftLeft, code, imm(spare));
     if (isa::isSigned(from)) return l.scalar(kShiftRightSigned, l.scalar(kShiftLeft, code, imm(spare)), imm(spare));
     if (!isa::isFloat(from)) return code;
-    return l.compute(Opcode::kVToScalar, {l.compute(Opcode::kVUnpack, {splat(l, code, isa::bitsOf(from)), imm(0)}, from, to)});
+    return l.compute(Opcode::kVToScalar, {unpack(l, splat(l, code, isa::bitsOf(from)), 0, from, to)});
   }
 
   Tiles ofVector(Lowering& l) const {
@@ -233,11 +234,7 @@ struct Resize {
     };
     if (fromMask()) return each([&](Operand mask) { return l.select(mask, imm(isa::isSigned(from) ? -1 : 1), imm(0)); });
     if (toMask()) return each([&](Operand word) { return l.integer(kNe, l.integer(kAnd, word, imm(1)), imm(0)); });
-    if (isa::bitsOf(to) > isa::bitsOf(from)) return widen(l, source, layout, from, to);
-    if (to == Format::kBf16) return narrow(l, source, layout, from, to);
-    // Narrower floats are rounded in place, because rounding by halves would round twice.
-    if (isa::isFloat(to)) each([&](Operand word) { return l.compute(Opcode::kVCvt, {word}, from, to); });
-    return narrow(l, source, layout, Format::kU32, isa::integerFormat(isa::bitsOf(to), false));
+    return isa::bitsOf(to) > isa::bitsOf(from) ? widen(l, source, layout, from, to) : narrow(l, source, layout, from, to);
   }
 };
 
@@ -248,12 +245,10 @@ bool lowerElementwise(Lowering& lowering, Operation* op) {
   const Value result = op->getResult(0);
   const bool is_scalar = fileOf(result.getType()) == Kind::kScalar;
   const Type data = op->getOperand(llvm::isa<arith::SelectOp>(op) ? 1 : 0).getType();
-  Format format = formatOf(data, op);
-  const Format to = formatOf(result.getType(), op);
-
-  if (isNumericCast(op) && (isa::bitsOf(format) != isa::bitsOf(to) || isMask(data) || isMask(result.getType()))) {
-    if (llvm::isa<arith::ExtUIOp, arith::UIToFPOp>(op)) format = isa::integerFormat(isa::bitsOf(format), false);
-    const Resize resize{op, format, to};
+  const Format format = formatOf(data, op);
+  if (isNumericCast(op) && (bitsOf(data, op) != bitsOf(result.getType(), op) || isMask(data) || isMask(result.getType()))) {
+    const auto [from, to] = formatsOfCast(op);
+    const Resize resize{op, from, to};
     is_scalar ? lowering.bind(result, resize.ofScalar(lowering)) : lowering.bind(result, resize.ofVector(lowering));
     return true;
   }

@@ -163,15 +163,6 @@ Operand Emitter::maskOf(int bits, std::span<const Rectangle> rectangles) {
   return all;
 }
 
-Operand Emitter::pack(std::span<const Operand> parts, Format from, Format to, Opcode opcode) {
-  if (parts.size() == 1) return parts[0];
-  const size_t half = parts.size() / 2;
-  const Format between = half == 1 ? from : isa::integerFormat(2 * isa::bitsOf(to), false);
-  const Operand low = pack(parts.first(half), from, between, opcode);
-  const Operand high = pack(parts.last(half), from, between, opcode);
-  return low == imm(0) && high == imm(0) ? low : compute(opcode, {low, high}, between, to);
-}
-
 void Emitter::assign(std::span<const Operand> targets, std::span<const Operand> sources) {
   std::set<uint64_t> written;
   for (const Operand target : targets) written.insert(target.key());

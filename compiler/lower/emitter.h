@@ -57,8 +57,6 @@ class Emitter {
 
   /// The mask of the rectangles, for elements of `bits`.
   Operand maskOf(int bits, std::span<const Rectangle> rectangles);
-  /// Packs vregs of `from`, in order, into one of `to`. With `opcode` kMPack they are masks.
-  Operand pack(std::span<const Operand> parts, Format from, Format to, Opcode opcode = Opcode::kVPack);
 
   /// A register that `assign` may write more than once.
   Operand newRegister(Kind file) { return {file, next_register_++}; }

@@ -21,7 +21,8 @@ class ControlFlow {
  private:
   void enter(Operation* op) {
     isa::Site site = siteOf(op->getLoc());
-    site.what = op->getName().getStringRef();
+    const auto rewrite = op->getAttrOfType<mlir::StringAttr>(tpu::kRewriteAttr);
+    site.what = rewrite ? rewrite.getValue() : op->getName().getStringRef();
     l_.setOrigin(site, causeOf(op));
   }
 
@@ -167,13 +168,24 @@ class ControlFlow {
   Lowering& l_;
 };
 
+bool hasParallelAxis(func::FuncOp kernel) {
+  const auto axes = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kSemanticsAttr);
+  return axes && llvm::is_contained(axes, tpu::DimensionSemanticsAttr::get(kernel.getContext(), tpu::DimensionSemantics::parallel));
+}
+
 }  // namespace
 
 isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
   const auto name = kernel->getAttrOfType<mlir::StringAttr>(tpu::kNameAttr);
   isa::Program program{.name = (name ? name.getValue() : kernel.getName()).str(),
                        .device = chip.name,
-                       .vmem_limit_bytes = vmemLimitOf(kernel, chip)};
+                       .vmem_limit_bytes = vmemLimitOf(kernel, chip),
+                       .warnings = warningsOf(kernel)};
+  if (chip.megacore && hasParallelAxis(kernel)) {
+    program.warnings.push_back({"one-core-only",
+                                fmt::format("{} would split this grid over two cores, which tpusim cannot do yet: these are the cycles of one core doing all of it", chip.name),
+                                siteOf(kernel.getLoc()).location()});
+  }
   Lowering lowering(program, chip);
   lowering.setOrigin(siteOf(kernel.getLoc()), isa::Cause::kPipeline);
   for (const Value array : kernel.getArguments()) lowering.bufferFor(array);

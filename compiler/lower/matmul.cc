@@ -1,8 +1,9 @@
 // A matmul as pushes, latches, multiplies and pops.
 //
-// A *job* holds one tile of weights in an MXU and streams rows of the left operand through it. Jobs
-// go to the MXUs in turn, with the depth fastest, and those of one round run side by side. The VPU
-// adds each pop to its running sum, so the tiles of the depth are summed in rising order.
+// A *job* holds a tile of weights in an MXU and streams rows of the left operand through it. Jobs go
+// to the MXUs in turn, and those of one round run side by side. The tiles of the depth are summed in
+// rising order: by the VPU, with a job for each, or by the MXU if it has accumulators, with one job
+// for them all.
 #include "compiler/layout/requirements.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/types.h"
@@ -24,27 +25,35 @@ struct AxisGroup {
   int64_t size = 1;
 };
 
-/// Sets `cell` along `axes` to `index`, and along the last of them to `last`.
-void place(Index& cell, ArrayRef<int64_t> axes, const Index& index, std::optional<int64_t> last = {}) {
+/// Sets `cell` along `axes` to `index`.
+void place(Index& cell, ArrayRef<int64_t> axes, const Index& index) {
   for (size_t i = 0; i < axes.size(); ++i) cell[axes[i]] = index[i];
-  if (last && !axes.empty()) cell[axes.back()] = *last;
 }
+
+struct DepthTile {
+  Index outer;
+  int64_t first;
+};
 
 struct Job {
   Index batch;
   Index outer_columns;
   int64_t first_column;
-  Index outer_depth;
-  int64_t first_depth;
+  ArrayRef<DepthTile> depths;
   /// The row vregs that it streams.
   int64_t first_step;
   int64_t end_step;
 };
 
+/// The real compiler was seen to split a wide MXU in two for 128 rows, and not for 257. Where in
+/// between it stops is assumed.
+constexpr int64_t kMostRowsToSplit = 256;
+
 class MatmulLowering {
  public:
   MatmulLowering(Lowering& lowering, tpu::MatmulOp matmul)
       : l_(lowering),
+        mxu_(lowering.chip().mxu),
         dims_(matmul.getDimensions()),
         lhs_(lowering.tiles(matmul.getLhs())),
         rhs_(lowering.tiles(matmul.getRhs())),
@@ -55,22 +64,33 @@ class MatmulLowering {
         rows_(dims_.getLhsFree(), lhs_.shape()),
         depth_(dims_.getLhsContracting(), lhs_.shape()),
         columns_(dims_.getRhsFree(), rhs_.shape()),
-        side_(lowering.chip().mxu.side),
-        row_vregs_(ceilDiv(rows_.size, lhs_.layout().strips())) {}
+        row_vregs_(ceilDiv(rows_.size, lhs_.layout().strips())),
+        split_(mxu_.side > kLanes && columns_.size <= kLanes && depth_.size > kLanes && rows_.size <= kMostRowsToSplit) {
+    forEachIndex(depth_.outer, [&](const Index& outer) {
+      for (int64_t first = 0; first < depth_.size; first += mxu_.side) depths_.push_back({outer, first});
+    });
+    steps_in_mxu_ = split_ || depths_.size() == 1 ? 0 : mxu_.accumulators / isa::packingOf(lhs_format_);
+  }
 
   Tiles run() {
-    const std::vector<Job> jobs = plan();
-    const size_t units = l_.chip().mxu.count;
-    for (size_t first = 0; first < jobs.size(); first += units) {
-      runRound(ArrayRef(jobs).slice(first, std::min(units, jobs.size() - first)));
-    }
+    const std::vector<Job> jobs = balance(plan());
+    const size_t units = mxu_.count;
+    for (size_t first = 0; first < jobs.size(); first += units) runRound(ArrayRef(jobs).slice(first, std::min(units, jobs.size() - first)));
     return sums_;
   }
 
  private:
-  int64_t pushesOf(const Job& job) const {
-    const int64_t left = transposed_ ? columns_.size - job.first_column : depth_.size - job.first_depth;
-    return ceilDiv(std::min(left, side_), rhs_.layout().strips());
+  int64_t pushesOf(const Job& job, const DepthTile& depth) const {
+    const int64_t left = transposed_ ? columns_.size - job.first_column : depth_.size - depth.first;
+    return ceilDiv(std::min<int64_t>(left, split_ ? kLanes : mxu_.side), rhs_.layout().strips());
+  }
+
+  /// Appends `job` in pieces of at most `steps`.
+  static void appendInPieces(std::vector<Job>& jobs, Job job, int64_t steps) {
+    for (const int64_t end = job.end_step; job.first_step < end; job.first_step = job.end_step) {
+      job.end_step = std::min(job.first_step + steps, end);
+      jobs.push_back(job);
+    }
   }
 
   std::vector<Job> plan() const {
@@ -79,117 +99,137 @@ class MatmulLowering {
     const int64_t steps = product(rows_.outer) * row_vregs_;
     std::vector<Job> jobs;
     forEachIndex(batches, [&](const Index& batch) {
-      forEachIndex(columns_.outer, [&](const Index& outer_columns) {
-        for (int64_t column = 0; column < columns_.size; column += side_) {
-          forEachIndex(depth_.outer, [&](const Index& outer_depth) {
-            for (int64_t depth = 0; depth < depth_.size; depth += side_) {
-              jobs.push_back({batch, outer_columns, column, outer_depth, depth, 0, steps});
-            }
-          });
+      forEachIndex(columns_.outer, [&](const Index& outer) {
+        for (int64_t column = 0; column < columns_.size; column += mxu_.side) {
+          if (steps_in_mxu_ > 0) {
+            appendInPieces(jobs, {batch, outer, column, depths_, 0, steps}, ceilDiv(steps, ceilDiv(steps, steps_in_mxu_)));
+          } else {
+            for (const DepthTile& depth : depths_) jobs.push_back({batch, outer, column, depth, 0, steps});
+          }
         }
       });
     });
+    return jobs;
+  }
 
-    // A last round that would leave MXUs idle shares out its rows, if that pays for the extra pushes.
-    const auto& mxu = l_.chip().mxu;
-    const std::vector<Job> last(jobs.end() - std::ssize(jobs) % mxu.count, jobs.end());
+  /// A last round that would leave MXUs idle shares out its rows, if that pays for the extra pushes.
+  std::vector<Job> balance(std::vector<Job> jobs) const {
+    const std::vector<Job> last(jobs.end() - std::ssize(jobs) % mxu_.count, jobs.end());
     if (last.empty()) return jobs;
-    const int64_t push = pushesOf(last[0]) * mxu.push[rhs_format_] * (transposed_ ? mxu.transposing_push_factor : 1);
+    const int64_t steps = last[0].end_step - last[0].first_step;
+    const int64_t push = pushesOf(last[0], last[0].depths[0]) * mxu_.push[rhs_format_] * (transposed_ ? mxu_.transposing_push_factor : 1);
     const auto cyclesWith = [&](int64_t shares) {
-      return ceilDiv(std::ssize(last) * shares, mxu.count) * std::max(push, ceilDiv(steps, shares) * mxu.multiply[lhs_format_]);
+      return ceilDiv(std::ssize(last) * shares, mxu_.count) * std::max(push, ceilDiv(steps, shares) * mxu_.multiply[lhs_format_]);
     };
     int64_t shares = 1;
-    for (int64_t more = 2; more <= mxu.count; ++more) shares = cyclesWith(more) < cyclesWith(shares) ? more : shares;
+    for (int64_t more = 2; more <= mxu_.count; ++more) shares = cyclesWith(more) < cyclesWith(shares) ? more : shares;
     jobs.resize(jobs.size() - last.size());
-    for (Job job : last) {
-      for (job.first_step = 0; job.first_step < steps; job.first_step = job.end_step) {
-        job.end_step = std::min(job.first_step + ceilDiv(steps, shares), steps);
-        jobs.push_back(job);
-      }
-    }
+    for (const Job& job : last) appendInPieces(jobs, job, ceilDiv(steps, shares));
     return jobs;
   }
 
   void runRound(ArrayRef<Job> round) {
     const int first_unit = l_.next_mxu;
-    l_.next_mxu = static_cast<int>((first_unit + round.size()) % l_.chip().mxu.count);
+    l_.next_mxu = static_cast<int>((first_unit + round.size()) % mxu_.count);
     // Calls `action` for step 0 of every job, then for step 1, and so on.
     const auto inStep = [&](auto&& count, auto&& action) {
       int64_t most = 0;
       for (const Job& job : round) most = std::max<int64_t>(most, count(job));
       for (int64_t step = 0; step < most; ++step) {
         for (const auto [i, job] : llvm::enumerate(round)) {
-          if (step < count(job)) action(job, step, static_cast<int>((first_unit + i) % l_.chip().mxu.count));
+          if (step < count(job)) action(job, step, static_cast<int>((first_unit + i) % mxu_.count));
         }
       }
     };
-    inStep([&](const Job& job) { return pushesOf(job); }, [&](const Job& job, int64_t step, int unit) { push(job, step, unit); });
-    inStep([](const Job& job) { return job.end_step - job.first_step; },
-           [&](const Job& job, int64_t step, int unit) {
-             if (step == 0) l_.emit(Opcode::kMatLatch, {}, Format::kNone, unit);
-             multiply(job, job.first_step + step, unit);
-           });
-  }
-
-  /// The vregs of one row of `tiles` that span the MXU, from column `first` of `size`. Garbage beyond
-  /// the depth is zeroed: in the lanes if `strips` is empty, and else from that strip on.
-  isa::Operands across(const Tiles& tiles, Index cell, int64_t first, int64_t size, std::optional<int64_t> strips) {
-    const Layout& layout = tiles.layout();
-    isa::Operands vregs(2);
-    for (int64_t column = first; column < std::min(first + side_, size); column += kLanes) {
-      if (layout.axes[kColumns] != kNoAxis) cell[layout.axes[kColumns]] = column / kLanes;
-      const Rectangle data{0, static_cast<int>(std::min<int64_t>(strips.value_or(INT32_MAX), layout.strips())), 0,
-                           static_cast<int>(strips ? kLanes : std::min<int64_t>(size - column, kLanes))};
-      vregs[(column - first) / kLanes] = l_.select(l_.maskOf(layout.bits, {&data, 1}), tiles.at(cell), imm(0));
+    for (size_t tile = 0; tile < round[0].depths.size(); ++tile) {
+      inStep([&](const Job& job) { return pushesOf(job, job.depths[tile]); },
+             [&](const Job& job, int64_t step, int unit) { push(job, job.depths[tile], step, unit); });
+      inStep([](const Job& job) { return job.end_step - job.first_step; },
+             [&](const Job& job, int64_t step, int unit) {
+               if (step == 0) l_.emit(Opcode::kMatLatch, {}, Format::kNone, unit);
+               multiply(job, job.depths[tile], step, unit);
+               if (tile + 1 == job.depths.size()) popResults(job, step, unit);
+             });
     }
-    return vregs;
   }
 
-  void push(const Job& job, int64_t step, int unit) {
-    const int64_t height = rhs_.layout().strips();
-    const int64_t row = (transposed_ ? job.first_column : job.first_depth) / height + step;
+  /// The vreg of `tiles` at a row and a column that are multiples of its size; absent beyond the
+  /// vector. Garbage along `depth` would reach the sums, so it is zeroed.
+  Operand operandAt(const Tiles& tiles, Index cell, std::array<int64_t, 2> corner, Direction depth) {
+    const Layout& layout = tiles.layout();
+    Pair held{};
+    for (const Direction direction : {kRows, kColumns}) {
+      const int64_t left = tiles.sizeAlong(direction) - corner[direction];
+      if (left <= 0) return {};
+      const int window = layout.window(direction);
+      held[direction] = direction == depth ? static_cast<int>(std::min<int64_t>(left, window)) : window;
+      if (layout.axes[direction] != kNoAxis) cell[layout.axes[direction]] = corner[direction] / window;
+    }
+    const Rectangle data{0, held[kRows], 0, held[kColumns]};
+    return l_.select(l_.maskOf(layout.bits, {&data, 1}), tiles.at(cell), imm(0));
+  }
+
+  /// That vreg, and on a wide MXU the one 128 further along `second`.
+  isa::Operands operandsAt(const Tiles& tiles, const Index& cell, std::array<int64_t, 2> corner, Direction depth, Direction second) {
+    const Operand first = operandAt(tiles, cell, corner, depth);
+    corner[second] += kLanes;
+    return {first, mxu_.side > kLanes ? operandAt(tiles, cell, corner, depth) : Operand()};
+  }
+
+  void push(const Job& job, const DepthTile& depth, int64_t step, int unit) {
     Index cell(rhs_.shape().size(), 0);
     place(cell, dims_.getRhsBatch(), job.batch);
-    place(cell, dims_.getRhsFree(), job.outer_columns, transposed_ ? row : 0);
-    place(cell, dims_.getRhsContracting(), job.outer_depth, transposed_ ? 0 : row);
-    if (transposed_) {
-      l_.emit(Opcode::kMatPushXpose, across(rhs_, cell, job.first_depth, depth_.size, std::nullopt), rhs_format_, unit);
-    } else {
-      l_.emit(Opcode::kMatPush, across(rhs_, cell, job.first_column, columns_.size, depth_.size - row * height), rhs_format_, unit);
-    }
+    place(cell, dims_.getRhsFree(), job.outer_columns);
+    place(cell, dims_.getRhsContracting(), depth.outer);
+    const Direction along_depth = transposed_ ? kColumns : kRows;
+    std::array<int64_t, 2> corner{job.first_column, job.first_column};
+    corner[along_depth] = depth.first;
+    corner[kRows] += step * rhs_.layout().strips();
+    isa::Operands vregs = operandsAt(rhs_, cell, corner, along_depth, split_ ? along_depth : kColumns);
+    if (split_ && !vregs[1]) vregs[1] = imm(0);
+    constexpr Opcode kPushes[2][2] = {{Opcode::kMatPush, Opcode::kMatPushXpose}, {Opcode::kMatPushSplit, Opcode::kMatPushSplitXpose}};
+    l_.emit(kPushes[split_ ? 1 : 0][transposed_ ? 1 : 0], vregs, rhs_format_, unit);
   }
 
-  void multiply(const Job& job, int64_t step, int unit) {
-    const Index outer_rows = unflatten(step / row_vregs_, rows_.outer);
-    const int64_t row = step % row_vregs_;
+  void multiply(const Job& job, const DepthTile& depth, int64_t step, int unit) {
+    const int64_t row = job.first_step + step;
     Index cell(lhs_.shape().size(), 0);
     place(cell, dims_.getLhsBatch(), job.batch);
-    place(cell, dims_.getLhsFree(), outer_rows, row);
-    place(cell, dims_.getLhsContracting(), job.outer_depth);
-    l_.emit(Opcode::kMatMul, across(lhs_, cell, job.first_depth, depth_.size, std::nullopt), lhs_format_, unit);
+    place(cell, dims_.getLhsFree(), unflatten(row / row_vregs_, rows_.outer));
+    place(cell, dims_.getLhsContracting(), depth.outer);
+    isa::Operands operands = operandsAt(lhs_, cell, {row % row_vregs_ * lhs_.layout().strips(), depth.first}, kColumns, kColumns);
+    if (steps_in_mxu_ > 0) operands.push_back(imm(step * isa::productVregs(l_.chip(), lhs_format_)));
+    l_.emit(steps_in_mxu_ > 0 ? Opcode::kMatMulAcc : Opcode::kMatMul, operands, lhs_format_, unit);
+  }
 
-    // Every result must be popped, even one that is all padding.
-    const Format wide = isa::wideFormat(lhs_format_);
-    const int sublanes = l_.chip().sublanes;
-    const int packing = isa::packingOf(lhs_format_);
-    for (int64_t out_row = row * packing; out_row < (row + 1) * packing; ++out_row) {
-      for (int64_t column = job.first_column; column < job.first_column + side_; column += kLanes) {
-        const Operand partial = l_.emit(Opcode::kPopMat, {}, Format::kNone, unit);
-        if (out_row * sublanes >= rows_.size || column >= columns_.size) continue;
-        Index out = job.batch;
-        const auto append = [&](const Index& outer, int64_t last) {
-          out.insert(out.end(), outer.begin(), outer.end());
-          if (!outer.empty()) out.back() = last;
-        };
-        append(outer_rows, out_row);
-        append(job.outer_columns, column / kLanes);
-        Operand& sum = sums_.at(out);
-        sum = sum == imm(0) ? partial : l_.apply(Kind::kVector, Alu::kAdd, wide, sum, partial);
-      }
+  /// Every result must be popped, even one that is all padding.
+  void popResults(const Job& job, int64_t step, int unit) {
+    const int count = isa::productVregs(l_.chip(), lhs_format_);
+    const int across = mxu_.side / kLanes;
+    const int64_t row_vreg = job.first_step + step;
+    for (int i = 0; i < count; ++i) {
+      const Operand partial = steps_in_mxu_ > 0 ? l_.emit(Opcode::kPopAcc, {imm(step * count + i)}, Format::kNone, unit)
+                                                : l_.emit(Opcode::kPopMat, {}, Format::kNone, unit);
+      // The halves of a split MXU give the same columns, for two stretches of the depth.
+      const int64_t beside = int64_t{i % across} * kLanes;
+      const int64_t column = job.first_column + (split_ ? 0 : beside);
+      const int64_t row = row_vreg % row_vregs_ * (count / across) + i / across;
+      if (row * l_.chip().sublanes >= rows_.size || column >= columns_.size || (split_ && job.depths[0].first + beside >= depth_.size)) continue;
+
+      Index out = job.batch;
+      const auto append = [&](const Index& outer, int64_t last) {
+        out.insert(out.end(), outer.begin(), outer.end());
+        if (!outer.empty()) out.back() = last;
+      };
+      append(unflatten(row_vreg / row_vregs_, rows_.outer), row);
+      append(job.outer_columns, column / kLanes);
+      Operand& sum = sums_.at(out);
+      sum = sum == imm(0) ? partial : l_.apply(Kind::kVector, Alu::kAdd, isa::wideFormat(lhs_format_), sum, partial);
     }
   }
 
   Lowering& l_;
+  const isa::Generation::Mxu& mxu_;
   tpu::DotDimensionsAttr dims_;
   const Tiles& lhs_;
   const Tiles& rhs_;
@@ -200,8 +240,12 @@ class MatmulLowering {
   AxisGroup rows_;
   AxisGroup depth_;
   AxisGroup columns_;
-  int64_t side_;
   int64_t row_vregs_;
+  /// Whether a wide MXU runs as two of 128, which suits few columns.
+  bool split_;
+  std::vector<DepthTile> depths_;
+  /// How many row vregs the accumulators hold the sums of; zero if the VPU is to sum.
+  int64_t steps_in_mxu_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/lower/assemble.h"
+#include "compiler/lower/packing.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -87,12 +88,27 @@ Tiles transposeOnXlu(Emitter& emitter, const Tiles& source) {
   return result;
 }
 
-/// The first strip of `result` in `[first, end)` that holds anything, and where that is in `source`.
-std::optional<std::pair<int, Position>> firstHeld(const Tiles& result, const Index& cell, int first, int end, const Tiles& source) {
+/// Where `source` has the first element that `result` holds in the strips `[first, end)`.
+std::optional<Position> firstHeld(const Tiles& result, const Index& cell, int first, int end, const Tiles& source) {
   for (int number = first; number < end; ++number) {
-    if (const std::optional<Strip> strip = result.stripAt(cell, number)) return std::pair(number, source.find(strip->first));
+    if (const std::optional<Strip> strip = result.stripAt(cell, number)) return source.find(strip->first);
   }
   return std::nullopt;
+}
+
+Tiles narrowWith(const Tiles& source, const Layout& layout, llvm::function_ref<Operand(std::span<const Operand>)> join) {
+  Tiles result(source.shape(), layout);
+  const int height = source.layout().strips();
+  std::vector<Operand> parts;
+  result.generate([&](const Index& cell) {
+    parts.clear();
+    for (int first = 0; first < layout.strips(); first += height) {
+      const auto held = firstHeld(result, cell, first, first + height, source);
+      parts.push_back(held ? held->vreg : imm(0));
+    }
+    return join(parts);
+  });
+  return result;
 }
 
 }  // namespace
@@ -129,24 +145,17 @@ Tiles widen(Emitter& emitter, const Tiles& source, const Layout& layout, Format 
   result.generate([&](const Index& cell) {
     const auto held = firstHeld(result, cell, 0, layout.strips(), source);
     if (!held) return imm(0);
-    return emitter.compute(Opcode::kVUnpack, {held->second.vreg, imm(held->second.strip / layout.strips())}, from, to);
+    return unpack(emitter, held->vreg, held->strip / layout.strips(), from, to);
   });
   return result;
 }
 
-Tiles narrow(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to, Opcode opcode) {
-  Tiles result(source.shape(), layout);
-  const int height = source.layout().strips();
-  std::vector<Operand> parts;
-  result.generate([&](const Index& cell) {
-    parts.clear();
-    for (int first = 0; first < layout.strips(); first += height) {
-      const auto held = firstHeld(result, cell, first, first + height, source);
-      parts.push_back(held ? held->second.vreg : imm(0));
-    }
-    return emitter.pack(parts, from, to, opcode);
-  });
-  return result;
+Tiles narrow(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to) {
+  return narrowWith(source, layout, [&](std::span<const Operand> parts) { return pack(emitter, parts, from, to); });
+}
+
+Tiles narrowMasks(Emitter& emitter, const Tiles& source, const Layout& layout) {
+  return narrowWith(source, layout, [&](std::span<const Operand> parts) { return packMasks(emitter, parts); });
 }
 
 }  // namespace tpusim::compiler

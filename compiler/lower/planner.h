@@ -39,7 +39,7 @@ Tiles relayout(Emitter& emitter, const Tiles& source, const Layout& layout);
 
 /// Unpacks or packs each vreg into `layout`, which must be `Layout::resized` of the source's.
 Tiles widen(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to);
-Tiles narrow(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to,
-             Opcode opcode = Opcode::kVPack);
+Tiles narrow(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to);
+Tiles narrowMasks(Emitter& emitter, const Tiles& source, const Layout& layout);
 
 }  // namespace tpusim::compiler

@@ -57,7 +57,7 @@ class GridExpander {
     func::FuncOp old = kernel_.function;
     b_.setInsertionPoint(old);
     auto expanded = func::FuncOp::create(b_, old.getName(), b_.getFunctionType({}, {}));
-    for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr}) {
+    for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr, tpu::kCompatAttr, tpu::kSemanticsAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());
@@ -192,6 +192,7 @@ class GridExpander {
     }
 
     auto loop = scf::ForOp::create(b_, zero, steps, b_.number(1), first.flat());
+    loop.getBody()->clear();  // It comes with a terminator if it carries nothing.
     b_.setInsertionPointToStart(loop.getBody());
     scf::YieldOp::create(b_, buildStep(State::of(loop.getRegionIterArgs(), bounds_.size())).flat());
     b_.setInsertionPointAfter(loop);

@@ -58,7 +58,11 @@ class MemoryState {
 class UnitState {
  public:
   void use(const Instruction& instruction, uint32_t position, const isa::Generation& chip, Dependences& list) {
-    if (isa::queuePoppedBy(instruction.opcode) != isa::Queue::kNone) {
+    for (auto [entry, end] = isa::accumulatorsOf(chip, instruction); entry < end; ++entry) {
+      add(list, std::exchange(accumulators_[entry], position), static_cast<bool>(instruction.result));
+    }
+    if (instruction.opcode == Opcode::kPopAcc) return;
+    if (isa::isPop(instruction.opcode)) {
       add(list, queued_.front(), true);
       queued_.pop_front();
       if (!pops_.empty()) add(list, pops_.back(), false);
@@ -86,6 +90,8 @@ class UnitState {
   std::optional<uint32_t> feed_;
   std::deque<uint32_t> queued_;
   std::vector<uint32_t> pops_;
+  /// The last instruction to add to each, or to pop it.
+  std::map<int, std::optional<uint32_t>> accumulators_;
 };
 
 }  // namespace

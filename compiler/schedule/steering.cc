@@ -54,7 +54,7 @@ void forEachInstruction(const isa::Program& program, Visit&& visit) {
 }
 
 bool isRemovable(const Instruction& instruction) {
-  return instruction.result && isa::queuePoppedBy(instruction.opcode) == isa::Queue::kNone;
+  return instruction.result && !isa::isPop(instruction.opcode);
 }
 
 }  // namespace
@@ -96,7 +96,7 @@ void markSteering(isa::Program& program) {
     if (isa::isStore(instruction.opcode) || instruction.opcode == Opcode::kDmaStart) memory_writers.push_back(&instruction);
   });
 
-  EnumArray<isa::Queue, bool> fed{};
+  EnumArray<Opcode, bool> fed{};
   for (bool grew = true; std::exchange(grew, false);) {
     const auto markBuffer = [&](uint32_t buffer) { grew |= !std::exchange(program.buffers[buffer].steers, true); };
     for (const Instruction* writer : memory_writers) {
@@ -111,8 +111,7 @@ void markSteering(isa::Program& program) {
       if (isa::isLoad(writer->opcode)) markBuffer(writer->operands[isa::kBuffer].value);
       program.needs_values |= !isa::isScalarSide(writer->opcode);
       // A pop depends on whatever was fed to a unit of its kind.
-      const isa::Queue popped = isa::queuePoppedBy(writer->opcode);
-      if (popped == isa::Queue::kNone || std::exchange(fed[popped], true)) continue;
+      if (!isa::isPop(writer->opcode) || std::exchange(fed[writer->opcode], true)) continue;
       forEachInstruction(program, [&](const Instruction& feeder) {
         if (!feeder.result && isa::unitKindOf(feeder.opcode) == isa::unitKindOf(writer->opcode)) steering.markOperands(feeder);
       });

@@ -14,7 +14,7 @@ import numpy as np
 
 from tpusim import _jax_internals
 from tpusim._errors import Error, UnsupportedError
-from tpusim._kernel import KernelCall, Target, check_max_cycles, compile_kernel
+from tpusim._kernel import KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._report import Run
 
 
@@ -22,7 +22,7 @@ from tpusim._report import Run
 class _Block:
     """The state of one `with` block."""
 
-    max_cycles: int | None = None
+    options: LaunchOptions = field(default_factory=LaunchOptions)
     run: Run = field(default_factory=Run)
     faults: list[Error] = field(default_factory=list)
 
@@ -45,7 +45,7 @@ class _Channel:
         def launch(*operands: np.ndarray) -> list[np.ndarray]:
             block = self.block
             try:
-                results, report = kernel.run(operands, block.max_cycles)
+                results, report = kernel.run(operands, block.options)
             except Error as fault:
                 block.faults.append(fault)
                 raise
@@ -87,19 +87,20 @@ def _simulating(target: Target, block: _Block) -> Iterator[Run]:
 
 
 def device(
-    device: str | os.PathLike[str] = "v5e", *, max_cycles: int | None = None
+    device: str | os.PathLike[str] = "v5e", *, compat: str = "on", mxu_numerics: str = "fast", max_cycles: int | None = None
 ) -> contextlib.AbstractContextManager[Run]:
     """Within the block, this thread's Pallas TPU kernels run on a simulated TPU.
 
     Args:
         device: A generation, such as "v5e", or the path of a device file.
+        compat: "on" emulates the types that the real compiler would, "off" none, and "all" any.
+        mxu_numerics: "fast" sums products in f32; "exact" sums them as the chip does, slowly.
         max_cycles: A launch that runs longer faults. The default is about ten seconds of TPU time.
 
     Returns:
         A context manager that gives a `Run`, whose reports are complete when the block ends. A
         kernel's fault leaves the block as a `KernelFault`, even if nothing read its results.
     """
-    check_max_cycles(max_cycles)
     if jax.default_backend() != "cpu":
         raise UnsupportedError("tpusim.device needs JAX on the CPU: set JAX_PLATFORMS=cpu")
-    return _simulating(Target.named(device), _Block(max_cycles))
+    return _simulating(Target.named(device, compat), _Block(LaunchOptions(mxu_numerics, max_cycles)))

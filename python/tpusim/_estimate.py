@@ -16,7 +16,7 @@ import numpy as np
 
 from tpusim import _jax_internals as internals
 from tpusim._errors import InputError, UnsupportedError
-from tpusim._kernel import Kernel, KernelCall, Target, check_max_cycles, compile_kernel
+from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._lazy import Lazy, Unknown
 from tpusim._report import Run
 
@@ -75,9 +75,9 @@ def _as_operand(value: Any) -> np.ndarray:
 
 
 class _Estimator:
-    def __init__(self, target: Target, max_cycles: int | None) -> None:
+    def __init__(self, target: Target, options: LaunchOptions) -> None:
         self._target = target
-        self._max_cycles = max_cycles
+        self._options = options
         self._kernels: dict[internals.Equation, Kernel] = {}
         self.run = Run()
 
@@ -114,8 +114,10 @@ class _Estimator:
         try:
             alone.trace(*(atom.aval for atom in equation.invars)).lower(lowering_platforms=("tpu",))
         except _Lowered as lowered:
-            return compile_kernel(lowered.call, self._target)
-        raise UnsupportedError(f"this `{equation.primitive.name}` does not lower to a TPU kernel")
+            call = lowered.call
+        else:
+            raise UnsupportedError(f"this `{equation.primitive.name}` does not lower to a TPU kernel")
+        return compile_kernel(call, self._target)
 
     def _launch(self, equation: internals.Equation, inputs: list[Lazy]) -> list[Lazy]:
         if equation not in self._kernels:
@@ -125,10 +127,10 @@ class _Estimator:
             _as_operand(_force(value, f"a kernel, as its operand {i}")) if steers else None
             for i, (value, steers) in enumerate(zip(inputs, kernel.steering, strict=True))
         ]
-        self.run.reports.append(kernel.time(operands, self._max_cycles))
+        self.run.reports.append(kernel.time(operands, self._options))
 
         def compute(*values: Any) -> list[np.ndarray]:
-            results, _ = kernel.run([*map(_as_operand, values)], self._max_cycles)
+            results, _ = kernel.run([*map(_as_operand, values)], self._options)
             return [result.astype(var.aval.dtype) for result, var in zip(results, equation.outvars, strict=True)]  # type: ignore[attr-defined]
 
         return Lazy.results_of(compute, inputs, len(equation.outvars))
@@ -170,28 +172,26 @@ class _Estimator:
 
 
 def estimate(
-    function: Callable[..., Any], *args: Any, device: str | os.PathLike[str] = "v5e", max_cycles: int | None = None
+    function: Callable[..., Any], *args: Any, device: str | os.PathLike[str] = "v5e", compat: str = "on", mxu_numerics: str = "fast", max_cycles: int | None = None
 ) -> Run:
     """Counts the cycles of the kernels in `function(*args)`, without computing their values.
 
     Args:
         function: Anything that `jax.jit` takes.
         *args: Arrays, or a `jax.ShapeDtypeStruct` for any whose values steer no branch or address.
-        device: As for `tpusim.device`.
-        max_cycles: As for `tpusim.device`.
+        device, compat, mxu_numerics, max_cycles: As for `tpusim.device`.
 
     Returns:
         The same reports as a run with values gives.
     """
-    check_max_cycles(max_cycles)
-    target = Target.named(device)
+    target = Target.named(device, compat)
     inputs = [
         Lazy.unknown(f"args{jax.tree_util.keystr(path)}")
         if isinstance(leaf, jax.ShapeDtypeStruct)
         else Lazy.of(functools.partial(jnp.asarray, leaf))
         for path, leaf in jax.tree_util.tree_leaves_with_path(args)
     ]
-    estimator = _Estimator(target, max_cycles)
+    estimator = _Estimator(target, LaunchOptions(mxu_numerics, max_cycles))
     with internals.routed_to(_recorder_for(target)):
         estimator.call(internals.as_jit_runs(jax.make_jaxpr(function)(*args)), inputs)
     return estimator.run

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import jax
 import numpy as np
-from jax._src import callback, core, dispatch, source_info_util, tpu_custom_call
+from jax._src import callback, core, dispatch, pjit, source_info_util, tpu_custom_call
 from jax._src.interpreters import mlir, partial_eval
 from jax._src.lib.mlir import ir
 from jax._src.pallas import mpmd, pallas_call
@@ -43,7 +43,7 @@ class Route(Protocol):
         """Returns the host function that stands for the kernel."""
 
 
-_route = jax.make_user_context(None)  # type: ignore[no-untyped-call]
+_route = jax.make_user_context(None)
 
 
 @contextlib.contextmanager
@@ -107,6 +107,12 @@ def _answer(name: str, answer: Callable[[Route], Any]) -> None:
     setattr(tpu_info, name, lambda: usual() if _route.value is None else answer(_route.value))
 
 
+def _unless_simulated(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
+    """Keeps kernels off `jit`'s fast path, which leaves nothing that `wait_for_callbacks` can wait for."""
+    calls_back = getattr(getattr(executable, "unsafe_call", None), "has_host_callbacks", False)
+    return None if calls_back and _route.value is not None else usual(executable, *args, **kwargs)
+
+
 @functools.cache
 def _install_hooks() -> None:
     if jax.__version__ != TESTED_VERSION:
@@ -115,6 +121,7 @@ def _install_hooks() -> None:
     _lower_on_cpu(mpmd.mpmd_map_p, mpmd._mpmd_map_tpu_lowering)
     usual = tpu_custom_call._tpu_custom_call_lowering
     tpu_custom_call._tpu_custom_call_lowering = functools.partial(_lower_custom_call, usual)
+    pjit._get_fastpath_data = functools.partial(_unless_simulated, pjit._get_fastpath_data)
     _answer("get_device_kind", lambda route: route.target.jax_device_kind)
     _answer("get_num_device_cores", lambda route: 1)
 
@@ -122,9 +129,9 @@ def _install_hooks() -> None:
 def wait_for_callbacks() -> None:
     """Returns once every launch that this thread dispatched has ended, well or badly."""
     try:
-        jax.effects_barrier()  # type: ignore[no-untyped-call]
+        jax.effects_barrier()
     except jax.errors.JaxRuntimeError:
-        dispatch.runtime_tokens.clear()  # type: ignore[no-untyped-call]  # Or every later barrier would raise it again.
+        dispatch.runtime_tokens.clear()  # Or every later barrier would raise it again.
 
 
 def bind(equation: Equation, *values: Any) -> list[Any]:

@@ -16,21 +16,28 @@ from tpusim._errors import InputError
 from tpusim._report import Report
 
 
+def _check_choice(name: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
 @dataclass(frozen=True)
 class Target:
     """Everything that a kernel's compiled form depends on, apart from the kernel."""
 
     device: str
+    compat: str
     jax_device_kind: str
     file_contents: bytes  # Of a device file, so that editing it makes another target.
 
     @classmethod
-    def named(cls, device: str | os.PathLike[str]) -> Target:
+    def named(cls, device: str | os.PathLike[str], compat: str) -> Target:
+        _check_choice("compat", compat, "on", "off", "all")
         name = os.fspath(device)
         kind = _native.jax_device_kind(name)
         if name.lower().endswith(".toml"):
-            return cls(os.path.abspath(name), kind, Path(name).read_bytes())
-        return cls(name, kind, b"")
+            return cls(os.path.abspath(name), compat, kind, Path(name).read_bytes())
+        return cls(name, compat, kind, b"")
 
 
 @dataclass(frozen=True)
@@ -41,9 +48,16 @@ class KernelCall:
     results: tuple[tuple[tuple[int, ...], np.dtype[Any]], ...]
 
 
-def check_max_cycles(max_cycles: int | None) -> None:
-    if max_cycles is not None and not (isinstance(max_cycles, int) and 0 < max_cycles < 2**63):
-        raise InputError(f"max_cycles must be a positive integer, not {max_cycles!r}")
+@dataclass(frozen=True)
+class LaunchOptions:
+    mxu_numerics: str = "fast"
+    max_cycles: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_choice("mxu_numerics", self.mxu_numerics, "fast", "exact")
+        limit = self.max_cycles
+        if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**63):
+            raise InputError(f"max_cycles must be a positive integer, not {limit!r}")
 
 
 def _bytes_of(array: Any) -> np.ndarray:
@@ -52,20 +66,20 @@ def _bytes_of(array: Any) -> np.ndarray:
 
 class Kernel:
     def __init__(self, call: KernelCall, target: Target) -> None:
-        self._native = _native.compile(call.module, target.device)
+        self._native = _native.compile(call.module, target.device, target.compat)
         self._results = call.results
         #: For each operand, whether timing the kernel takes its values.
         self.steering = self._native.steering
 
-    def run(self, operands: Sequence[Any], max_cycles: int | None) -> tuple[list[np.ndarray], Report]:
+    def run(self, operands: Sequence[Any], options: LaunchOptions) -> tuple[list[np.ndarray], Report]:
         results = [np.empty(shape, dtype) for shape, dtype in self._results]
-        launch = self._native.launch([*map(_bytes_of, operands)], [*map(_bytes_of, results)], max_cycles)
+        launch = self._native.launch([*map(_bytes_of, operands)], [*map(_bytes_of, results)], options.mxu_numerics, options.max_cycles)
         return results, Report(launch)
 
-    def time(self, operands: Sequence[Any | None], max_cycles: int | None) -> Report:
+    def time(self, operands: Sequence[Any | None], options: LaunchOptions) -> Report:
         """An operand that does not steer may be None."""
         inputs = [None if operand is None else _bytes_of(operand) for operand in operands]
-        return Report(self._native.launch(inputs, [], max_cycles))
+        return Report(self._native.launch(inputs, [], options.mxu_numerics, options.max_cycles))
 
 
 @functools.lru_cache(maxsize=32)

@@ -50,6 +50,14 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Rewrite:
+    what: str
+    location: str
+    instructions: int
+    cycles: int
+
+
+@dataclass(frozen=True)
 class LaunchWarning:
     code: str
     message: str
@@ -91,6 +99,7 @@ class Report:
         self.hbm = Hbm(**data["hbm"])
         self.ici = Ici(**data["ici"])
         self.lines = [Line(**item) for item in data["lines"]]
+        self.rewrites = [Rewrite(**item) for item in data["rewrites"]]
         self.warnings = [LaunchWarning(**item) for item in data["warnings"]]
         self.assumed: list[str] = data["assumed"]
 

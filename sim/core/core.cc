@@ -18,7 +18,7 @@ Core::Core(const isa::Program& program, const isa::Generation& chip, const Launc
       clock_(program, chip, options.timing_cache_bundles, listener) {
   const bool with_values = !arrays.outputs.empty() || program.needs_values;
   for (const isa::Buffer& buffer : program.buffers) memory_.emplace_back(buffer, arrays, with_values);
-  if (with_values) vectors_.emplace(chip, scalars_, memory_);
+  if (with_values) vectors_.emplace(chip, options.mxu_numerics, scalars_, memory_);
   for (const isa::Block& block : program.blocks) {
     auto& executed = executed_.emplace_back();
     for (const Instruction& instruction : block.instructions) {

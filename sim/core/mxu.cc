@@ -1,7 +1,9 @@
 #include "sim/core/mxu.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "sim/core/summation.h"
 #include "sim/simd/simd.h"
 
 namespace tpusim::sim {
@@ -22,21 +24,29 @@ hwy::AlignedFreeUniquePtr<float[]> zeros(int count) {
 
 }  // namespace
 
-Mxu::Mxu(int side, VregPool& pool)
-    : side_(side),
+Mxu::Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool)
+    : chip_(&chip),
+      numerics_(numerics),
+      side_(chip.mxu.side),
       pool_(&pool),
-      staged_{zeros(side * side)},
-      current_{zeros(side * side)},
-      left_(zeros(kMostRows * side)) {}
+      staged_{zeros(side_ * side_)},
+      current_{zeros(side_ * side_)},
+      left_(zeros(kMostRows * side_)),
+      sums_(chip.mxu.accumulators * side_ / kLanes) {}
 
 float& Mxu::staged(int row, int column) {
   return staged_.panels[(column / kPanelColumns * side_ + row) * kPanelColumns + column % kPanelColumns];
 }
 
-bool Mxu::push(isa::Format format, Row vregs, bool transposed) {
+void Mxu::push(const isa::Instruction& instruction, Row vregs) {
+  const isa::Format format = staged_.format = instruction.format;
+  const bool transposed = isa::isTransposingPush(instruction.opcode);
+  const bool split = staged_.is_split = isa::isSplitPush(instruction.opcode);
   const int packing = isa::packingOf(format);
   const int strips = packing * pool_->sublanes();
-  if (staged_.pushed + strips > side_) return false;
+  if (staged_.pushed + strips > (split ? kLanes : side_)) {
+    fail(ErrorKind::kFault, "more weights were pushed than MXU {} holds", instruction.unit);
+  }
   const int width = vregs[1] ? 2 * kLanes : kLanes;
   for (int strip = 0; strip < strips; ++strip) {
     alignas(64) float values[2 * kLanes];
@@ -46,25 +56,41 @@ bool Mxu::push(isa::Format format, Row vregs, bool transposed) {
     }
     const int position = staged_.pushed++;
     if (transposed) {
-      float* column = &staged(0, position);
-      for (ptrdiff_t i = 0; i < width; ++i) column[i * kPanelColumns] = values[i];
+      for (int first = 0; first < width; first += kLanes) {
+        float* column = split ? &staged(0, first + position) : &staged(first, position);
+        for (ptrdiff_t i = 0; i < kLanes; ++i) column[i * kPanelColumns] = values[first + i];
+      }
     } else {
       for (int i = 0; i < width; i += kPanelColumns) {
         std::copy_n(values + i, kPanelColumns, &staged(position, i));
       }
     }
   }
-  staged_.depth = transposed ? width : staged_.pushed;
-  staged_.columns = transposed ? staged_.pushed : width;
-  return true;
+  const int across = split ? kLanes : width;
+  staged_.depth = transposed ? across : staged_.pushed;
+  staged_.columns = transposed ? staged_.pushed : across;
 }
 
 void Mxu::latch() {
   for (int column = staged_.columns; column % kLanes != 0; ++column) {
-    for (int row = 0; row < staged_.depth; ++row) staged(row, column) = 0;
+    for (int row = 0; row < staged_.depth; ++row) {
+      staged(row, column) = 0;
+      if (staged_.is_split) staged(row, kLanes + column) = 0;
+    }
   }
   std::swap(staged_, current_);
   staged_.pushed = staged_.depth = staged_.columns = 0;
+}
+
+const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
+  if (numerics_ == MxuNumerics::kFast || !isa::isFloat(lhs)) return nullptr;
+  const auto asMultiplied = [](isa::Format format) { return format == isa::Format::kF32 ? isa::Format::kBf16 : format; };
+  const isa::Summation& summation = chip_->mxu.summation[asMultiplied(lhs)];
+  if (summation.aligned_bits == 0 || summation != chip_->mxu.summation[asMultiplied(current_.format)]) {
+    fail(ErrorKind::kUnsupported, "how the MXU of {} sums {} by {} is not known, so its numerics cannot be exact. Use the fast ones",
+         chip_->name, isa::nameOf(lhs), isa::nameOf(current_.format));
+  }
+  return &summation;
 }
 
 void Mxu::multiply(isa::Format format, Row vregs, VregQueue& results) {
@@ -73,7 +99,7 @@ void Mxu::multiply(isa::Format format, Row vregs, VregQueue& results) {
   const int rows = packing * sublanes;
   const int depth = std::min(current_.depth, vregs[1] ? 2 * kLanes : kLanes);
   for (int row = 0; row < rows; ++row) {
-    for (int first = 0; first < depth; first += kLanes) {
+    for (int first = 0; first < (current_.is_split && vregs[1] ? side_ : depth); first += kLanes) {
       simd::mxuOperand(format, row % packing, sublaneOf(vregs[first / kLanes], row / packing),
                        &left_[row * side_ + first], kLanes);
     }
@@ -90,14 +116,34 @@ void Mxu::multiply(isa::Format format, Row vregs, VregQueue& results) {
     }
     const int first_column = tile * kLanes;
     const int panels = first_column * side_;
-    simd::multiply({.left = left_.get(),
-                    .panels = &current_.panels[panels],
-                    .rows = rows,
-                    .depth = first_column < current_.columns ? depth : 0,
-                    .side = side_,
-                    .to_integer = !isa::isFloat(format),
-                    .out = lines.data()});
+    const bool is_pushed = current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
+    const simd::Product product{.left = &left_[current_.is_split ? first_column : 0],
+                                .panels = &current_.panels[panels],
+                                .rows = rows,
+                                .depth = is_pushed ? depth : 0,
+                                .side = side_,
+                                .to_integer = !isa::isFloat(format),
+                                .out = lines.data()};
+    const isa::Summation* summation = summationFor(format);
+    summation ? multiplyAsChip(product, *summation) : simd::multiply(product);
   }
+}
+
+void Mxu::accumulate(isa::Format format, Row vregs, int first) {
+  multiply(format, vregs, products_);
+  for (Vreg* sum = &sums_[first]; !products_.empty(); ++sum, products_.pop_front()) {
+    if (!*sum) {
+      *sum = products_.front();
+      continue;
+    }
+    simd::evaluate(isa::Alu::kAdd, isa::wideFormat(format), *sum, products_.front(), *sum, pool_->words());
+    pool_->release(products_.front());
+  }
+}
+
+Vreg Mxu::takeSum(int accumulator) {
+  if (!sums_[accumulator]) std::fill_n(sums_[accumulator] = pool_->take(), pool_->words(), 0);
+  return std::exchange(sums_[accumulator], nullptr);
 }
 
 }  // namespace tpusim::sim

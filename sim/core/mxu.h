@@ -5,8 +5,8 @@
 
 #include <array>
 
-#include "isa/format.h"
 #include "sim/core/vreg_pool.h"
+#include "sim/launch.h"
 
 namespace tpusim::sim {
 
@@ -15,30 +15,42 @@ class Mxu {
   /// A vreg for each 128 columns of the array. The second may be null.
   using Row = std::array<const uint32_t*, 2>;
 
-  Mxu(int side, VregPool& pool);
+  Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool);
 
-  /// Returns false if the staged weights are already full.
-  [[nodiscard]] bool push(isa::Format format, Row vregs, bool transposed);
+  void push(const isa::Instruction& instruction, Row vregs);
   void latch();
   /// Queues the results by rows, and within a row of vregs by columns.
   void multiply(isa::Format format, Row vregs, VregQueue& results);
+  /// Adds the same results to the accumulators from `first` on.
+  void accumulate(isa::Format format, Row vregs, int first);
+  Vreg takeSum(int accumulator);
 
  private:
   /// Only the part that was pushed takes part in a product; the rest of the array counts as zero.
+  /// Split weights lie side by side, both from the first row.
   struct Weights {
     hwy::AlignedFreeUniquePtr<float[]> panels;
+    isa::Format format = isa::Format::kNone;
+    bool is_split = false;
     int pushed = 0;
     int depth = 0;
-    int columns = 0;
+    int columns = 0;  ///< If split, of each half.
   };
 
   float& staged(int row, int column);
+  /// The chip's summation for these operands, or null if the fast one is wanted or is exact.
+  const isa::Summation* summationFor(isa::Format lhs) const;
 
+  const isa::Generation* chip_;
+  MxuNumerics numerics_;
   int side_;
   VregPool* pool_;
   Weights staged_;
   Weights current_;
   hwy::AlignedFreeUniquePtr<float[]> left_;
+  /// Null where nothing has been added yet.
+  std::vector<Vreg> sums_;
+  VregQueue products_;
 };
 
 }  // namespace tpusim::sim

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <span>
 
 #include "isa/timing.h"
@@ -111,7 +112,8 @@ class Scoreboard {
       }
     }
     if (instruction.opcode == Opcode::kMatLatch) earliest.require(port(instruction, kStagedWeights), Stall::kPipe);
-    if (instruction.opcode == Opcode::kMatMul) earliest.require(port(instruction, kCurrentWeights), Stall::kPipe);
+    if (instruction.opcode == Opcode::kPopAcc) earliest.require(summed_[{instruction.unit, instruction.operands[0].asSigned()}], Stall::kQueue);
+    if (instruction.info().timing == isa::TimingClass::kMatMul) earliest.require(port(instruction, kCurrentWeights), Stall::kPipe);
     // The chip issues a branch early and fills its delay slots. Here it comes last in its block, so
     // it may leave once that many cycles have passed since it could have issued.
     if (instruction.info().timing == isa::TimingClass::kBranch) {
@@ -126,6 +128,7 @@ class Scoreboard {
     if (cost.pipe != isa::Pipe::kNone) port(instruction, cost.pipe) = cycle + cost.interval;
     if (cost.pipe == isa::Pipe::kMatPush) port(instruction, kStagedWeights) = done;
     if (instruction.opcode == Opcode::kMatLatch) port(instruction, kCurrentWeights) = done;
+    for (auto [entry, end] = isa::accumulatorsOf(chip_, instruction); entry < end; ++entry) summed_[{instruction.unit, entry}] = done;
     if (isa::isStore(instruction.opcode)) stores_.emplace_back(&instruction, done);
     const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
     if (popped != isa::Queue::kNone) queues_[popped][instruction.unit].pop_front();
@@ -138,6 +141,8 @@ class Scoreboard {
   EnumArray<isa::Kind, int32_t> first_register_{};
   std::vector<int64_t> ready_;
   EnumArray<isa::Queue, std::array<std::deque<int64_t>, isa::kMaxUnits>> queues_;
+  /// By MXU and accumulator, when its last product has been added.
+  std::map<std::pair<int, int>, int64_t> summed_;
   /// Stores of this block that a load cannot see yet, and when it can.
   std::vector<std::pair<const Instruction*, int64_t>> stores_;
 };

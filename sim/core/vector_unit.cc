@@ -12,13 +12,13 @@ using isa::Instruction;
 using isa::kLanes;
 using isa::Opcode;
 
-VectorUnit::VectorUnit(const isa::Generation& chip, ScalarUnit& scalars, std::vector<Storage>& memory)
+VectorUnit::VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars, std::vector<Storage>& memory)
     : scalars_(scalars), memory_(memory), pool_(chip.sublanes) {
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     registers_[file].resize(chip.registers[file]);
     std::ranges::generate(registers_[file], [&] { return pool_.take(); });
   }
-  for (int i = 0; i < chip.mxu.count; ++i) mxus_.emplace_back(chip.mxu.side, pool_);
+  for (int i = 0; i < chip.mxu.count; ++i) mxus_.emplace_back(chip, numerics, pool_);
 }
 
 const uint32_t* VectorUnit::read(isa::Operand operand) {
@@ -47,11 +47,11 @@ void VectorUnit::execute(const Instruction& instruction) {
     case Opcode::kVXposeEnd: return feedTranspose(instruction);
     case Opcode::kMatPush:
     case Opcode::kMatPushXpose:
-      if (!mxus_[instruction.unit].push(instruction.format, {read(in[0]), read(in[1])},
-                                        instruction.opcode == Opcode::kMatPushXpose)) {
-        fail(ErrorKind::kFault, "more weights were pushed than MXU {} holds", instruction.unit);
-      }
-      return;
+    case Opcode::kMatPushSplit:
+    case Opcode::kMatPushSplitXpose: return mxus_[instruction.unit].push(instruction, {read(in[0]), read(in[1])});
+    case Opcode::kMatMulAcc:
+      return mxus_[instruction.unit].accumulate(instruction.format, {read(in[0]), read(in[1])}, in[2].asSigned());
+    case Opcode::kPopAcc: return deliver(instruction, mxus_[instruction.unit].takeSum(in[0].asSigned()));
     case Opcode::kMatLatch: return mxus_[instruction.unit].latch();
     case Opcode::kMatMul:
       return mxus_[instruction.unit].multiply(instruction.format, {read(in[0]), read(in[1])},

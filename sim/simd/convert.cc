@@ -1,6 +1,7 @@
 // Conversions between formats, and between packed words and host arrays.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 #include "isa/shape.h"
@@ -32,6 +33,28 @@ HWY_INLINE Words truncatedToS32(Words w) {
   return hn::IfThenElse(too_large, words(INT32_MAX), asWords(hn::ConvertTo(IntTag(), in_range)));
 }
 
+/// f32 to the codes of a signed float format of at most 8 bits.
+void narrowFloats(Format to, const uint32_t* in, uint32_t* out, size_t count) {
+  const isa::FloatFields fields = isa::fieldsOf(to);
+  const int dropped = 23 - fields.mantissa;
+  const int sign_shift = 32 - isa::bitsOf(to);
+  const float smallest_normal = std::ldexp(1.0F, 1 - fields.bias);
+  const float anchor = std::ldexp(smallest_normal, dropped);
+  const uint32_t rounding = (1U << (dropped - 1)) - 1 - ((127 - fields.bias) << 23);
+  const auto narrowed = [&](Words w) HWY_ATTR {
+    const Words size = hn::And(w, words(~isa::kSignBit));
+    const Words odd = hn::And(hn::ShiftRightSame(size, dropped), words(1));
+    const Words normal = hn::ShiftRightSame(hn::Add(hn::Add(size, words(rounding)), odd), dropped);
+    // Beside the anchor, one step of f32 is one step of the subnormals.
+    const Words small = hn::Sub(asWords(hn::Add(operand(size), floats(anchor))), words(isa::wordOf(anchor)));
+    Words code = hn::IfThenElse(hn::Lt(size, words(isa::wordOf(smallest_normal))), small, hn::Min(normal, words(fields.on_overflow)));
+    Words sign = hn::ShiftRightSame(hn::And(w, words(isa::kSignBit)), sign_shift);
+    if (fields.lacks_minus_zero) sign = hn::IfThenZeroElse(hn::Eq(code, words(0)), sign);
+    return hn::IfThenElse(hn::Gt(size, words(isa::kInfinity)), words(fields.on_nan), hn::Or(code, sign));
+  };
+  map(count, out, narrowed, in);
+}
+
 template <typename T>
 void loadAs(const std::byte* host, uint32_t* codes, size_t count) {
   const hn::Rebind<T, WordTag> narrow;
@@ -59,6 +82,8 @@ void storeAs(const uint32_t* codes, std::byte* host, size_t count) {
 void convertOnTarget(Format from, Format to, const uint32_t* in, uint32_t* out, size_t count) {
   if (from == Format::kF32 && to == Format::kBf16) {
     map(count, out, [](Words w) HWY_ATTR { return hn::ShiftRight<16>(roundedToBf16(w)); }, in);
+  } else if (from == Format::kF32 && isa::isFloat(to) && isa::bitsOf(to) <= 8 && to != Format::kE8m0) {
+    narrowFloats(to, in, out, count);
   } else if (from == Format::kF32 && to == Format::kS32) {
     map(count, out, [](Words w) HWY_ATTR { return truncatedToS32(w); }, in);
   } else if (from == Format::kS32 && to == Format::kF32) {

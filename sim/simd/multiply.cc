@@ -67,10 +67,9 @@ void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiplyOnTarget)(p
 void multiplyScalar(const Product& product) {
   for (int row = 0; row < product.rows; ++row) {
     for (int column = 0; column < isa::kLanes; ++column) {
-      const int top = column / kPanelColumns * product.side * kPanelColumns + column % kPanelColumns;
       float sum = 0;
       for (int k = 0; k < product.depth; ++k) {
-        sum = std::fma(product.left[row * product.side + k], product.panels[top + k * kPanelColumns], sum);
+        sum = std::fma(product.leftAt(row, k), product.weightAt(k, column), sum);
       }
       const uint32_t word = std::isnan(sum) ? isa::kQuietNan : isa::flushed(isa::wordOf(sum));
       product.out[row][column] = product.to_integer ? static_cast<int32_t>(sum) : word;

@@ -48,6 +48,11 @@ struct Product {
   int side;
   bool to_integer;         ///< Give s32. Sums of 256 products of bytes are exact in f32.
   uint32_t* const* out;    ///< A line of 128 words for each row.
+
+  float leftAt(int row, int k) const { return left[row * side + k]; }
+  float weightAt(int k, int column) const {
+    return panels[(column / kPanelColumns * side + k) * kPanelColumns + column % kPanelColumns];
+  }
 };
 
 /// Each result is a sum in f32, in rising order of depth.

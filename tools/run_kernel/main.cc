@@ -6,6 +6,7 @@
 #include "isa/listing.h"
 #include "tools/run_kernel/check_passes.h"
 #include "tools/run_kernel/inputs.h"
+#include "tools/run_kernel/tables.h"
 #include "traces/render.h"
 
 namespace tpusim::cli {
@@ -27,6 +28,8 @@ void saveOutputs(const driver::Run& run, const std::string& path) {
   writeFile(path, is_one_array ? arrays::toNpy(*named[0].second) : arrays::toNpz(named));
 }
 
+void emitJson(const std::string& text, const std::string& path) { path == "-" ? fmt::print("{}", text) : writeFile(path, text); }
+
 void publish(const driver::Run& run, const std::vector<Warning>& warnings, const Options& options, FILE* for_people) {
   std::vector<traces::Report> reports;
   reports.reserve(run.launches.size());
@@ -36,11 +39,14 @@ void publish(const driver::Run& run, const std::vector<Warning>& warnings, const
   }
   // These are about the run as a whole, and people have already had them on standard error.
   if (!reports.empty()) reports[0].warnings.insert(reports[0].warnings.end(), warnings.begin(), warnings.end());
-  if (options.json == "-") {
-    fmt::print("{}", traces::toJson(reports));
-  } else if (!options.json.empty()) {
-    writeFile(options.json, traces::toJson(reports));
-  }
+  if (!options.json.empty()) emitJson(traces::toJson(reports), options.json);
+}
+
+ExitStatus printTables(const Options& options) {
+  const std::vector<std::string> devices = devicesFor(options.device);
+  if (options.list_devices) options.json.empty() ? fmt::print("{}", deviceTable(devices)) : emitJson(deviceJson(devices), options.json);
+  if (options.compat_costs) fmt::print("{}", compatCosts(devices));
+  return kSuccess;
 }
 
 ExitStatus runKernel(const Options& options) {
@@ -86,7 +92,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
   using namespace tpusim;
   try {
     const std::optional<cli::Options> options = cli::parseOptions(argc, argv);
-    return options ? cli::runKernel(*options) : cli::kSuccess;
+    if (!options) return cli::kSuccess;
+    return options->kernel.empty() ? cli::printTables(*options) : cli::runKernel(*options);
   } catch (const Error& error) {
     cli::complain(error.what());
     return error.kind() == ErrorKind::kRefusal || error.kind() == ErrorKind::kFault ? cli::kKernelIsWrong : cli::kCannotRun;

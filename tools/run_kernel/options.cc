@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <iostream>
 
+#include "compiler/legalize/compat.h"
 #include "kernels/built_in.h"
 
 namespace tpusim::cli {
@@ -34,6 +35,10 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
   // clang-format off
   running.add_options()
       ("device", value(o.device, "NAME"), "a generation or a .toml device file (default: v5e)")
+      ("compat", value(o.compat, "on|off|all"), "emulate what the real compiler would (default), nothing, or anything")
+      ("xla_mosaic_compat_mode", po::value<bool>()->value_name("true|false"), "XLA's name for --compat on or off")
+      ("mxu-numerics", po::value<std::string>()->value_name("fast|exact")->notifier([&o](const std::string& name) { o.launch.mxu_numerics = sim::mxuNumericsNamed(name); }),
+       "sum products in f32 (default), or as the chip does")
       ("input", value(o.inputs, "FILE"), ".npy, .npz or .safetensors, in the order of the operands; repeatable")
       ("seed", value(o.seed, "N"), "for the random inputs that stand in when none are given")
       ("timing-only", po::bool_switch(&o.timing_only), "count the same cycles without computing values")
@@ -53,6 +58,8 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("check-passes", po::bool_switch(&o.check_passes), "run with one more of those passes at a time, and name the first that changes a bit")
       ("load-pass-plugin", value(o.plugins, "FILE"), "a shared library with more passes; repeatable");
   other.add_options()
+      ("list-devices", po::bool_switch(&o.list_devices), "print each generation's figures and native types")
+      ("compat-costs", po::bool_switch(&o.compat_costs), "time a matmul of every pair of types on every generation, or on --device")
       ("help,h", "print this")
       ("version", "print the version");
   // clang-format on
@@ -62,7 +69,10 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
 }
 
 void checkCombination(const Options& o) {
-  if (o.kernel.empty()) badInput("name a kernel file, or one of {}. See --help", kernels::builtInNames());
+  compiler::compatNamed(o.compat);
+  const bool is_table = o.list_devices || o.compat_costs;
+  if (is_table && !o.kernel.empty()) badInput("--list-devices and --compat-costs take no kernel");
+  if (!is_table && o.kernel.empty()) badInput("name a kernel file, or one of {}. See --help", kernels::builtInNames());
   if (o.timing_only && (!o.output.empty() || !o.expect.empty() || o.check_passes)) {
     badInput("--timing-only computes no values, so it cannot go with --output, --expect or --check-passes");
   }
@@ -116,6 +126,10 @@ std::optional<Options> parseOptions(int argc, char** argv) {
   }
   for (const std::string& pipeline : pipelines) {
     for (std::string& pass : compiler::splitPipeline(pipeline)) options.passes.push_back(std::move(pass));
+  }
+  if (given.contains("xla_mosaic_compat_mode")) {
+    if (given.contains("compat")) badInput("give --compat or --xla_mosaic_compat_mode, not both");
+    options.compat = given["xla_mosaic_compat_mode"].as<bool>() ? "on" : "off";
   }
   checkCombination(options);
   return options;

@@ -13,6 +13,7 @@ namespace tpusim::cli {
 struct Options {
   std::string kernel;
   std::string device;
+  std::string compat = "on";
   std::vector<std::string> inputs;
   uint64_t seed = 0;
   bool timing_only = false;
@@ -29,6 +30,10 @@ struct Options {
   std::vector<std::string> plugins;
   std::vector<std::string> passes;
   bool check_passes = false;
+
+  /// These need no kernel.
+  bool list_devices = false;
+  bool compat_costs = false;
 };
 
 /// Empty if the command only asked for help or the version, which have then been printed.

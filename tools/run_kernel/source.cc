@@ -49,7 +49,7 @@ Source::Source(const Options& options, std::vector<Shape> input_shapes) : option
 }
 
 compiler::CompileOptions Source::compileOptions(std::span<const std::string> passes) const {
-  return {.device = options_.device, .passes = {passes.begin(), passes.end()}, .input_shapes = input_shapes_};
+  return {.device = options_.device, .compat = options_.compat, .passes = {passes.begin(), passes.end()}, .input_shapes = input_shapes_};
 }
 
 driver::Executable Source::compile(std::span<const std::string> passes) const {

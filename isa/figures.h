@@ -1,0 +1,76 @@
+// The reader of device files.
+#pragma once
+
+#include <toml++/toml.h>
+
+#include <deque>
+#include <set>
+#include <string>
+
+#include "isa/error.h"
+#include "isa/generation.h"
+
+namespace tpusim::isa {
+
+/// Reads figures by dotted key, from a file or else from those that it extends. A figure is
+/// `key = value` or `key = { <mark> = value, source = "..." }`. Errors name the file and the line.
+class Figures {
+ public:
+  /// Each later file is the one that the last extends.
+  void addFile(std::string_view text, const std::string& path);
+
+  bool has(const std::string& key) const { return find(key).node != nullptr; }
+  /// Accepts a key that this chip has no use for.
+  void ignore(const std::string& key) { read_.insert(key); }
+  /// A setting of the last file added, which takes no mark.
+  std::string setting(const std::string& key, const std::string& otherwise = "");
+  std::vector<std::string> settings(const std::string& key);
+
+  template <typename T>
+  T number(const std::string& key, T low, T high) {
+    const toml::node& node = figure(key);
+    const std::optional<T> value = node.is_number() ? node.value<T>() : std::nullopt;
+    if (value && *value >= low && *value <= high) return *value;
+    reject(node, key, fmt::format("a {}number from {} to {}", std::is_integral_v<T> ? "whole " : "", low, high));
+  }
+  int powerOfTwo(const std::string& key, int low, int high);
+  bool flag(const std::string& key);
+  std::string word(const std::string& key);
+  Format format(const std::string& key) { return named<Format>(figure(key), key); }
+  std::set<int> integers(const std::string& key);
+  std::set<Feature> features(const std::string& key);
+  /// Reads `[[["a", "b"], ["c"]], ...]` as the pairs (a, c), (b, c) and so on.
+  std::set<FormatPair> pairs(const std::string& key);
+
+  /// Refuses misspelt keys, and returns those that rest on no source.
+  std::vector<std::string> finish();
+
+ private:
+  struct Found {
+    const toml::node* node = nullptr;
+    bool is_borrowed = false;  ///< From a file that the one before it takes as a guess.
+  };
+
+  Found find(const std::string& key) const;
+  const toml::node& figure(const std::string& key);
+  const toml::array& list(const toml::node& node, const std::string& key) const;
+  void rejectUnread(const toml::table& table, const std::string& prefix) const;
+  [[noreturn]] static void reject(const toml::node& node, const std::string& key, std::string_view expected);
+
+  template <typename Enum>
+  static Enum named(const toml::node& node, const std::string& key) {
+    std::string names;
+    for (const Enum value : all<Enum>()) {
+      if (nameOf(value).empty()) continue;
+      if (nameOf(value) == node.value_or(std::string_view())) return value;
+      names += fmt::format("{}{}", names.empty() ? "" : ", ", nameOf(value));
+    }
+    reject(node, key, "made of these names: " + names);
+  }
+
+  std::deque<toml::table> files_;
+  std::set<std::string> read_;
+  std::vector<std::string> assumed_;
+};
+
+}  // namespace tpusim::isa

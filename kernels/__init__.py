@@ -1,0 +1,1 @@
+"""Example Pallas kernels. `run-kernel` embeds their lowered form; see lower.py."""

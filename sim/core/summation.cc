@@ -1,0 +1,96 @@
+#include "sim/core/summation.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+namespace tpusim::sim {
+namespace {
+
+// A double holds every product and every aligned sum here exactly.
+
+using isa::kLanes;
+
+constexpr int kGroup = 4;
+constexpr int kF32Bits = 24;
+constexpr double kSmallestNormal = 0x1p-126;
+
+/// Rounds to f32. Zeros and subnormals become +0.
+double toF32(double value) {
+  const float rounded = static_cast<float>(value);
+  return std::abs(rounded) < kSmallestNormal ? 0 : rounded;
+}
+
+double keepBits(double value, int bits, double (*round)(double)) {
+  if (value == 0 || !std::isfinite(value)) return value;
+  const int shift = bits - 1 - std::ilogb(value);
+  return std::ldexp(round(std::ldexp(value, shift)), -shift);
+}
+
+/// Cuts each product toward zero at one common bit, and sums what is left.
+double sumGroup(std::span<const double> products, const isa::Summation& rule) {
+  const bool is_f32 = rule.sum_bits == kF32Bits;
+  double largest = 0;
+  double beyond_range = 0;
+  for (const double product : products) {
+    largest = std::max(largest, std::abs(product));
+    if (!(std::abs(product) < 0x1p128)) beyond_range += product * HUGE_VAL;
+  }
+  if (beyond_range != 0) return beyond_range;
+  if (largest < kSmallestNormal) return 0;
+
+  const int unit = std::ilogb(largest) - rule.aligned_bits;
+  double sum = 0;
+  std::array<bool, 2> has_tail{};  // By sign.
+  for (const double product : products) {
+    if (std::abs(product) < kSmallestNormal) continue;
+    const double scaled = std::ldexp(product, -unit);
+    const double kept = std::trunc(scaled);
+    sum += kept;
+    if (kept != scaled && kept != 0) has_tail[product < 0 ? 1 : 0] = true;
+  }
+  if (!is_f32) return keepBits(std::ldexp(sum, unit), rule.sum_bits, std::trunc);
+  const double tail = rule.tail_rule ? (has_tail[0] ? 1 : 0) - (has_tail[1] ? 1 : 0) : 0;
+  if (std::abs(sum) >= 1 << kF32Bits) {
+    sum += tail / 2;
+  } else if (sum * tail < 0) {
+    sum += tail;
+  }
+  return toF32(std::ldexp(sum, unit));
+}
+
+/// `products` has both halves of a wide array, padded with zeros.
+double sumBlock(const std::array<double, 2 * size_t{kLanes}>& products, const isa::Summation& rule) {
+  const auto group = [&](int first) {
+    std::array<double, 2 * size_t{kGroup}> both{};
+    std::copy_n(&products[first], kGroup, both.begin());
+    std::copy_n(&products[kLanes + first], kGroup, both.begin() + kGroup);
+    if (rule.joins_halves) return sumGroup(both, rule);
+    return toF32(sumGroup(std::span(both).first(kGroup), rule) + sumGroup(std::span(both).last(kGroup), rule));
+  };
+  double sum = 0;
+  for (int first = 0; first < kLanes; first += 2 * kGroup) {
+    if (rule.sum_bits == kF32Bits) {
+      sum = toF32(sum + toF32(group(first) + group(first + kGroup)));
+    } else {
+      for (const int next : {first, first + kGroup}) sum = keepBits(sum + group(next), rule.sum_bits, std::nearbyint);
+    }
+  }
+  return sum;
+}
+
+}  // namespace
+
+void multiplyAsChip(const simd::Product& product, const isa::Summation& summation) {
+  std::array<double, 2 * size_t{kLanes}> products{};
+  for (int row = 0; row < product.rows; ++row) {
+    for (int column = 0; column < kLanes; ++column) {
+      for (int k = 0; k < product.depth; ++k) products[k] = double{product.leftAt(row, k)} * product.weightAt(k, column);
+      const float sum = static_cast<float>(sumBlock(products, summation));
+      product.out[row][column] = std::isnan(sum) ? isa::kQuietNan : isa::wordOf(sum);
+    }
+  }
+}
+
+}  // namespace tpusim::sim

@@ -1,0 +1,22 @@
+// The commands that describe devices. Their tables are Markdown, with a column for each device.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace tpusim::cli {
+
+/// The one named, or else every built-in generation.
+std::vector<std::string> devicesFor(const std::string& device);
+
+/// `--list-devices`.
+std::string deviceTable(const std::vector<std::string>& devices);
+std::string deviceJson(const std::vector<std::string>& devices);
+
+/// `--compat-costs`.
+std::string compatCosts(const std::vector<std::string>& devices);
+
+/// The first row is the heading.
+std::string markdownTable(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace tpusim::cli
