@@ -18,10 +18,13 @@
 namespace tpusim::compiler {
 namespace {
 
-CompiledModule fromListing(std::string_view text, const std::string& name, const CompileOptions& options) {
-  if (!options.passes.empty() || options.after_pass) badInput("{} is a listing, which no MLIR pass can run on", name);
+CompiledModule fromListing(std::string_view text, const std::string& name,
+                           const CompileOptions& options) {
+  if (!options.passes.empty() || options.after_pass)
+    badInput("{} is a listing, which no MLIR pass can run on", name);
   isa::Program program = isa::parseListing(text, name);
-  CompiledModule module{isa::loadGeneration(options.device.empty() ? program.device : options.device)};
+  CompiledModule module{
+      isa::loadGeneration(options.device.empty() ? program.device : options.device)};
   try {
     isa::verify(program, module.chip);
   } catch (const Error& error) {
@@ -32,7 +35,8 @@ CompiledModule fromListing(std::string_view text, const std::string& name, const
     launch.operands.push_back(module.inputs.size());
     module.inputs.push_back(input->type);
   }
-  for (size_t i = 0; i < program.outputs().size(); ++i) module.outputs.push_back(module.inputs.size() + i);
+  for (size_t i = 0; i < program.outputs().size(); ++i)
+    module.outputs.push_back(module.inputs.size() + i);
   module.kernels.push_back(std::move(program));
   return module;
 }
@@ -73,13 +77,14 @@ class Pipeline {
   }
 
   void runNamed(const std::string& pass) {
-    mlir::PassManager manager(module_.getContext(), ModuleOp::getOperationName(), mlir::PassManager::Nesting::Implicit);
+    mlir::PassManager manager(module_.getContext(), ModuleOp::getOperationName(),
+                              mlir::PassManager::Nesting::Implicit);
     std::string problem;
     llvm::raw_string_ostream stream(problem);
     if (mlir::failed(mlir::parsePassPipeline(pass, manager, stream))) {
       const StringRef reason = StringRef(problem).rsplit("error: ").second.split('\n').first;
-      badInput("cannot add the pass '{}': {}. `tpu-opt --help` lists the passes and their options", pass,
-               reason.empty() ? StringRef(problem).split('\n').first.str() : reason.str());
+      badInput("cannot add the pass '{}': {}. `tpu-opt --help` lists the passes and their options",
+               pass, reason.empty() ? StringRef(problem).split('\n').first.str() : reason.str());
     }
     const StringRef call = StringRef(pass).split('{').first.rtrim(')');
     run(manager, call.substr(call.rfind('(') + 1));
@@ -87,7 +92,8 @@ class Pipeline {
 
   void run(mlir::PassManager& manager, StringRef name) {
     const ErrorCatcher errors(module_.getContext());
-    if (mlir::failed(manager.run(module_))) errors.rethrow(fmt::format("the pass '{}' failed", name.str()));
+    if (mlir::failed(manager.run(module_)))
+      errors.rethrow(fmt::format("the pass '{}' failed", name.str()));
     announce(name);
   }
 
@@ -97,7 +103,8 @@ class Pipeline {
 
 void lowerModule(ModuleOp module, CompiledModule& compiled) {
   auto main = module.lookupSymbol<func::FuncOp>("main");
-  if (!main || !main.getBody().hasOneBlock()) badInput("the module needs a @main, of one block, that launches its kernels");
+  if (!main || !main.getBody().hasOneBlock())
+    badInput("the module needs a @main, of one block, that launches its kernels");
   llvm::DenseMap<Value, size_t> arrays;
   for (const Value input : main.getArguments()) {
     arrays.try_emplace(input, arrays.size());
@@ -114,7 +121,8 @@ void lowerModule(ModuleOp module, CompiledModule& compiled) {
     if (!launch) unsupportedOnHost(siteOf(op.getLoc()), op.getName().getStringRef());
     const auto [kernel, is_new] = kernels.try_emplace(launch.getKernel(), compiled.kernels.size());
     if (is_new) {
-      compiled.kernels.push_back(lower(module.lookupSymbol<func::FuncOp>(launch.getKernel()), compiled.chip));
+      compiled.kernels.push_back(
+          lower(module.lookupSymbol<func::FuncOp>(launch.getKernel()), compiled.chip));
       isa::verify(compiled.kernels.back(), compiled.chip);
     }
     compiled.launches.push_back({kernel->second, numbersOf(op)});
@@ -125,7 +133,8 @@ void lowerModule(ModuleOp module, CompiledModule& compiled) {
 
 }  // namespace
 
-CompiledModule compile(std::string_view contents, const std::string& name, const CompileOptions& options) {
+CompiledModule compile(std::string_view contents, const std::string& name,
+                       const CompileOptions& options) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
   if (isa::isListing(contents)) return fromListing(contents, name, options);
@@ -140,7 +149,8 @@ CompiledModule compile(std::string_view contents, const std::string& name, const
   const mlir::OwningOpRef<ModuleOp> module = parseModule(contents, name, &context);
   if (module.get().getBody()->empty()) badInput("{} is empty", name);
   CompiledModule compiled;
-  if (const std::optional<Warning> warning = importModule(*module, options.input_shapes)) compiled.warnings.push_back(*warning);
+  if (const std::optional<Warning> warning = importModule(*module, options.input_shapes))
+    compiled.warnings.push_back(*warning);
   Pipeline(*module, options).run();
   compiled.chip = bindDevice(*module, options.device);
   lowerModule(*module, compiled);
@@ -155,7 +165,8 @@ std::vector<std::string> splitPipeline(std::string_view pipeline) {
     std::string pass = StringRef(std::exchange(current, "")).trim().str();
     if (pass.empty()) return;
     for (size_t depth = anchors.size(); depth-- > 0;) {
-      if (depth > 0 || anchors[0] != ModuleOp::getOperationName()) pass = fmt::format("{}({})", anchors[depth], pass);
+      if (depth > 0 || anchors[0] != ModuleOp::getOperationName())
+        pass = fmt::format("{}({})", anchors[depth], pass);
     }
     passes.push_back(pass);
   };
@@ -172,14 +183,16 @@ std::vector<std::string> splitPipeline(std::string_view pipeline) {
       if (c == ')' && !anchors.empty()) anchors.pop_back();
     }
   }
-  if (braces != 0 || !anchors.empty()) badInput("the brackets of the pipeline '{}' do not match", pipeline);
+  if (braces != 0 || !anchors.empty())
+    badInput("the brackets of the pipeline '{}' do not match", pipeline);
   flush();
   return passes;
 }
 
 void loadPassPlugin(const std::string& path) {
   // Without a folder, the loader would search its own paths and not the working directory.
-  llvm::Expected<mlir::PassPlugin> plugin = mlir::PassPlugin::load(std::filesystem::absolute(path).string());
+  llvm::Expected<mlir::PassPlugin> plugin =
+      mlir::PassPlugin::load(std::filesystem::absolute(path).string());
   if (!plugin) badInput("cannot load the plugin {}: {}", path, llvm::toString(plugin.takeError()));
   plugin->registerPassRegistryCallbacks();
 }

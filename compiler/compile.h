@@ -43,7 +43,8 @@ struct CompiledModule {
 
 /// `contents` is StableHLO text, Mosaic as text or bytecode, the module after any pass, or a
 /// listing. `name` is for messages.
-CompiledModule compile(std::string_view contents, const std::string& name, const CompileOptions& options);
+CompiledModule compile(std::string_view contents, const std::string& name,
+                       const CompileOptions& options);
 
 /// Splits "a,b{x=1,y=2},func.func(c,d)" into "a", "b{x=1,y=2}", "func.func(c)" and "func.func(d)".
 std::vector<std::string> splitPipeline(std::string_view pipeline);

@@ -6,23 +6,28 @@ namespace {
 constexpr size_t kLongestQuote = 300;
 
 std::string gapMessage(const std::string& what) {
-  return fmt::format("tpusim does not support {} yet. This is a gap in the simulator, and says "
-                     "nothing about a real TPU.", what);
+  return fmt::format(
+      "tpusim does not support {} yet. This is a gap in the simulator, and says "
+      "nothing about a real TPU.",
+      what);
 }
 
 Error unknownOperation(const isa::Site& site, StringRef name) {
   constexpr const char* kRemedy =
-      "\n  A saved module may hold only kernels and calls. Save the pallas_call by itself, or run the "
+      "\n  A saved module may hold only kernels and calls. Save the pallas_call by itself, or run "
+      "the "
       "whole function from Python with tpusim.device.";
-  return {ErrorKind::kUnsupported, fmt::format("{}\n  at {}{}", gapMessage(fmt::format("`{}`", name.str())),
-                                               site.location(), name.starts_with("tpu.") ? "" : kRemedy)};
+  return {ErrorKind::kUnsupported,
+          fmt::format("{}\n  at {}{}", gapMessage(fmt::format("`{}`", name.str())), site.location(),
+                      name.starts_with("tpu.") ? "" : kRemedy)};
 }
 
 /// An operation's name and types, which fit on a line whatever its regions and attributes hold.
 std::string summaryOf(Operation* op) {
   std::string text = op->getName().getStringRef().str();
   if (op->getNumOperands() + op->getNumResults() > 0) {
-    text += " : " + textOf(mlir::FunctionType::get(op->getContext(), op->getOperandTypes(), op->getResultTypes()));
+    text += " : " + textOf(mlir::FunctionType::get(op->getContext(), op->getOperandTypes(),
+                                                   op->getResultTypes()));
   }
   return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
 }
@@ -47,15 +52,20 @@ void unsupported(Operation* op, const std::string& what) {
   failAt(op, ErrorKind::kUnsupported, gapMessage(what));
 }
 
-void unsupportedOperation(Operation* op) { unsupported(op, fmt::format("`{}`", op->getName().getStringRef().str())); }
+void unsupportedOperation(Operation* op) {
+  unsupported(op, fmt::format("`{}`", op->getName().getStringRef().str()));
+}
 
-void unsupportedOnHost(const isa::Site& site, StringRef name) { throw unknownOperation(site, name); }
+void unsupportedOnHost(const isa::Site& site, StringRef name) {
+  throw unknownOperation(site, name);
+}
 
 void warnAt(Operation* op, const std::string& code, const std::string& message) {
   Operation* kernel = llvm::isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>();
   mlir::Builder builder(op->getContext());
   llvm::SetVector<mlir::Attribute> warnings;
-  if (const auto old = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kWarningsAttr)) warnings.insert_range(old);
+  if (const auto old = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kWarningsAttr))
+    warnings.insert_range(old);
   warnings.insert(builder.getStrArrayAttr({code, message, siteOf(op->getLoc()).location()}));
   kernel->setAttr(tpu::kWarningsAttr, builder.getArrayAttr(warnings.getArrayRef()));
 }
@@ -66,7 +76,8 @@ std::vector<Warning> warningsOf(func::FuncOp kernel) {
   for (const mlir::Attribute each : all ? all.getValue() : ArrayRef<mlir::Attribute>()) {
     const auto parts = dyn_cast<mlir::ArrayAttr>(each);
     if (!parts || parts.size() != 3 || !llvm::all_of(parts, llvm::IsaPred<mlir::StringAttr>)) {
-      failAt(kernel, ErrorKind::kInput, "each of tpu.warnings must be a code, a message and a location");
+      failAt(kernel, ErrorKind::kInput,
+             "each of tpu.warnings must be a code, a message and a location");
     }
     const auto part = [&](unsigned i) { return cast<mlir::StringAttr>(parts[i]).str(); };
     warnings.push_back({part(0), part(1), part(2)});
@@ -90,16 +101,21 @@ mlir::LogicalResult reportingErrors(ModuleOp module, llvm::function_ref<void()> 
 
 ErrorCatcher::ErrorCatcher(mlir::MLIRContext* context)
     : handler_(context, [this](mlir::Diagnostic& diagnostic) {
-        if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error || ours_ || !theirs_.empty()) return;
+        if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error || ours_ ||
+            !theirs_.empty())
+          return;
         const auto& metadata = diagnostic.getMetadata();
         const isa::Site site = siteOf(diagnostic.getLocation());
         const std::string message = diagnostic.str();
-        // The parser has no other way to tell that the text is sound, but names an operation we lack.
+        // The parser has no other way to tell that the text is sound, but names an operation we
+        // lack.
         constexpr StringRef kUnknown = "custom op '";
         const StringRef name = StringRef(message).split(kUnknown).second.split('\'').first;
         if (metadata.size() == 2) {
-          ours_.emplace(static_cast<ErrorKind>(metadata[0].getAsInteger()), message, metadata[1].getAsString().str());
-        } else if (name.contains('.') && (StringRef(message).contains("is unknown") || StringRef(message).contains("not found"))) {
+          ours_.emplace(static_cast<ErrorKind>(metadata[0].getAsInteger()), message,
+                        metadata[1].getAsString().str());
+        } else if (name.contains('.') && (StringRef(message).contains("is unknown") ||
+                                          StringRef(message).contains("not found"))) {
           ours_ = unknownOperation(site, name);
         } else {
           theirs_ = site.line > 0 ? fmt::format("{}: {}", site.location(), message) : message;

@@ -35,15 +35,18 @@ isa::Generation bindDevice(ModuleOp module, const std::string& device) {
   const std::string fallback = bound ? bound.str() : isa::kDefaultDevice;
   isa::Generation chip = isa::loadGeneration(device.empty() ? fallback : device);
   if (bound && bound != chip.name) {
-    badInput("this module is already compiled in part for {}, so it cannot run on {}; start from an "
-             "earlier stage", bound.str(), chip.name);
+    badInput(
+        "this module is already compiled in part for {}, so it cannot run on {}; start from an "
+        "earlier stage",
+        bound.str(), chip.name);
   }
   module->setAttr(tpu::kDeviceAttr, mlir::StringAttr::get(module.getContext(), chip.name));
   return chip;
 }
 
-mlir::LogicalResult forEachKernel(ModuleOp module, const std::string& device,
-                                  llvm::function_ref<void(func::FuncOp, const isa::Generation&)> action) {
+mlir::LogicalResult forEachKernel(
+    ModuleOp module, const std::string& device,
+    llvm::function_ref<void(func::FuncOp, const isa::Generation&)> action) {
   return reportingErrors(module, [&] {
     const isa::Generation chip = bindDevice(module, device);
     for (const func::FuncOp kernel : kernelsOf(module)) action(kernel, chip);

@@ -19,7 +19,8 @@ void registerPasses();
 isa::Generation bindDevice(ModuleOp module, const std::string& device);
 
 /// The body of a pass that works kernel by kernel for one generation.
-mlir::LogicalResult forEachKernel(ModuleOp module, const std::string& device,
-                                  llvm::function_ref<void(func::FuncOp, const isa::Generation&)> action);
+mlir::LogicalResult forEachKernel(
+    ModuleOp module, const std::string& device,
+    llvm::function_ref<void(func::FuncOp, const isa::Generation&)> action);
 
 }  // namespace tpusim::compiler

@@ -23,9 +23,12 @@ Type typeOf(Format format, mlir::MLIRContext* context) {
 
 Format formatOf(Type type, Operation* user) {
   const Type element = mlir::getElementTypeOrSelf(type);
-  if (element.isInteger(1) || llvm::isa<mlir::IndexType, tpu::SemaphoreType, tpu::DmaSemaphoreType>(element)) return Format::kS32;
+  if (element.isInteger(1) ||
+      llvm::isa<mlir::IndexType, tpu::SemaphoreType, tpu::DmaSemaphoreType>(element))
+    return Format::kS32;
   if (const auto integer = dyn_cast<mlir::IntegerType>(element)) {
-    const Format format = isa::integerFormat(static_cast<int>(integer.getWidth()), !integer.isUnsigned());
+    const Format format =
+        isa::integerFormat(static_cast<int>(integer.getWidth()), !integer.isUnsigned());
     if (format != Format::kNone) return format;
   }
   for (const Format format : all<Format>()) {
@@ -47,7 +50,8 @@ Type withElement(Type type, Type element) {
 }
 
 isa::Space spaceOf(MemRefType type, Operation* user) {
-  if (llvm::isa<tpu::SemaphoreType, tpu::DmaSemaphoreType>(type.getElementType())) return isa::Space::kSemaphore;
+  if (llvm::isa<tpu::SemaphoreType, tpu::DmaSemaphoreType>(type.getElementType()))
+    return isa::Space::kSemaphore;
   if (!type.getMemorySpace()) return isa::Space::kVmem;
   if (const auto space = dyn_cast<tpu::MemorySpaceAttr>(type.getMemorySpace())) {
     switch (space.getValue()) {
@@ -96,7 +100,8 @@ isa::Cause causeOf(Operation* op) {
     if (const auto cause = isa::causeNamed(marked.getValue())) return *cause;
   }
   if (llvm::isa<tpu::RelayoutOp>(op)) return isa::Cause::kRelayout;
-  // A scalar's casts are mostly conditions on their way to a branch, and not what a user asks about.
+  // A scalar's casts are mostly conditions on their way to a branch, and not what a user asks
+  // about.
   const bool casts_vector = isNumericCast(op) && llvm::isa<VectorType>(op->getResult(0).getType());
   return casts_vector ? isa::Cause::kCast : isa::Cause::kKernel;
 }
@@ -113,9 +118,10 @@ mlir::FunctionType signatureOf(func::FuncOp kernel) {
   const auto isArray = [](Type part) {
     return llvm::isa<mlir::RankedTensorType>(part) && cast<mlir::ShapedType>(part).hasStaticShape();
   };
-  if (!type || !llvm::all_of(type.getInputs(), isArray) || !llvm::all_of(type.getResults(), isArray) ||
-      !kernel.getBody().hasOneBlock()) {
-    failAt(kernel, ErrorKind::kInput, "a kernel needs one block, and a tpu.signature of static tensors");
+  if (!type || !llvm::all_of(type.getInputs(), isArray) ||
+      !llvm::all_of(type.getResults(), isArray) || !kernel.getBody().hasOneBlock()) {
+    failAt(kernel, ErrorKind::kInput,
+           "a kernel needs one block, and a tpu.signature of static tensors");
   }
   return type;
 }

@@ -20,7 +20,9 @@ inline bool isMask(Type type) { return mlir::getElementTypeOrSelf(type).isIntege
 
 /// Empty for a scalar.
 Shape shapeOf(Type type);
-inline isa::ArrayType arrayTypeOf(Type type, Operation* user) { return {formatOf(type, user), shapeOf(type)}; }
+inline isa::ArrayType arrayTypeOf(Type type, Operation* user) {
+  return {formatOf(type, user), shapeOf(type)};
+}
 /// `type` with other elements, be it a scalar or shaped.
 Type withElement(Type type, Type element);
 
@@ -31,7 +33,9 @@ MemRefType refType(ArrayRef<int64_t> shape, Type element, tpu::MemorySpace space
 std::optional<uint32_t> constantCodeOf(Value value);
 
 /// Whether each element of the one result depends on the same element of each operand alone.
-inline bool isElementwise(Operation* op) { return op->hasTrait<mlir::OpTrait::Elementwise>() && op->getNumResults() == 1; }
+inline bool isElementwise(Operation* op) {
+  return op->hasTrait<mlir::OpTrait::Elementwise>() && op->getNumResults() == 1;
+}
 /// Whether `op` changes the format of numbers, as against reinterpreting their bits.
 bool isNumericCast(Operation* op);
 /// Such a cast's source and result, with the signs that it gives them.

@@ -34,7 +34,8 @@ struct Place {
 };
 
 /// The last two axes are cut into tiles of `rows` by 128, stored in row-major order. In a tile,
-/// adjacent rows share a word, the lowest row in the low bits. In bf16[16,256] with tiles of 8 rows:
+/// adjacent rows share a word, the lowest row in the low bits. In bf16[16,256] with tiles of 8
+/// rows:
 ///
 ///     lines 0-3:  rows 0-7,  columns 0-127      lines 4-7:   rows 0-7,  columns 128-255
 ///     lines 8-11: rows 8-15, columns 0-127      lines 12-15: rows 8-15, columns 128-255

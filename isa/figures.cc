@@ -22,9 +22,12 @@ void Figures::addFile(std::string_view text, const std::string& path) {
   }
   read_.insert({"format", "inherited"});
   const int version = files_.back()["format"].value_or(kFormatVersion);
-  if (version != kFormatVersion) badInput("{}: this tpusim reads device files of format {}, not {}", path, kFormatVersion, version);
+  if (version != kFormatVersion)
+    badInput("{}: this tpusim reads device files of format {}, not {}", path, kFormatVersion,
+             version);
   const toml::node* inherited = files_.back().get("inherited");
-  if (inherited && inherited->value_or(std::string_view()) != "assumed") reject(*inherited, "inherited", "\"assumed\", or left out");
+  if (inherited && inherited->value_or(std::string_view()) != "assumed")
+    reject(*inherited, "inherited", "\"assumed\", or left out");
 }
 
 void Figures::reject(const toml::node& node, const std::string& key, std::string_view expected) {
@@ -43,9 +46,12 @@ Figures::Found Figures::find(const std::string& key) const {
 
 const toml::node& Figures::figure(const std::string& key) {
   const Found found = find(key);
-  if (!found.node) badInput("{}: `{}` is missing. Give it, or start from a generation with `extends`", pathOf(files_.front()), key);
+  if (!found.node)
+    badInput("{}: `{}` is missing. Give it, or start from a generation with `extends`",
+             pathOf(files_.front()), key);
   const toml::table* marked = found.node->as_table();
-  if (read_.insert(key).second && (found.is_borrowed || !marked || marked->contains("assumed"))) assumed_.push_back(key);
+  if (read_.insert(key).second && (found.is_borrowed || !marked || marked->contains("assumed")))
+    assumed_.push_back(key);
   if (!marked) return *found.node;
   for (const std::string_view mark : kMarks) {
     if (const toml::node* value = marked->get(mark)) return *value;
@@ -111,7 +117,8 @@ std::set<FormatPair> Figures::pairs(const std::string& key) {
     const toml::array& sides = list(item, key);
     if (sides.size() != 2) reject(item, key, "made of pairs of lists");
     for (const toml::node& left : list(sides[0], key)) {
-      for (const toml::node& right : list(sides[1], key)) result.emplace(named<Format>(left, key), named<Format>(right, key));
+      for (const toml::node& right : list(sides[1], key))
+        result.emplace(named<Format>(left, key), named<Format>(right, key));
     }
   }
   return result;

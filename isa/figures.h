@@ -31,7 +31,9 @@ class Figures {
     const toml::node& node = figure(key);
     const std::optional<T> value = node.is_number() ? node.value<T>() : std::nullopt;
     if (value && *value >= low && *value <= high) return *value;
-    reject(node, key, fmt::format("a {}number from {} to {}", std::is_integral_v<T> ? "whole " : "", low, high));
+    reject(
+        node, key,
+        fmt::format("a {}number from {} to {}", std::is_integral_v<T> ? "whole " : "", low, high));
   }
   int powerOfTwo(const std::string& key, int low, int high);
   bool flag(const std::string& key);
@@ -55,7 +57,8 @@ class Figures {
   const toml::node& figure(const std::string& key);
   const toml::array& list(const toml::node& node, const std::string& key) const;
   void rejectUnread(const toml::table& table, const std::string& prefix) const;
-  [[noreturn]] static void reject(const toml::node& node, const std::string& key, std::string_view expected);
+  [[noreturn]] static void reject(const toml::node& node, const std::string& key,
+                                  std::string_view expected);
 
   template <typename Enum>
   static Enum named(const toml::node& node, const std::string& key) {

@@ -139,7 +139,9 @@ Format wideFormat(Format format) {
 
 FloatFields fieldsOf(Format format) {
   const Row& row = kFormats[format];
-  return {row.mantissa, row.bias, largestFinite(row), encodeFloat(row, HUGE_VAL), encodeFloat(row, kNan), row.family == Family::kMinusZeroNan};
+  return {row.mantissa,           row.bias,
+          largestFinite(row),     encodeFloat(row, HUGE_VAL),
+          encodeFloat(row, kNan), row.family == Family::kMinusZeroNan};
 }
 
 double decode(Format format, uint32_t code) {

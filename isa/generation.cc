@@ -59,7 +59,8 @@ void readTypes(Figures& file, Generation& chip) {
 void readSummation(Figures& file, Generation& chip, Format format) {
   const std::string key = fmt::format("mxu.summation.{}.", nameOf(format));
   Summation& summation = chip.mxu.summation[format];
-  if (file.has(key + "aligned_bits")) summation.aligned_bits = file.number(key + "aligned_bits", 0, 40);
+  if (file.has(key + "aligned_bits"))
+    summation.aligned_bits = file.number(key + "aligned_bits", 0, 40);
   if (summation.aligned_bits == 0) return;
   summation.sum_bits = file.number(key + "sum_bits", 2, 24);
   summation.tail_rule = file.flag(key + "tail_rule");
@@ -117,14 +118,16 @@ void readMemory(Figures& file, Generation& chip) {
 std::string_view builtInText(const std::string& name) {
   const std::span<const EmbeddedFile> files = generationFiles();
   const auto file = std::ranges::find(files, name, &EmbeddedFile::name);
-  if (file == files.end()) badInput("`extends` must name a built-in generation, and '{}' is none", name);
+  if (file == files.end())
+    badInput("`extends` must name a built-in generation, and '{}' is none", name);
   return file->contents;
 }
 
 Generation parseGeneration(std::string_view text, const std::string& path) {
   Figures file;
   file.addFile(text, path);
-  Generation chip{.name = file.setting("name", std::filesystem::path(path).stem()), .aliases = file.settings("aliases")};
+  Generation chip{.name = file.setting("name", std::filesystem::path(path).stem()),
+                  .aliases = file.settings("aliases")};
   for (std::string base; !(base = file.setting("extends")).empty();) {
     try {
       file.addFile(builtInText(base), base);
@@ -144,8 +147,9 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
 }  // namespace
 
 std::string_view nameOf(Feature feature) {
-  constexpr EnumArray<Feature, std::string_view> kNames = {{"bf16_arithmetic", "bf16_functions", "bf16_compare", "bf16_divide",
-                                                            "s16_add", "s16_arithmetic", "packed_select", "narrow_casts"}};
+  constexpr EnumArray<Feature, std::string_view> kNames = {
+      {"bf16_arithmetic", "bf16_functions", "bf16_compare", "bf16_divide", "s16_add",
+       "s16_arithmetic", "packed_select", "narrow_casts"}};
   return kNames[feature];
 }
 
@@ -156,13 +160,15 @@ bool Generation::converts(Format from, Format to) const {
 
 double Generation::peakOps(Format lhs) const {
   if (std::ranges::count(mxu.native, lhs, &FormatPair::first) == 0) return 0;
-  return 2e9 * clock_ghz * mxu.count * mxu.side * mxu.side * sublanes * packingOf(lhs) / mxu.multiply[lhs];
+  return 2e9 * clock_ghz * mxu.count * mxu.side * mxu.side * sublanes * packingOf(lhs) /
+         mxu.multiply[lhs];
 }
 
 const std::vector<Generation>& builtInGenerations() {
   static const std::vector<Generation> generations = [] {
     std::vector<Generation> parsed;
-    for (const EmbeddedFile& file : generationFiles()) parsed.push_back(parseGeneration(file.contents, std::string(file.name)));
+    for (const EmbeddedFile& file : generationFiles())
+      parsed.push_back(parseGeneration(file.contents, std::string(file.name)));
     return parsed;
   }();
   return generations;

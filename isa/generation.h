@@ -31,8 +31,9 @@ std::string_view nameOf(Feature feature);
 
 /// How the MXU sums the products of one block, in the terms of docs/numerics.md.
 struct Summation {
-  int aligned_bits = 0;  ///< Kept below the largest product of a group. Zero if the chip's is unknown.
-  int sum_bits = 0;      ///< Significant bits of the running sum.
+  int aligned_bits =
+      0;             ///< Kept below the largest product of a group. Zero if the chip's is unknown.
+  int sum_bits = 0;  ///< Significant bits of the running sum.
   bool tail_rule = false;
   bool joins_halves = false;  ///< A group takes its products from both halves of a wide array.
 
@@ -58,7 +59,8 @@ struct Generation {
     int count = 0;
     int side = 0;
     int queue_depth = 0;  ///< Result vregs that may wait for their pop.
-    /// Sums of `sublanes` by `side` that the MXU can keep. Without any, the VPU sums over the depth.
+    /// Sums of `sublanes` by `side` that the MXU can keep. Without any, the VPU sums over the
+    /// depth.
     int accumulators = 0;
     EnumArray<Format, Summation> summation{};
     std::set<FormatPair> native;
@@ -77,8 +79,8 @@ struct Generation {
 
   /// The matmuls that the real compiler emulates.
   struct {
-    std::set<FormatPair> known;       ///< By its last public source.
-    std::set<FormatPair> documented;  ///< Only by XLA's page on E2001.
+    std::set<FormatPair> known;              ///< By its last public source.
+    std::set<FormatPair> documented;         ///< Only by XLA's page on E2001.
     Format integers_become = Format::kNone;  ///< Beside a float operand.
   } compat;
 
@@ -108,7 +110,9 @@ struct Generation {
   bool converts(Format from, Format to) const;
   /// Multiplies and adds per second, with a left operand of this format.
   double peakOps(Format lhs) const;
-  double microseconds(int64_t cycles) const { return static_cast<double>(cycles) / clock_ghz / 1e3; }
+  double microseconds(int64_t cycles) const {
+    return static_cast<double>(cycles) / clock_ghz / 1e3;
+  }
 };
 
 constexpr const char* kDefaultDevice = "v5e";

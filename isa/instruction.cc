@@ -24,9 +24,12 @@ bool isScalarSide(Opcode opcode) {
 }
 
 bool isPure(Opcode opcode) {
-  return infoOf(opcode).result != Kind::kNone && !isLoad(opcode) && opcode != Opcode::kSemRead && !isPop(opcode);
+  return infoOf(opcode).result != Kind::kNone && !isLoad(opcode) && opcode != Opcode::kSemRead &&
+         !isPop(opcode);
 }
 
-bool isPop(Opcode opcode) { return opcode == Opcode::kPopAcc || queuePoppedBy(opcode) != Queue::kNone; }
+bool isPop(Opcode opcode) {
+  return opcode == Opcode::kPopAcc || queuePoppedBy(opcode) != Queue::kNone;
+}
 
 }  // namespace tpusim::isa

@@ -129,7 +129,9 @@ struct Instruction {
 /// Operand positions of the loads and stores. SMEM has no stride or sublanes.
 enum AccessOperand : uint8_t { kBuffer, kBase, kOffset, kStride, kSublanes, kStored, kStoreMask };
 
-constexpr bool isLoad(Opcode opcode) { return opcode == Opcode::kVLoad || opcode == Opcode::kSLoad; }
+constexpr bool isLoad(Opcode opcode) {
+  return opcode == Opcode::kVLoad || opcode == Opcode::kSLoad;
+}
 constexpr bool isStore(Opcode opcode) {
   return infoOf(opcode).timing == TimingClass::kStore || opcode == Opcode::kSStore;
 }
@@ -140,8 +142,12 @@ constexpr bool endsBlock(Opcode opcode) {
 }
 /// Whether it runs on the scalar side of the core, and so also in a timing-only run.
 bool isScalarSide(Opcode opcode);
-constexpr bool isTransposingPush(Opcode opcode) { return opcode == Opcode::kMatPushXpose || opcode == Opcode::kMatPushSplitXpose; }
-constexpr bool isSplitPush(Opcode opcode) { return opcode == Opcode::kMatPushSplit || opcode == Opcode::kMatPushSplitXpose; }
+constexpr bool isTransposingPush(Opcode opcode) {
+  return opcode == Opcode::kMatPushXpose || opcode == Opcode::kMatPushSplitXpose;
+}
+constexpr bool isSplitPush(Opcode opcode) {
+  return opcode == Opcode::kMatPushSplit || opcode == Opcode::kMatPushSplitXpose;
+}
 /// Whether it takes its result out of a queue or an accumulator.
 bool isPop(Opcode opcode);
 /// Whether its result depends on its operands alone, and it does nothing else.

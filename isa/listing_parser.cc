@@ -50,7 +50,9 @@ class Tokens {
     tokens_.pop_front();
     return true;
   }
-  bool atNumber() const { return !peek().empty() && std::isdigit(static_cast<unsigned char>(peek()[0])); }
+  bool atNumber() const {
+    return !peek().empty() && std::isdigit(static_cast<unsigned char>(peek()[0]));
+  }
 
  private:
   std::deque<std::string> tokens_;
@@ -60,7 +62,8 @@ template <typename T>
 T numberIn(std::string_view text, auto... base) {
   T value{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base...);
-  if (error != std::errc() || end != text.data() + text.size()) badInput("'{}' is not a number", text);
+  if (error != std::errc() || end != text.data() + text.size())
+    badInput("'{}' is not a number", text);
   return value;
 }
 

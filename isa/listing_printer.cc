@@ -76,9 +76,11 @@ std::string printListing(const Program& program) {
   std::ostringstream out;
   out << kListingMagic << ' ' << kListingVersion << "\nkernel " << std::quoted(program.name)
       << " device:" << std::quoted(program.device) << " vmem_limit:" << program.vmem_limit_bytes
-      << (program.scheduled ? " scheduled" : "") << (program.needs_values ? " needs_values\n" : "\n");
+      << (program.scheduled ? " scheduled" : "")
+      << (program.needs_values ? " needs_values\n" : "\n");
   for (const Warning& warning : program.warnings) {
-    out << "warning " << std::quoted(warning.code) << ' ' << std::quoted(warning.message) << ' ' << std::quoted(warning.location) << '\n';
+    out << "warning " << std::quoted(warning.code) << ' ' << std::quoted(warning.message) << ' '
+        << std::quoted(warning.location) << '\n';
   }
   for (size_t i = 0; i < program.buffers.size(); ++i) printBuffer(out, i, program.buffers[i]);
   for (size_t i = 0; i < program.sites.size(); ++i) {

@@ -25,7 +25,8 @@ inline int64_t product(const Shape& shape) {
 /// The row-major position of `index` in `shape`.
 inline int64_t flatten(const Index& index, const Shape& shape) {
   int64_t position = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) position = position * shape[axis] + index[axis];
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    position = position * shape[axis] + index[axis];
   return position;
 }
 

@@ -69,7 +69,8 @@ std::string_view unitKindOf(Opcode opcode) {
   if (timing >= TimingClass::kMatPush && timing <= TimingClass::kMatPop) return "mxu";
   const Queue popped = queuePoppedBy(opcode);
   const Queue queue = popped == Queue::kNone ? infoOf(timing).fills : popped;
-  const bool xlu = queue == Queue::kPermute || queue == Queue::kReduce || queue == Queue::kTranspose;
+  const bool xlu =
+      queue == Queue::kPermute || queue == Queue::kReduce || queue == Queue::kTranspose;
   return xlu ? "xlu" : "";
 }
 
@@ -79,10 +80,13 @@ int unitCount(const Generation& chip, Opcode opcode) {
   return kind == "mxu" ? chip.mxu.count : chip.xlus;
 }
 
-int productVregs(const Generation& chip, Format lhs) { return packingOf(lhs) * chip.mxu.side / kLanes; }
+int productVregs(const Generation& chip, Format lhs) {
+  return packingOf(lhs) * chip.mxu.side / kLanes;
+}
 
 std::pair<int, int> accumulatorsOf(const Generation& chip, const Instruction& instruction) {
-  if (instruction.opcode != Opcode::kMatMulAcc && instruction.opcode != Opcode::kPopAcc) return {0, 0};
+  if (instruction.opcode != Opcode::kMatMulAcc && instruction.opcode != Opcode::kPopAcc)
+    return {0, 0};
   const int first = instruction.operands.back().asSigned();
   return {first, first + (instruction.result ? 1 : productVregs(chip, instruction.format))};
 }
@@ -111,7 +115,9 @@ Timing timingOf(const Generation& chip, const Instruction& instruction,
                 .latency = chip.latency[timing_class]};
   if (info.pipe == Pipe::kMatMul) timing.interval = chip.mxu.multiply[instruction.format];
   if (info.pipe == Pipe::kMatPush) {
-    timing.interval = chip.mxu.push[instruction.format] * (isTransposingPush(instruction.opcode) ? chip.mxu.transposing_push_factor : 1);
+    timing.interval =
+        chip.mxu.push[instruction.format] *
+        (isTransposingPush(instruction.opcode) ? chip.mxu.transposing_push_factor : 1);
   }
   return timing;
 }

@@ -64,8 +64,8 @@ class Verifier {
         verifyTypes(instruction);
         verifyResources(instruction);
       } catch (const Error& error) {
-        badInput("kernel '{}', block L{}, `{}`: {}", program_.name, number,
-                 mnemonicOf(instruction), error.what());
+        badInput("kernel '{}', block L{}, `{}`: {}", program_.name, number, mnemonicOf(instruction),
+                 error.what());
       }
     }
     for (const auto& units : queued_) {
@@ -92,9 +92,11 @@ class Verifier {
     require(formatsFit(instruction), "it does not come in this format");
     require(instruction.site < program_.sites.size(), "there is no such site");
     require(instruction.unit < unitCount(chip_, instruction.opcode), "the chip has no such unit");
-    const bool may_queue = program_.scheduled && infoOf(instruction.info().timing).fills != Queue::kNone;
-    require(instruction.result.kind == instruction.info().result || (may_queue && !instruction.result),
-            "its result is of the wrong kind");
+    const bool may_queue =
+        program_.scheduled && infoOf(instruction.info().timing).fills != Queue::kNone;
+    require(
+        instruction.result.kind == instruction.info().result || (may_queue && !instruction.result),
+        "its result is of the wrong kind");
     verifyRange(instruction.result);
 
     size_t next = 0;
@@ -106,7 +108,8 @@ class Verifier {
       return operand;
     };
     const std::string_view syntax = instruction.info().operands;
-    for (size_t at = syntax.find('%'); at != std::string_view::npos; at = syntax.find('%', at + 1)) {
+    for (size_t at = syntax.find('%'); at != std::string_view::npos;
+         at = syntax.find('%', at + 1)) {
       const Operand operand = take(syntax[at + 1]);
       if (syntax[at + 1] != 'w') continue;
       for (size_t i = 0; i < 2 * program_.buffers[operand.value].type.shape.size(); ++i) take('s');
@@ -147,7 +150,8 @@ class Verifier {
       case Opcode::kVUnpack: return below(1, bitsOf(instruction.to) / bitsOf(instruction.format));
       case Opcode::kVBcastLane: return below(1, kLanes);
       case Opcode::kVXposeEnd: return below(1, kLanes / chip_.sublanes + 1);
-      case Opcode::kCheckMultiple: return require(operands[1].asSigned() > 0, "its divisor must be positive");
+      case Opcode::kCheckMultiple:
+        return require(operands[1].asSigned() > 0, "its divisor must be positive");
       default: return;
     }
   }
@@ -159,11 +163,14 @@ class Verifier {
       require(!instruction.operands[1] || chip_.mxu.side > kLanes, "the MXU is one vreg wide");
     }
     const auto [first, end] = accumulatorsOf(chip_, instruction);
-    require(first >= 0 && first <= end && end <= chip_.mxu.accumulators * chip_.mxu.side / kLanes, "the MXU has no such accumulator");
+    require(first >= 0 && first <= end && end <= chip_.mxu.accumulators * chip_.mxu.side / kLanes,
+            "the MXU has no such accumulator");
     const bool on_vpu = instruction.result.kind == Kind::kVector && instruction.to != Format::kNone;
-    require(!on_vpu || std::min(bitsOf(instruction.format), bitsOf(instruction.to)) == 32 || chip_.converts(instruction.format, instruction.to),
+    require(!on_vpu || std::min(bitsOf(instruction.format), bitsOf(instruction.to)) == 32 ||
+                chip_.converts(instruction.format, instruction.to),
             "the VPU has no such conversion");
-    require(instruction.info().formats != Formats::kArithmetic || instruction.format != Format::kBf16 ||
+    require(instruction.info().formats != Formats::kArithmetic ||
+                instruction.format != Format::kBf16 ||
                 chip_.vpu.features.contains(Feature::kBf16Arithmetic),
             "the VPU has no bf16 arithmetic");
   }
@@ -199,7 +206,8 @@ void verifyBuffer(const Buffer& buffer, const Generation& chip) {
       std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) && elements < 0x1p40 &&
       buffer.copies >= 1 && buffer.tiling.axes >= 0 &&
       buffer.tiling.axes <= std::min<int64_t>(2, std::ssize(shape)) &&
-      (on_host || (tiled == (buffer.space == Space::kVmem) && buffer.input < 0 && buffer.output < 0)) &&
+      (on_host ||
+       (tiled == (buffer.space == Space::kVmem) && buffer.input < 0 && buffer.output < 0)) &&
       (!tiled || (std::has_single_bit(static_cast<unsigned>(buffer.tiling.rows)) &&
                   buffer.linesPerTile() >= 1 && buffer.linesPerTile() <= chip.sublanes));
   if (!fits) badInput("buffer '{}' has an impossible shape or tiling", buffer.name);

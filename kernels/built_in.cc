@@ -16,7 +16,8 @@ std::optional<std::string_view> builtIn(std::string_view name) {
 
 std::string builtInNames() {
   std::string names;
-  for (const EmbeddedFile& file : loweredFiles()) names.append(names.empty() ? "" : ", ").append(file.name);
+  for (const EmbeddedFile& file : loweredFiles())
+    names.append(names.empty() ? "" : ", ").append(file.name);
   return names;
 }
 

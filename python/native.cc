@@ -25,24 +25,30 @@ struct Kernel {
 };
 
 Kernel compile(const std::string& module, const std::string& device, const std::string& compat) {
-  compiler::CompiledModule compiled = compiler::compile(module, "pallas_call", {.device = device, .compat = compat});
-  return {std::make_shared<driver::Kernel>(std::move(compiled.kernels.at(0)), std::move(compiled.chip))};
+  compiler::CompiledModule compiled =
+      compiler::compile(module, "pallas_call", {.device = device, .compat = compat});
+  return {std::make_shared<driver::Kernel>(std::move(compiled.kernels.at(0)),
+                                           std::move(compiled.chip))};
 }
 
 std::vector<bool> steeringOf(const Kernel& kernel) {
   std::vector<bool> steering;
-  for (const isa::Buffer* input : kernel.compiled->program().inputs()) steering.push_back(input->steers);
+  for (const isa::Buffer* input : kernel.compiled->program().inputs())
+    steering.push_back(input->steers);
   return steering;
 }
 
 template <typename Bytes>
 auto* checked(const Bytes& bytes, const isa::Buffer& buffer) {
-  if (bytes.size() != driver::hostBytesOf(buffer.type)) badInput("{} has {} bytes, and is {}", buffer.name, bytes.size(), buffer.type.str());
-  return reinterpret_cast<std::conditional_t<Bytes::ReadOnly, const std::byte, std::byte>*>(bytes.data());
+  if (bytes.size() != driver::hostBytesOf(buffer.type))
+    badInput("{} has {} bytes, and is {}", buffer.name, bytes.size(), buffer.type.str());
+  return reinterpret_cast<std::conditional_t<Bytes::ReadOnly, const std::byte, std::byte>*>(
+      bytes.data());
 }
 
 driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<InputBytes>>& inputs,
-                      const std::vector<OutputBytes>& outputs, const std::string& mxu_numerics, std::optional<int64_t> max_cycles) {
+                      const std::vector<OutputBytes>& outputs, const std::string& mxu_numerics,
+                      std::optional<int64_t> max_cycles) {
   const isa::Program& program = kernel.compiled->program();
   sim::LaunchArrays arrays;
   for (const isa::Buffer* buffer : program.inputs()) {
@@ -65,8 +71,10 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    constexpr const char* kClasses[] = {"InputError", "UnsupportedError", "CompileError", "KernelFault"};
-    const nb::object type = nb::module_::import_("tpusim._errors").attr(kClasses[static_cast<size_t>(error.kind())]);
+    constexpr const char* kClasses[] = {"InputError", "UnsupportedError", "CompileError",
+                                        "KernelFault"};
+    const nb::object type =
+        nb::module_::import_("tpusim._errors").attr(kClasses[static_cast<size_t>(error.kind())]);
     const nb::object code = error.code().empty() ? nb::none() : nb::cast(error.code());
     PyErr_SetObject(type.ptr(), type(error.what(), code).ptr());
   }
@@ -81,17 +89,24 @@ NB_MODULE(_native, module) {  // NOLINT
   nb::set_leak_warnings(false);  // JAX's caches hold kernels until the process ends.
   nb::register_exception_translator(translate);
 
-  module.def("jax_device_kind", [](const std::string& device) { return isa::loadGeneration(device).jax_device_kind; });
+  module.def("jax_device_kind",
+             [](const std::string& device) { return isa::loadGeneration(device).jax_device_kind; });
 
   nb::class_<driver::Launch>(module, "Launch")
       .def("json", [](const driver::Launch& self) { return traces::toJson(self.report()); })
-      .def("text", [](const driver::Launch& self) { return traces::toText(self.fullReport()); }, WithoutGil())
-      .def("cycles_of", [](const driver::Launch& self, const std::string& cause) {
-        return self.cyclesOf(isa::causeNamed(cause).value_or(isa::Cause::kKernel));
-      }, WithoutGil());
+      .def(
+          "text", [](const driver::Launch& self) { return traces::toText(self.fullReport()); },
+          WithoutGil())
+      .def(
+          "cycles_of",
+          [](const driver::Launch& self, const std::string& cause) {
+            return self.cyclesOf(isa::causeNamed(cause).value_or(isa::Cause::kKernel));
+          },
+          WithoutGil());
 
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("steering", steeringOf)
-      .def("launch", launch, nb::arg("inputs"), nb::arg("outputs"), nb::arg("mxu_numerics"), nb::arg("max_cycles").none(), WithoutGil());
+      .def("launch", launch, nb::arg("inputs"), nb::arg("outputs"), nb::arg("mxu_numerics"),
+           nb::arg("max_cycles").none(), WithoutGil());
   module.def("compile", compile, WithoutGil());
 }

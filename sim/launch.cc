@@ -87,7 +87,8 @@ class Chip : public sc_core::sc_module {
 }  // namespace
 
 MxuNumerics mxuNumericsNamed(std::string_view name) {
-  if (name != "fast" && name != "exact") badInput("the MXU's numerics must be fast or exact, not '{}'", name);
+  if (name != "fast" && name != "exact")
+    badInput("the MXU's numerics must be fast or exact, not '{}'", name);
   return name == "fast" ? MxuNumerics::kFast : MxuNumerics::kExact;
 }
 

@@ -5,7 +5,8 @@
 namespace tpusim::traces {
 
 std::string_view nameOf(Unit unit) {
-  constexpr EnumArray<Unit, std::string_view> kNames = {{"mxu", "vpu", "xlu", "eup", "vmem", "scalar", "hbm", "ici"}};
+  constexpr EnumArray<Unit, std::string_view> kNames = {
+      {"mxu", "vpu", "xlu", "eup", "vmem", "scalar", "hbm", "ici"}};
   return kNames[unit];
 }
 
@@ -14,7 +15,8 @@ double Report::utilization(Unit unit) const {
 }
 
 std::optional<Unit> Report::bound() const {
-  const Unit busiest = std::ranges::max(all<Unit>(), {}, [&](Unit unit) { return busy_cycles[unit]; });
+  const Unit busiest =
+      std::ranges::max(all<Unit>(), {}, [&](Unit unit) { return busy_cycles[unit]; });
   return utilization(busiest) >= 0.5 ? std::optional(busiest) : std::nullopt;
 }
 

@@ -18,7 +18,8 @@ enum class Unit : uint8_t { kMxu, kVpu, kXlu, kEup, kVmem, kScalar, kHbm, kIci, 
 std::string_view nameOf(Unit unit);
 
 /// The causes that a report prices.
-constexpr std::array kOverheads = {isa::Cause::kCompat, isa::Cause::kCast, isa::Cause::kRelayout, isa::Cause::kSpill};
+constexpr std::array kOverheads = {isa::Cause::kCompat, isa::Cause::kCast, isa::Cause::kRelayout,
+                                   isa::Cause::kSpill};
 
 struct Overhead {
   int64_t instructions = 0;

@@ -13,7 +13,11 @@ using isa::Slot;
 ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation& chip)
     : program_(program),
       chip_(chip),
-      report_{.kernel = program.name, .device = chip.name, .vmem_limit_bytes = program.vmem_limit_bytes, .warnings = program.warnings, .assumed = chip.assumed},
+      report_{.kernel = program.name,
+              .device = chip.name,
+              .vmem_limit_bytes = program.vmem_limit_bytes,
+              .warnings = program.warnings,
+              .assumed = chip.assumed},
       runs_by_block_(program.blocks.size()),
       cycles_by_site_(program.sites.size()) {}
 
@@ -43,7 +47,9 @@ void ReportBuilder::transferEnded(const sim::Transfer& transfer, int64_t /*end*/
   if (transfer.target->space == isa::Space::kHbm) report_.hbm_written_bytes += transfer.bytes;
 }
 
-void ReportBuilder::hbmWasBusy(int64_t /*start*/, int64_t cycles) { report_.busy_cycles[Unit::kHbm] += cycles; }
+void ReportBuilder::hbmWasBusy(int64_t /*start*/, int64_t cycles) {
+  report_.busy_cycles[Unit::kHbm] += cycles;
+}
 
 void ReportBuilder::countInstructions() {
   EnumArray<Slot, int64_t> slots{};
@@ -56,13 +62,15 @@ void ReportBuilder::countInstructions() {
       slots[timing.slot] += runs;
       pipes[timing.pipe] += runs * timing.interval;
       report_.overhead[instruction.cause].instructions += runs;
-      if (instruction.cause == isa::Cause::kCompat) rewrites_[instruction.site].instructions += runs;
+      if (instruction.cause == isa::Cause::kCompat)
+        rewrites_[instruction.site].instructions += runs;
     }
   }
   // A unit with several ports is as busy as its busiest, averaged over its copies.
   const auto slot = [&](Slot kind) { return ceilDiv(slots[kind], chip_.slots[kind]); };
   auto& busy = report_.busy_cycles;
-  busy[Unit::kMxu] = ceilDiv(std::max(pipes[Pipe::kMatMul], pipes[Pipe::kMatPush]), chip_.mxu.count);
+  busy[Unit::kMxu] =
+      ceilDiv(std::max(pipes[Pipe::kMatMul], pipes[Pipe::kMatPush]), chip_.mxu.count);
   busy[Unit::kVpu] = slot(Slot::kVector);
   busy[Unit::kXlu] = ceilDiv(pipes[Pipe::kXlu], chip_.xlus);
   busy[Unit::kEup] = pipes[Pipe::kEup];
@@ -75,18 +83,21 @@ void ReportBuilder::listBuffers() {
     for (const isa::Buffer& buffer : program_.buffers) {
       if (buffer.space != isa::Space::kVmem || buffer.role != role || buffer.bytes() == 0) continue;
       report_.vmem_buffers.push_back({buffer.name, buffer.bytes() / buffer.copies,
-                                      (buffer.bytes() - buffer.payloadBytes()) / buffer.copies, buffer.copies});
+                                      (buffer.bytes() - buffer.payloadBytes()) / buffer.copies,
+                                      buffer.copies});
     }
   }
 }
 
 void ReportBuilder::listLines() {
   std::map<std::string, int64_t> by_location{{"pipeline", pipeline_cycles_}};
-  for (size_t site = 0; site < program_.sites.size(); ++site) by_location[program_.sites[site].location()] += cycles_by_site_[site];
+  for (size_t site = 0; site < program_.sites.size(); ++site)
+    by_location[program_.sites[site].location()] += cycles_by_site_[site];
   for (const auto& [location, cycles] : by_location) {
     if (cycles > 0) report_.lines.push_back({location, cycles});
   }
-  std::ranges::sort(report_.lines, {}, [](const LineCycles& line) { return std::pair(-line.cycles, line.location); });
+  std::ranges::sort(report_.lines, {},
+                    [](const LineCycles& line) { return std::pair(-line.cycles, line.location); });
 }
 
 Report ReportBuilder::finish() {
@@ -95,7 +106,8 @@ Report ReportBuilder::finish() {
   listBuffers();
   listLines();
   for (const auto& [site, tally] : rewrites_) {
-    report_.rewrites.push_back({program_.sites[site].what, program_.sites[site].location(), tally.instructions, tally.cycles});
+    report_.rewrites.push_back({program_.sites[site].what, program_.sites[site].location(),
+                                tally.instructions, tally.cycles});
   }
   return std::move(report_);
 }

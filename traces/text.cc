@@ -25,9 +25,13 @@ std::string bar(double share) {
   return fmt::format("{:#<{}}{:.<{}} {:3.0f}%", "", filled, "", kBarWidth - filled, 100 * share);
 }
 
-double shareOf(int64_t part, int64_t whole) { return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole); }
+double shareOf(int64_t part, int64_t whole) {
+  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
 
-std::string shortLocation(const std::string& location) { return std::filesystem::path(location).filename(); }
+std::string shortLocation(const std::string& location) {
+  return std::filesystem::path(location).filename();
+}
 
 std::string overheadsText(const Report& report) {
   std::string rows;
@@ -36,9 +40,12 @@ std::string overheadsText(const Report& report) {
     if (overhead.instructions == 0) continue;
     const int64_t cycles = overhead.cycles.value_or(0);
     rows += fmt::format("  {:<9} {} instructions add {} cycles ({:.1f}%)\n", isa::nameOf(cause),
-                        withCommas(overhead.instructions), withCommas(cycles), 100 * shareOf(cycles, report.cycles));
-    for (const Rewrite& rewrite : cause == isa::Cause::kCompat ? report.rewrites : std::vector<Rewrite>()) {
-      rows += fmt::format("    {}: {}, {} instructions in {} cycles of their own\n", shortLocation(rewrite.location), rewrite.what,
+                        withCommas(overhead.instructions), withCommas(cycles),
+                        100 * shareOf(cycles, report.cycles));
+    for (const Rewrite& rewrite :
+         cause == isa::Cause::kCompat ? report.rewrites : std::vector<Rewrite>()) {
+      rows += fmt::format("    {}: {}, {} instructions in {} cycles of their own\n",
+                          shortLocation(rewrite.location), rewrite.what,
                           withCommas(rewrite.instructions), withCommas(rewrite.cycles));
     }
   }
@@ -46,35 +53,47 @@ std::string overheadsText(const Report& report) {
 }
 
 std::string memoryText(const Report& report) {
-  std::string text = fmt::format("Memory\n  VMEM      {} of {}\n", sizeText(report.vmemPeakBytes()), sizeText(report.vmem_limit_bytes));
+  std::string text = fmt::format("Memory\n  VMEM      {} of {}\n", sizeText(report.vmemPeakBytes()),
+                                 sizeText(report.vmem_limit_bytes));
   for (const BufferUse& buffer : report.vmem_buffers) {
     text += fmt::format("    {:<10}{} x {}", buffer.name, buffer.copies, sizeText(buffer.bytes));
-    text += buffer.padding_bytes ? fmt::format(", {:.0f}% padding\n", 100 * shareOf(buffer.padding_bytes, buffer.bytes)) : "\n";
+    text += buffer.padding_bytes ? fmt::format(", {:.0f}% padding\n",
+                                               100 * shareOf(buffer.padding_bytes, buffer.bytes))
+                                 : "\n";
   }
-  return text + fmt::format("  HBM       {} read, {} written\n", sizeText(report.hbm_read_bytes), sizeText(report.hbm_written_bytes));
+  return text + fmt::format("  HBM       {} read, {} written\n", sizeText(report.hbm_read_bytes),
+                            sizeText(report.hbm_written_bytes));
 }
 
 }  // namespace
 
-std::string withCommas(int64_t number) { return fmt::format("{}{}", number < 0 ? "-" : "", fmt::group_digits(std::abs(number))); }
+std::string withCommas(int64_t number) {
+  return fmt::format("{}{}", number < 0 ? "-" : "", fmt::group_digits(std::abs(number)));
+}
 
 std::string toText(const Report& report) {
   const std::optional<Unit> bound = report.bound();
-  std::string text = fmt::format("{} on {}: {:.2f} us, {} cycles, bound by {}\n\nUnits busy\n", report.kernel, report.device,
-                                 report.time_us, withCommas(report.cycles), bound ? nameOf(*bound) : "latency");
+  std::string text = fmt::format("{} on {}: {:.2f} us, {} cycles, bound by {}\n\nUnits busy\n",
+                                 report.kernel, report.device, report.time_us,
+                                 withCommas(report.cycles), bound ? nameOf(*bound) : "latency");
   for (const Unit unit : all<Unit>()) {
-    if (report.busy_cycles[unit] > 0) text += fmt::format("  {:<9} {}\n", nameOf(unit), bar(report.utilization(unit)));
+    if (report.busy_cycles[unit] > 0)
+      text += fmt::format("  {:<9} {}\n", nameOf(unit), bar(report.utilization(unit)));
   }
   text += overheadsText(report) + memoryText(report) + "Cycles by line\n";
-  for (const LineCycles& line : std::span(report.lines).first(std::min(report.lines.size(), kLinesShown))) {
+  for (const LineCycles& line :
+       std::span(report.lines).first(std::min(report.lines.size(), kLinesShown))) {
     text += fmt::format("  {:3.0f}%      {}\n", 100 * shareOf(line.cycles, report.cycles),
                         shortLocation(line.location));
   }
   for (const Warning& warning : report.warnings) {
-    text += fmt::format("Warning ({}) at {}: {}\n", warning.code, warning.location, warning.message);
+    text +=
+        fmt::format("Warning ({}) at {}: {}\n", warning.code, warning.location, warning.message);
   }
   if (!report.assumed.empty()) {
-    text += fmt::format("\n{} figures of {} are assumed; `assumed` in the full report names them.\n", report.assumed.size(), report.device);
+    text +=
+        fmt::format("\n{} figures of {} are assumed; `assumed` in the full report names them.\n",
+                    report.assumed.size(), report.device);
   }
   return text;
 }

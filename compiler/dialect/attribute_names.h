@@ -5,6 +5,10 @@
 
 namespace tpusim::tpu {
 
+/// On the module: the version of these conventions. A module without it is taken to have the
+/// newest.
+constexpr llvm::StringLiteral kFormatAttr = "tpu.format";
+constexpr int kFormatVersion = 1;
 /// On the module, once a pass has made a choice that holds for one generation alone: its name.
 constexpr llvm::StringLiteral kDeviceAttr = "tpu.device";
 

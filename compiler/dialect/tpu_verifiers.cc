@@ -20,11 +20,12 @@ bool isAxis(int64_t axis, mlir::VectorType type) { return axis >= 0 && axis < ty
 LogicalResult verifyAccess(mlir::Operation* op, mlir::MemRefType ref, mlir::ValueRange indices,
                            mlir::VectorType value, ArrayRef<int32_t> strides) {
   const size_t rank = ref.getRank();
-  return require(op,
-                 indices.size() == rank && value.getRank() == ref.getRank() &&
-                     value.getElementType() == ref.getElementType() &&
-                     (strides.empty() || strides.size() == rank),
-                 "needs the reference's element type, and an axis and an index for each of its axes");
+  return require(
+      op,
+      indices.size() == rank && value.getRank() == ref.getRank() &&
+          value.getElementType() == ref.getElementType() &&
+          (strides.empty() || strides.size() == rank),
+      "needs the reference's element type, and an axis and an index for each of its axes");
 }
 
 /// Whether the three lists name each axis of `type` once.
@@ -43,7 +44,8 @@ SmallVector<int64_t> sizesOf(mlir::VectorType type, ArrayRef<int64_t> axes) {
 LogicalResult SliceOp::verify() {
   const mlir::MemRefType input = getInput().getType();
   return require(*this,
-                 getType().getRank() == input.getRank() && std::ssize(getStarts()) == input.getRank() &&
+                 getType().getRank() == input.getRank() &&
+                     std::ssize(getStarts()) == input.getRank() &&
                      getSizes().size() == getType().getNumDynamicDims() &&
                      getType().getElementType() == input.getElementType(),
                  "needs a start for each axis, a size for each dynamic one, and one element type");
@@ -90,11 +92,12 @@ LogicalResult MatmulOp::verify() {
   append(0, dims.getLhsBatch());
   append(0, dims.getLhsFree());
   append(1, dims.getRhsFree());
-  return require(*this,
-                 sizesOf(lhs, dims.getLhsContracting()) == sizesOf(rhs, dims.getRhsContracting()) &&
-                     sizesOf(lhs, dims.getLhsBatch()) == sizesOf(rhs, dims.getRhsBatch()) &&
-                     dims.getOrder() == ArrayRef(order) && getType().getShape() == ArrayRef(shape),
-                 "needs matching sizes, and a result of the batch, left and right axes in that order");
+  return require(
+      *this,
+      sizesOf(lhs, dims.getLhsContracting()) == sizesOf(rhs, dims.getRhsContracting()) &&
+          sizesOf(lhs, dims.getLhsBatch()) == sizesOf(rhs, dims.getRhsBatch()) &&
+          dims.getOrder() == ArrayRef(order) && getType().getShape() == ArrayRef(shape),
+      "needs matching sizes, and a result of the batch, left and right axes in that order");
 }
 
 LogicalResult TransposeOp::verify() {
@@ -113,9 +116,11 @@ LogicalResult ConcatenateOp::verify() {
   for (const mlir::Type type : getSources().getTypes()) {
     const auto source = llvm::cast<mlir::VectorType>(type);
     if (isAxis(axis, source)) total += expected[axis] = source.getDimSize(axis);
-    if (source.getShape() != ArrayRef(expected)) return emitOpError("needs equal sizes on other axes");
+    if (source.getShape() != ArrayRef(expected))
+      return emitOpError("needs equal sizes on other axes");
   }
-  return require(*this, total == getType().getDimSize(axis), "needs sizes that add up to the result's");
+  return require(*this, total == getType().getDimSize(axis),
+                 "needs sizes that add up to the result's");
 }
 
 LogicalResult RotateOp::verify() {
@@ -126,7 +131,8 @@ LogicalResult BitcastOp::verify() {
   const auto inBits = [](mlir::VectorType type) {
     SmallVector<int64_t> shape(type.getShape());
     shape.insert(shape.begin(), 1);  // A vector of rank 1 is one row.
-    shape[shape.size() - 2] *= type.getElementType().isIntOrFloat() ? type.getElementTypeBitWidth() : 0;
+    shape[shape.size() - 2] *=
+        type.getElementType().isIntOrFloat() ? type.getElementTypeBitWidth() : 0;
     return shape;
   };
   return require(*this, inBits(getInput().getType()) == inBits(getType()),
@@ -134,8 +140,9 @@ LogicalResult BitcastOp::verify() {
 }
 
 LogicalResult IotaOp::verify() {
-  return require(*this, llvm::all_of(getDimensions(), [&](int32_t axis) { return isAxis(axis, getType()); }),
-                 "names an axis that does not exist");
+  return require(
+      *this, llvm::all_of(getDimensions(), [&](int32_t axis) { return isAxis(axis, getType()); }),
+      "names an axis that does not exist");
 }
 
 LogicalResult RegionOp::verifyRegions() {

@@ -44,8 +44,9 @@ struct Draft {
   void densifyReductionDims() {
     const auto list = llvm::dyn_cast_or_null<mlir::ArrayAttr>(attributes.get("reduction_dims"));
     if (!list || !llvm::all_of(list, llvm::IsaPred<mlir::IntegerAttr>)) return;
-    const auto axes = llvm::map_to_vector(list.getAsValueRange<mlir::IntegerAttr>(),
-                                          [](const llvm::APInt& axis) { return axis.getSExtValue(); });
+    const auto axes =
+        llvm::map_to_vector(list.getAsValueRange<mlir::IntegerAttr>(),
+                            [](const llvm::APInt& axis) { return axis.getSExtValue(); });
     attributes.set("reduction_dims", mlir::DenseI64ArrayAttr::get(stable->getContext(), axes));
   }
 
@@ -53,7 +54,8 @@ struct Draft {
   void normalizeBoolSplat() {
     const auto dense = llvm::dyn_cast_or_null<mlir::DenseIntElementsAttr>(attributes.get("value"));
     if (!dense || !dense.getElementType().isInteger(1) || dense.getRawData().size() != 1) return;
-    attributes.set("value", mlir::DenseElementsAttr::get(dense.getType(), dense.getRawData()[0] != 0));
+    attributes.set("value",
+                   mlir::DenseElementsAttr::get(dense.getType(), dense.getRawData()[0] != 0));
   }
 };
 
@@ -66,11 +68,13 @@ struct Upgrade {
 /// In the order of their versions. A version that only added an attribute needs no entry, because
 /// the dialect gives that attribute the old meaning by default.
 constexpr Upgrade kUpgrades[] = {
-    {2, "tpu.enqueue_dma", [](Draft& op) {
+    {2, "tpu.enqueue_dma",
+     [](Draft& op) {
        const int32_t remote = op.stable->getNumOperands() == 5 ? 1 : 0;
        op.setSegments({1, remote, 1, 1, remote, 0});
      }},
-    {2, "tpu.sem_signal", [](Draft& op) { op.setSegments({1, 1, op.stable->getNumOperands() == 3 ? 1 : 0, 0}); }},
+    {2, "tpu.sem_signal",
+     [](Draft& op) { op.setSegments({1, 1, op.stable->getNumOperands() == 3 ? 1 : 0, 0}); }},
     {3, "vector.multi_reduction", [](Draft& op) { op.densifyReductionDims(); }},
     {5, "tpu.dynamic_gather", [](Draft& op) { op.listDimension(); }},
     {6, "tpu.iota", [](Draft& op) { op.listDimension(); }},
@@ -85,8 +89,10 @@ int64_t versionOf(ModuleOp module) {
   const int64_t version = attribute ? attribute.getValue().getSExtValue() : 0;
   if (version < 1) badInput("the kernel has a missing or invalid {}", kVersionAttr.str());
   if (version > kNewestVersion) {
-    badInput("the kernel has Mosaic serialization version {}, and this tpusim reads up to {}. Lower it "
-             "with an older JAX, or use a newer tpusim", version, kNewestVersion);
+    badInput(
+        "the kernel has Mosaic serialization version {}, and this tpusim reads up to {}. Lower it "
+        "with an older JAX, or use a newer tpusim",
+        version, kNewestVersion);
   }
   return version;
 }
@@ -95,7 +101,8 @@ void replace(Draft& draft) {
   Operation* stable = draft.stable;
   mlir::MLIRContext* context = stable->getContext();
   const mlir::Dialect* dialect = context->getOrLoadDialect(draft.name.split('.').first);
-  mlir::OperationState state(stable->getLoc(), draft.name, stable->getOperands(), stable->getResultTypes());
+  mlir::OperationState state(stable->getLoc(), draft.name, stable->getOperands(),
+                             stable->getResultTypes());
   if (!state.name.isRegistered() && !(dialect && dialect->allowsUnknownOperations())) {
     unsupported(stable, fmt::format("`{}`", draft.name.str()));
   }
@@ -106,21 +113,26 @@ void replace(Draft& draft) {
   stable->erase();
 }
 
-/// The MLIR inside JAX gives the narrow float types codes of their own, which MLIR 22 does not know.
-mlir::LogicalResult readNewerType(mlir::DialectBytecodeReader& reader, StringRef dialect, Type& type) {
+/// The MLIR inside JAX gives the narrow float types codes of their own, which MLIR 22 does not
+/// know.
+mlir::LogicalResult readNewerType(mlir::DialectBytecodeReader& reader, StringRef dialect,
+                                  Type& type) {
   constexpr uint64_t kFirstCode = 21;
-  constexpr StringRef kTypes[] = {"tf32",       "f8E5M2",        "f8E4M3", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ",
-                                  "f8E4M3B11FNUZ", "f8E3M4", "f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "f8E8M0FNU"};
+  constexpr StringRef kTypes[] = {"tf32",       "f8E5M2",     "f8E4M3",        "f8E4M3FN",
+                                  "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ", "f8E3M4",
+                                  "f4E2M1FN",   "f6E2M3FN",   "f6E3M2FN",      "f8E8M0FNU"};
   uint64_t code = 0;
   if (dialect != "builtin") return mlir::success();
   if (mlir::failed(reader.readVarInt(code))) return mlir::failure();
-  if (code - kFirstCode < std::size(kTypes)) type = mlir::parseType(kTypes[code - kFirstCode], reader.getContext());
+  if (code - kFirstCode < std::size(kTypes))
+    type = mlir::parseType(kTypes[code - kFirstCode], reader.getContext());
   return mlir::success();
 }
 
 }  // namespace
 
-mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name, mlir::MLIRContext* context) {
+mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name,
+                                        mlir::MLIRContext* context) {
   // Bytecode may point into its buffer for as long as the source manager is shared.
   const auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(contents, name), llvm::SMLoc());
@@ -146,7 +158,8 @@ void deserialize(ModuleOp module) {
   for (Operation* op : operations) {
     Draft draft{op, op->getName().getStringRef(), op->getAttrs()};
     if (!draft.name.consume_front(kPrefix)) {
-      failAt(op, ErrorKind::kInput, "this operation of a serialized kernel is not in serialized form");
+      failAt(op, ErrorKind::kInput,
+             "this operation of a serialized kernel is not in serialized form");
     }
     for (const Upgrade& upgrade : kUpgrades) {
       if (version < upgrade.version && draft.name == upgrade.operation) upgrade.apply(draft);

@@ -58,7 +58,9 @@ class Importer {
   }
 
   ValueRange launch(func::FuncOp kernel, ValueRange operands) {
-    return tpu::LaunchOp::create(builder_, signatureOf(kernel).getResults(), kernel.getName(), operands).getResults();
+    return tpu::LaunchOp::create(builder_, signatureOf(kernel).getResults(), kernel.getName(),
+                                 operands)
+        .getResults();
   }
 
   /// Follows a function of a StableHLO module, and returns what it returns.
@@ -69,12 +71,14 @@ class Importer {
     mlir::IRMapping values;
     values.map(function.getArguments(), operands);
     const auto operandsOf = [&](Operation& op) {
-      return llvm::map_to_vector(op.getOperands(), [&](Value value) { return values.lookup(value); });
+      return llvm::map_to_vector(op.getOperands(),
+                                 [&](Value value) { return values.lookup(value); });
     };
     for (Operation& op : function.front().without_terminator()) {
       auto custom = dyn_cast<stablehlo::CustomCallOp>(op);
       if (auto call = dyn_cast<func::CallOp>(op)) {
-        auto callee = mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
+        auto callee =
+            mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
         values.map(op.getResults(), follow(callee, operandsOf(op)));
       } else if (custom && custom.getCallTargetName() == "tpu_custom_call") {
         builder_.setLoc(op.getLoc());
@@ -92,7 +96,8 @@ class Importer {
   void finish(ValueRange results, ModuleOp target) {
     func::ReturnOp::create(builder_, results);
     target.getBodyRegion().takeBody(module_->getBodyRegion());
-    target->setDiscardableAttrs(ArrayRef<mlir::NamedAttribute>());
+    target->setDiscardableAttrs(
+        {builder_.getNamedAttr(tpu::kFormatAttr, builder_.getI64IntegerAttr(tpu::kFormatVersion))});
   }
 
  private:
@@ -104,7 +109,8 @@ class Importer {
     const std::string place = siteOf(call.getLoc()).location();
     const auto text = llvm::dyn_cast_or_null<mlir::StringAttr>(call.getBackendConfigAttr());
     llvm::Expected<llvm::json::Value> json = llvm::json::parse(text ? text.getValue() : "");
-    if (!json) badInput("{}: backend_config is not JSON: {}", place, llvm::toString(json.takeError()));
+    if (!json)
+      badInput("{}: backend_config is not JSON: {}", place, llvm::toString(json.takeError()));
     const llvm::json::Object* config = json->getAsObject();
     const llvm::json::Object* inner = config ? config->getObject("custom_call_config") : nullptr;
     const std::optional<StringRef> body = inner ? inner->getString("body") : std::nullopt;
@@ -117,7 +123,8 @@ class Importer {
     }
 
     try {
-      auto mosaic = parseModule({bytecode.data(), bytecode.size()}, "the kernel's body", call.getContext());
+      auto mosaic =
+          parseModule({bytecode.data(), bytecode.size()}, "the kernel's body", call.getContext());
       kernel = prepare(*mosaic);
       const auto name = call->getAttrOfType<mlir::StringAttr>("kernel_name");
       adopt(*mosaic, kernel, type, name ? name.getValue() : kernel.getName());
@@ -129,20 +136,26 @@ class Importer {
     return kernel;
   }
 
-  void copyOptions(stablehlo::CustomCallOp call, const llvm::json::Object& config, func::FuncOp kernel) {
-    if (const llvm::json::Array* scoped = config.getArray("scoped_memory_configs"); scoped && !scoped->empty()) {
+  void copyOptions(stablehlo::CustomCallOp call, const llvm::json::Object& config,
+                   func::FuncOp kernel) {
+    if (const llvm::json::Array* scoped = config.getArray("scoped_memory_configs");
+        scoped && !scoped->empty()) {
       const llvm::json::Object* vmem = scoped->front().getAsObject();
       if (const std::optional<int64_t> size = vmem ? vmem->getInteger("size") : std::nullopt) {
         kernel->setAttr(tpu::kVmemLimitAttr, builder_.getI64IntegerAttr(*size));
       }
     }
     const llvm::json::Array none;
-    for (const llvm::json::Value& entry : config.getArray("flag_configs") ? *config.getArray("flag_configs") : none) {
+    for (const llvm::json::Value& entry :
+         config.getArray("flag_configs") ? *config.getArray("flag_configs") : none) {
       const llvm::json::Object* flag = entry.getAsObject();
-      if (!flag || !flag->getString("flag_type").value_or("").equals_insensitive("xla_mosaic_compat_mode")) continue;
+      if (!flag ||
+          !flag->getString("flag_type").value_or("").equals_insensitive("xla_mosaic_compat_mode"))
+        continue;
       const llvm::json::Object* value = flag->getObject("value");
       const std::optional<bool> is_on = value ? value->getBoolean("boolean_value") : std::nullopt;
-      if (!is_on) failAt(call, ErrorKind::kInput, "the flag xla_mosaic_compat_mode must be True or False");
+      if (!is_on)
+        failAt(call, ErrorKind::kInput, "the flag xla_mosaic_compat_mode must be True or False");
       kernel->setAttr(tpu::kCompatAttr, builder_.getBoolAttr(*is_on));
     }
     const mlir::ArrayAttr aliases = call.getOutputOperandAliasesAttr();
@@ -166,13 +179,19 @@ class Importer {
 
 struct ImportPass : impl::ImportPassBase<ImportPass> {
   void runOnOperation() override {
-    if (mlir::failed(reportingErrors(getOperation(), [&] { importModule(getOperation()); }))) signalPassFailure();
+    if (mlir::failed(reportingErrors(getOperation(), [&] { importModule(getOperation()); })))
+      signalPassFailure();
   }
 };
 
 }  // namespace
 
 std::optional<Warning> importModule(ModuleOp module, ArrayRef<Shape> input_shapes) {
+  const auto format = module->getAttrOfType<mlir::IntegerAttr>(tpu::kFormatAttr);
+  if (format && format.getValue() != tpu::kFormatVersion) {
+    badInput("{}: this tpusim reads modules of {} {}, not {}", siteOf(module.getLoc()).file,
+             tpu::kFormatAttr.str(), tpu::kFormatVersion, format.getValue().getSExtValue());
+  }
   if (!kernelsOf(module).empty()) return std::nullopt;
 
   auto main = module.lookupSymbol<func::FuncOp>(kMain);
@@ -190,10 +209,14 @@ std::optional<Warning> importModule(ModuleOp module, ArrayRef<Shape> input_shape
   Importer importer(kernel.getLoc(), signature);
   importer.adopt(module, kernel, signature, kernel.getName());
   importer.finish(importer.launch(kernel, importer.arguments()), module);
-  if (llvm::none_of(parts.windows, [](const WindowSpec& window) { return window.index_map; })) return std::nullopt;
-  return Warning{"inferred-shapes",
-                 fmt::format("bare Mosaic does not hold the shapes of its arrays, so the launch is taken to be {}", textOf(signature)),
-                 siteOf(kernel.getLoc()).location()};
+  if (llvm::none_of(parts.windows, [](const WindowSpec& window) { return window.index_map; }))
+    return std::nullopt;
+  return Warning{
+      "inferred-shapes",
+      fmt::format(
+          "bare Mosaic does not hold the shapes of its arrays, so the launch is taken to be {}",
+          textOf(signature)),
+      siteOf(kernel.getLoc()).location()};
 }
 
 }  // namespace tpusim::compiler

@@ -24,11 +24,13 @@ SmallVector<mlir::Attribute> evaluate(func::FuncOp index_map, const Index& step)
     known[index_map.getArgument(axis)] = builder.getI32IntegerAttr(static_cast<int32_t>(index));
   }
   const auto operandsOf = [&](Operation& op) {
-    return llvm::map_to_vector(op.getOperands(), [&](Value operand) { return known.lookup(operand); });
+    return llvm::map_to_vector(op.getOperands(),
+                               [&](Value operand) { return known.lookup(operand); });
   };
   for (Operation& op : index_map.front().without_terminator()) {
     const auto operands = operandsOf(op);
-    if (op.getNumResults() != 1 || op.getNumRegions() > 0 || llvm::is_contained(operands, nullptr)) continue;
+    if (op.getNumResults() != 1 || op.getNumRegions() > 0 || llvm::is_contained(operands, nullptr))
+      continue;
     // Folding may change an operation, so it gets a copy.
     const mlir::OwningOpRef<Operation*> copy = op.clone();
     SmallVector<mlir::OpFoldResult> folded;
@@ -89,13 +91,15 @@ mlir::FunctionType inferSignature(const MosaicKernel& kernel, ArrayRef<Shape> in
     const bool is_input = i < first_output;
     const bool given = is_input && window.index_map && inputs.size() < input_shapes.size() &&
                        std::ssize(input_shapes[inputs.size()]) == window.type.getRank();
-    const std::optional<Shape> shape = given ? input_shapes[inputs.size()] : reachOf(kernel, window);
+    const std::optional<Shape> shape =
+        given ? input_shapes[inputs.size()] : reachOf(kernel, window);
     if (!shape) {
-      failAt(kernel.function, ErrorKind::kInput,
-             fmt::format("bare Mosaic does not say how large {} {} is, and its blocks depend on data. "
-                         "Save the kernel with lower().as_text() instead{}",
-                         is_input ? "input" : "output", is_input ? inputs.size() : outputs.size(),
-                         is_input ? ", or give the inputs" : ""));
+      failAt(
+          kernel.function, ErrorKind::kInput,
+          fmt::format("bare Mosaic does not say how large {} {} is, and its blocks depend on data. "
+                      "Save the kernel with lower().as_text() instead{}",
+                      is_input ? "input" : "output", is_input ? inputs.size() : outputs.size(),
+                      is_input ? ", or give the inputs" : ""));
     }
     (is_input ? inputs : outputs).push_back(tensor(*shape, window.type.getElementType()));
   }

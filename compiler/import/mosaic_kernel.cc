@@ -14,7 +14,8 @@ size_t countOf(func::FuncOp function, StringRef name) {
   return count ? count.getValue().getLimitedValue(function.getNumArguments() + 1) : 0;
 }
 
-WindowSpec readWindow(const MosaicKernel& kernel, mlir::BlockArgument argument, mlir::DictionaryAttr params) {
+WindowSpec readWindow(const MosaicKernel& kernel, mlir::BlockArgument argument,
+                      mlir::DictionaryAttr params) {
   func::FuncOp function = kernel.function;
   WindowSpec window{argument, cast<MemRefType>(argument.getType())};
   const auto symbol = params ? params.getAs<mlir::FlatSymbolRefAttr>("transform_indices") : nullptr;
@@ -22,14 +23,17 @@ WindowSpec readWindow(const MosaicKernel& kernel, mlir::BlockArgument argument, 
 
   window.index_map = mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function, symbol);
   const size_t leading = kernel.indices.size() + kernel.prefetched.size();
-  require(function,
-          window.index_map && window.index_map.getBody().hasOneBlock() &&
-              window.index_map.getArgumentTypes() == function.getArgumentTypes().take_front(leading) &&
-              window.index_map.getNumResults() == window.type.getRank() &&
-              llvm::all_of(window.index_map.getResultTypes(), [](Type type) { return type.isInteger(32); }),
-          "a window's transform_indices must map the grid to one i32 for each axis");
+  require(
+      function,
+      window.index_map && window.index_map.getBody().hasOneBlock() &&
+          window.index_map.getArgumentTypes() == function.getArgumentTypes().take_front(leading) &&
+          window.index_map.getNumResults() == window.type.getRank() &&
+          llvm::all_of(window.index_map.getResultTypes(),
+                       [](Type type) { return type.isInteger(32); }),
+      "a window's transform_indices must map the grid to one i32 for each axis");
   window.elements = params.getAs<tpu::ElementWindowAttr>("window_kind");
-  require(function, !window.elements || std::ssize(window.elements.getLow()) == window.type.getRank(),
+  require(function,
+          !window.elements || std::ssize(window.elements.getLow()) == window.type.getRank(),
           "an element window needs a padding for each axis");
   const auto mode = params.getAs<tpu::PipelineModeAttr>("pipeline_mode");
   window.copies = mode && mode.getValue() == tpu::PipelineMode::synchronous ? 1 : 2;
@@ -49,24 +53,30 @@ MosaicKernel::MosaicKernel(func::FuncOp function) : function(function) {
   ArrayRef<mlir::BlockArgument> rest = function.getArguments();
   const size_t prefetch_count = countOf(function, "scalar_prefetch");
   const size_t scratch_count = countOf(function, "scratch_operands");
-  require(function, function.getBody().hasOneBlock() && grid.size() + prefetch_count + scratch_count <= rest.size(),
+  require(function,
+          function.getBody().hasOneBlock() &&
+              grid.size() + prefetch_count + scratch_count <= rest.size(),
           "it needs one block, with an argument for each grid axis, prefetch and scratch");
   indices = rest.take_front(grid.size());
   rest = rest.drop_front(grid.size());
   const auto isRef = [](Value value) {
-    return llvm::isa<MemRefType>(value.getType()) && cast<MemRefType>(value.getType()).hasStaticShape();
+    return llvm::isa<MemRefType>(value.getType()) &&
+           cast<MemRefType>(value.getType()).hasStaticShape();
   };
   require(function,
-          llvm::all_of(indices, [](Value index) { return index.getType().isInteger(32); }) && llvm::all_of(rest, isRef),
+          llvm::all_of(indices, [](Value index) { return index.getType().isInteger(32); }) &&
+              llvm::all_of(rest, isRef),
           "its arguments must be the grid's i32 indices and then references of static shape");
   prefetched = rest.take_front(prefetch_count);
   scratch = rest.take_back(scratch_count);
   rest = rest.drop_front(prefetch_count).drop_back(scratch_count);
 
   const auto params = function->getAttrOfType<mlir::ArrayAttr>("window_params");
-  require(function, !params || params.size() == rest.size(), "window_params must describe each input and output");
+  require(function, !params || params.size() == rest.size(),
+          "window_params must describe each input and output");
   for (const auto [i, argument] : llvm::enumerate(rest)) {
-    windows.push_back(readWindow(*this, argument, params ? dyn_cast<mlir::DictionaryAttr>(params[i]) : nullptr));
+    windows.push_back(
+        readWindow(*this, argument, params ? dyn_cast<mlir::DictionaryAttr>(params[i]) : nullptr));
   }
 }
 
@@ -75,7 +85,8 @@ func::FuncOp findKernel(ModuleOp mosaic) {
   for (func::FuncOp function : mosaic.getOps<func::FuncOp>()) {
     const auto core = function->getAttrOfType<tpu::CoreTypeAttr>("tpu.core_type");
     if (core && core.getValue() != tpu::CoreType::tc) unsupported(function, "SparseCore kernels");
-    if (function.getNumResults() == 0 && function.symbolKnownUseEmpty(mosaic)) kernels.push_back(function);
+    if (function.getNumResults() == 0 && function.symbolKnownUseEmpty(mosaic))
+      kernels.push_back(function);
   }
   if (kernels.empty()) badInput("{} holds no Pallas TPU kernel", siteOf(mosaic.getLoc()).file);
   if (kernels.size() > 1) unsupported(kernels[1], "a Mosaic module of several kernels");

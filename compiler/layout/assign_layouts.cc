@@ -20,7 +20,8 @@ bool isVector(Value value) { return llvm::isa<VectorType>(value.getType()); }
 
 /// Whether the value can be made in any layout, so that it need never be moved.
 bool isFlexible(Value value) {
-  return llvm::isa_and_nonnull<arith::ConstantOp, tpu::IotaOp, vector::BroadcastOp>(value.getDefiningOp());
+  return llvm::isa_and_nonnull<arith::ConstantOp, tpu::IotaOp, vector::BroadcastOp>(
+      value.getDefiningOp());
 }
 
 class Assigner {
@@ -42,7 +43,8 @@ class Assigner {
   void set(Value value, const Layout& layout) {
     Operation* op = value.getDefiningOp();
     const Layout& fitted = layouts_[value] = layout.fittedTo(shapeOf(value.getType()));
-    if (op && op->getNumRegions() == 0) op->setAttr(tpu::kLayoutAttr, mlir::StringAttr::get(op->getContext(), fitted.str()));
+    if (op && op->getNumRegions() == 0)
+      op->setAttr(tpu::kLayoutAttr, mlir::StringAttr::get(op->getContext(), fitted.str()));
   }
 
   Layout of(Value value) const { return layouts_.at(value); }
@@ -61,23 +63,31 @@ class Assigner {
     set(operand.get(), layout);
   }
 
-  static int bits(Value value) { return bitsOf(value.getType(), value.getParentBlock()->getParentOp()); }
+  static int bits(Value value) {
+    return bitsOf(value.getType(), value.getParentBlock()->getParentOp());
+  }
 
   Layout upright(Value value) const {
     const Pair axes = Layout::uprightAxes(shapeOf(value.getType()));
-    return axes[kRows] == kNoAxis ? Layout::tiled(bits(value), sublanes_, 1, axes) : Layout::native(bits(value), sublanes_, axes);
+    return axes[kRows] == kNoAxis ? Layout::tiled(bits(value), sublanes_, 1, axes)
+                                  : Layout::native(bits(value), sublanes_, axes);
   }
 
   /// The same layout for elements of another width, with tiles no taller than they are.
-  static Layout atWidth(const Layout& layout, int new_bits) { return layout.resized(new_bits, layout.window(kRows)); }
+  static Layout atWidth(const Layout& layout, int new_bits) {
+    return layout.resized(new_bits, layout.window(kRows));
+  }
 
-  /// The value's own layout if the strips are in an order that packing keeps, or else the usual one.
+  /// The value's own layout if the strips are in an order that packing keeps, or else the usual
+  /// one.
   Layout regular(Value value) const {
     const Layout own = of(value);
     return own == atWidth(own, own.bits) ? own : upright(value);
   }
 
-  static bool isReplicated(const Layout& layout) { return layout.isReplicated(kRows) || layout.isReplicated(kColumns); }
+  static bool isReplicated(const Layout& layout) {
+    return layout.isReplicated(kRows) || layout.isReplicated(kColumns);
+  }
 
   //===-- Control flow -----------------------------------------------------===//
 
@@ -129,12 +139,14 @@ class Assigner {
     if (const std::optional<Access> access = accessOf(op)) return visitAccess(op, *access);
     if (isElementwise(op)) return visitElementwise(op);
     llvm::TypeSwitch<Operation*>(op)
-        .Case<arith::ConstantOp, tpu::IotaOp, vector::BroadcastOp, tpu::ConcatenateOp, tpu::RotateOp>(
+        .Case<arith::ConstantOp, tpu::IotaOp, vector::BroadcastOp, tpu::ConcatenateOp,
+              tpu::RotateOp>(
             [&](Operation* /*maker*/) { set(op->getResult(0), upright(op->getResult(0))); })
         .Case([&](tpu::RelayoutOp relayout) { set(relayout, layoutOf(op, sublanes_)); })
-        .Case<vector::ExtractOp, vector::ExtractStridedSliceOp>([&](Operation* /*slice*/) { visitSlice(op); })
-        .Case<vector::ShapeCastOp, tpu::TransposeOp, tpu::BitcastOp, tpu::MatmulOp, vector::MultiDimReductionOp>(
-            [&](auto known) { visitOne(known); })
+        .Case<vector::ExtractOp, vector::ExtractStridedSliceOp>(
+            [&](Operation* /*slice*/) { visitSlice(op); })
+        .Case<vector::ShapeCastOp, tpu::TransposeOp, tpu::BitcastOp, tpu::MatmulOp,
+              vector::MultiDimReductionOp>([&](auto known) { visitOne(known); })
         .Default([](Operation* other) { unsupportedOperation(other); });
   }
 
@@ -148,10 +160,13 @@ class Assigner {
   /// The tile height that the first store downstream wants, if elementwise work leads to one.
   std::optional<int> storedTileRows(Value value, int depth = 4) const {
     for (Operation* user : value.getUsers()) {
-      if (const std::optional<Access> access = accessOf(user)) return layoutOfAccess(access->view, sublanes_, user).window(kRows);
-      const bool passes_on = isElementwise(user) || llvm::isa<vector::ShapeCastOp, tpu::RelayoutOp>(user);
+      if (const std::optional<Access> access = accessOf(user))
+        return layoutOfAccess(access->view, sublanes_, user).window(kRows);
+      const bool passes_on =
+          isElementwise(user) || llvm::isa<vector::ShapeCastOp, tpu::RelayoutOp>(user);
       if (!passes_on || depth == 0) continue;
-      if (const std::optional<int> rows = storedTileRows(user->getResult(0), depth - 1)) return rows;
+      if (const std::optional<int> rows = storedTileRows(user->getResult(0), depth - 1))
+        return rows;
     }
     return std::nullopt;
   }
@@ -161,7 +176,8 @@ class Assigner {
     // The operands that hold data decide. Among them, one that must be moved beats one that need
     // not, and the earlier beats the later.
     const auto operands = op->getOpOperands();
-    const auto data = llvm::isa<arith::SelectOp>(op) && bits(result) < 32 ? operands.drop_front() : operands;
+    const auto data =
+        llvm::isa<arith::SelectOp>(op) && bits(result) < 32 ? operands.drop_front() : operands;
     const auto rank = [&](mlir::OpOperand& operand) {
       if (!isVector(operand.get())) return 0;
       if (isFlexible(operand.get())) return 1;
@@ -177,7 +193,8 @@ class Assigner {
 
     int tile_rows = layout.window(kRows);
     if (bits(result) < layout.bits && tile_rows == layout.strips()) {
-      tile_rows = std::max(tile_rows, storedTileRows(result).value_or(sublanes_ * 32 / bits(result)));
+      tile_rows =
+          std::max(tile_rows, storedTileRows(result).value_or(sublanes_ * 32 / bits(result)));
     }
     set(result, layout.resized(bits(result), tile_rows));
   }
@@ -197,8 +214,9 @@ class Assigner {
     if (const std::optional<Layout> same = reshaped(source, from, to)) return set(reshape, *same);
     Layout layout = upright(reshape);
     // Rows that only regroup stay in their tiles.
-    if (from.size() >= 2 && to.size() >= 2 && from.back() == to.back() && source.axes == Layout::uprightAxes(from) &&
-        source.axes[kRows] != kNoAxis && to[to.size() - 2] % source.window(kRows) == 0) {
+    if (from.size() >= 2 && to.size() >= 2 && from.back() == to.back() &&
+        source.axes == Layout::uprightAxes(from) && source.axes[kRows] != kNoAxis &&
+        to[to.size() - 2] % source.window(kRows) == 0) {
       layout = Layout::tiled(source.bits, sublanes_, source.window(kRows), layout.axes);
     }
     set(reshape, layout);
@@ -208,7 +226,9 @@ class Assigner {
   void visitOne(tpu::TransposeOp transpose) {
     const Layout renamed = withAxes(of(transpose.getInput()), transpose.getPermutation());
     const Pair axes = Layout::uprightAxes(shapeOf(transpose.getType()));
-    const bool stays = renamed.axes == axes || llvm::all_of(transpose->getUsers(), llvm::IsaPred<tpu::MatmulOp, tpu::RelayoutOp>);
+    const bool stays =
+        renamed.axes == axes ||
+        llvm::all_of(transpose->getUsers(), llvm::IsaPred<tpu::MatmulOp, tpu::RelayoutOp>);
     set(transpose, stays ? renamed : Layout::native(renamed.bits, sublanes_, axes));
   }
 
@@ -243,7 +263,8 @@ class Assigner {
       if (!is_reduced) kept.push_back(static_cast<int64_t>(axis));
     }
     for (const Direction direction : {kRows, kColumns}) {
-      if (llvm::is_contained(reduction.getReductionDims(), layout.axes[direction])) layout = layout.replicated(direction);
+      if (llvm::is_contained(reduction.getReductionDims(), layout.axes[direction]))
+        layout = layout.replicated(direction);
     }
     set(reduction.getResult(), withAxes(layout, kept));
     require(reduction.getAccMutable(), of(reduction.getResult()));
@@ -256,7 +277,9 @@ class Assigner {
 struct AssignLayoutsPass : impl::AssignLayoutsPassBase<AssignLayoutsPass> {
   using Base::Base;
   void runOnOperation() override {
-    const auto assign = [](func::FuncOp kernel, const isa::Generation& chip) { Assigner(chip.sublanes).run(kernel); };
+    const auto assign = [](func::FuncOp kernel, const isa::Generation& chip) {
+      Assigner(chip.sublanes).run(kernel);
+    };
     if (mlir::failed(forEachKernel(getOperation(), device, assign))) signalPassFailure();
   }
 };

@@ -43,7 +43,9 @@ struct Layout {
   /// Tiles of `tile_rows` by 128, side by side until the vreg is full.
   static Layout tiled(int bits, int sublanes, int tile_rows, Pair axes);
   /// One tile to a vreg, as the MXU and the XLU need it.
-  static Layout native(int bits, int sublanes, Pair axes) { return tiled(bits, sublanes, sublanes * 32 / bits, axes); }
+  static Layout native(int bits, int sublanes, Pair axes) {
+    return tiled(bits, sublanes, sublanes * 32 / bits, axes);
+  }
   /// The last two axes of `shape` as rows and columns.
   static Pair uprightAxes(const Shape& shape);
 

@@ -46,7 +46,8 @@ uint32_t LinearMap::freeBits() const {
 }
 
 int LinearMap::rank() const {
-  return static_cast<int>(std::ranges::count_if(reduce(bases_), [](const Row& row) { return row.image != 0; }));
+  return static_cast<int>(
+      std::ranges::count_if(reduce(bases_), [](const Row& row) { return row.image != 0; }));
 }
 
 LinearMap LinearMap::pseudoInverse() const {

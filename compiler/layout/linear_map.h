@@ -34,7 +34,8 @@ class LinearMap {
   uint32_t freeBits() const;
   /// The dimension of the image.
   int rank() const;
-  /// A map `g` from 32 bits with `(*this)(g(y)) == y` for every `y` in the image. It sets no free bit.
+  /// A map `g` from 32 bits with `(*this)(g(y)) == y` for every `y` in the image. It sets no free
+  /// bit.
   LinearMap pseudoInverse() const;
 
  private:

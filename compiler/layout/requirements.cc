@@ -15,7 +15,8 @@ Layout layoutOf(Operation* op, int sublanes) {
   const Shape shape = shapeOf(type);
   if (!layout || layout->bits != bitsOf(type, op) || layout->sublanes() != sublanes ||
       std::max(layout->axes[kRows], layout->axes[kColumns]) >= std::ssize(shape)) {
-    failAt(op, ErrorKind::kInput, fmt::format("{} is missing, or is no layout for this vector", tpu::kLayoutAttr.str()));
+    failAt(op, ErrorKind::kInput,
+           fmt::format("{} is missing, or is no layout for this vector", tpu::kLayoutAttr.str()));
   }
   return layout->fittedTo(shape);
 }
@@ -23,7 +24,8 @@ Layout layoutOf(Operation* op, int sublanes) {
 RowMode rowModeOf(const RefView& view) {
   const isa::Buffer& buffer = view.buffer;
   if (buffer.type.shape.back() <= kLanes) return RowMode::kLinear;
-  const bool single = view.axes[view.axes.size() - 2].size == 1 && isa::bitsOf(buffer.type.format) == 32;
+  const bool single =
+      view.axes[view.axes.size() - 2].size == 1 && isa::bitsOf(buffer.type.format) == 32;
   return single ? RowMode::kSingle : RowMode::kTiles;
 }
 
@@ -35,7 +37,9 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   const int bits = isa::bitsOf(buffer.type.format);
   const int packing = 32 / bits;
   const auto named = [](const ViewAxis& axis) { return axis.size > 1 ? axis.shown_as : kNoAxis; };
-  const auto within = [](const ViewAxis& axis, int step) { return static_cast<int>(axis.offset & (step - 1)); };
+  const auto within = [](const ViewAxis& axis, int step) {
+    return static_cast<int>(axis.offset & (step - 1));
+  };
 
   const ViewAxis& columns = view.axes.back();
   if (columns.stride != 1) unsupported(user, "a stride along the last axis");
@@ -49,7 +53,8 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   if (rows.stride != 1 && packing > 1) unsupported(user, "a stride over packed rows");
   const Pair axes = {named(rows), named(columns)};
   const RowMode mode = rowModeOf(view);
-  Layout layout = Layout::tiled(bits, sublanes, mode == RowMode::kSingle ? 1 : buffer.tiling.rows, axes);
+  Layout layout =
+      Layout::tiled(bits, sublanes, mode == RowMode::kSingle ? 1 : buffer.tiling.rows, axes);
   if (mode == RowMode::kLinear || rows.stride != 1) {
     layout = Layout::native(bits, sublanes, axes);
     layout.offsets[kRows] = within(rows, packing);
@@ -62,15 +67,19 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
 
 MatmulLayouts layoutsOf(tpu::MatmulOp matmul, int sublanes) {
   const tpu::DotDimensionsAttr dims = matmul.getDimensions();
-  const auto last = [](ArrayRef<int64_t> axes) { return axes.empty() ? kNoAxis : static_cast<int>(axes.back()); };
+  const auto last = [](ArrayRef<int64_t> axes) {
+    return axes.empty() ? kNoAxis : static_cast<int>(axes.back());
+  };
   const auto native = [&](Value value, int rows, int columns) {
-    return Layout::native(bitsOf(value.getType(), matmul), sublanes, {rows, columns}).fittedTo(shapeOf(value.getType()));
+    return Layout::native(bitsOf(value.getType(), matmul), sublanes, {rows, columns})
+        .fittedTo(shapeOf(value.getType()));
   };
   const int rank = static_cast<int>(matmul.getType().getRank());
   const int rhs_free = static_cast<int>(dims.getRhsFree().size());
   return {.lhs = native(matmul.getLhs(), last(dims.getLhsFree()), last(dims.getLhsContracting())),
           .rhs = native(matmul.getRhs(), last(dims.getRhsContracting()), last(dims.getRhsFree())),
-          .rhs_transposed = native(matmul.getRhs(), last(dims.getRhsFree()), last(dims.getRhsContracting())),
+          .rhs_transposed =
+              native(matmul.getRhs(), last(dims.getRhsFree()), last(dims.getRhsContracting())),
           .result = native(matmul, dims.getLhsFree().empty() ? kNoAxis : rank - rhs_free - 1,
                            rhs_free == 0 ? kNoAxis : rank - 1)};
 }

@@ -5,7 +5,8 @@
 
 namespace tpusim::compiler {
 
-/// The box that `vector.extract` or `vector.extract_strided_slice` takes, on all axes of its source.
+/// The box that `vector.extract` or `vector.extract_strided_slice` takes, on all axes of its
+/// source.
 struct Slice {
   Index start;
   Shape size;
@@ -22,7 +23,8 @@ inline Slice sliceOf(Operation* op) {
     }
     return slice;
   }
-  for (const auto [axis, offset] : llvm::enumerate(cast<vector::ExtractStridedSliceOp>(op).getOffsets())) {
+  for (const auto [axis, offset] :
+       llvm::enumerate(cast<vector::ExtractStridedSliceOp>(op).getOffsets())) {
     slice.start[axis] = cast<mlir::IntegerAttr>(offset).getInt();
   }
   slice.size = shapeOf(op->getResult(0).getType());

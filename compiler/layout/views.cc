@@ -8,7 +8,8 @@ Layout withAxes(const Layout& layout, llvm::ArrayRef<int64_t> sources) {
   Layout result = layout;
   for (int& axis : result.axes) {
     const auto* found = llvm::find(sources, axis);
-    axis = axis == kNoAxis || found == sources.end() ? kNoAxis : static_cast<int>(found - sources.begin());
+    axis = axis == kNoAxis || found == sources.end() ? kNoAxis
+                                                     : static_cast<int>(found - sources.begin());
   }
   return result;
 }
@@ -29,7 +30,8 @@ Layout sliced(const Layout& layout, const Index& start, const Shape& size) {
   Layout result = layout;
   for (const Direction direction : {kRows, kColumns}) {
     const int axis = layout.axes[direction];
-    if (axis != kNoAxis) result.offsets[direction] += static_cast<int>(start[axis] % layout.window(direction));
+    if (axis != kNoAxis)
+      result.offsets[direction] += static_cast<int>(start[axis] % layout.window(direction));
   }
   return result.fittedTo(size);
 }

@@ -16,39 +16,55 @@ using isa::Feature;
 using isa::Format;
 
 auto hasFeature(std::optional<Feature> feature) {
-  return [feature](const isa::Generation& chip) { return feature && chip.vpu.features.contains(*feature); };
+  return [feature](const isa::Generation& chip) {
+    return feature && chip.vpu.features.contains(*feature);
+  };
 }
 
 /// Whether `op` reads its integer operands, or writes its integer result, as unsigned.
 bool isUnsigned(Operation* op) {
-  if (auto compare = dyn_cast<arith::CmpIOp>(op)) return compare.getPredicate() >= arith::CmpIPredicate::ult;
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    return compare.getPredicate() >= arith::CmpIPredicate::ult;
   if (auto reduction = dyn_cast<vector::MultiDimReductionOp>(op)) {
-    return llvm::is_contained({vector::CombiningKind::MINUI, vector::CombiningKind::MAXUI}, reduction.getKind());
+    return llvm::is_contained({vector::CombiningKind::MINUI, vector::CombiningKind::MAXUI},
+                              reduction.getKind());
   }
   return llvm::isa<arith::ExtUIOp, arith::UIToFPOp, arith::FPToUIOp, arith::DivUIOp, arith::RemUIOp,
                    arith::MinUIOp, arith::MaxUIOp, arith::ShRUIOp, math::CtPopOp,
                    math::CountLeadingZerosOp>(op);
 }
 
-/// Mosaic's words for a cast that it can only do by way of 32 bits. Casts between integers it always does.
+/// Mosaic's words for a cast that it can only do by way of 32 bits. Casts between integers it
+/// always does.
 const char* phraseForDetour(Operation* op) {
-  if (llvm::isa<arith::ExtFOp>(op)) return "Enable compatibility mode to support extension to non-f32.";
-  if (llvm::isa<arith::TruncFOp>(op)) return "Enable compatibility mode to support truncation from non-f32.";
-  if (llvm::isa<arith::SIToFPOp, arith::UIToFPOp>(op)) return "integer-to-float conversions can only happen on 32-bit values";
-  if (llvm::isa<arith::FPToSIOp, arith::FPToUIOp>(op)) return "float-to-integer conversions can only happen on 32-bit values";
+  if (llvm::isa<arith::ExtFOp>(op))
+    return "Enable compatibility mode to support extension to non-f32.";
+  if (llvm::isa<arith::TruncFOp>(op))
+    return "Enable compatibility mode to support truncation from non-f32.";
+  if (llvm::isa<arith::SIToFPOp, arith::UIToFPOp>(op))
+    return "integer-to-float conversions can only happen on 32-bit values";
+  if (llvm::isa<arith::FPToSIOp, arith::FPToUIOp>(op))
+    return "float-to-integer conversions can only happen on 32-bit values";
   return nullptr;
 }
 
 void checkCast(Operation* op, Format from, Format to, const Policy& policy) {
   const std::string what = fmt::format("a cast from {} to {}", isa::nameOf(from), isa::nameOf(to));
-  const auto isPlain = [](Format format) { return isa::bitsOf(format) == 32 || format == Format::kBf16; };
+  const auto isPlain = [](Format format) {
+    return isa::bitsOf(format) == 32 || format == Format::kBf16;
+  };
   if (to == Format::kE2m1 && !policy.chip.converts(Format::kF32, to)) {
-    policy.permit(op, {Evidence::kRefuses, what, "quantise outside the kernel", "Conversion to 4-bit not supported before TPUv7", "",
-                       [&](const isa::Generation& chip) { return chip.converts(Format::kF32, to); }});
-  } else if ((!isPlain(from) || !isPlain(to)) && !policy.chip.vpu.features.contains(Feature::kNarrowCasts)) {
-    policy.permit(op, {Evidence::kMayDoIt, what, "cast outside the kernel", "Unsupported cast", "", hasFeature(Feature::kNarrowCasts)});
+    policy.permit(op,
+                  {Evidence::kRefuses, what, "quantise outside the kernel",
+                   "Conversion to 4-bit not supported before TPUv7", "",
+                   [&](const isa::Generation& chip) { return chip.converts(Format::kF32, to); }});
+  } else if ((!isPlain(from) || !isPlain(to)) &&
+             !policy.chip.vpu.features.contains(Feature::kNarrowCasts)) {
+    policy.permit(op, {Evidence::kMayDoIt, what, "cast outside the kernel", "Unsupported cast", "",
+                       hasFeature(Feature::kNarrowCasts)});
   } else if (phraseForDetour(op) && !isOneStep(from, to, policy.chip)) {
-    policy.permit(op, {Evidence::kDoesIt, what, "cast by way of 32 bits, a step at a time", phraseForDetour(op), "",
+    policy.permit(op, {Evidence::kDoesIt, what, "cast by way of 32 bits, a step at a time",
+                       phraseForDetour(op), "",
                        [&](const isa::Generation& chip) { return isOneStep(from, to, chip); }});
   }
 }
@@ -60,7 +76,9 @@ void legalizeCast(Operation* op, const Policy& policy) {
   if (llvm::isa<VectorType>(input.getType()) && !isMask(input.getType()) && !isMask(element)) {
     if (!op->hasAttr(tpu::kCauseAttr)) checkCast(op, from, to, policy);
     if (isOneStep(from, to, policy.chip)) return;
-  } else if (isa::isFloat(from) == isa::isFloat(to) ? !isNarrow(input.getType()) || !isNarrow(element) : !isNarrow(input.getType()) && !isNarrow(element)) {
+  } else if (isa::isFloat(from) == isa::isFloat(to)
+                 ? !isNarrow(input.getType()) || !isNarrow(element)
+                 : !isNarrow(input.getType()) && !isNarrow(element)) {
     return;
   }
   Rewriter rewriter(op, policy.chip, causeOf(op));
@@ -70,11 +88,14 @@ void legalizeCast(Operation* op, const Policy& policy) {
 /// What a chip needs for the real compiler to leave `op` narrow. Empty if no chip is known to do.
 std::optional<Feature> featureFor(Operation* op, Format format) {
   if (llvm::isa<arith::SelectOp>(op)) return Feature::kPackedSelect;
-  if (format == Format::kS16) return llvm::isa<arith::AddIOp>(op) ? Feature::kS16Add : Feature::kS16Arithmetic;
+  if (format == Format::kS16)
+    return llvm::isa<arith::AddIOp>(op) ? Feature::kS16Add : Feature::kS16Arithmetic;
   if (format != Format::kBf16) return std::nullopt;
   if (llvm::isa<arith::CmpFOp, tpu::WeirdOp>(op)) return Feature::kBf16Compare;
   if (llvm::isa<arith::DivFOp>(op)) return Feature::kBf16Divide;
-  const bool is_arithmetic = llvm::isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::MinimumFOp, arith::MaximumFOp>(op);
+  const bool is_arithmetic =
+      llvm::isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::MinimumFOp, arith::MaximumFOp>(
+          op);
   return is_arithmetic ? Feature::kBf16Arithmetic : Feature::kBf16Functions;
 }
 
@@ -82,24 +103,31 @@ std::optional<Feature> featureFor(Operation* op, Format format) {
 bool isBitwise(Operation* op, Type data) {
   if (llvm::isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::BitcastOp>(op)) return true;
   if (llvm::isa<arith::SelectOp>(op)) return !llvm::isa<VectorType>(data) || isMask(data);
-  return llvm::isa<arith::NegFOp, math::AbsFOp>(op) && llvm::isa<VectorType>(data) && mlir::getElementTypeOrSelf(data).isBF16();
+  return llvm::isa<arith::NegFOp, math::AbsFOp>(op) && llvm::isa<VectorType>(data) &&
+         mlir::getElementTypeOrSelf(data).isBF16();
 }
 
 /// How to do a narrow operation: as it is (empty), or in 32 bits for this cause. Where the real
 /// compiler keeps the type but our model has no such instruction, the widening is the kernel's own.
 std::optional<Cause> causeOfWidening(Operation* op, Type data, const Policy& policy) {
   if (isBitwise(op, data)) return std::nullopt;
-  if (!llvm::isa<VectorType>(data) || isMask(data) || llvm::isa<tpu::IotaOp>(op)) return causeOf(op);
+  if (!llvm::isa<VectorType>(data) || isMask(data) || llvm::isa<tpu::IotaOp>(op))
+    return causeOf(op);
   const Format format = formatOf(data, op);
   const std::optional<Feature> feature = featureFor(op, format);
   const bool has_feature = feature && policy.chip.vpu.features.contains(*feature);
-  if (has_feature && (feature == Feature::kBf16Arithmetic || (feature == Feature::kPackedSelect && isa::bitsOf(format) >= 8))) return std::nullopt;
+  if (has_feature && (feature == Feature::kBf16Arithmetic ||
+                      (feature == Feature::kPackedSelect && isa::bitsOf(format) >= 8)))
+    return std::nullopt;
   if (has_feature) return causeOf(op);
-  if (format == Format::kBf16 && llvm::isa<vector::MultiDimReductionOp>(op)) return Cause::kCompat;  // Widened even with the mode off.
-  policy.permit(op, {feature && feature != Feature::kS16Arithmetic ? Evidence::kDoesIt : Evidence::kMayDoIt,
-                     fmt::format("{} on {}", op->getName().getStringRef().str(), isa::nameOf(format)),
-                     fmt::format("widen the operands with {}", astypeText(isa::wideFormat(format))),
-                     "Compatibility mode disabled. Unsupported element type in elementwise op", "", hasFeature(feature)});
+  if (format == Format::kBf16 && llvm::isa<vector::MultiDimReductionOp>(op))
+    return Cause::kCompat;  // Widened even with the mode off.
+  policy.permit(
+      op, {feature && feature != Feature::kS16Arithmetic ? Evidence::kDoesIt : Evidence::kMayDoIt,
+           fmt::format("{} on {}", op->getName().getStringRef().str(), isa::nameOf(format)),
+           fmt::format("widen the operands with {}", astypeText(isa::wideFormat(format))),
+           "Compatibility mode disabled. Unsupported element type in elementwise op", "",
+           hasFeature(feature)});
   return Cause::kCompat;
 }
 
@@ -114,7 +142,8 @@ void widenOperation(Operation* op, const Policy& policy) {
   const std::optional<Cause> cause = causeOfWidening(op, narrow, policy);
   if (!cause) return;
 
-  const std::string rewrite = fmt::format("{} on {} in 32 bits", op->getName().getStringRef().str(), isa::nameOf(formatOf(narrow, op)));
+  const std::string rewrite = fmt::format("{} on {} in 32 bits", op->getName().getStringRef().str(),
+                                          isa::nameOf(formatOf(narrow, op)));
   Rewriter rewriter(op, policy.chip, *cause, cause == Cause::kCompat ? rewrite : "");
   mlir::IRMapping wide;
   for (const Value operand : data) {
@@ -123,9 +152,11 @@ void widenOperation(Operation* op, const Policy& policy) {
   Value value = rewriter.clone(*op, wide)->getResult(0);
   if (gives_mask) return rewriter.replaceWith(value);
   const Type element = mlir::getElementTypeOrSelf(result);
-  value.setType(withElement(result, element.isInteger() ? Type(rewriter.getI32Type()) : rewriter.getF32Type()));
+  value.setType(withElement(
+      result, element.isInteger() ? Type(rewriter.getI32Type()) : rewriter.getF32Type()));
   if (llvm::isa<math::CountLeadingZerosOp>(op)) {
-    const auto added = rewriter.getI32IntegerAttr(static_cast<int32_t>(32 - element.getIntOrFloatBitWidth()));
+    const auto added =
+        rewriter.getI32IntegerAttr(static_cast<int32_t>(32 - element.getIntOrFloatBitWidth()));
     value = rewriter.make<arith::SubIOp>(value, rewriter.constant(value.getType(), added));
   }
   rewriter.replaceWith(rewriter.narrow(value, element));
@@ -137,16 +168,20 @@ void legalize(func::FuncOp kernel, const Policy& policy) {
     if (isNumericCast(op)) return legalizeCast(op, policy);
     if (llvm::isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
       const bool is_signed = llvm::isa<arith::IndexCastOp>(op);
-      return op->setOperand(0, Rewriter(op, policy.chip, causeOf(op)).widen(op->getOperand(0), is_signed));
+      return op->setOperand(
+          0, Rewriter(op, policy.chip, causeOf(op)).widen(op->getOperand(0), is_signed));
     }
-    if (isElementwise(op) || llvm::isa<vector::MultiDimReductionOp, tpu::IotaOp>(op)) widenOperation(op, policy);
+    if (isElementwise(op) || llvm::isa<vector::MultiDimReductionOp, tpu::IotaOp>(op))
+      widenOperation(op, policy);
   });
 }
 
 struct LegalizePass : impl::LegalizePassBase<LegalizePass> {
   using Base::Base;
   void runOnOperation() override {
-    const auto run = [&](func::FuncOp kernel, const isa::Generation& chip) { legalize(kernel, Policy(kernel, chip, compatNamed(compat))); };
+    const auto run = [&](func::FuncOp kernel, const isa::Generation& chip) {
+      legalize(kernel, Policy(kernel, chip, compatNamed(compat)));
+    };
     if (mlir::failed(forEachKernel(getOperation(), device, run))) signalPassFailure();
   }
 };

@@ -19,14 +19,18 @@ bool rewriteMatrixVector(tpu::MatmulOp matmul, const isa::Generation& chip) {
   const SmallVector<int64_t> axes{1};
   const ArrayRef<int64_t> last = axes;
   if (!holdsF32(matmul.getLhs()) || !holdsF32(matmul.getRhs()) || !holdsF32(matmul.getAcc()) ||
-      lhs.getRank() != 2 || rhs.getRank() != 2 || rhs.getDimSize(0) != 1 || !dims.getLhsBatch().empty() ||
-      dims.getLhsContracting() != last || dims.getRhsContracting() != last) {
+      lhs.getRank() != 2 || rhs.getRank() != 2 || rhs.getDimSize(0) != 1 ||
+      !dims.getLhsBatch().empty() || dims.getLhsContracting() != last ||
+      dims.getRhsContracting() != last) {
     return false;
   }
   Rewriter b(matmul, chip, Cause::kKernel);
-  const Value products = b.make<arith::MulFOp>(matmul.getLhs(), b.make<vector::BroadcastOp>(lhs, matmul.getRhs()));
-  const Value start = b.make<vector::ShapeCastOp>(VectorType::get(lhs.getShape().take_front(), b.getF32Type()), matmul.getAcc());
-  const Value sums = b.make<vector::MultiDimReductionOp>(vector::CombiningKind::ADD, products, start, last);
+  const Value products =
+      b.make<arith::MulFOp>(matmul.getLhs(), b.make<vector::BroadcastOp>(lhs, matmul.getRhs()));
+  const Value start = b.make<vector::ShapeCastOp>(
+      VectorType::get(lhs.getShape().take_front(), b.getF32Type()), matmul.getAcc());
+  const Value sums =
+      b.make<vector::MultiDimReductionOp>(vector::CombiningKind::ADD, products, start, last);
   b.replaceWith(b.make<vector::ShapeCastOp>(matmul.getType(), sums));
   return true;
 }

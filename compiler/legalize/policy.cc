@@ -6,9 +6,12 @@
 
 namespace tpusim::compiler {
 
-std::string astypeText(isa::Format format) { return fmt::format("`.astype(jnp.{})`", isa::numpyNameOf(format)); }
+std::string astypeText(isa::Format format) {
+  return fmt::format("`.astype(jnp.{})`", isa::numpyNameOf(format));
+}
 
-Policy::Policy(func::FuncOp kernel, const isa::Generation& chip, Compat compat) : chip(chip), compat_(compat) {
+Policy::Policy(func::FuncOp kernel, const isa::Generation& chip, Compat compat)
+    : chip(chip), compat_(compat) {
   const auto own = kernel->getAttrOfType<mlir::BoolAttr>(tpu::kCompatAttr);
   if (own && compat != Compat::kAll) compat_ = own.getValue() ? Compat::kOn : Compat::kOff;
 }
@@ -17,19 +20,26 @@ void Policy::permit(Operation* op, const Emulation& emulation) const {
   const bool needs_all = emulation.evidence == Evidence::kRefuses;
   if (compat_ >= (needs_all ? Compat::kAll : Compat::kOn)) {
     if (emulation.evidence == Evidence::kDoesIt) return;
-    return warnAt(op, "real-compiler-may-refuse",
-                  fmt::format("tpusim emulates {}, which the real compiler {} on {}. To be safe, {}", emulation.what,
-                              needs_all ? "is not known to do" : "may not do", chip.name, emulation.by_hand));
+    return warnAt(
+        op, "real-compiler-may-refuse",
+        fmt::format("tpusim emulates {}, which the real compiler {} on {}. To be safe, {}",
+                    emulation.what, needs_all ? "is not known to do" : "may not do", chip.name,
+                    emulation.by_hand));
   }
   std::vector<std::string> having;
   for (const isa::Generation& other : isa::builtInGenerations()) {
     if (emulation.is_native_on(other)) having.push_back(other.name);
   }
   failAt(op, ErrorKind::kRefusal,
-         fmt::format("{}Mosaic failed to compile TPU kernel: {}\n  {} does not have {}. You can:\n    - {}\n    - emulate it with {}{}",
-                     emulation.code.empty() ? "" : emulation.code + ": ", emulation.phrase, chip.name, emulation.what, emulation.by_hand,
-                     needs_all ? "compat=\"all\" (--compat all), in tpusim alone" : "compat=\"on\" (--compat on), and no xla_mosaic_compat_mode=false",
-                     having.empty() ? "" : fmt::format("\n    - use a generation that has it: {}", fmt::join(having, ", "))),
+         fmt::format("{}Mosaic failed to compile TPU kernel: {}\n  {} does not have {}. You can:\n "
+                     "   - {}\n    - emulate it with {}{}",
+                     emulation.code.empty() ? "" : emulation.code + ": ", emulation.phrase,
+                     chip.name, emulation.what, emulation.by_hand,
+                     needs_all ? "compat=\"all\" (--compat all), in tpusim alone"
+                               : "compat=\"on\" (--compat on), and no xla_mosaic_compat_mode=false",
+                     having.empty() ? ""
+                                    : fmt::format("\n    - use a generation that has it: {}",
+                                                  fmt::join(having, ", "))),
          emulation.code);
 }
 

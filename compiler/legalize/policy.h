@@ -29,10 +29,12 @@ struct Emulation {
 
 class Policy {
  public:
-  /// The kernel's own `xla_mosaic_compat_mode` overrides `on` and `off`, as it overrides XLA's flag.
+  /// The kernel's own `xla_mosaic_compat_mode` overrides `on` and `off`, as it overrides XLA's
+  /// flag.
   Policy(func::FuncOp kernel, const isa::Generation& chip, Compat compat);
 
-  /// Returns if `op` may be emulated, having warned if the real compiler may not. Otherwise refuses.
+  /// Returns if `op` may be emulated, having warned if the real compiler may not. Otherwise
+  /// refuses.
   void permit(Operation* op, const Emulation& emulation) const;
 
   const isa::Generation& chip;

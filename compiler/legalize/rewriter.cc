@@ -19,12 +19,14 @@ bool isOneStep(isa::Format from, isa::Format to, const isa::Generation& chip) {
   if (wide_sides >= (isa::isFloat(from) == isa::isFloat(to) ? 1 : 2)) return true;
   if (!chip.converts(from, to) || isa::bitsOf(from) == isa::bitsOf(to)) return false;
   // A pack halves the width. Only a 32-bit float can also be rounded in place.
-  return isa::bitsOf(from) < isa::bitsOf(to) || (isa::isFloat(from) && (wide_sides == 1 || isa::bitsOf(from) == 2 * isa::bitsOf(to)));
+  return isa::bitsOf(from) < isa::bitsOf(to) ||
+         (isa::isFloat(from) && (wide_sides == 1 || isa::bitsOf(from) == 2 * isa::bitsOf(to)));
 }
 
 Value Rewriter::constant(Type type, mlir::TypedAttr element) {
   const auto shaped = dyn_cast<VectorType>(type);
-  return make<arith::ConstantOp>(shaped ? cast<mlir::TypedAttr>(mlir::DenseElementsAttr::get(shaped, element)) : element);
+  return make<arith::ConstantOp>(
+      shaped ? cast<mlir::TypedAttr>(mlir::DenseElementsAttr::get(shaped, element)) : element);
 }
 
 Value Rewriter::widen(Value value, bool is_signed) {
@@ -38,13 +40,17 @@ Value Rewriter::widen(Value value, bool is_signed) {
 Value Rewriter::narrow(Value value, Type element) {
   const Type type = withElement(value.getType(), element);
   if (type == value.getType()) return value;
-  return holdsFloats(type) ? make<arith::TruncFOp>(type, value) : make<arith::TruncIOp>(type, value);
+  return holdsFloats(type) ? make<arith::TruncFOp>(type, value)
+                           : make<arith::TruncIOp>(type, value);
 }
 
 Value Rewriter::clampTo(Value real, int bits, bool is_signed) {
   const double low = is_signed ? -std::ldexp(1.0, bits - 1) : 0;
-  const auto bound = [&](double value) { return constant(real.getType(), getFloatAttr(getF32Type(), value)); };
-  return make<arith::MinimumFOp>(make<arith::MaximumFOp>(real, bound(low)), bound(low + isa::lowBits(bits)));
+  const auto bound = [&](double value) {
+    return constant(real.getType(), getFloatAttr(getF32Type(), value));
+  };
+  return make<arith::MinimumFOp>(make<arith::MaximumFOp>(real, bound(low)),
+                                 bound(low + isa::lowBits(bits)));
 }
 
 Value Rewriter::convert(Value value, Type element, bool is_signed) {
@@ -55,7 +61,8 @@ Value Rewriter::convert(Value value, Type element, bool is_signed) {
   isa::Format from = formatOf(value.getType(), op_);
   if (!isa::isFloat(from)) from = isa::integerFormat(isa::bitsOf(from), is_signed);
   const isa::Format to = formatOf(element, op_);
-  if (llvm::isa<VectorType>(value.getType()) && !isMask(element) && isa::bitsOf(from) < isa::bitsOf(to) && isOneStep(from, to, chip)) {
+  if (llvm::isa<VectorType>(value.getType()) && !isMask(element) &&
+      isa::bitsOf(from) < isa::bitsOf(to) && isOneStep(from, to, chip)) {
     const Type type = withElement(value.getType(), element);
     if (isa::isFloat(from)) return make<arith::ExtFOp>(type, value);
     if (isa::isFloat(to)) return toFloat(element, value);
@@ -63,12 +70,15 @@ Value Rewriter::convert(Value value, Type element, bool is_signed) {
   }
   Value wide = widen(value, is_signed);
   if (holdsFloats(element) && !holdsFloats(wide.getType())) {
-    is_signed |= isNarrow(value.getType());  // It fits s32, which is the conversion that the chip has.
+    is_signed |=
+        isNarrow(value.getType());  // It fits s32, which is the conversion that the chip has.
     wide = toFloat(getF32Type(), wide);
   } else if (!holdsFloats(element) && holdsFloats(wide.getType())) {
     const Type word = withElement(wide.getType(), getI32Type());
-    if (isNarrow(element)) wide = clampTo(wide, static_cast<int>(element.getIntOrFloatBitWidth()), is_signed);
-    wide = is_signed || isNarrow(element) ? make<arith::FPToSIOp>(word, wide) : make<arith::FPToUIOp>(word, wide);
+    if (isNarrow(element))
+      wide = clampTo(wide, static_cast<int>(element.getIntOrFloatBitWidth()), is_signed);
+    wide = is_signed || isNarrow(element) ? make<arith::FPToSIOp>(word, wide)
+                                          : make<arith::FPToUIOp>(word, wide);
   }
   return narrow(wide, element);
 }

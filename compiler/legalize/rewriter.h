@@ -9,7 +9,11 @@ class Rewriter : public ImplicitLocOpBuilder {
  public:
   /// `rewrite` says what compat mode is doing, if that is the cause.
   Rewriter(Operation* op, const isa::Generation& chip, isa::Cause cause, std::string rewrite = "")
-      : ImplicitLocOpBuilder(op->getLoc(), op), chip(chip), op_(op), cause_(cause), rewrite_(std::move(rewrite)) {}
+      : ImplicitLocOpBuilder(op->getLoc(), op),
+        chip(chip),
+        op_(op),
+        cause_(cause),
+        rewrite_(std::move(rewrite)) {}
 
   template <typename Op, typename... Args>
   Value make(Args&&... args) {

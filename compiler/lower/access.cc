@@ -19,7 +19,8 @@ struct Lines {
 /// The memory of one vreg.
 struct Footprint {
   SmallVector<Lines, 1> lines;
-  /// The elements of the vector, widened over the buffer's own padding, which any store may clobber.
+  /// The elements of the vector, widened over the buffer's own padding, which any store may
+  /// clobber.
   SmallVector<Rectangle, 8> cells;
   bool fills_lines = true;
   bool fills_words = true;
@@ -32,7 +33,8 @@ class VectorAccess {
     // With a constant start, the padding after the vector may be the buffer's own.
     const auto endsBuffer = [&](size_t back) {
       const ViewAxis& axis = view_.axes[view_.axes.size() - back];
-      return axis.terms.empty() && axis.offset + axis.size == view_.buffer.type.shape[view_.axes.size() - back];
+      return axis.terms.empty() &&
+             axis.offset + axis.size == view_.buffer.type.shape[view_.axes.size() - back];
     };
     ends_ = {view_.buffer.tiling.axes == 2 && endsBuffer(2), endsBuffer(1)};
     address_ = lineAddress(l_, view_);
@@ -40,7 +42,8 @@ class VectorAccess {
 
   Operand load(const Index& cell) {
     Operand vreg = imm(0);
-    for (const Lines& lines : footprintOf(cell).lines) vreg = l_.integer(Alu::kOr, vreg, l_.emit(Opcode::kVLoad, operandsOf(lines)));
+    for (const Lines& lines : footprintOf(cell).lines)
+      vreg = l_.integer(Alu::kOr, vreg, l_.emit(Opcode::kVLoad, operandsOf(lines)));
     return vreg;
   }
 
@@ -48,7 +51,10 @@ class VectorAccess {
   void store(const Index& cell, Operand user_mask) {
     const Footprint footprint = footprintOf(cell);
     Operand value = tiles_.at(cell);
-    Operand mask = footprint.fills_lines ? user_mask : l_.mask(Alu::kAnd, user_mask, l_.maskOf(tiles_.layout().bits, footprint.cells));
+    Operand mask =
+        footprint.fills_lines
+            ? user_mask
+            : l_.mask(Alu::kAnd, user_mask, l_.maskOf(tiles_.layout().bits, footprint.cells));
     // The chip masks whole words, so part of a word takes a load and a blend.
     if (packing_ > 1 && (!footprint.fills_words || user_mask != isa::kAllOnes)) {
       value = l_.select(std::exchange(mask, isa::kAllOnes), value, load(cell));
@@ -63,12 +69,14 @@ class VectorAccess {
 
  private:
   isa::Operands operandsOf(const Lines& lines) const {
-    return {address_.buffer, address_.base, imm(lines.offset), imm(lines.stride), imm(lines.sublanes)};
+    return {address_.buffer, address_.base, imm(lines.offset), imm(lines.stride),
+            imm(lines.sublanes)};
   }
 
   int64_t lineOf(const Index& element) const {
     Index index;
-    for (const ViewAxis& axis : view_.axes) index.push_back(axis.offset + (axis.shown_as < 0 ? 0 : element[axis.shown_as] * axis.stride));
+    for (const ViewAxis& axis : view_.axes)
+      index.push_back(axis.offset + (axis.shown_as < 0 ? 0 : element[axis.shown_as] * axis.stride));
     return view_.buffer.placeOf(index).line;
   }
 
@@ -92,7 +100,8 @@ class VectorAccess {
   /// Whether an empty strip lies after the end of the buffer.
   bool isBufferPadding(const Index& cell, int strip) const {
     const auto origin = tiles_.originOf(cell, strip);
-    return (ends_[kRows] && origin[kRows] >= tiles_.sizeAlong(kRows)) || (ends_[kColumns] && origin[kColumns] >= tiles_.sizeAlong(kColumns));
+    return (ends_[kRows] && origin[kRows] >= tiles_.sizeAlong(kRows)) ||
+           (ends_[kColumns] && origin[kColumns] >= tiles_.sizeAlong(kColumns));
   }
 
   Footprint footprintOf(const Index& cell) const {
@@ -106,15 +115,18 @@ class VectorAccess {
           uniform = uniform && isBufferPadding(cell, number);
           continue;
         }
-        const Rectangle lanes{number, number + 1, strip->first_lane, ends_[kColumns] ? kLanes : strip->end_lane};
+        const Rectangle lanes{number, number + 1, strip->first_lane,
+                              ends_[kColumns] ? kLanes : strip->end_lane};
         if (!first) addLine(footprint.lines, sublane, lineOf(strip->first));
         first = first.value_or(lanes);
-        uniform = uniform && first->first_lane == lanes.first_lane && first->end_lane == lanes.end_lane;
+        uniform =
+            uniform && first->first_lane == lanes.first_lane && first->end_lane == lanes.end_lane;
         footprint.cells.push_back(lanes);
       }
       if (!first) continue;
       footprint.fills_words = footprint.fills_words && uniform;
-      footprint.fills_lines = footprint.fills_lines && uniform && first->end_lane - first->first_lane == kLanes;
+      footprint.fills_lines =
+          footprint.fills_lines && uniform && first->end_lane - first->first_lane == kLanes;
     }
     return footprint;
   }
@@ -128,7 +140,8 @@ class VectorAccess {
 };
 
 void lowerScalarAccess(Lowering& l, Operation* op, const Access& access) {
-  if (access.view.buffer.space != isa::Space::kSmem) unsupported(op, "a scalar access outside SMEM");
+  if (access.view.buffer.space != isa::Space::kSmem)
+    unsupported(op, "a scalar access outside SMEM");
   const Address address = elementAddress(l, access.view);
   isa::Operands operands{address.buffer, address.base, imm(address.offset)};
   if (!access.is_store) return l.bind(access.value, l.emit(Opcode::kSLoad, operands));
@@ -146,8 +159,9 @@ bool lowerAccess(Lowering& lowering, Operation* op) {
     lowerScalarAccess(lowering, op, *access);
   } else if (access->is_store) {
     const Tiles& value = lowering.tiles(access->value);
-    const Tiles masks = access->mask ? narrowMasks(lowering, lowering.tiles(access->mask), value.layout())
-                                     : Tiles(value.shape(), value.layout(), isa::kAllOnes);
+    const Tiles masks = access->mask
+                            ? narrowMasks(lowering, lowering.tiles(access->mask), value.layout())
+                            : Tiles(value.shape(), value.layout(), isa::kAllOnes);
     VectorAccess memory(lowering, access->view, value);
     forEachIndex(value.grid(), [&](const Index& cell) { memory.store(cell, masks.at(cell)); });
   } else {

@@ -42,7 +42,8 @@ Address elementAddress(Lowering& lowering, const RefView& view) {
   checkBounds(lowering, view);
   Address address{lowering.bufferFor(view.root), imm(0)};
   for (const auto [axis, size] : llvm::zip(view.axes, view.buffer.type.shape)) {
-    address.base = lowering.scalar(kAdd, lowering.scalar(kMul, address.base, imm(size)), dynamicStart(lowering, axis));
+    address.base = lowering.scalar(kAdd, lowering.scalar(kMul, address.base, imm(size)),
+                                   dynamicStart(lowering, axis));
     address.offset = address.offset * size + axis.offset;
   }
   return address;
@@ -54,7 +55,8 @@ Address lineAddress(Lowering& l, RefView& view) {
   const int packing = isa::packingOf(buffer.type.format);
   Address address{l.bufferFor(view.root), imm(0)};
   const auto advance = [&](Operand index, int64_t step, int64_t lines) {
-    const Operand steps = l.scalar(kShiftRightSigned, index, imm(std::countr_zero(static_cast<uint64_t>(step))));
+    const Operand steps =
+        l.scalar(kShiftRightSigned, index, imm(std::countr_zero(static_cast<uint64_t>(step))));
     address.base = l.scalar(kAdd, address.base, l.scalar(kMul, steps, imm(lines)));
   };
   // Moves along an axis on which each `step` indices are `lines` further on.
@@ -62,7 +64,9 @@ Address lineAddress(Lowering& l, RefView& view) {
     ViewAxis& axis = view.axes[number];
     if (axis.terms.empty()) return;
     const Operand index = l.scalar(kAdd, dynamicStart(l, axis), imm(axis.offset & -step));
-    if (step > 1) l.check(Opcode::kCheckMultiple, index, imm(step), "a TPU needs aligned indices, but " + indexName(view, number));
+    if (step > 1)
+      l.check(Opcode::kCheckMultiple, index, imm(step),
+              "a TPU needs aligned indices, but " + indexName(view, number));
     if (axis.offset < 0) {
       axis.offset &= step - 1;
       return advance(index, step, lines);
@@ -71,7 +75,8 @@ Address lineAddress(Lowering& l, RefView& view) {
   };
 
   const size_t untiled = view.axes.size() - buffer.tiling.axes;
-  for (size_t number = 0; number < untiled; ++number) advanceAligned(number, 1, buffer.linesPerStep(number));
+  for (size_t number = 0; number < untiled; ++number)
+    advanceAligned(number, 1, buffer.linesPerStep(number));
   if (buffer.tiling.axes == 1) {
     advanceAligned(untiled, int64_t{isa::kLanes} * packing, 1);
     return address;

@@ -21,8 +21,8 @@ struct Address {
 /// The first element of a view of SMEM or of semaphores. Emits the bounds checks.
 Address elementAddress(Lowering& lowering, const RefView& view);
 
-/// Splits the start of a view of VMEM into a register, counted in lines, and constant indices, which
-/// it leaves in the view's offsets. Emits the checks of bounds and alignment.
+/// Splits the start of a view of VMEM into a register, counted in lines, and constant indices,
+/// which it leaves in the view's offsets. Emits the checks of bounds and alignment.
 Address lineAddress(Lowering& lowering, RefView& view);
 
 }  // namespace tpusim::compiler

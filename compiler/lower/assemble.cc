@@ -36,7 +36,8 @@ std::optional<std::vector<Piece>> inWords(std::span<const Piece> pieces, int pac
     piece.strip /= packing;
     piece.source_strip /= packing;
     bool known = false;
-    for (auto other = words.rbegin(); other != words.rend() && other->strip == piece.strip; ++other) {
+    for (auto other = words.rbegin(); other != words.rend() && other->strip == piece.strip;
+         ++other) {
       if (other->first_lane >= piece.end_lane || piece.first_lane >= other->end_lane) continue;
       if (*other != piece) return std::nullopt;
       known = true;
@@ -52,7 +53,8 @@ std::vector<Group> groupsOf(std::span<const Piece> words, int sublanes) {
     Piece shared = piece;
     shared.strip = shared.source_strip = 0;
     auto group = std::ranges::find(groups, shared, &Group::shared);
-    if (group == groups.end()) group = groups.insert(group, {shared, std::vector<int>(sublanes, kUnused)});
+    if (group == groups.end())
+      group = groups.insert(group, {shared, std::vector<int>(sublanes, kUnused)});
     group->sublanes[piece.strip] = piece.source_strip;
   }
   return groups;
@@ -62,13 +64,15 @@ std::vector<Group> groupsOf(std::span<const Piece> words, int sublanes) {
 Operand moveLanes(Emitter& emitter, const Piece& piece) {
   const Operand words = asWords(emitter, piece.source);
   if (piece.move == LaneMove()) return words;
-  return emitter.compute(piece.move.broadcasts ? Opcode::kVBcastLane : Opcode::kVRotLane, {words, imm(piece.move.lanes)});
+  return emitter.compute(piece.move.broadcasts ? Opcode::kVBcastLane : Opcode::kVRotLane,
+                         {words, imm(piece.move.lanes)});
 }
 
 Operand moveSublanes(Emitter& emitter, Operand vreg, const Group& group) {
   const int count = static_cast<int>(group.sublanes.size());
   for (int shift = 0; shift < count; ++shift) {
-    if (group.shifts(shift, 0, count)) return shift == 0 ? vreg : emitter.compute(Opcode::kVRotSublane, {vreg, imm(shift)});
+    if (group.shifts(shift, 0, count))
+      return shift == 0 ? vreg : emitter.compute(Opcode::kVRotSublane, {vreg, imm(shift)});
   }
   // Unused sublanes repeat a used one, so that every broadcast of a row is the same instruction.
   std::vector<int> sources = group.sublanes;
@@ -92,17 +96,20 @@ Operand assembleWords(Emitter& emitter, std::span<const Piece> words) {
   const std::vector<Group> groups = groupsOf(words, sublanes);
   if (groups.empty()) return imm(0);
   const auto staysPut = [&](const Group& group) {
-    return group.shared.source == groups[0].shared.source && group.shared.move == LaneMove() && group.shifts(0, 0, sublanes);
+    return group.shared.source == groups[0].shared.source && group.shared.move == LaneMove() &&
+           group.shifts(0, 0, sublanes);
   };
   if (std::ranges::all_of(groups, staysPut)) return groups[0].shared.source;
 
-  std::optional<Operand> result = groups.size() == 2 ? combineHalves(emitter, groups[0], groups[1]) : std::nullopt;
+  std::optional<Operand> result =
+      groups.size() == 2 ? combineHalves(emitter, groups[0], groups[1]) : std::nullopt;
   if (!result) {
     for (const Group& group : groups) {
       const Operand moved = moveSublanes(emitter, moveLanes(emitter, group.shared), group);
       std::vector<Rectangle> covered;
       for (int s = 0; result && s < sublanes; ++s) {
-        if (group.sublanes[s] != kUnused) covered.push_back({s, s + 1, group.shared.first_lane, group.shared.end_lane});
+        if (group.sublanes[s] != kUnused)
+          covered.push_back({s, s + 1, group.shared.first_lane, group.shared.end_lane});
       }
       result = result ? emitter.select(emitter.maskOf(32, covered), moved, *result) : moved;
     }
@@ -130,7 +137,8 @@ Operand assemble(Emitter& emitter, int bits, std::span<const Piece> pieces) {
   std::vector<std::vector<Piece>> unpacked(packing);
   for (Piece piece : pieces) {
     const int part = piece.strip / sublanes;
-    piece.source = unpack(emitter, piece.source, piece.source_strip / sublanes, codes, Format::kU32);
+    piece.source =
+        unpack(emitter, piece.source, piece.source_strip / sublanes, codes, Format::kU32);
     piece.strip %= sublanes;
     piece.source_strip %= sublanes;
     unpacked[part].push_back(piece);

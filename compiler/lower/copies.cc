@@ -34,7 +34,8 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
   for (const Value ref : {dma.getSource(), dma.getTarget()}) {
     const RefView view = viewOf(ref, dma);
     operands.push_back(l.bufferFor(view.root));
-    for (const ViewAxis& axis : view.axes) operands.insert(operands.end(), {startOf(l, axis), sizeOf(l, axis)});
+    for (const ViewAxis& axis : view.axes)
+      operands.insert(operands.end(), {startOf(l, axis), sizeOf(l, axis)});
   }
   const isa::Operands flag = semaphoreOperands(l, semaphore, dma);
   operands.insert(operands.end(), flag.begin(), flag.end());
@@ -47,7 +48,8 @@ Operand bytesOf(Lowering& l, const RefView& view) {
   const int bits = isa::bitsOf(view.buffer.type.format);
   if (bits >= 8) return l.scalar(kMul, elements, imm(bits / 8));
   const unsigned per_byte = 8 / bits;
-  return l.scalar(kShiftRight, l.scalar(kAdd, elements, imm(per_byte - 1)), imm(std::countr_zero(per_byte)));
+  return l.scalar(kShiftRight, l.scalar(kAdd, elements, imm(per_byte - 1)),
+                  imm(std::countr_zero(per_byte)));
 }
 
 }  // namespace
@@ -56,7 +58,8 @@ bool lowerCopyOrSignal(Lowering& l, Operation* op) {
   if (auto dma = dyn_cast<tpu::EnqueueDmaOp>(op)) {
     lowerDma(l, dma);
   } else if (auto wait = dyn_cast<tpu::WaitDmaOp>(op)) {
-    emitOnSemaphore(l, Opcode::kWait, op, wait.getSemaphore(), bytesOf(l, viewOf(wait.getDst(), op)));
+    emitOnSemaphore(l, Opcode::kWait, op, wait.getSemaphore(),
+                    bytesOf(l, viewOf(wait.getDst(), op)));
   } else if (auto wait = dyn_cast<tpu::SemWaitOp>(op)) {
     emitOnSemaphore(l, Opcode::kWait, op, wait.getSemaphore(), l.operand(wait.getAmount()));
   } else if (auto signal = dyn_cast<tpu::SemSignalOp>(op)) {

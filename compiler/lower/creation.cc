@@ -12,7 +12,8 @@ void bindSplat(Lowering& l, Operation* op, Operand scalar) {
   const Value value = op->getResult(0);
   if (fileOf(value.getType()) == Kind::kScalar) return l.bind(value, scalar);
   Tiles result = l.resultOf(op);
-  llvm::fill(result.vregs, isMask(value.getType()) ? splatMask(l, scalar) : splat(l, scalar, result.layout().bits));
+  llvm::fill(result.vregs, isMask(value.getType()) ? splatMask(l, scalar)
+                                                   : splat(l, scalar, result.layout().bits));
   l.bind(value, result);
 }
 
@@ -28,7 +29,8 @@ Operand coordinates(Emitter& e, const Layout& layout, Direction direction) {
   }
   Operand sum = imm(0);
   for (const auto [shift, bits] : bits_by_shift) {
-    const Operand moved = e.integer(shift >= 0 ? kShiftRight : kShiftLeft, e.compute(Opcode::kVLaneSeq, {}), imm(std::abs(shift)));
+    const Operand moved = e.integer(shift >= 0 ? kShiftRight : kShiftLeft,
+                                    e.compute(Opcode::kVLaneSeq, {}), imm(std::abs(shift)));
     sum = e.integer(kXor, sum, e.integer(kAnd, moved, imm(bits)));
   }
   return sum;
@@ -39,20 +41,25 @@ void lowerIota(Lowering& l, tpu::IotaOp iota) {
   const Layout& layout = result.layout();
   Shape weights(result.shape().size(), 0);
   int64_t weight = 1;
-  for (const int32_t axis : llvm::reverse(iota.getDimensions())) weights[axis] = std::exchange(weight, weight * result.shape()[axis]);
+  for (const int32_t axis : llvm::reverse(iota.getDimensions()))
+    weights[axis] = std::exchange(weight, weight * result.shape()[axis]);
 
   Operand inside = imm(0);
   for (const Direction direction : {kRows, kColumns}) {
     const int axis = layout.axes[direction];
     if (axis == kNoAxis || weights[axis] == 0) continue;
-    inside = l.integer(kAdd, inside, l.integer(kMul, coordinates(l, layout, direction), imm(weights[axis])));
+    inside = l.integer(kAdd, inside,
+                       l.integer(kMul, coordinates(l, layout, direction), imm(weights[axis])));
   }
   result.generate([&](const Index& cell) {
     Index corner = cell;
     for (const Direction direction : {kRows, kColumns}) {
-      if (layout.axes[direction] != kNoAxis) corner[layout.axes[direction]] = result.originOf(cell, 0)[direction];
+      if (layout.axes[direction] != kNoAxis)
+        corner[layout.axes[direction]] = result.originOf(cell, 0)[direction];
     }
-    return l.integer(kAdd, inside, imm(std::inner_product(corner.begin(), corner.end(), weights.begin(), int64_t{0})));
+    return l.integer(
+        kAdd, inside,
+        imm(std::inner_product(corner.begin(), corner.end(), weights.begin(), int64_t{0})));
   });
   l.bind(iota, result);
 }
@@ -64,7 +71,8 @@ bool lowerCreation(Lowering& lowering, Operation* op) {
     const std::optional<uint32_t> code = constantCodeOf(op->getResult(0));
     if (!code) unsupported(op, "a constant vector whose elements differ");
     bindSplat(lowering, op, imm(*code));
-  } else if (llvm::isa<vector::BroadcastOp>(op) && fileOf(op->getOperand(0).getType()) == Kind::kScalar) {
+  } else if (llvm::isa<vector::BroadcastOp>(op) &&
+             fileOf(op->getOperand(0).getType()) == Kind::kScalar) {
     bindSplat(lowering, op, lowering.operand(op->getOperand(0)));
   } else if (auto iota = dyn_cast<tpu::IotaOp>(op)) {
     lowerIota(lowering, iota);

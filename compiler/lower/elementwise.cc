@@ -19,7 +19,9 @@ struct Step {
   Format format;  ///< Of the last operand.
   ArrayRef<Operand> in;
 
-  Operand apply(Alu alu, Operand a, Operand b = {}) const { return e.apply(file, alu, format, a, b); }
+  Operand apply(Alu alu, Operand a, Operand b = {}) const {
+    return e.apply(file, alu, format, a, b);
+  }
   Operand asUnsigned(Alu alu) const { return e.apply(file, alu, Format::kU32, in[0], in[1]); }
   /// Logic on the results of comparisons.
   Operand logic(Alu alu, Operand a, Operand b) const {
@@ -27,7 +29,8 @@ struct Step {
   }
   Operand truth() const { return file == Kind::kScalar ? imm(1) : isa::kAllOnes; }
   Operand select(Operand condition, Operand yes, Operand no) const {
-    return e.compute(file == Kind::kScalar ? Opcode::kSSelect : Opcode::kVSelect, {condition, yes, no});
+    return e.compute(file == Kind::kScalar ? Opcode::kSSelect : Opcode::kVSelect,
+                     {condition, yes, no});
   }
   Operand convert(Format from, Format to) const {
     return e.compute(file == Kind::kScalar ? Opcode::kSCvt : Opcode::kVCvt, {in[0]}, from, to);
@@ -68,14 +71,17 @@ Operand compareIntegers(const Step& s) {
   constexpr Alu kByPredicate[] = {kEq, kNe, kLt, kLe, kGt, kGe, kLt, kLe, kGt, kGe};
   const arith::CmpIPredicate predicate = cast<arith::CmpIOp>(s.op).getPredicate();
   const Alu alu = kByPredicate[static_cast<size_t>(predicate)];
-  return predicate >= arith::CmpIPredicate::ult ? s.asUnsigned(alu) : s.apply(alu, s.in[0], s.in[1]);
+  return predicate >= arith::CmpIPredicate::ult ? s.asUnsigned(alu)
+                                                : s.apply(alu, s.in[0], s.in[1]);
 }
 
 Operand compareFloats(const Step& s) {
   using enum arith::CmpFPredicate;
   const auto holds = [&](Alu alu) { return s.apply(alu, s.in[0], s.in[1]); };
   const auto fails = [&](Operand condition) { return s.logic(kXor, condition, s.truth()); };
-  const auto unordered = [&] { return s.logic(kOr, s.apply(kNe, s.in[0], s.in[0]), s.apply(kNe, s.in[1], s.in[1])); };
+  const auto unordered = [&] {
+    return s.logic(kOr, s.apply(kNe, s.in[0], s.in[0]), s.apply(kNe, s.in[1], s.in[1]));
+  };
   switch (cast<arith::CmpFOp>(s.op).getPredicate()) {
     case AlwaysFalse: return imm(0);
     case OEQ: return holds(kEq);
@@ -83,7 +89,8 @@ Operand compareFloats(const Step& s) {
     case OGE: return holds(kGe);
     case OLT: return holds(kLt);
     case OLE: return holds(kLe);
-    // Pallas writes `!=`, and so `isnan`, as ONE. Both mean that NaN differs, as in the chip's `vcmp.ne`.
+    // Pallas writes `!=`, and so `isnan`, as ONE. Both mean that NaN differs, as in the chip's
+    // `vcmp.ne`.
     case ONE:
     case UNE: return holds(kNe);
     case ORD: return fails(unordered());
@@ -103,7 +110,8 @@ Operand select(const Step& s) {
 }
 
 Operand reciprocal(const Step& s) {
-  return cast<tpu::ReciprocalOp>(s.op).getApprox() ? direct<kReciprocal>(s) : recipes::reciprocal(s.e, s.in[0]);
+  return cast<tpu::ReciprocalOp>(s.op).getApprox() ? direct<kReciprocal>(s)
+                                                   : recipes::reciprocal(s.e, s.in[0]);
 }
 
 Operand divideFloats(const Step& s) {
@@ -147,7 +155,8 @@ const Rule* ruleFor(Operation* op) {
       {"arith.fptoui", {conversion<Format::kF32, Format::kU32>}},
       {"arith.negf", {[](const Step& s) { return s.apply(kXor, s.in[0], imm(s.signs())); }}},
       {"math.absf", {[](const Step& s) { return s.apply(kAnd, s.in[0], imm(~s.signs())); }}},
-      {"math.absi", {[](const Step& s) { return s.apply(kMax, s.in[0], s.apply(kSub, imm(0), s.in[0])); }}},
+      {"math.absi",
+       {[](const Step& s) { return s.apply(kMax, s.in[0], s.apply(kSub, imm(0), s.in[0])); }}},
       {"arith.divf", {divideFloats, true}},
       {"math.floor", {direct<kFloor>, true}},
       {"math.ceil", {direct<kCeil>, true}},
@@ -163,9 +172,12 @@ const Rule* ruleFor(Operation* op) {
       {"math.sqrt", {recipe<recipes::sqrt>, true}},
       {"math.rsqrt", {recipe<recipes::rsqrt>, true}},
       {"math.powf", {[](const Step& s) { return recipes::pow(s.e, s.in[0], s.in[1]); }, true}},
-      {"math.fpowi", {[](const Step& s) {
-                        return recipes::pow(s.e, s.in[0], s.e.compute(Opcode::kVCvt, {s.in[1]}, Format::kS32, Format::kF32));
-                      }, true}},
+      {"math.fpowi",
+       {[](const Step& s) {
+          return recipes::pow(s.e, s.in[0],
+                              s.e.compute(Opcode::kVCvt, {s.in[1]}, Format::kS32, Format::kF32));
+        },
+        true}},
       {"tpu.reciprocal", {reciprocal, true}},
       {"tpu.weird", {direct<kWeird>, true}},
   };
@@ -184,7 +196,8 @@ Operand applyToScalars(Lowering& l, Operation* op, const Rule& rule, Format form
 
 Tiles applyToVectors(Lowering& l, Operation* op, const Rule& rule, Format format) {
   Tiles result = l.resultOf(op);
-  SmallVector<const Tiles*> operands = llvm::map_to_vector(op->getOperands(), [&](Value value) { return &l.tiles(value); });
+  SmallVector<const Tiles*> operands =
+      llvm::map_to_vector(op->getOperands(), [&](Value value) { return &l.tiles(value); });
   // A select's condition may be one scalar, or masks that are wider than the elements.
   std::optional<Tiles> condition;
   if (fileOf(op->getOperand(0).getType()) == Kind::kScalar) {
@@ -217,12 +230,15 @@ struct Resize {
     const int spare = fromMask() ? 31 : 32 - isa::bitsOf(from);
     if (toMask()) return l.scalar(kAnd, code, imm(1));
     if (isa::bitsOf(to) < 32) {
-      return isa::isFloat(to) ? l.compute(Opcode::kSCvt, {code}, from, to) : l.scalar(kAnd, code, imm(isa::lowBits(isa::bitsOf(to))));
+      return isa::isFloat(to) ? l.compute(Opcode::kSCvt, {code}, from, to)
+                              : l.scalar(kAnd, code, imm(isa::lowBits(isa::bitsOf(to))));
     }
     if (from == Format::kBf16) return l.scalar(kShiftLeft, code, imm(spare));
-    if (isa::isSigned(from)) return l.scalar(kShiftRightSigned, l.scalar(kShiftLeft, code, imm(spare)), imm(spare));
+    if (isa::isSigned(from))
+      return l.scalar(kShiftRightSigned, l.scalar(kShiftLeft, code, imm(spare)), imm(spare));
     if (!isa::isFloat(from)) return code;
-    return l.compute(Opcode::kVToScalar, {unpack(l, splat(l, code, isa::bitsOf(from)), 0, from, to)});
+    return l.compute(Opcode::kVToScalar,
+                     {unpack(l, splat(l, code, isa::bitsOf(from)), 0, from, to)});
   }
 
   Tiles ofVector(Lowering& l) const {
@@ -232,9 +248,14 @@ struct Resize {
       for (Operand& vreg : source.vregs) vreg = step(vreg);
       return source;
     };
-    if (fromMask()) return each([&](Operand mask) { return l.select(mask, imm(isa::isSigned(from) ? -1 : 1), imm(0)); });
-    if (toMask()) return each([&](Operand word) { return l.integer(kNe, l.integer(kAnd, word, imm(1)), imm(0)); });
-    return isa::bitsOf(to) > isa::bitsOf(from) ? widen(l, source, layout, from, to) : narrow(l, source, layout, from, to);
+    if (fromMask())
+      return each(
+          [&](Operand mask) { return l.select(mask, imm(isa::isSigned(from) ? -1 : 1), imm(0)); });
+    if (toMask())
+      return each(
+          [&](Operand word) { return l.integer(kNe, l.integer(kAnd, word, imm(1)), imm(0)); });
+    return isa::bitsOf(to) > isa::bitsOf(from) ? widen(l, source, layout, from, to)
+                                               : narrow(l, source, layout, from, to);
   }
 };
 
@@ -246,10 +267,12 @@ bool lowerElementwise(Lowering& lowering, Operation* op) {
   const bool is_scalar = fileOf(result.getType()) == Kind::kScalar;
   const Type data = op->getOperand(llvm::isa<arith::SelectOp>(op) ? 1 : 0).getType();
   const Format format = formatOf(data, op);
-  if (isNumericCast(op) && (bitsOf(data, op) != bitsOf(result.getType(), op) || isMask(data) || isMask(result.getType()))) {
+  if (isNumericCast(op) && (bitsOf(data, op) != bitsOf(result.getType(), op) || isMask(data) ||
+                            isMask(result.getType()))) {
     const auto [from, to] = formatsOfCast(op);
     const Resize resize{op, from, to};
-    is_scalar ? lowering.bind(result, resize.ofScalar(lowering)) : lowering.bind(result, resize.ofVector(lowering));
+    is_scalar ? lowering.bind(result, resize.ofScalar(lowering))
+              : lowering.bind(result, resize.ofVector(lowering));
     return true;
   }
   const Rule* rule = ruleFor(op);

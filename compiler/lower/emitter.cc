@@ -33,12 +33,15 @@ std::optional<Operand> foldAlu(const isa::OpcodeInfo& info, Format format, Opera
   const Alu alu = info.alu;
   if (a.isImmediate() && b.isImmediate()) {
     const uint32_t value = isa::evaluate(alu, format, a.value, b.value);
-    return isa::isComparison(alu) && info.result == Kind::kMask && value ? isa::kAllOnes : imm(value);
+    return isa::isComparison(alu) && info.result == Kind::kMask && value ? isa::kAllOnes
+                                                                         : imm(value);
   }
   if (isa::isFloat(format)) return std::nullopt;
-  const bool commutes = alu == Alu::kAdd || alu == Alu::kMul || alu == Alu::kAnd || alu == Alu::kOr || alu == Alu::kXor;
+  const bool commutes = alu == Alu::kAdd || alu == Alu::kMul || alu == Alu::kAnd ||
+                        alu == Alu::kOr || alu == Alu::kXor;
   if (commutes && a.isImmediate()) std::swap(a, b);
-  const bool shifts = alu == Alu::kShiftLeft || alu == Alu::kShiftRight || alu == Alu::kShiftRightSigned;
+  const bool shifts =
+      alu == Alu::kShiftLeft || alu == Alu::kShiftRight || alu == Alu::kShiftRightSigned;
   if (b == imm(0) && (alu == Alu::kMul || alu == Alu::kAnd)) return b;
   if (b == imm(0) && (commutes || shifts || alu == Alu::kSub)) return a;
   if ((b == imm(1) && alu == Alu::kMul) || (b == isa::kAllOnes && alu == Alu::kAnd)) return a;
@@ -55,9 +58,11 @@ std::optional<Operand> fold(Opcode opcode, const isa::Operands& in, Format forma
       if (opcode == Opcode::kSSelect ? constant : in[0] == isa::kAllOnes) return in[1];
       return std::nullopt;
     case Opcode::kSCvt:
-    case Opcode::kVCvt: return constant ? std::optional(imm(isa::convert(format, to, in[0].value))) : std::nullopt;
+    case Opcode::kVCvt:
+      return constant ? std::optional(imm(isa::convert(format, to, in[0].value))) : std::nullopt;
     case Opcode::kVCombineLow:
-    case Opcode::kVCombineHigh: return constant && in[0] == in[1] ? std::optional(in[0]) : std::nullopt;
+    case Opcode::kVCombineHigh:
+      return constant && in[0] == in[1] ? std::optional(in[0]) : std::nullopt;
     case Opcode::kVSplat:
     case Opcode::kVToScalar:
     case Opcode::kVRotSublane:
@@ -67,7 +72,8 @@ std::optional<Operand> fold(Opcode opcode, const isa::Operands& in, Format forma
     default: break;
   }
   // The EUP's twins are not exact, so its results come from the simulator alone.
-  if (info.alu == Alu::kNone || isa::infoOf(info.timing).fills != isa::Queue::kNone) return std::nullopt;
+  if (info.alu == Alu::kNone || isa::infoOf(info.timing).fills != isa::Queue::kNone)
+    return std::nullopt;
   return foldAlu(info, format, in.front(), in.back());
 }
 
@@ -79,7 +85,10 @@ size_t Emitter::KeyHash::operator()(const Key& key) const {
   return hash;
 }
 
-Emitter::Emitter(isa::Program& program, const isa::Generation& chip) : program_(program), chip_(chip) { openBlock(); }
+Emitter::Emitter(isa::Program& program, const isa::Generation& chip)
+    : program_(program), chip_(chip) {
+  openBlock();
+}
 
 uint32_t Emitter::siteNumber(const isa::Site& site) {
   const auto [entry, is_new] = sites_.try_emplace(site, program_.sites.size());
@@ -94,12 +103,17 @@ void Emitter::setOrigin(const isa::Site& site, isa::Cause cause) {
 
 isa::Instruction& Emitter::append(Opcode opcode, const isa::Operands& operands) {
   if (next_register_ > kMostRegisters) {
-    fail(ErrorKind::kUnsupported, "the kernel unrolls to more than {} instructions, which is tpusim's limit\n  at {}",
+    fail(ErrorKind::kUnsupported,
+         "the kernel unrolls to more than {} instructions, which is tpusim's limit\n  at {}",
          kMostRegisters, program_.sites[site_].location());
   }
   const Kind file = isa::infoOf(opcode).result;
-  return program_.blocks.back().instructions.emplace_back(isa::Instruction{
-      .opcode = opcode, .cause = cause_, .site = site_, .result = file == Kind::kNone ? Operand() : newRegister(file), .operands = operands});
+  return program_.blocks.back().instructions.emplace_back(
+      isa::Instruction{.opcode = opcode,
+                       .cause = cause_,
+                       .site = site_,
+                       .result = file == Kind::kNone ? Operand() : newRegister(file),
+                       .operands = operands});
 }
 
 Operand Emitter::compute(Opcode opcode, const isa::Operands& operands, Format format, Format to) {
@@ -128,9 +142,12 @@ Operand Emitter::emit(Opcode opcode, const isa::Operands& operands, Format forma
 void Emitter::check(Opcode opcode, Operand value, Operand bound, const std::string& what) {
   if (value.isImmediate() && bound.isImmediate()) {
     const int32_t number = value.asSigned();
-    if (opcode == Opcode::kCheckRange ? number >= 0 && number <= bound.asSigned() : number % bound.asSigned() == 0) return;
+    if (opcode == Opcode::kCheckRange ? number >= 0 && number <= bound.asSigned()
+                                      : number % bound.asSigned() == 0)
+      return;
   }
-  if (!computed_.try_emplace(Key{opcode, Format::kNone, Format::kNone, {value, bound}}).second) return;
+  if (!computed_.try_emplace(Key{opcode, Format::kNone, Format::kNone, {value, bound}}).second)
+    return;
   isa::Site site = program_.sites[site_];
   site.what = what;
   append(opcode, {value, bound}).site = siteNumber(site);
@@ -139,7 +156,8 @@ void Emitter::check(Opcode opcode, Operand value, Operand bound, const std::stri
 bool Emitter::canApply(Kind file, Alu alu) { return kAluOpcodes[file][alu] != Opcode::kCount; }
 
 Operand Emitter::apply(Kind file, Alu alu, Format format, Operand a, Operand b) {
-  if (alu == Alu::kMul && !isa::isFloat(format) && b.isImmediate() && std::has_single_bit(b.value)) {
+  if (alu == Alu::kMul && !isa::isFloat(format) && b.isImmediate() &&
+      std::has_single_bit(b.value)) {
     return apply(file, Alu::kShiftLeft, format, a, imm(std::countr_zero(b.value)));
   }
   const Opcode opcode = kAluOpcodes[file][alu];
@@ -153,11 +171,15 @@ Operand Emitter::maskOf(int bits, std::span<const Rectangle> rectangles) {
   for (size_t i = 0; i < rectangles.size();) {
     Rectangle joined = rectangles[i];
     while (++i < rectangles.size() && rectangles[i].first_strip == joined.end_strip &&
-           rectangles[i].first_lane == joined.first_lane && rectangles[i].end_lane == joined.end_lane) {
+           rectangles[i].first_lane == joined.first_lane &&
+           rectangles[i].end_lane == joined.end_lane) {
       joined.end_strip = rectangles[i].end_strip;
     }
-    if (joined.end_strip - joined.first_strip == strips && joined.end_lane - joined.first_lane == isa::kLanes) return isa::kAllOnes;
-    const isa::Operands bounds{imm(joined.first_strip), imm(joined.end_strip), imm(joined.first_lane), imm(joined.end_lane)};
+    if (joined.end_strip - joined.first_strip == strips &&
+        joined.end_lane - joined.first_lane == isa::kLanes)
+      return isa::kAllOnes;
+    const isa::Operands bounds{imm(joined.first_strip), imm(joined.end_strip),
+                               imm(joined.first_lane), imm(joined.end_lane)};
     all = mask(Alu::kOr, all, compute(Opcode::kMCreate, bounds, isa::integerFormat(bits, false)));
   }
   return all;
@@ -173,7 +195,8 @@ void Emitter::assign(std::span<const Operand> targets, std::span<const Operand> 
     }
   }
   for (size_t i = 0; i < targets.size(); ++i) {
-    if (safe[i] != targets[i]) append(kAluOpcodes[targets[i].kind][Alu::kMove], {safe[i]}).result = targets[i];
+    if (safe[i] != targets[i])
+      append(kAluOpcodes[targets[i].kind][Alu::kMove], {safe[i]}).result = targets[i];
   }
 }
 

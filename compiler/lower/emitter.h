@@ -40,20 +40,32 @@ class Emitter {
   void setOrigin(const isa::Site& site, isa::Cause cause);
 
   /// An instruction that only computes its result.
-  Operand compute(Opcode opcode, const isa::Operands& operands, Format format = Format::kNone, Format to = Format::kNone);
+  Operand compute(Opcode opcode, const isa::Operands& operands, Format format = Format::kNone,
+                  Format to = Format::kNone);
   /// Any instruction, as it is. Starts a new block if it ends this one.
-  Operand emit(Opcode opcode, const isa::Operands& operands, Format format = Format::kNone, int unit = 0);
+  Operand emit(Opcode opcode, const isa::Operands& operands, Format format = Format::kNone,
+               int unit = 0);
   /// A check, whose fault calls the value `what`. It is left out if constants pass it.
   void check(Opcode opcode, Operand value, Operand bound, const std::string& what);
 
   /// `alu` on the scalar unit, on the VPU or EUP, or on masks, as `file` says.
   Operand apply(Kind file, Alu alu, Format format, Operand a, Operand b = {});
   static bool canApply(Kind file, Alu alu);
-  Operand scalar(Alu alu, Operand a, Operand b) { return apply(Kind::kScalar, alu, Format::kS32, a, b); }
-  Operand integer(Alu alu, Operand a, Operand b = {}) { return apply(Kind::kVector, alu, Format::kS32, a, b); }
-  Operand real(Alu alu, Operand a, Operand b = {}) { return apply(Kind::kVector, alu, Format::kF32, a, b); }
-  Operand mask(Alu alu, Operand a, Operand b) { return apply(Kind::kMask, alu, Format::kNone, a, b); }
-  Operand select(Operand mask, Operand yes, Operand no) { return compute(Opcode::kVSelect, {mask, yes, no}); }
+  Operand scalar(Alu alu, Operand a, Operand b) {
+    return apply(Kind::kScalar, alu, Format::kS32, a, b);
+  }
+  Operand integer(Alu alu, Operand a, Operand b = {}) {
+    return apply(Kind::kVector, alu, Format::kS32, a, b);
+  }
+  Operand real(Alu alu, Operand a, Operand b = {}) {
+    return apply(Kind::kVector, alu, Format::kF32, a, b);
+  }
+  Operand mask(Alu alu, Operand a, Operand b) {
+    return apply(Kind::kMask, alu, Format::kNone, a, b);
+  }
+  Operand select(Operand mask, Operand yes, Operand no) {
+    return compute(Opcode::kVSelect, {mask, yes, no});
+  }
 
   /// The mask of the rectangles, for elements of `bits`.
   Operand maskOf(int bits, std::span<const Rectangle> rectangles);

@@ -31,7 +31,8 @@ class ControlFlow {
       l_.bufferFor(op->getResult(0));
       return;
     }
-    // Views are traced where they are used, and the profiler's marks change neither values nor time.
+    // Views are traced where they are used, and the profiler's marks change neither values nor
+    // time.
     if (llvm::isa<tpu::SliceOp, tpu::SqueezeOp, tpu::TraceStartOp, tpu::TraceStopOp>(op)) return;
     if (op->getNumRegions() > 0 && llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>)) {
       unsupported(op, "a reference that a loop carries");
@@ -41,14 +42,15 @@ class ControlFlow {
       formatOf(type, op);
     }
     enter(op);
-    if (lowerElementwise(l_, op) || lowerCreation(l_, op) || lowerAccess(l_, op) || lowerMovement(l_, op) ||
-        lowerCopyOrSignal(l_, op)) {
+    if (lowerElementwise(l_, op) || lowerCreation(l_, op) || lowerAccess(l_, op) ||
+        lowerMovement(l_, op) || lowerCopyOrSignal(l_, op)) {
       return;
     }
     llvm::TypeSwitch<Operation*>(op)
         .Case([&](tpu::MatmulOp matmul) { lowerMatmul(l_, matmul); })
         .Case([&](vector::MultiDimReductionOp reduction) { lowerReduction(l_, reduction); })
-        .Case([&](tpu::AssumeMultipleOp promise) { l_.bind(promise, l_.tiles(promise.getValue())); })
+        .Case(
+            [&](tpu::AssumeMultipleOp promise) { l_.bind(promise, l_.tiles(promise.getValue())); })
         .Case<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp, tpu::RegionOp, tpu::BodyOp>(
             [&](auto structured) { lowerOne(structured); })
         .Default([](Operation* other) { unsupportedOperation(other); });
@@ -71,10 +73,13 @@ class ControlFlow {
     }
   }
 
-  void assign(ValueRange receivers, ValueRange senders) { l_.assign(registersOf(receivers), registersOf(senders)); }
+  void assign(ValueRange receivers, ValueRange senders) {
+    l_.assign(registersOf(receivers), registersOf(senders));
+  }
 
   void alias(ValueRange receivers, ValueRange senders) {
-    for (const auto [receiver, sender] : llvm::zip(receivers, senders)) l_.bind(receiver, l_.tiles(sender));
+    for (const auto [receiver, sender] : llvm::zip(receivers, senders))
+      l_.bind(receiver, l_.tiles(sender));
   }
 
   void lowerOne(scf::ForOp loop) {
@@ -95,7 +100,8 @@ class ControlFlow {
     lowerBlock(*loop.getBody());
     enter(loop);
     std::vector<Operand> next = registersOf(yielded(*loop.getBody()));
-    next.insert(next.begin(), l_.scalar(Alu::kAdd, l_.operand(loop.getInductionVar()), l_.operand(loop.getStep())));
+    next.insert(next.begin(), l_.scalar(Alu::kAdd, l_.operand(loop.getInductionVar()),
+                                        l_.operand(loop.getStep())));
     const Operand again = inRange(next.front());
     l_.assign(registersOf(variables), next);
     l_.emit(Opcode::kBranch, {top, again});
@@ -109,7 +115,8 @@ class ControlFlow {
     const Operand top = l_.startBlock();
     lowerBlock(*loop.getBeforeBody());
     enter(loop);
-    const size_t exit = l_.branchForward(Opcode::kBranchUnless, l_.operand(loop.getConditionOp().getCondition()));
+    const size_t exit =
+        l_.branchForward(Opcode::kBranchUnless, l_.operand(loop.getConditionOp().getCondition()));
     alias(loop.getAfterArguments(), loop.getConditionOp().getArgs());
     alias(loop.getResults(), loop.getConditionOp().getArgs());
     lowerBlock(*loop.getAfterBody());
@@ -130,8 +137,9 @@ class ControlFlow {
   void lowerOne(scf::IfOp branch) {
     // An `else` that only yields scalars needs no arm: they are assigned ahead of the branch.
     mlir::Block* otherwise = branch.elseBlock();
-    const bool has_arm = otherwise && (!otherwise->without_terminator().empty() ||
-                                       llvm::any_of(branch.getResultTypes(), llvm::IsaPred<VectorType>));
+    const bool has_arm =
+        otherwise && (!otherwise->without_terminator().empty() ||
+                      llvm::any_of(branch.getResultTypes(), llvm::IsaPred<VectorType>));
     if (otherwise && !has_arm) lowerArm(branch, *otherwise, /*is_first=*/true);
     const size_t skip = l_.branchForward(Opcode::kBranchUnless, l_.operand(branch.getCondition()));
     lowerArm(branch, *branch.thenBlock(), /*is_first=*/has_arm);
@@ -145,7 +153,8 @@ class ControlFlow {
   void lowerOne(scf::IndexSwitchOp choice) {
     SmallVector<size_t> exits;
     for (const auto [value, arm] : llvm::zip(choice.getCases(), choice.getCaseRegions())) {
-      const size_t skip = l_.branchForward(Opcode::kBranchUnless, l_.scalar(Alu::kEq, l_.operand(choice.getArg()), imm(value)));
+      const size_t skip = l_.branchForward(
+          Opcode::kBranchUnless, l_.scalar(Alu::kEq, l_.operand(choice.getArg()), imm(value)));
       lowerArm(choice, arm.front(), exits.empty());
       exits.push_back(l_.branchForward(Opcode::kBranch, imm(1)));
       l_.land(skip);
@@ -170,7 +179,9 @@ class ControlFlow {
 
 bool hasParallelAxis(func::FuncOp kernel) {
   const auto axes = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kSemanticsAttr);
-  return axes && llvm::is_contained(axes, tpu::DimensionSemanticsAttr::get(kernel.getContext(), tpu::DimensionSemantics::parallel));
+  return axes &&
+         llvm::is_contained(axes, tpu::DimensionSemanticsAttr::get(
+                                      kernel.getContext(), tpu::DimensionSemantics::parallel));
 }
 
 }  // namespace
@@ -182,16 +193,21 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
                        .vmem_limit_bytes = vmemLimitOf(kernel, chip),
                        .warnings = warningsOf(kernel)};
   if (chip.megacore && hasParallelAxis(kernel)) {
-    program.warnings.push_back({"one-core-only",
-                                fmt::format("{} would split this grid over two cores, which tpusim cannot do yet: these are the cycles of one core doing all of it", chip.name),
-                                siteOf(kernel.getLoc()).location()});
+    program.warnings.push_back(
+        {"one-core-only",
+         fmt::format("{} would split this grid over two cores, which tpusim cannot do yet: these "
+                     "are the cycles of one core doing all of it",
+                     chip.name),
+         siteOf(kernel.getLoc()).location()});
   }
   Lowering lowering(program, chip);
   lowering.setOrigin(siteOf(kernel.getLoc()), isa::Cause::kPipeline);
   for (const Value array : kernel.getArguments()) lowering.bufferFor(array);
   const mlir::FunctionType signature = signatureOf(kernel);
-  if (program.inputs().size() != signature.getNumInputs() || program.outputs().size() != signature.getNumResults()) {
-    failAt(kernel, ErrorKind::kInput, "the kernel needs an argument for each operand and result of its tpu.signature");
+  if (program.inputs().size() != signature.getNumInputs() ||
+      program.outputs().size() != signature.getNumResults()) {
+    failAt(kernel, ErrorKind::kInput,
+           "the kernel needs an argument for each operand and result of its tpu.signature");
   }
   ControlFlow(lowering).lowerBlock(kernel.front());
   return program;

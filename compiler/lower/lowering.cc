@@ -20,7 +20,8 @@ Tiles Lowering::resultOf(Operation* op) const {
 }
 
 Operand Lowering::bufferFor(Value root) {
-  const auto [entry, is_new] = buffers_.try_emplace(root, Operand{Kind::kBuffer, static_cast<uint32_t>(program().buffers.size())});
+  const auto [entry, is_new] = buffers_.try_emplace(
+      root, Operand{Kind::kBuffer, static_cast<uint32_t>(program().buffers.size())});
   if (is_new) program().buffers.push_back(bufferOf(root));
   return entry->second;
 }

@@ -9,8 +9,8 @@
 
 namespace tpusim::compiler {
 
-/// A scalar is the code of its number, zero-extended; an `i1` scalar is 0 or 1. An `i1` vector is in
-/// mask registers, with a 32-bit layout.
+/// A scalar is the code of its number, zero-extended; an `i1` scalar is 0 or 1. An `i1` vector is
+/// in mask registers, with a 32-bit layout.
 class Lowering : public Emitter {
  public:
   using Emitter::Emitter;

@@ -1,9 +1,9 @@
 // A matmul as pushes, latches, multiplies and pops.
 //
-// A *job* holds a tile of weights in an MXU and streams rows of the left operand through it. Jobs go
-// to the MXUs in turn, and those of one round run side by side. The tiles of the depth are summed in
-// rising order: by the VPU, with a job for each, or by the MXU if it has accumulators, with one job
-// for them all.
+// A *job* holds a tile of weights in an MXU and streams rows of the left operand through it. Jobs
+// go to the MXUs in turn, and those of one round run side by side. The tiles of the depth are
+// summed in rising order: by the VPU, with a job for each, or by the MXU if it has accumulators,
+// with one job for them all.
 #include "compiler/layout/requirements.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/types.h"
@@ -65,17 +65,21 @@ class MatmulLowering {
         depth_(dims_.getLhsContracting(), lhs_.shape()),
         columns_(dims_.getRhsFree(), rhs_.shape()),
         row_vregs_(ceilDiv(rows_.size, lhs_.layout().strips())),
-        split_(mxu_.side > kLanes && columns_.size <= kLanes && depth_.size > kLanes && rows_.size <= kMostRowsToSplit) {
+        split_(mxu_.side > kLanes && columns_.size <= kLanes && depth_.size > kLanes &&
+               rows_.size <= kMostRowsToSplit) {
     forEachIndex(depth_.outer, [&](const Index& outer) {
-      for (int64_t first = 0; first < depth_.size; first += mxu_.side) depths_.push_back({outer, first});
+      for (int64_t first = 0; first < depth_.size; first += mxu_.side)
+        depths_.push_back({outer, first});
     });
-    steps_in_mxu_ = split_ || depths_.size() == 1 ? 0 : mxu_.accumulators / isa::packingOf(lhs_format_);
+    steps_in_mxu_ =
+        split_ || depths_.size() == 1 ? 0 : mxu_.accumulators / isa::packingOf(lhs_format_);
   }
 
   Tiles run() {
     const std::vector<Job> jobs = balance(plan());
     const size_t units = mxu_.count;
-    for (size_t first = 0; first < jobs.size(); first += units) runRound(ArrayRef(jobs).slice(first, std::min(units, jobs.size() - first)));
+    for (size_t first = 0; first < jobs.size(); first += units)
+      runRound(ArrayRef(jobs).slice(first, std::min(units, jobs.size() - first)));
     return sums_;
   }
 
@@ -102,9 +106,11 @@ class MatmulLowering {
       forEachIndex(columns_.outer, [&](const Index& outer) {
         for (int64_t column = 0; column < columns_.size; column += mxu_.side) {
           if (steps_in_mxu_ > 0) {
-            appendInPieces(jobs, {batch, outer, column, depths_, 0, steps}, ceilDiv(steps, ceilDiv(steps, steps_in_mxu_)));
+            appendInPieces(jobs, {batch, outer, column, depths_, 0, steps},
+                           ceilDiv(steps, ceilDiv(steps, steps_in_mxu_)));
           } else {
-            for (const DepthTile& depth : depths_) jobs.push_back({batch, outer, column, depth, 0, steps});
+            for (const DepthTile& depth : depths_)
+              jobs.push_back({batch, outer, column, depth, 0, steps});
           }
         }
       });
@@ -112,17 +118,21 @@ class MatmulLowering {
     return jobs;
   }
 
-  /// A last round that would leave MXUs idle shares out its rows, if that pays for the extra pushes.
+  /// A last round that would leave MXUs idle shares out its rows, if that pays for the extra
+  /// pushes.
   std::vector<Job> balance(std::vector<Job> jobs) const {
     const std::vector<Job> last(jobs.end() - std::ssize(jobs) % mxu_.count, jobs.end());
     if (last.empty()) return jobs;
     const int64_t steps = last[0].end_step - last[0].first_step;
-    const int64_t push = pushesOf(last[0], last[0].depths[0]) * mxu_.push[rhs_format_] * (transposed_ ? mxu_.transposing_push_factor : 1);
+    const int64_t push = pushesOf(last[0], last[0].depths[0]) * mxu_.push[rhs_format_] *
+                         (transposed_ ? mxu_.transposing_push_factor : 1);
     const auto cyclesWith = [&](int64_t shares) {
-      return ceilDiv(std::ssize(last) * shares, mxu_.count) * std::max(push, ceilDiv(steps, shares) * mxu_.multiply[lhs_format_]);
+      return ceilDiv(std::ssize(last) * shares, mxu_.count) *
+             std::max(push, ceilDiv(steps, shares) * mxu_.multiply[lhs_format_]);
     };
     int64_t shares = 1;
-    for (int64_t more = 2; more <= mxu_.count; ++more) shares = cyclesWith(more) < cyclesWith(shares) ? more : shares;
+    for (int64_t more = 2; more <= mxu_.count; ++more)
+      shares = cyclesWith(more) < cyclesWith(shares) ? more : shares;
     jobs.resize(jobs.size() - last.size());
     for (const Job& job : last) appendInPieces(jobs, job, ceilDiv(steps, shares));
     return jobs;
@@ -142,8 +152,9 @@ class MatmulLowering {
       }
     };
     for (size_t tile = 0; tile < round[0].depths.size(); ++tile) {
-      inStep([&](const Job& job) { return pushesOf(job, job.depths[tile]); },
-             [&](const Job& job, int64_t step, int unit) { push(job, job.depths[tile], step, unit); });
+      inStep(
+          [&](const Job& job) { return pushesOf(job, job.depths[tile]); },
+          [&](const Job& job, int64_t step, int unit) { push(job, job.depths[tile], step, unit); });
       inStep([](const Job& job) { return job.end_step - job.first_step; },
              [&](const Job& job, int64_t step, int unit) {
                if (step == 0) l_.emit(Opcode::kMatLatch, {}, Format::kNone, unit);
@@ -155,22 +166,26 @@ class MatmulLowering {
 
   /// The vreg of `tiles` at a row and a column that are multiples of its size; absent beyond the
   /// vector. Garbage along `depth` would reach the sums, so it is zeroed.
-  Operand operandAt(const Tiles& tiles, Index cell, std::array<int64_t, 2> corner, Direction depth) {
+  Operand operandAt(const Tiles& tiles, Index cell, std::array<int64_t, 2> corner,
+                    Direction depth) {
     const Layout& layout = tiles.layout();
     Pair held{};
     for (const Direction direction : {kRows, kColumns}) {
       const int64_t left = tiles.sizeAlong(direction) - corner[direction];
       if (left <= 0) return {};
       const int window = layout.window(direction);
-      held[direction] = direction == depth ? static_cast<int>(std::min<int64_t>(left, window)) : window;
-      if (layout.axes[direction] != kNoAxis) cell[layout.axes[direction]] = corner[direction] / window;
+      held[direction] =
+          direction == depth ? static_cast<int>(std::min<int64_t>(left, window)) : window;
+      if (layout.axes[direction] != kNoAxis)
+        cell[layout.axes[direction]] = corner[direction] / window;
     }
     const Rectangle data{0, held[kRows], 0, held[kColumns]};
     return l_.select(l_.maskOf(layout.bits, {&data, 1}), tiles.at(cell), imm(0));
   }
 
   /// That vreg, and on a wide MXU the one 128 further along `second`.
-  isa::Operands operandsAt(const Tiles& tiles, const Index& cell, std::array<int64_t, 2> corner, Direction depth, Direction second) {
+  isa::Operands operandsAt(const Tiles& tiles, const Index& cell, std::array<int64_t, 2> corner,
+                           Direction depth, Direction second) {
     const Operand first = operandAt(tiles, cell, corner, depth);
     corner[second] += kLanes;
     return {first, mxu_.side > kLanes ? operandAt(tiles, cell, corner, depth) : Operand()};
@@ -185,9 +200,11 @@ class MatmulLowering {
     std::array<int64_t, 2> corner{job.first_column, job.first_column};
     corner[along_depth] = depth.first;
     corner[kRows] += step * rhs_.layout().strips();
-    isa::Operands vregs = operandsAt(rhs_, cell, corner, along_depth, split_ ? along_depth : kColumns);
+    isa::Operands vregs =
+        operandsAt(rhs_, cell, corner, along_depth, split_ ? along_depth : kColumns);
     if (split_ && !vregs[1]) vregs[1] = imm(0);
-    constexpr Opcode kPushes[2][2] = {{Opcode::kMatPush, Opcode::kMatPushXpose}, {Opcode::kMatPushSplit, Opcode::kMatPushSplitXpose}};
+    constexpr Opcode kPushes[2][2] = {{Opcode::kMatPush, Opcode::kMatPushXpose},
+                                      {Opcode::kMatPushSplit, Opcode::kMatPushSplitXpose}};
     l_.emit(kPushes[split_ ? 1 : 0][transposed_ ? 1 : 0], vregs, rhs_format_, unit);
   }
 
@@ -197,8 +214,10 @@ class MatmulLowering {
     place(cell, dims_.getLhsBatch(), job.batch);
     place(cell, dims_.getLhsFree(), unflatten(row / row_vregs_, rows_.outer));
     place(cell, dims_.getLhsContracting(), depth.outer);
-    isa::Operands operands = operandsAt(lhs_, cell, {row % row_vregs_ * lhs_.layout().strips(), depth.first}, kColumns, kColumns);
-    if (steps_in_mxu_ > 0) operands.push_back(imm(step * isa::productVregs(l_.chip(), lhs_format_)));
+    isa::Operands operands = operandsAt(
+        lhs_, cell, {row % row_vregs_ * lhs_.layout().strips(), depth.first}, kColumns, kColumns);
+    if (steps_in_mxu_ > 0)
+      operands.push_back(imm(step * isa::productVregs(l_.chip(), lhs_format_)));
     l_.emit(steps_in_mxu_ > 0 ? Opcode::kMatMulAcc : Opcode::kMatMul, operands, lhs_format_, unit);
   }
 
@@ -208,13 +227,16 @@ class MatmulLowering {
     const int across = mxu_.side / kLanes;
     const int64_t row_vreg = job.first_step + step;
     for (int i = 0; i < count; ++i) {
-      const Operand partial = steps_in_mxu_ > 0 ? l_.emit(Opcode::kPopAcc, {imm(step * count + i)}, Format::kNone, unit)
-                                                : l_.emit(Opcode::kPopMat, {}, Format::kNone, unit);
+      const Operand partial =
+          steps_in_mxu_ > 0 ? l_.emit(Opcode::kPopAcc, {imm(step * count + i)}, Format::kNone, unit)
+                            : l_.emit(Opcode::kPopMat, {}, Format::kNone, unit);
       // The halves of a split MXU give the same columns, for two stretches of the depth.
       const int64_t beside = int64_t{i % across} * kLanes;
       const int64_t column = job.first_column + (split_ ? 0 : beside);
       const int64_t row = row_vreg % row_vregs_ * (count / across) + i / across;
-      if (row * l_.chip().sublanes >= rows_.size || column >= columns_.size || (split_ && job.depths[0].first + beside >= depth_.size)) continue;
+      if (row * l_.chip().sublanes >= rows_.size || column >= columns_.size ||
+          (split_ && job.depths[0].first + beside >= depth_.size))
+        continue;
 
       Index out = job.batch;
       const auto append = [&](const Index& outer, int64_t last) {
@@ -224,7 +246,9 @@ class MatmulLowering {
       append(unflatten(row_vreg / row_vregs_, rows_.outer), row);
       append(job.outer_columns, column / kLanes);
       Operand& sum = sums_.at(out);
-      sum = sum == imm(0) ? partial : l_.apply(Kind::kVector, Alu::kAdd, isa::wideFormat(lhs_format_), sum, partial);
+      sum = sum == imm(0)
+                ? partial
+                : l_.apply(Kind::kVector, Alu::kAdd, isa::wideFormat(lhs_format_), sum, partial);
     }
   }
 
@@ -250,6 +274,8 @@ class MatmulLowering {
 
 }  // namespace
 
-void lowerMatmul(Lowering& lowering, tpu::MatmulOp matmul) { lowering.bind(matmul, MatmulLowering(lowering, matmul).run()); }
+void lowerMatmul(Lowering& lowering, tpu::MatmulOp matmul) {
+  lowering.bind(matmul, MatmulLowering(lowering, matmul).run());
+}
 
 }  // namespace tpusim::compiler

@@ -14,7 +14,8 @@ using isa::kLanes;
 
 /// Moves a vector whose axis i walks axis `sources[i]` of `source`, from `start` on. Along an axis
 /// that walks none, the element repeats.
-Tiles view(Lowering& l, const Tiles& source, const Tiles& result, const Shape& sources, const Index& start) {
+Tiles view(Lowering& l, const Tiles& source, const Tiles& result, const Shape& sources,
+           const Index& start) {
   const Tiles oriented = orient(l, source, result.layout(), sources);
   const int columns = result.layout().axes[kColumns];
   const int64_t run = columns != kNoAxis && sources[columns] == kNoAxis ? kSameElement : kLanes;
@@ -31,7 +32,8 @@ Tiles view(Lowering& l, const Tiles& source, const Tiles& result, const Shape& s
 Shape trailingAxes(const Shape& source, size_t rank) {
   Shape sources(rank, kNoAxis);
   for (size_t back = 1; back <= std::min(rank, source.size()); ++back) {
-    if (source[source.size() - back] > 1) sources[rank - back] = static_cast<int64_t>(source.size() - back);
+    if (source[source.size() - back] > 1)
+      sources[rank - back] = static_cast<int64_t>(source.size() - back);
   }
   return sources;
 }
@@ -44,11 +46,13 @@ void lowerSlice(Lowering& l, Operation* op) {
   const Slice slice = sliceOf(op);
   if (fileOf(value.getType()) != Kind::kScalar) {
     const Tiles result = l.resultOf(op);
-    return l.bind(value, view(l, source, result, trailingAxes(slice.size, result.shape().size()), slice.start));
+    return l.bind(value, view(l, source, result, trailingAxes(slice.size, result.shape().size()),
+                              slice.start));
   }
   const int bits = source.layout().bits;
   const Tiles corner({}, Layout::native(bits, l.chip().sublanes, {kNoAxis, kNoAxis}));
-  const Operand word = l.compute(Opcode::kVToScalar, {asWords(l, view(l, source, corner, {}, slice.start).vregs[0])});
+  const Operand word = l.compute(Opcode::kVToScalar,
+                                 {asWords(l, view(l, source, corner, {}, slice.start).vregs[0])});
   l.bind(value, l.scalar(Alu::kAnd, word, imm(isMask(value.getType()) ? 1 : isa::lowBits(bits))));
 }
 
@@ -83,14 +87,16 @@ Tiles join(Lowering& l, ValueRange parts, const Tiles& result, int axis, int64_t
   std::vector<int64_t> ends;
   for (const Value part : parts) {
     const Tiles& tiles = l.tiles(part);
-    oriented.push_back(orient(l, tiles, result.layout(), trailingAxes(tiles.shape(), tiles.shape().size())));
+    oriented.push_back(
+        orient(l, tiles, result.layout(), trailingAxes(tiles.shape(), tiles.shape().size())));
     ends.push_back((ends.empty() ? 0 : ends.back()) + tiles.shape()[axis]);
   }
   const int64_t total = ends.back();
   return gather(l, result.shape(), result.layout(), [&](const Index& element) {
     const int64_t position = ((element[axis] - shift) % total + total) % total;
     const size_t part = llvm::upper_bound(ends, position) - ends.begin();
-    Origin from{&oriented[part], element, axis == result.layout().axes[kColumns] ? ends[part] - position : kLanes};
+    Origin from{&oriented[part], element,
+                axis == result.layout().axes[kColumns] ? ends[part] - position : kLanes};
     from.element[axis] = position - (part == 0 ? 0 : ends[part - 1]);
     return from;
   });
@@ -103,7 +109,8 @@ Tiles move(Lowering& l, Operation* op) {
       .Case([&](tpu::RelayoutOp) { return relayout(l, source, result.layout()); })
       .Case([&](vector::ShapeCastOp) { return reshape(l, source, result); })
       .Case([&](vector::BroadcastOp) {
-        return view(l, source, result, trailingAxes(source.shape(), result.shape().size()), origin(source));
+        return view(l, source, result, trailingAxes(source.shape(), result.shape().size()),
+                    origin(source));
       })
       .Case([&](tpu::TransposeOp transpose) {
         const ArrayRef<int64_t> axes = transpose.getPermutation();
@@ -117,7 +124,8 @@ Tiles move(Lowering& l, Operation* op) {
         if (!amount.isImmediate() || rotate.getStride().value_or(0) != 0) {
           unsupported(op, "a roll with a stride, or by an amount that is not a constant,");
         }
-        return join(l, op->getOperands().take_front(), result, rotate.getDimension(), amount.asSigned());
+        return join(l, op->getOperands().take_front(), result, rotate.getDimension(),
+                    amount.asSigned());
       })
       .Default([&](Operation* /*bitcast*/) {
         result.vregs = source.vregs;

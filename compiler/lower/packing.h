@@ -1,6 +1,7 @@
 // Widening and narrowing vregs, by the chip's instruction or else by a sequence that emulates it.
-// No sequence of the real compiler is public but those for int8 on v4, so these are our own, each as
-// short as we could make it. The counts below are per 32-bit vreg, without what a block does once.
+// No sequence of the real compiler is public but those for int8 on v4, so these are our own, each
+// as short as we could make it. The counts below are per 32-bit vreg, without what a block does
+// once.
 #pragma once
 
 #include <span>
@@ -13,8 +14,8 @@ namespace tpusim::compiler {
 /// Emulated, an integer takes 3 instructions, and a float 8 to 11 more.
 Operand unpack(Emitter& e, Operand vreg, int part, Format from, Format to);
 
-/// The strips of `parts`, in order, narrowed into one vreg. Unless the chip converts the pair, `from`
-/// has 32 bits. Emulated, rounding a float takes some 16 instructions, and packing 8 to 11.
+/// The strips of `parts`, in order, narrowed into one vreg. Unless the chip converts the pair,
+/// `from` has 32 bits. Emulated, rounding a float takes some 16 instructions, and packing 8 to 11.
 Operand pack(Emitter& e, std::span<const Operand> parts, Format from, Format to);
 
 /// The same for masks over 32-bit elements.

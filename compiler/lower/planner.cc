@@ -17,7 +17,8 @@ Shape identityAxes(size_t rank) {
 }
 
 /// The pieces of one vreg of the result.
-void collectPieces(const Tiles& result, const Index& cell, Route route, std::vector<Piece>& pieces) {
+void collectPieces(const Tiles& result, const Index& cell, Route route,
+                   std::vector<Piece>& pieces) {
   const int columns = result.layout().axes[kColumns];
   const bool replicates = result.layout().isReplicated(kColumns);
   for (int number = 0; number < result.layout().strips(); ++number) {
@@ -52,8 +53,10 @@ Tiles transposeOnXlu(Emitter& emitter, const Tiles& source) {
   const Pair axes = {from.axes[kColumns], from.axes[kRows]};
   if (from.bits < 32) {
     const Format codes = isa::integerFormat(from.bits, false);
-    const Tiles words = widen(emitter, source, Layout::native(32, sublanes, from.axes), codes, Format::kU32);
-    return narrow(emitter, transposeOnXlu(emitter, words), Layout::native(from.bits, sublanes, axes), Format::kU32, codes);
+    const Tiles words =
+        widen(emitter, source, Layout::native(32, sublanes, from.axes), codes, Format::kU32);
+    return narrow(emitter, transposeOnXlu(emitter, words),
+                  Layout::native(from.bits, sublanes, axes), Format::kU32, codes);
   }
 
   Tiles result(source.shape(), Layout::native(32, sublanes, axes));
@@ -65,7 +68,8 @@ Tiles transposeOnXlu(Emitter& emitter, const Tiles& source) {
     const int axis = tiles.layout().axes[kRows];
     if (axis == kNoAxis) return std::vector<Index>{block};
     std::vector<Index> cells;
-    for (int64_t i = block[axis] * height; i < std::min((block[axis] + 1) * height, tiles.grid()[axis]); ++i) {
+    for (int64_t i = block[axis] * height;
+         i < std::min((block[axis] + 1) * height, tiles.grid()[axis]); ++i) {
       cells.emplace_back(block)[axis] = i;
     }
     return cells;
@@ -89,14 +93,17 @@ Tiles transposeOnXlu(Emitter& emitter, const Tiles& source) {
 }
 
 /// Where `source` has the first element that `result` holds in the strips `[first, end)`.
-std::optional<Position> firstHeld(const Tiles& result, const Index& cell, int first, int end, const Tiles& source) {
+std::optional<Position> firstHeld(const Tiles& result, const Index& cell, int first, int end,
+                                  const Tiles& source) {
   for (int number = first; number < end; ++number) {
-    if (const std::optional<Strip> strip = result.stripAt(cell, number)) return source.find(strip->first);
+    if (const std::optional<Strip> strip = result.stripAt(cell, number))
+      return source.find(strip->first);
   }
   return std::nullopt;
 }
 
-Tiles narrowWith(const Tiles& source, const Layout& layout, llvm::function_ref<Operand(std::span<const Operand>)> join) {
+Tiles narrowWith(const Tiles& source, const Layout& layout,
+                 llvm::function_ref<Operand(std::span<const Operand>)> join) {
   Tiles result(source.shape(), layout);
   const int height = source.layout().strips();
   std::vector<Operand> parts;
@@ -126,10 +133,12 @@ Tiles gather(Emitter& emitter, const Shape& shape, const Layout& layout, Route r
 
 Tiles orient(Emitter& emitter, const Tiles& source, const Layout& result, const Shape& sources) {
   const int current = source.layout().axes[kColumns];
-  int wanted = result.axes[kColumns] == kNoAxis ? kNoAxis : static_cast<int>(sources[result.axes[kColumns]]);
+  int wanted =
+      result.axes[kColumns] == kNoAxis ? kNoAxis : static_cast<int>(sources[result.axes[kColumns]]);
   if (wanted != kNoAxis && source.shape()[wanted] == 1) wanted = kNoAxis;
   // Lanes that the result does not walk at all can stay: it only picks one of them.
-  if (wanted == current || (wanted == kNoAxis && std::ranges::count(sources, current) == 0)) return source;
+  if (wanted == current || (wanted == kNoAxis && std::ranges::count(sources, current) == 0))
+    return source;
   const Layout before = Layout::native(result.bits, result.sublanes(), {wanted, current});
   return transposeOnXlu(emitter, relayout(emitter, source, before));
 }
@@ -137,7 +146,8 @@ Tiles orient(Emitter& emitter, const Tiles& source, const Layout& result, const 
 Tiles relayout(Emitter& emitter, const Tiles& source, const Layout& layout) {
   if (source.layout() == layout) return source;
   const Tiles oriented = orient(emitter, source, layout, identityAxes(source.shape().size()));
-  return gather(emitter, source.shape(), layout, [&](const Index& element) { return Origin{&oriented, element, kLanes}; });
+  return gather(emitter, source.shape(), layout,
+                [&](const Index& element) { return Origin{&oriented, element, kLanes}; });
 }
 
 Tiles widen(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to) {
@@ -151,11 +161,13 @@ Tiles widen(Emitter& emitter, const Tiles& source, const Layout& layout, Format 
 }
 
 Tiles narrow(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to) {
-  return narrowWith(source, layout, [&](std::span<const Operand> parts) { return pack(emitter, parts, from, to); });
+  return narrowWith(source, layout,
+                    [&](std::span<const Operand> parts) { return pack(emitter, parts, from, to); });
 }
 
 Tiles narrowMasks(Emitter& emitter, const Tiles& source, const Layout& layout) {
-  return narrowWith(source, layout, [&](std::span<const Operand> parts) { return packMasks(emitter, parts); });
+  return narrowWith(source, layout,
+                    [&](std::span<const Operand> parts) { return packMasks(emitter, parts); });
 }
 
 }  // namespace tpusim::compiler

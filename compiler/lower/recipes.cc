@@ -29,8 +29,10 @@ std::pair<Operand, Operand> divideUnsigned(Emitter& e, Operand a, Operand b) {
   Operand quotient = imm(0);
   Operand remainder = a;
   for (int bit = 31; bit >= 0; --bit) {
-    const Operand fits = e.apply(Kind::kVector, kGe, Format::kU32, e.integer(kShiftRight, remainder, imm(bit)), b);
-    remainder = e.select(fits, e.integer(kSub, remainder, e.integer(kShiftLeft, b, imm(bit))), remainder);
+    const Operand fits =
+        e.apply(Kind::kVector, kGe, Format::kU32, e.integer(kShiftRight, remainder, imm(bit)), b);
+    remainder =
+        e.select(fits, e.integer(kSub, remainder, e.integer(kShiftLeft, b, imm(bit))), remainder);
     quotient = e.select(fits, e.integer(kOr, quotient, imm(1U << bit)), quotient);
   }
   return {quotient, remainder};
@@ -41,7 +43,8 @@ std::pair<Operand, Operand> divideUnsigned(Emitter& e, Operand a, Operand b) {
 Operand reciprocal(Emitter& e, Operand x) {
   const Operand estimate = e.real(kReciprocal, x);
   const Operand error = e.real(kSub, kOne, e.real(kMul, x, estimate));
-  const Operand value = unlessWeird(e, x, estimate, e.real(kAdd, estimate, e.real(kMul, estimate, error)));
+  const Operand value =
+      unlessWeird(e, x, estimate, e.real(kAdd, estimate, e.real(kMul, estimate, error)));
   // 1 / 2^126 is the smallest normal number, which an estimate just below it would flush.
   const Operand at_edge = e.real(kEq, magnitudeOf(e, x), immFloat(0x1p126F));
   return e.select(at_edge, e.integer(kOr, signOf(e, x), immFloat(0x1p-126F)), value);
@@ -54,19 +57,26 @@ Operand rsqrt(Emitter& e, Operand x) {
 
 Operand sqrt(Emitter& e, Operand x) {
   const Operand root = e.real(kMul, refineRsqrt(e, x, e.real(kRsqrt, x)), x);
-  return e.select(e.real(kEq, x, imm(0)), signOf(e, x), e.select(e.real(kEq, x, kInfinity), x, root));
+  return e.select(e.real(kEq, x, imm(0)), signOf(e, x),
+                  e.select(e.real(kEq, x, kInfinity), x, root));
 }
 
-Operand exp(Emitter& e, Operand x) { return e.real(kPow2, e.real(kMul, x, immFloat(std::numbers::log2e_v<float>))); }
+Operand exp(Emitter& e, Operand x) {
+  return e.real(kPow2, e.real(kMul, x, immFloat(std::numbers::log2e_v<float>)));
+}
 
-Operand log(Emitter& e, Operand x) { return e.real(kMul, e.real(kLog2, x), immFloat(std::numbers::ln2_v<float>)); }
+Operand log(Emitter& e, Operand x) {
+  return e.real(kMul, e.real(kLog2, x), immFloat(std::numbers::ln2_v<float>));
+}
 
 /// Near zero, 1 + x loses most of x. The ratio of x to what was kept restores it.
 Operand log1p(Emitter& e, Operand x) {
   const Operand sum = e.real(kAdd, x, kOne);
   const Operand plain = log(e, sum);
-  const Operand corrected = e.real(kMul, plain, e.real(kMul, x, reciprocal(e, e.real(kSub, sum, kOne))));
-  return e.select(e.real(kEq, sum, kOne), x, e.select(e.real(kLt, magnitudeOf(e, x), kHalf), corrected, plain));
+  const Operand corrected =
+      e.real(kMul, plain, e.real(kMul, x, reciprocal(e, e.real(kSub, sum, kOne))));
+  return e.select(e.real(kEq, sum, kOne), x,
+                  e.select(e.real(kLt, magnitudeOf(e, x), kHalf), corrected, plain));
 }
 
 Operand pow(Emitter& e, Operand x, Operand y) {
@@ -77,7 +87,8 @@ Operand pow(Emitter& e, Operand x, Operand y) {
 
   const auto hasFraction = [&](Operand value) { return e.real(kNe, e.real(kFloor, value), value); };
   const Operand is_fractional = hasFraction(y);
-  const Operand is_odd = e.mask(kAnd, e.mask(kXor, is_fractional, isa::kAllOnes), hasFraction(e.real(kMul, y, kHalf)));
+  const Operand is_odd =
+      e.mask(kAnd, e.mask(kXor, is_fractional, isa::kAllOnes), hasFraction(e.real(kMul, y, kHalf)));
   const Operand value = e.select(is_odd, e.integer(kOr, positive, signOf(e, x)), positive);
   const Operand is_negative = e.mask(kAnd, e.real(kLt, x, imm(0)), e.real(kNe, base, kInfinity));
   return e.select(e.mask(kAnd, is_negative, is_fractional), imm(isa::kQuietNan), value);
@@ -86,27 +97,36 @@ Operand pow(Emitter& e, Operand x, Operand y) {
 Operand roundHalfAway(Emitter& e, Operand x) {
   const Operand size = magnitudeOf(e, x);
   const Operand down = e.real(kFloor, size);
-  const Operand rounded = e.select(e.real(kGe, e.real(kSub, size, down), kHalf), e.real(kAdd, down, kOne), down);
+  const Operand rounded =
+      e.select(e.real(kGe, e.real(kSub, size, down), kHalf), e.real(kAdd, down, kOne), down);
   return e.integer(kOr, rounded, signOf(e, x));
 }
 
 Operand divideIntegers(Emitter& e, Kind file, Alu alu, Format format, Operand a, Operand b) {
-  const auto op = [&](Alu step, Operand x, Operand y) { return e.apply(file, step, Format::kS32, x, y); };
+  const auto op = [&](Alu step, Operand x, Operand y) {
+    return e.apply(file, step, Format::kS32, x, y);
+  };
   const bool is_signed = format == Format::kS32;
   if (b.isImmediate() && b.asSigned() > 0 && std::has_single_bit(b.value)) {
     const Operand shift = imm(std::countr_zero(b.value));
     if (!is_signed) return alu == kDiv ? op(kShiftRight, a, shift) : op(kAnd, a, imm(b.value - 1));
     // A shift rounds down, so a negative dividend is first raised by all but one step.
-    const Operand raised = op(kAdd, a, op(kAnd, op(kShiftRightSigned, a, imm(31)), imm(b.value - 1)));
-    return alu == kDiv ? op(kShiftRightSigned, raised, shift) : op(kSub, a, op(kAnd, raised, imm(-b.asSigned())));
+    const Operand raised =
+        op(kAdd, a, op(kAnd, op(kShiftRightSigned, a, imm(31)), imm(b.value - 1)));
+    return alu == kDiv ? op(kShiftRightSigned, raised, shift)
+                       : op(kSub, a, op(kAnd, raised, imm(-b.asSigned())));
   }
   if (file == Kind::kScalar) return e.apply(file, alu, format, a, b);
 
-  const auto signMask = [&](Operand x) { return is_signed ? op(kShiftRightSigned, x, imm(31)) : imm(0); };
+  const auto signMask = [&](Operand x) {
+    return is_signed ? op(kShiftRightSigned, x, imm(31)) : imm(0);
+  };
   const auto negatedBy = [&](Operand x, Operand sign) { return op(kSub, op(kXor, x, sign), sign); };
-  const auto [quotient, remainder] = divideUnsigned(e, negatedBy(a, signMask(a)), negatedBy(b, signMask(b)));
+  const auto [quotient, remainder] =
+      divideUnsigned(e, negatedBy(a, signMask(a)), negatedBy(b, signMask(b)));
   if (alu == kRem) return negatedBy(remainder, signMask(a));
-  return e.select(op(kEq, b, imm(0)), isa::kAllOnes, negatedBy(quotient, op(kXor, signMask(a), signMask(b))));
+  return e.select(op(kEq, b, imm(0)), isa::kAllOnes,
+                  negatedBy(quotient, op(kXor, signMask(a), signMask(b))));
 }
 
 }  // namespace tpusim::compiler::recipes

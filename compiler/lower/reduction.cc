@@ -18,21 +18,28 @@ Monoid monoidOf(vector::MultiDimReductionOp reduction) {
   using enum vector::CombiningKind;
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   switch (reduction.getKind()) {
-    case ADD: return {Alu::kAdd, formatOf(reduction.getSourceVectorType(), reduction), imm(0), Opcode::kVAddLanes};
+    case ADD:
+      return {Alu::kAdd, formatOf(reduction.getSourceVectorType(), reduction), imm(0),
+              Opcode::kVAddLanes};
     case MINIMUMF: return {Alu::kMin, Format::kF32, immFloat(kInfinity), Opcode::kVMinLanes};
     case MAXIMUMF: return {Alu::kMax, Format::kF32, immFloat(-kInfinity), Opcode::kVMaxLanes};
     case MINSI: return {Alu::kMin, Format::kS32, imm(INT32_MAX), Opcode::kVMinLanes};
     case MAXSI: return {Alu::kMax, Format::kS32, imm(INT32_MIN), Opcode::kVMaxLanes};
     case MINUI: return {Alu::kMin, Format::kU32, imm(UINT32_MAX), Opcode::kVMinLanes};
     case MAXUI: return {Alu::kMax, Format::kU32, imm(0), Opcode::kVMaxLanes};
-    default: unsupported(reduction, fmt::format("a reduction by `{}`", stringifyCombiningKind(reduction.getKind()).str()));
+    default:
+      unsupported(reduction, fmt::format("a reduction by `{}`",
+                                         stringifyCombiningKind(reduction.getKind()).str()));
   }
 }
 
 class Reducer {
  public:
   Reducer(Lowering& lowering, vector::MultiDimReductionOp reduction)
-      : l_(lowering), source_(lowering.tiles(reduction.getSource())), monoid_(monoidOf(reduction)), reduced_(reduction.getReductionMask()) {}
+      : l_(lowering),
+        source_(lowering.tiles(reduction.getSource())),
+        monoid_(monoidOf(reduction)),
+        reduced_(reduction.getReductionMask()) {}
 
   Operand combine(Operand a, Operand b, Kind file = Kind::kVector) const {
     return a == monoid_.neutral ? b : l_.apply(file, monoid_.alu, monoid_.format, a, b);
@@ -58,8 +65,10 @@ class Reducer {
   /// Moves the answer of a reduction over every axis into the first word.
   Operand toFirstWord(Operand vreg) const {
     const Pair offsets = source_.layout().offsets;
-    if (!reduces(kRows) && offsets[kRows] != 0) vreg = l_.compute(Opcode::kVRotSublane, {vreg, imm(l_.chip().sublanes - offsets[kRows])});
-    if (!reduces(kColumns) && offsets[kColumns] != 0) vreg = l_.compute(Opcode::kVBcastLane, {vreg, imm(offsets[kColumns])});
+    if (!reduces(kRows) && offsets[kRows] != 0)
+      vreg = l_.compute(Opcode::kVRotSublane, {vreg, imm(l_.chip().sublanes - offsets[kRows])});
+    if (!reduces(kColumns) && offsets[kColumns] != 0)
+      vreg = l_.compute(Opcode::kVBcastLane, {vreg, imm(offsets[kColumns])});
     return vreg;
   }
 
@@ -74,7 +83,8 @@ class Reducer {
       const int64_t window = source_.layout().window(direction);
       if (!reduces(direction)) return Pair{0, static_cast<int>(window)};
       const int64_t origin = source_.originOf(cell, 0)[direction];
-      return Pair{static_cast<int>(std::max<int64_t>(-origin, 0)), static_cast<int>(std::min(source_.sizeAlong(direction) - origin, window))};
+      return Pair{static_cast<int>(std::max<int64_t>(-origin, 0)),
+                  static_cast<int>(std::min(source_.sizeAlong(direction) - origin, window))};
     };
     const Rectangle data{held(kRows)[0], held(kRows)[1], held(kColumns)[0], held(kColumns)[1]};
     return l_.select(l_.maskOf(32, {&data, 1}), source_.at(cell), monoid_.neutral);
@@ -92,11 +102,13 @@ void lowerReduction(Lowering& lowering, vector::MultiDimReductionOp reduction) {
   const Reducer reducer(lowering, reduction);
   const Tiles& start = lowering.tiles(reduction.getAcc());
   if (fileOf(reduction.getType()) == Kind::kScalar) {
-    const Operand total = lowering.compute(Opcode::kVToScalar, {reducer.toFirstWord(reducer.reduce({}))});
+    const Operand total =
+        lowering.compute(Opcode::kVToScalar, {reducer.toFirstWord(reducer.reduce({}))});
     return lowering.bind(reduction, reducer.combine(start.vregs[0], total, Kind::kScalar));
   }
   Tiles result = lowering.resultOf(reduction);
-  result.generate([&](const Index& cell) { return reducer.combine(start.at(cell), reducer.reduce(cell)); });
+  result.generate(
+      [&](const Index& cell) { return reducer.combine(start.at(cell), reducer.reduce(cell)); });
   lowering.bind(reduction, result);
 }
 

@@ -22,10 +22,12 @@ Tiles::Tiles(const Shape& shape, const Layout& layout, isa::Operand fill)
       inverse_(layout.map.pseudoInverse()) {
   for (const Direction direction : {kRows, kColumns}) {
     const int axis = layout.axes[direction];
-    if (axis != kNoAxis) grid_[axis] = ceilDiv(layout.offsets[direction] + shape[axis], window_[direction]);
+    if (axis != kNoAxis)
+      grid_[axis] = ceilDiv(layout.offsets[direction] + shape[axis], window_[direction]);
   }
   if (std::accumulate(grid_.begin(), grid_.end(), 1.0, std::multiplies<>()) > kMostVregs) {
-    fail(ErrorKind::kUnsupported, "a vector takes more than {} vregs, which is tpusim's limit", kMostVregs);
+    fail(ErrorKind::kUnsupported, "a vector takes more than {} vregs, which is tpusim's limit",
+         kMostVregs);
   }
   vregs.assign(product(grid_), fill);
 }
@@ -35,7 +37,8 @@ std::array<int64_t, 2> Tiles::originOf(const Index& cell, int strip) const {
   std::array<int64_t, 2> origin{};
   for (const Direction direction : {kRows, kColumns}) {
     const int axis = layout_.axes[direction];
-    origin[direction] = (axis == kNoAxis ? 0 : cell[axis] * window_[direction]) + inside[direction] - layout_.offsets[direction];
+    origin[direction] = (axis == kNoAxis ? 0 : cell[axis] * window_[direction]) +
+                        inside[direction] - layout_.offsets[direction];
   }
   return origin;
 }
@@ -45,7 +48,8 @@ std::optional<Strip> Tiles::stripAt(const Index& cell, int strip) const {
   const int64_t first = std::max<int64_t>(column, 0);
   const int64_t end = std::min(column + isa::kLanes, sizeAlong(kColumns));
   if (row < 0 || row >= sizeAlong(kRows) || first >= end) return std::nullopt;
-  Strip result{cell, static_cast<int>(first - column), lanes_replicated_ ? isa::kLanes : static_cast<int>(end - column)};
+  Strip result{cell, static_cast<int>(first - column),
+               lanes_replicated_ ? isa::kLanes : static_cast<int>(end - column)};
   if (layout_.axes[kRows] != kNoAxis) result.first[layout_.axes[kRows]] = row;
   if (layout_.axes[kColumns] != kNoAxis) result.first[layout_.axes[kColumns]] = first;
   return result;

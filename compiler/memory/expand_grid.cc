@@ -37,13 +37,15 @@ struct State {
 
   SmallVector<Value> flat() const {
     SmallVector<Value> values = indices;
-    for (const Progress& window : windows) values.append({window.slot, window.pending, window.other_pending});
+    for (const Progress& window : windows)
+      values.append({window.slot, window.pending, window.other_pending});
     return values;
   }
 
   static State of(ValueRange values, size_t rank) {
     State state{values.take_front(rank)};
-    for (size_t i = rank; i < values.size(); i += 3) state.windows.push_back({values[i], values[i + 1], values[i + 2]});
+    for (size_t i = rank; i < values.size(); i += 3)
+      state.windows.push_back({values[i], values[i + 1], values[i + 2]});
     return state;
   }
 };
@@ -51,13 +53,16 @@ struct State {
 class GridExpander {
  public:
   explicit GridExpander(func::FuncOp function)
-      : kernel_(function), signature_(signatureOf(function)), b_(function.getLoc(), function.getContext()) {}
+      : kernel_(function),
+        signature_(signatureOf(function)),
+        b_(function.getLoc(), function.getContext()) {}
 
   void run() {
     func::FuncOp old = kernel_.function;
     b_.setInsertionPoint(old);
     auto expanded = func::FuncOp::create(b_, old.getName(), b_.getFunctionType({}, {}));
-    for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr, tpu::kCompatAttr, tpu::kSemanticsAttr}) {
+    for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr,
+                                 tpu::kCompatAttr, tpu::kSemanticsAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());
@@ -75,7 +80,8 @@ class GridExpander {
     }
     old.erase();
     for (Operation* index_map : unused) {
-      if (mlir::SymbolTable::symbolKnownUseEmpty(index_map, index_map->getParentOp())) index_map->erase();
+      if (mlir::SymbolTable::symbolKnownUseEmpty(index_map, index_map->getParentOp()))
+        index_map->erase();
     }
   }
 
@@ -85,7 +91,8 @@ class GridExpander {
   /// Gives the function an argument in HBM for each operand, and for each result that aliases none.
   void declareArrays(func::FuncOp function) {
     const size_t inputs = signature_.getNumInputs();
-    if (inputs < leadingOperands() || inputs + signature_.getNumResults() != leadingOperands() + kernel_.windows.size()) {
+    if (inputs < leadingOperands() ||
+        inputs + signature_.getNumResults() != leadingOperands() + kernel_.windows.size()) {
       failAt(kernel_.function, ErrorKind::kInput,
              fmt::format("the kernel's arguments do not match its launch, {}", textOf(signature_)));
     }
@@ -93,19 +100,24 @@ class GridExpander {
       Type element = mlir::getElementTypeOrSelf(tensor);
       if (element.isInteger()) element = b_.getIntegerType(element.getIntOrFloatBitWidth());
       const unsigned position = function.getNumArguments();
-      const MemRefType type = refType(cast<mlir::ShapedType>(tensor).getShape(), element, tpu::MemorySpace::hbm);
+      const MemRefType type =
+          refType(cast<mlir::ShapedType>(tensor).getShape(), element, tpu::MemorySpace::hbm);
       (void)function.insertArgument(position, type, nullptr, b_.getLoc());
       return position;
     };
     for (const auto [i, type] : llvm::enumerate(signature_.getInputs())) {
-      function.setArgAttr(declare(type), tpu::kOperandAttr, b_.getIndexAttr(static_cast<int64_t>(i)));
+      function.setArgAttr(declare(type), tpu::kOperandAttr,
+                          b_.getIndexAttr(static_cast<int64_t>(i)));
       arrays_.push_back(function.getArgument(i));
     }
-    const auto aliases = kernel_.function->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kAliasesAttr);
+    const auto aliases =
+        kernel_.function->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kAliasesAttr);
     for (const auto [i, type] : llvm::enumerate(signature_.getResults())) {
       const int64_t alias = aliases && i < aliases.asArrayRef().size() ? aliases[i] : -1;
-      if (alias >= 0 && (std::cmp_greater_equal(alias, inputs) || signature_.getInput(alias) != type)) {
-        failAt(kernel_.function, ErrorKind::kInput, fmt::format("result {} aliases no operand of its type", i));
+      if (alias >= 0 &&
+          (std::cmp_greater_equal(alias, inputs) || signature_.getInput(alias) != type)) {
+        failAt(kernel_.function, ErrorKind::kInput,
+               fmt::format("result {} aliases no operand of its type", i));
       }
       const unsigned position = alias >= 0 ? alias : declare(type);
       function.setArgAttr(position, tpu::kResultAttr, b_.getIndexAttr(static_cast<int64_t>(i)));
@@ -125,7 +137,8 @@ class GridExpander {
     SmallVector<std::pair<Window, Value>, 0> fetches;
     for (size_t i = 0; i < leadingOperands(); ++i) {
       const auto array = cast<MemRefType>(arrays_[i].getType());
-      WindowSpec spec{kernel_.function.getArgument(0), refType({1}, array.getElementType(), tpu::MemorySpace::smem)};
+      WindowSpec spec{kernel_.function.getArgument(0),
+                      refType({1}, array.getElementType(), tpu::MemorySpace::smem)};
       if (i >= dynamic) spec.type = cast<MemRefType>(kernel_.prefetched[i - dynamic].getType());
       Window window(b_, spec, arrays_[i], nameOfArray(i), Role::kInput);
       fetches.emplace_back(window, window.startCopy({}, zero));
@@ -150,7 +163,8 @@ class GridExpander {
     for (const auto [i, spec] : llvm::enumerate(kernel_.windows)) {
       const size_t array = leadingOperands() + i;
       const isa::Space space = spaceOf(spec.type, kernel_.function);
-      if (space == isa::Space::kSemaphore) unsupported(kernel_.function, "semaphores that outlive a kernel");
+      if (space == isa::Space::kSemaphore)
+        unsupported(kernel_.function, "semaphores that outlive a kernel");
       if (space != isa::Space::kHbm) {
         const Role role = array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
         windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), role);
@@ -161,13 +175,16 @@ class GridExpander {
       }
     }
     for (const auto [i, ref] : llvm::enumerate(kernel_.scratch)) {
-      values_.map(ref, tpu::AllocOp::create(b_, ref.getType(), fmt::format("scratch{}", i), isa::nameOf(Role::kScratch)).getResult());
+      values_.map(ref, tpu::AllocOp::create(b_, ref.getType(), fmt::format("scratch{}", i),
+                                            isa::nameOf(Role::kScratch))
+                           .getResult());
     }
     values_.map(kernel_.prefetched, prefetched_);
   }
 
   SmallVector<Value> positionOf(Window& window, ArrayRef<Value> indices) {
-    return window.positionAt(llvm::to_vector(llvm::concat<const Value>(indices, ArrayRef(prefetched_))));
+    return window.positionAt(
+        llvm::to_vector(llvm::concat<const Value>(indices, ArrayRef(prefetched_))));
   }
 
   Value otherSlot(const Window& window, Value slot) {
@@ -201,7 +218,8 @@ class GridExpander {
     for (const auto [window, progress] : llvm::zip(windows_, last.windows)) {
       if (!window.isOutput()) continue;
       window.wait(progress.slot, progress.pending);
-      if (window.spec().copies > 1) window.wait(otherSlot(window, progress.slot), progress.other_pending);
+      if (window.spec().copies > 1)
+        window.wait(otherSlot(window, progress.slot), progress.other_pending);
     }
   }
 
@@ -222,19 +240,24 @@ class GridExpander {
       const SmallVector<Value> here = positionOf(window, now.indices);
       const SmallVector<Value> there = positionOf(window, next.indices);
       Value moves = b_.truth(false);
-      for (const auto [from, to] : llvm::zip(here, there)) moves = b_.either(moves, b_.differ(from, to));
+      for (const auto [from, to] : llvm::zip(here, there))
+        moves = b_.either(moves, b_.differ(from, to));
       moves = window.isOutput() ? b_.either(moves, is_last) : b_.both(moves, b_.negate(is_last));
       const Value slot = b_.select(moves, otherSlot(window, progress.slot), progress.slot);
       const Value bytes = b_.when(moves, [&] {
-        return window.isOutput() ? window.startCopy(here, progress.slot) : window.startCopy(there, slot);
+        return window.isOutput() ? window.startCopy(here, progress.slot)
+                                 : window.startCopy(there, slot);
       });
       if (window.isOutput() && window.spec().copies > 1) {
-        next.windows[i] = {slot, b_.select(moves, progress.other_pending, zero), b_.select(moves, bytes, progress.other_pending)};
+        next.windows[i] = {slot, b_.select(moves, progress.other_pending, zero),
+                           b_.select(moves, bytes, progress.other_pending)};
       } else {
         next.windows[i] = {window.spec().copies > 1 ? slot : zero, bytes, zero};
       }
     };
-    const auto runsAhead = [](const Window& window) { return !window.isOutput() && window.spec().copies > 1; };
+    const auto runsAhead = [](const Window& window) {
+      return !window.isOutput() && window.spec().copies > 1;
+    };
 
     for (size_t i = 0; i < windows_.size(); ++i) {
       if (runsAhead(windows_[i])) advance(i);

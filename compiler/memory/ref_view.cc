@@ -18,7 +18,8 @@ void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
   auto kernel = cast<func::FuncOp>(argument.getOwner()->getParentOp());
   const mlir::FunctionType signature = signatureOf(kernel);
   const auto position = [&](StringRef name, ArrayRef<Type> types) {
-    const auto attribute = kernel.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), name);
+    const auto attribute =
+        kernel.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), name);
     if (!attribute) return -1;
     const size_t number = attribute.getValue().getLimitedValue();
     if (number >= types.size() || shapeOf(types[number]) != buffer.type.shape ||
@@ -31,10 +32,12 @@ void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
   buffer.input = position(tpu::kOperandAttr, signature.getInputs());
   buffer.output = position(tpu::kResultAttr, signature.getResults());
   buffer.role = buffer.input >= 0 ? isa::Role::kInput : isa::Role::kOutput;
-  buffer.name = buffer.input >= 0 ? fmt::format("in{}", buffer.input) : fmt::format("out{}", buffer.output);
+  buffer.name =
+      buffer.input >= 0 ? fmt::format("in{}", buffer.input) : fmt::format("out{}", buffer.output);
 }
 
-Access accessTo(Operation* op, Value ref, ValueRange indices, Value value, ArrayRef<int32_t> strides = {}) {
+Access accessTo(Operation* op, Value ref, ValueRange indices, Value value,
+                ArrayRef<int32_t> strides = {}) {
   Access access{viewOf(ref, op), value, /*is_store=*/value.getDefiningOp() != op};
   // A vector of lower rank than its reference lies along the last axes.
   const Shape shape = shapeOf(value.getType());
@@ -53,14 +56,17 @@ Access accessTo(Operation* op, Value ref, ValueRange indices, Value value, Array
 
 }  // namespace
 
-bool isAllocation(Operation* op) { return llvm::isa<tpu::AllocOp, tpu::SemAllocOp, memref::AllocaOp>(op); }
+bool isAllocation(Operation* op) {
+  return llvm::isa<tpu::AllocOp, tpu::SemAllocOp, memref::AllocaOp>(op);
+}
 
 isa::Buffer bufferOf(Value root) {
   const auto argument = dyn_cast<mlir::BlockArgument>(root);
   Operation* owner = argument ? argument.getOwner()->getParentOp() : root.getDefiningOp();
   const auto type = dyn_cast<MemRefType>(root.getType());
   if (!type || !type.hasStaticShape()) unsupported(owner, "a buffer of dynamic size");
-  isa::Buffer buffer{.name = "scoped", .space = spaceOf(type, owner), .type = arrayTypeOf(type, owner)};
+  isa::Buffer buffer{
+      .name = "scoped", .space = spaceOf(type, owner), .type = arrayTypeOf(type, owner)};
   mlir::Attribute tiling = owner->getAttr(tpu::kTilingAttr);
   if (argument) {
     describeArgument(argument, buffer);
@@ -70,9 +76,11 @@ isa::Buffer bufferOf(Value root) {
     for (const isa::Role role : all<isa::Role>()) {
       if (alloc.getRole() == StringRef(isa::nameOf(role))) buffer.role = role;
     }
-    if (alloc.getCopies() && type.getRank() > 0) buffer.copies = static_cast<int>(type.getDimSize(0));
+    if (alloc.getCopies() && type.getRank() > 0)
+      buffer.copies = static_cast<int>(type.getDimSize(0));
   }
-  if (const auto pair = llvm::dyn_cast_or_null<mlir::DenseI32ArrayAttr>(tiling); pair && pair.size() == 2) {
+  if (const auto pair = llvm::dyn_cast_or_null<mlir::DenseI32ArrayAttr>(tiling);
+      pair && pair.size() == 2) {
     buffer.tiling = {pair[0], pair[1]};
   }
   return buffer;
@@ -116,15 +124,29 @@ RefView viewOf(Value ref, Operation* user) {
 
 std::optional<Access> accessOf(Operation* op) {
   return llvm::TypeSwitch<Operation*, std::optional<Access>>(op)
-      .Case([](vector::LoadOp load) { return accessTo(load, load.getBase(), load.getIndices(), load); })
-      .Case([](memref::LoadOp load) { return accessTo(load, load.getMemRef(), load.getIndices(), load); })
-      .Case([](tpu::StridedLoadOp load) { return accessTo(load, load.getBase(), load.getIndices(), load, load.getStrides()); })
-      .Case([](vector::StoreOp store) { return accessTo(store, store.getBase(), store.getIndices(), store.getValueToStore()); })
-      .Case([](memref::StoreOp store) { return accessTo(store, store.getMemRef(), store.getIndices(), store.getValue()); })
-      .Case([](tpu::StridedStoreOp store) { return accessTo(store, store.getBase(), store.getIndices(), store.getValue(), store.getStrides()); })
+      .Case([](vector::LoadOp load) {
+        return accessTo(load, load.getBase(), load.getIndices(), load);
+      })
+      .Case([](memref::LoadOp load) {
+        return accessTo(load, load.getMemRef(), load.getIndices(), load);
+      })
+      .Case([](tpu::StridedLoadOp load) {
+        return accessTo(load, load.getBase(), load.getIndices(), load, load.getStrides());
+      })
+      .Case([](vector::StoreOp store) {
+        return accessTo(store, store.getBase(), store.getIndices(), store.getValueToStore());
+      })
+      .Case([](memref::StoreOp store) {
+        return accessTo(store, store.getMemRef(), store.getIndices(), store.getValue());
+      })
+      .Case([](tpu::StridedStoreOp store) {
+        return accessTo(store, store.getBase(), store.getIndices(), store.getValue(),
+                        store.getStrides());
+      })
       .Case([](tpu::VectorStoreOp store) {
         if (store.getAdd()) unsupported(store, "a store that adds");
-        Access access = accessTo(store, store.getBase(), store.getIndices(), store.getValue(), store.getStrides());
+        Access access = accessTo(store, store.getBase(), store.getIndices(), store.getValue(),
+                                 store.getStrides());
         access.mask = store.getMask();
         return access;
       })

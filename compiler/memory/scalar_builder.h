@@ -10,7 +10,9 @@ class ScalarBuilder : public ImplicitLocOpBuilder {
  public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
 
-  Value number(int64_t value) { return arith::ConstantOp::create(*this, getI32IntegerAttr(static_cast<int32_t>(value))); }
+  Value number(int64_t value) {
+    return arith::ConstantOp::create(*this, getI32IntegerAttr(static_cast<int32_t>(value)));
+  }
   Value truth(bool value) { return arith::ConstantOp::create(*this, getBoolAttr(value)); }
 
   Value add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
@@ -21,9 +23,15 @@ class ScalarBuilder : public ImplicitLocOpBuilder {
   Value both(Value a, Value b) { return createOrFold<arith::AndIOp>(a, b); }
   Value either(Value a, Value b) { return createOrFold<arith::OrIOp>(a, b); }
   Value negate(Value a) { return createOrFold<arith::XOrIOp>(a, truth(true)); }
-  Value equal(Value a, Value b) { return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, a, b); }
-  Value differ(Value a, Value b) { return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ne, a, b); }
-  Value select(Value condition, Value yes, Value no) { return createOrFold<arith::SelectOp>(condition, yes, no); }
+  Value equal(Value a, Value b) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, a, b);
+  }
+  Value differ(Value a, Value b) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ne, a, b);
+  }
+  Value select(Value condition, Value yes, Value no) {
+    return createOrFold<arith::SelectOp>(condition, yes, no);
+  }
   Value asNumber(Value condition) { return createOrFold<arith::ExtUIOp>(getI32Type(), condition); }
 
   /// Builds `action` so that it runs only if `condition` holds. Returns its value, or else zero.

@@ -5,18 +5,24 @@
 
 namespace tpusim::compiler {
 
-Window::Window(ScalarBuilder& builder, const WindowSpec& spec, Value array, const std::string& name, isa::Role role)
+Window::Window(ScalarBuilder& builder, const WindowSpec& spec, Value array, const std::string& name,
+               isa::Role role)
     : b_(builder), spec_(spec), array_(array), role_(role) {
   const auto whole = cast<MemRefType>(array.getType());
-  if (spec.index_map ? whole.getRank() != spec.type.getRank() : whole.getNumElements() != spec.type.getNumElements()) {
+  if (spec.index_map ? whole.getRank() != spec.type.getRank()
+                     : whole.getNumElements() != spec.type.getNumElements()) {
     failAt(spec.argument.getOwner()->getParentOp(), ErrorKind::kInput,
-           fmt::format("the kernel cannot see {}, a {}, through a window of {}", name, textOf(whole), textOf(spec.type)));
+           fmt::format("the kernel cannot see {}, a {}, through a window of {}", name,
+                       textOf(whole), textOf(spec.type)));
   }
   SmallVector<int64_t> shape{spec.copies};
   llvm::append_range(shape, spec.type.getShape());
-  buffer_ = tpu::AllocOp::create(b_, spec.type.clone(shape), name, isa::nameOf(role), /*copies=*/true);
-  const MemRefType flags = refType({spec.copies}, b_.getType<tpu::DmaSemaphoreType>(), tpu::MemorySpace::semaphore_mem);
-  semaphores_ = tpu::AllocOp::create(b_, flags, name + "_copied", isa::nameOf(isa::Role::kInternal));
+  buffer_ =
+      tpu::AllocOp::create(b_, spec.type.clone(shape), name, isa::nameOf(role), /*copies=*/true);
+  const MemRefType flags =
+      refType({spec.copies}, b_.getType<tpu::DmaSemaphoreType>(), tpu::MemorySpace::semaphore_mem);
+  semaphores_ =
+      tpu::AllocOp::create(b_, flags, name + "_copied", isa::nameOf(isa::Role::kInternal));
 }
 
 SmallVector<Value> Window::positionAt(ValueRange arguments) {
@@ -37,16 +43,19 @@ Value Window::slice(Value ref, ValueRange starts, ValueRange sizes) {
     shape.push_back(is_static ? *fixed : mlir::ShapedType::kDynamic);
     if (!is_static) dynamic.push_back(size);
   }
-  return tpu::SliceOp::create(b_, cast<MemRefType>(ref.getType()).clone(shape), ref, starts, dynamic);
+  return tpu::SliceOp::create(b_, cast<MemRefType>(ref.getType()).clone(shape), ref, starts,
+                              dynamic);
 }
 
 Value Window::pick(Value slots, Value slot) {
   const auto type = cast<MemRefType>(slots.getType());
   SmallVector<Value> starts(type.getRank(), b_.number(0));
-  SmallVector<Value> sizes = llvm::map_to_vector(type.getShape(), [&](int64_t size) { return b_.number(size); });
+  SmallVector<Value> sizes =
+      llvm::map_to_vector(type.getShape(), [&](int64_t size) { return b_.number(size); });
   starts[0] = slot;
   sizes[0] = b_.number(1);
-  return tpu::SqueezeOp::create(b_, type.clone(type.getShape().drop_front()), slice(slots, starts, sizes));
+  return tpu::SqueezeOp::create(b_, type.clone(type.getShape().drop_front()),
+                                slice(slots, starts, sizes));
 }
 
 Value Window::startCopy(ValueRange position, Value slot) {
@@ -78,13 +87,17 @@ Value Window::startCopy(ValueRange position, Value slot) {
     inner = slice(inner, inner_starts, sizes);
   }
   if (isOutput()) std::swap(outer, inner);
-  tpu::EnqueueDmaOp::create(b_, outer, Value(), inner, pick(semaphores_, slot), Value(), Value(), Value());
+  tpu::EnqueueDmaOp::create(b_, outer, Value(), inner, pick(semaphores_, slot), Value(), Value(),
+                            Value());
 
   const int bits = bitsOf(spec_.type, buffer_.getDefiningOp());
   if (bits >= 8) return b_.mul(elements, b_.number(bits / 8));
-  return b_.createOrFold<arith::DivUIOp>(b_.add(elements, b_.number(8 / bits - 1)), b_.number(8 / bits));
+  return b_.createOrFold<arith::DivUIOp>(b_.add(elements, b_.number(8 / bits - 1)),
+                                         b_.number(8 / bits));
 }
 
-void Window::wait(Value slot, Value bytes) { tpu::SemWaitOp::create(b_, pick(semaphores_, slot), bytes); }
+void Window::wait(Value slot, Value bytes) {
+  tpu::SemWaitOp::create(b_, pick(semaphores_, slot), bytes);
+}
 
 }  // namespace tpusim::compiler

@@ -11,12 +11,14 @@ namespace tpusim::compiler {
 class Window {
  public:
   /// Allocates the buffer. `array` is the whole array in HBM.
-  Window(ScalarBuilder& builder, const WindowSpec& spec, Value array, const std::string& name, isa::Role role);
+  Window(ScalarBuilder& builder, const WindowSpec& spec, Value array, const std::string& name,
+         isa::Role role);
 
   const WindowSpec& spec() const { return spec_; }
   bool isOutput() const { return role_ == isa::Role::kOutput; }
 
-  /// The window's position at a step. `arguments` are the grid's indices and the prefetched scalars.
+  /// The window's position at a step. `arguments` are the grid's indices and the prefetched
+  /// scalars.
   SmallVector<Value> positionAt(ValueRange arguments);
   /// The reference that the kernel gets.
   Value view(Value slot) { return pick(buffer_, slot); }

@@ -43,7 +43,8 @@ struct Choice {
 
 class Bundler {
  public:
-  Bundler(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip, const Reservations& reservations, std::optional<isa::Cause> waived)
+  Bundler(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip,
+          const Reservations& reservations, std::optional<isa::Cause> waived)
       : in_(block.instructions),
         chip_(chip),
         waived_(waived),
@@ -56,7 +57,8 @@ class Bundler {
     values_.reserve(in_.size());
     const auto note = [&](Operand reg) -> Value& {
       const auto [entry, is_new] = values_.try_emplace(reg.value);
-      if (is_new && reservations.isGlobal(reg)) entry->second = {.assigned = reservations.registers.at(reg.value), .is_global = true};
+      if (is_new && reservations.isGlobal(reg))
+        entry->second = {.assigned = reservations.registers.at(reg.value), .is_global = true};
       return entry->second;
     };
     for (uint32_t position = 0; position < in_.size(); ++position) {
@@ -89,10 +91,12 @@ class Bundler {
     int cycle = 0;
     for (const Operand operand : in_[position].operands) {
       if (!operand.isRegister()) continue;
-      if (const auto assigned = values_.at(operand.value).assigned) cycle = std::max(cycle, registers_[operand.kind][*assigned].ready);
+      if (const auto assigned = values_.at(operand.value).assigned)
+        cycle = std::max(cycle, registers_[operand.kind][*assigned].ready);
     }
     for (const auto [on, on_result] : dependences_[position]) {
-      if (on < cycles_.size()) cycle = std::max(cycle, cycles_[on] + (on_result ? timings_[on].latency : 0));
+      if (on < cycles_.size())
+        cycle = std::max(cycle, cycles_[on] + (on_result ? timings_[on].latency : 0));
     }
     return cycle;
   }
@@ -120,17 +124,19 @@ class Bundler {
     return reusable;
   }
 
-  /// Of the registers that are free by `cycle`, the one freed last, which leaves those freed earlier
-  /// to instructions that can run earlier. If there is none, the one freed first.
+  /// Of the registers that are free by `cycle`, the one freed last, which leaves those freed
+  /// earlier to instructions that can run earlier. If there is none, the one freed first.
   uint32_t chooseRegister(Kind file, int cycle) const {
     std::optional<uint32_t> best;
     std::pair<bool, int> best_cost;
     for (uint32_t number = 0; number < registers_[file].size(); ++number) {
       const Register& reg = registers_[file][number];
       const std::pair cost(reg.freeAt() > cycle, std::abs(reg.freeAt() - cycle));
-      if (!reg.in_use && (!best || cost < best_cost)) std::tie(best, best_cost) = std::pair(number, cost);
+      if (!reg.in_use && (!best || cost < best_cost))
+        std::tie(best, best_cost) = std::pair(number, cost);
     }
-    if (!best) fail(ErrorKind::kUnsupported, "an instruction needs more registers than {} has", chip_.name);
+    if (!best)
+      fail(ErrorKind::kUnsupported, "an instruction needs more registers than {} has", chip_.name);
     return *best;
   }
 
@@ -142,7 +148,9 @@ class Bundler {
     const int end_unit = pop ? isa::unitCount(chip_, instruction.opcode) : instruction.unit + 1;
     for (int cycle = from;; ++cycle) {
       for (int unit = pop ? 0 : instruction.unit; unit < end_unit; ++unit) {
-        if (calendar_.isFree(timing, unit, cycle) && (!pop || calendar_.isFree(*pop, unit, cycle + timing.latency))) return {cycle, unit};
+        if (calendar_.isFree(timing, unit, cycle) &&
+            (!pop || calendar_.isFree(*pop, unit, cycle + timing.latency)))
+          return {cycle, unit};
       }
     }
   }
@@ -150,7 +158,8 @@ class Bundler {
   void issue(Instruction instruction, const isa::Timing& timing, int cycle) {
     calendar_.book(timing, instruction.unit, cycle);
     end_ = std::max(end_, cycle);
-    if (const Operand result = instruction.result) registers_[result.kind][result.value].ready = cycle + timing.latency;
+    if (const Operand result = instruction.result)
+      registers_[result.kind][result.value].ready = cycle + timing.latency;
     if (instruction.opcode == isa::Opcode::kOrder) return;
     issued_.emplace_back(cycle, placed_.size());
     placed_.push_back(std::move(instruction));
@@ -168,14 +177,18 @@ class Bundler {
     }
     const int write_delay = pop ? timing.latency : 0;
 
-    int from = std::max(readyAt(position), isa::endsBlock(instruction.opcode) ? end_ : end_ - kLookBack);
-    if (!releaseOperands(position) && !isSequential(instruction.opcode)) from = std::max(from, wantedAt(position, kLookAhead));
+    int from =
+        std::max(readyAt(position), isa::endsBlock(instruction.opcode) ? end_ : end_ - kLookBack);
+    if (!releaseOperands(position) && !isSequential(instruction.opcode))
+      from = std::max(from, wantedAt(position, kLookAhead));
     Choice choice = search(position, pop_timing, from);
     if (Operand& result = instruction.result) {
       Value& value = values_.at(result.value);
-      result.value = value.is_global ? value.assigned.value_or(0) : chooseRegister(result.kind, choice.cycle + write_delay);
+      result.value = value.is_global ? value.assigned.value_or(0)
+                                     : chooseRegister(result.kind, choice.cycle + write_delay);
       Register& reg = registers_[result.kind][result.value];
-      if (reg.freeAt() > choice.cycle + write_delay) choice = search(position, pop_timing, reg.freeAt() - write_delay);
+      if (reg.freeAt() > choice.cycle + write_delay)
+        choice = search(position, pop_timing, reg.freeAt() - write_delay);
       reg.in_use = value.is_global || value.last_user > position;
       value.assigned = result.value;
     }
@@ -214,7 +227,8 @@ class Bundler {
 
 }  // namespace
 
-Bundles bundle(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip, const Reservations& reservations, std::optional<isa::Cause> waived) {
+Bundles bundle(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip,
+               const Reservations& reservations, std::optional<isa::Cause> waived) {
   return Bundler(block, taken, chip, reservations, waived).run();
 }
 

@@ -16,6 +16,7 @@ struct Bundles {
 /// slot, its pipe and a register for its result allow, however far that is before those already
 /// placed. Work therefore overlaps exactly as far as spare registers let it, and never spills more.
 /// Empty cycles are dropped, since the chip's interlocks make them again.
-Bundles bundle(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip, const Reservations& reservations, std::optional<isa::Cause> waived);
+Bundles bundle(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip,
+               const Reservations& reservations, std::optional<isa::Cause> waived);
 
 }  // namespace tpusim::compiler

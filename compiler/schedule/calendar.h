@@ -14,7 +14,8 @@ class Calendar {
   explicit Calendar(const isa::Generation& chip) : chip_(chip) {}
 
   bool isFree(const isa::Timing& timing, int unit, int cycle) const {
-    if (timing.free || cycle >= std::ssize(slots_)) return timing.free || pipeIsFree(timing, unit, cycle);
+    if (timing.free || cycle >= std::ssize(slots_))
+      return timing.free || pipeIsFree(timing, unit, cycle);
     return slots_[cycle][timing.slot] < chip_.slots[timing.slot] && pipeIsFree(timing, unit, cycle);
   }
 
@@ -36,7 +37,8 @@ class Calendar {
       most = std::max(most, ceilDiv(booked, chip_.slots[slot]));
     }
     for (const auto& units : pipes_) {
-      for (const std::vector<uint8_t>& busy : units) most = std::max<int64_t>(most, std::ranges::count(busy, 1));
+      for (const std::vector<uint8_t>& busy : units)
+        most = std::max<int64_t>(most, std::ranges::count(busy, 1));
     }
     return static_cast<int>(most);
   }

@@ -15,7 +15,9 @@ namespace {
 using isa::Instruction;
 using isa::Opcode;
 
-bool isAccess(const Instruction& instruction) { return isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode); }
+bool isAccess(const Instruction& instruction) {
+  return isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode);
+}
 
 void add(Dependences& list, std::optional<uint32_t> on, bool on_result) {
   if (on && (list.empty() || list.back().on != *on)) list.push_back({*on, on_result});
@@ -57,9 +59,11 @@ class MemoryState {
 /// One MXU, or the transposer of one XLU.
 class UnitState {
  public:
-  void use(const Instruction& instruction, uint32_t position, const isa::Generation& chip, Dependences& list) {
+  void use(const Instruction& instruction, uint32_t position, const isa::Generation& chip,
+           Dependences& list) {
     for (auto [entry, end] = isa::accumulatorsOf(chip, instruction); entry < end; ++entry) {
-      add(list, std::exchange(accumulators_[entry], position), static_cast<bool>(instruction.result));
+      add(list, std::exchange(accumulators_[entry], position),
+          static_cast<bool>(instruction.result));
     }
     if (instruction.opcode == Opcode::kPopAcc) return;
     if (isa::isPop(instruction.opcode)) {
@@ -118,7 +122,10 @@ void separateUnrelatedAccesses(isa::Block& block) {
       stretch.bases.insert(base);
       stretch.stores |= stores;
       if (stretch.stores && stretch.bases.size() > 1) {
-        separated.push_back({.opcode = Opcode::kOrder, .cause = instruction.cause, .site = instruction.site, .operands = {buffer}});
+        separated.push_back({.opcode = Opcode::kOrder,
+                             .cause = instruction.cause,
+                             .site = instruction.site,
+                             .operands = {buffer}});
         stretch = {{base}, stores};
       }
     }
@@ -137,11 +144,13 @@ std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Gener
   for (uint32_t position = 0; position < all.size(); ++position) {
     const Instruction& instruction = block.instructions[position];
     if (isSequential(instruction.opcode)) {
-      units[{isa::unitKindOf(instruction.opcode) == "mxu", instruction.unit}].use(instruction, position, chip, all[position]);
+      units[{isa::unitKindOf(instruction.opcode) == "mxu", instruction.unit}].use(
+          instruction, position, chip, all[position]);
     } else if (isAccess(instruction) || instruction.opcode == Opcode::kOrder) {
       const auto memory = written.find(instruction.operands[isa::kBuffer].value);
       if (memory == written.end()) continue;
-      isAccess(instruction) ? memory->second.access(instruction, position, all[position]) : memory->second.barrier(position, all[position]);
+      isAccess(instruction) ? memory->second.access(instruction, position, all[position])
+                            : memory->second.barrier(position, all[position]);
     }
   }
   return all;

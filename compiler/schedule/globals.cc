@@ -36,7 +36,8 @@ std::vector<Interval> loopsOf(const isa::Program& program) {
   std::vector<Interval> loops;
   for (uint32_t block = 0; block < program.blocks.size(); ++block) {
     const auto& instructions = program.blocks[block].instructions;
-    if (instructions.empty() || instructions.back().info().timing != isa::TimingClass::kBranch) continue;
+    if (instructions.empty() || instructions.back().info().timing != isa::TimingClass::kBranch)
+      continue;
     const uint32_t target = instructions.back().operands[0].value;
     if (target <= block) loops.push_back({target, block});
   }
@@ -47,12 +48,15 @@ std::vector<Interval> intervalsOf(const isa::Program& program, Kind file) {
   const std::vector<Interval> loops = loopsOf(program);
   std::vector<Interval> intervals(registerCount(program));
   for (uint32_t block = 0; block < program.blocks.size(); ++block) {
-    const auto contains = [&](const Interval& loop) { return loop.first <= block && block <= loop.last; };
+    const auto contains = [&](const Interval& loop) {
+      return loop.first <= block && block <= loop.last;
+    };
     const double weight = std::pow(8.0, std::ranges::count_if(loops, contains));
     for (const Instruction& instruction : program.blocks[block].instructions) {
       forEachRegister(instruction, file, [&](Operand reg) {
         Interval& interval = intervals[reg.value];
-        if (interval.uses == 0 || interval.last != block) interval = {std::min(interval.first, block), block, interval.uses + weight};
+        if (interval.uses == 0 || interval.last != block)
+          interval = {std::min(interval.first, block), block, interval.uses + weight};
       });
     }
   }
@@ -60,7 +64,8 @@ std::vector<Interval> intervalsOf(const isa::Program& program, Kind file) {
   for (Interval& interval : intervals) {
     if (!interval.isGlobal()) continue;
     for (const Interval& loop : loops) {
-      if (interval.first < loop.first && interval.last >= loop.first) interval.last = std::max(interval.last, loop.last);
+      if (interval.first < loop.first && interval.last >= loop.first)
+        interval.last = std::max(interval.last, loop.last);
     }
   }
   return intervals;
@@ -74,10 +79,12 @@ void coalesceMoves(isa::Block& block, Kind file, const std::vector<Interval>& in
   for (size_t position = 0; position < block.instructions.size(); ++position) {
     const Instruction& instruction = block.instructions[position];
     const Operand target = instruction.result;
-    if (target.kind == file && instruction.info().alu == isa::Alu::kMove && intervals[target.value].isGlobal()) {
+    if (target.kind == file && instruction.info().alu == isa::Alu::kMove &&
+        intervals[target.value].isGlobal()) {
       const Operand source = instruction.operands[0];
       const auto touched = touched_at.find(target.value);
-      if (source.kind == file && !intervals[source.value].isGlobal() && written_at.contains(source.value) &&
+      if (source.kind == file && !intervals[source.value].isGlobal() &&
+          written_at.contains(source.value) &&
           (touched == touched_at.end() || touched->second <= written_at[source.value])) {
         renamed.try_emplace(source.value, target);
       }
@@ -94,26 +101,32 @@ void coalesceMoves(isa::Block& block, Kind file, const std::vector<Interval>& in
     });
   }
   std::erase_if(block.instructions, [](const Instruction& instruction) {
-    return instruction.info().alu == isa::Alu::kMove && instruction.result == instruction.operands[0];
+    return instruction.info().alu == isa::Alu::kMove &&
+           instruction.result == instruction.operands[0];
   });
 }
 
 /// How many registers a block should keep from the globals: what its own values need at their peak,
 /// up to half the file, and always enough for its widest instruction.
-int localNeed(const isa::Block& block, Kind file, int registers, const std::vector<Interval>& intervals) {
-  const Pressure pressure = pressureOf(block, file, [&](Operand reg) { return intervals[reg.value].isGlobal(); });
+int localNeed(const isa::Block& block, Kind file, int registers,
+              const std::vector<Interval>& intervals) {
+  const Pressure pressure =
+      pressureOf(block, file, [&](Operand reg) { return intervals[reg.value].isGlobal(); });
   return std::max(pressure.widest, std::min(pressure.peak + pressure.widest, registers / 2));
 }
 
 /// Gives each occurrence of a global that lives in memory a register local to the block.
-void rewriteHomeless(isa::Block& block, Kind file, const boost::unordered_flat_map<uint32_t, uint32_t>& slots, SpillArea& area) {
+void rewriteHomeless(isa::Block& block, Kind file,
+                     const boost::unordered_flat_map<uint32_t, uint32_t>& slots, SpillArea& area) {
   boost::unordered_flat_map<uint32_t, Operand> local;
   std::vector<Instruction> rewritten;
   for (Instruction& instruction : block.instructions) {
     for (Operand& operand : instruction.operands) {
       if (operand.kind != file || !slots.contains(operand.value)) continue;
       Operand& copy = local[operand.value];
-      if (!copy) rewritten.push_back(area.restore(copy = area.newRegister(file), slots.at(operand.value), instruction));
+      if (!copy)
+        rewritten.push_back(
+            area.restore(copy = area.newRegister(file), slots.at(operand.value), instruction));
       operand = copy;
     }
     const Operand global = instruction.result;
@@ -130,7 +143,8 @@ void rewriteHomeless(isa::Block& block, Kind file, const boost::unordered_flat_m
 
 }  // namespace
 
-void allocateGlobals(isa::Program& program, const isa::Generation& chip, Kind file, SpillArea& area, Reservations& reservations) {
+void allocateGlobals(isa::Program& program, const isa::Generation& chip, Kind file, SpillArea& area,
+                     Reservations& reservations) {
   const std::vector<Interval> intervals = intervalsOf(program, file);
   const int registers = chip.registers[file];
   std::vector<int> room;
@@ -142,7 +156,8 @@ void allocateGlobals(isa::Program& program, const isa::Generation& chip, Kind fi
   std::multimap<double, uint32_t, std::greater<>> by_worth;
   for (uint32_t reg = 0; reg < intervals.size(); ++reg) {
     const Interval& interval = intervals[reg];
-    if (interval.isGlobal()) by_worth.emplace(interval.uses / (1 + interval.last - interval.first), reg);
+    if (interval.isGlobal())
+      by_worth.emplace(interval.uses / (1 + interval.last - interval.first), reg);
   }
   boost::unordered_flat_map<uint32_t, uint32_t> slots;
   for (const auto [worth, reg] : by_worth) {
@@ -159,7 +174,8 @@ void allocateGlobals(isa::Program& program, const isa::Generation& chip, Kind fi
       continue;
     }
     const uint32_t chosen = reservations.registers[reg] = is_taken.rend() - free - 1;
-    for (uint32_t block = interval.first; block <= interval.last; ++block) reservations.taken[block][file].push_back(chosen);
+    for (uint32_t block = interval.first; block <= interval.last; ++block)
+      reservations.taken[block][file].push_back(chosen);
   }
   if (slots.empty()) return;
   for (isa::Block& block : program.blocks) rewriteHomeless(block, file, slots, area);

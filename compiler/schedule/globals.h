@@ -25,7 +25,7 @@ struct Reservations {
 
 /// Gives registers to the globals of one file, the most used first, while each block keeps enough
 /// for its own values. Rewrites the other globals into loads and stores.
-void allocateGlobals(isa::Program& program, const isa::Generation& chip, isa::Kind file, SpillArea& area,
-                     Reservations& reservations);
+void allocateGlobals(isa::Program& program, const isa::Generation& chip, isa::Kind file,
+                     SpillArea& area, Reservations& reservations);
 
 }  // namespace tpusim::compiler

@@ -49,7 +49,8 @@ std::vector<Node> buildGraph(const isa::Block& block, size_t count, const isa::G
     for (const Dependence dependence : dependences[position]) node.before.push_back(dependence.on);
     // The lowering interleaves the units as they should run, so that order stands.
     if (isSequential(instruction.opcode)) {
-      const auto [last, is_first] = last_sequential.try_emplace(isa::unitKindOf(instruction.opcode), position);
+      const auto [last, is_first] =
+          last_sequential.try_emplace(isa::unitKindOf(instruction.opcode), position);
       if (!is_first) node.before.push_back(std::exchange(last->second, position));
     }
     for (const isa::Operand operand : instruction.operands) {
@@ -75,7 +76,8 @@ std::vector<Node> buildGraph(const isa::Block& block, size_t count, const isa::G
       node.depth = std::max(node.depth, nodes[earlier].depth + 1);
       nodes[earlier].is_needed = true;
     }
-    std::ranges::sort(node.before, {}, [&](uint32_t earlier) { return std::pair(~nodes[earlier].depth, earlier); });
+    std::ranges::sort(node.before, {},
+                      [&](uint32_t earlier) { return std::pair(~nodes[earlier].depth, earlier); });
   }
   return nodes;
 }
@@ -87,7 +89,8 @@ class Orderer {
 
   std::vector<uint32_t> run() {
     for (uint32_t position = 0; position < nodes_.size(); ++position) {
-      if (!nodes_[position].is_needed || isa::isStore(instructions_[position].opcode)) pull(position);
+      if (!nodes_[position].is_needed || isa::isStore(instructions_[position].opcode))
+        pull(position);
     }
     return std::move(order_);
   }
@@ -115,13 +118,15 @@ class Orderer {
       to_finish_.pop_back();
       missing_.clear();
       size_t budget = kSmallPull;
-      if (collectMissing(user, budget)) std::ranges::for_each(missing_, [&](uint32_t position) { emit(position); });
+      if (collectMissing(user, budget))
+        std::ranges::for_each(missing_, [&](uint32_t position) { emit(position); });
     }
   }
 
   /// Lists what `position` still needs, and then itself. Returns false if that is too much.
   bool collectMissing(uint32_t position, size_t& budget) {
-    if (nodes_[position].done || std::ranges::find(missing_, position) != missing_.end()) return true;
+    if (nodes_[position].done || std::ranges::find(missing_, position) != missing_.end())
+      return true;
     if (budget-- == 0 || isSequential(instructions_[position].opcode)) return false;
     for (const uint32_t earlier : nodes_[position].before) {
       if (!collectMissing(earlier, budget)) return false;
@@ -139,7 +144,8 @@ class Orderer {
     }
     // A value without operands can be made again when it is wanted, so nothing hurries its users.
     if (node.operands.empty() && !isSequential(instructions_[position].opcode)) return;
-    if (node.users_left <= kFewUsers) to_finish_.insert(to_finish_.end(), node.users.rbegin(), node.users.rend());
+    if (node.users_left <= kFewUsers)
+      to_finish_.insert(to_finish_.end(), node.users.rbegin(), node.users.rend());
   }
 
   /// The one user left would end the value's life, and is worth emitting if it lacks nothing.
@@ -163,7 +169,8 @@ void order(isa::Block& block, const isa::Generation& chip) {
   const bool has_end = isa::endsBlock(block.instructions.back().opcode);
   std::vector<Instruction> ordered;
   ordered.reserve(block.instructions.size());
-  for (const uint32_t position : Orderer(block, block.instructions.size() - (has_end ? 1 : 0), chip).run()) {
+  for (const uint32_t position :
+       Orderer(block, block.instructions.size() - (has_end ? 1 : 0), chip).run()) {
     ordered.push_back(std::move(block.instructions[position]));
   }
   if (has_end) ordered.push_back(std::move(block.instructions.back()));

@@ -16,16 +16,17 @@ namespace {
 
 using isa::Kind;
 
-/// The shares of the vregs, in eighths, to which a block may be spilled. The scheduler overlaps work
-/// only in the registers that are left, so a block that waits on long latencies gains by spilling
-/// more than it has to.
+/// The shares of the vregs, in eighths, to which a block may be spilled. The scheduler overlaps
+/// work only in the registers that are left, so a block that waits on long latencies gains by
+/// spilling more than it has to.
 constexpr int kEighths[] = {4, 2, 6, 8, 1};
 /// A schedule this close to its busiest resource is not worth bettering.
 constexpr double kGoodEnough = 1.06;
 
 class BlockScheduler {
  public:
-  BlockScheduler(const isa::Program& program, const isa::Generation& chip, const Reservations& reservations, SpillArea& area)
+  BlockScheduler(const isa::Program& program, const isa::Generation& chip,
+                 const Reservations& reservations, SpillArea& area)
       : program_(program), chip_(chip), reservations_(reservations), area_(area) {}
 
   int capacity(size_t block, Kind file) const {
@@ -36,16 +37,19 @@ class BlockScheduler {
   std::vector<isa::Instruction> shortest(size_t number) const {
     const isa::Block& block = program_.blocks[number];
     const int all = capacity(number, Kind::kVector);
-    const Pressure pressure = pressureOf(block, Kind::kVector, [&](isa::Operand reg) { return reservations_.isGlobal(reg); });
+    const Pressure pressure = pressureOf(
+        block, Kind::kVector, [&](isa::Operand reg) { return reservations_.isGlobal(reg); });
     std::set<int> tried;
     std::optional<Bundles> best;
     const auto attempt = [&](int vregs) {
       vregs = std::min({std::max(vregs, pressure.widest), pressure.peak, all});
-      if ((best && best->cycles <= kGoodEnough * best->busiest) || !tried.insert(vregs).second) return;
+      if ((best && best->cycles <= kGoodEnough * best->busiest) || !tried.insert(vregs).second)
+        return;
       isa::Block spilled = block;
       spill(spilled, Kind::kVector, vregs, reservations_, area_);
       spill(spilled, Kind::kScalar, capacity(number, Kind::kScalar), reservations_, area_);
-      Bundles bundles = bundle(spilled, reservations_.taken[number], chip_, reservations_, program_.waived);
+      Bundles bundles =
+          bundle(spilled, reservations_.taken[number], chip_, reservations_, program_.waived);
       // Spills that the block could do without must earn their place.
       const double handicap = best && pressure.peak <= all ? kGoodEnough : 1;
       if (!best || bundles.cycles * handicap < best->cycles) best = std::move(bundles);
@@ -79,11 +83,13 @@ isa::Program schedule(isa::Program program, const isa::Generation& chip) {
   // A mask spills into a vreg, so masks go first.
   allocateGlobals(program, chip, Kind::kMask, area, reservations);
   for (size_t block = 0; block < program.blocks.size(); ++block) {
-    spill(program.blocks[block], Kind::kMask, scheduler.capacity(block, Kind::kMask), reservations, area);
+    spill(program.blocks[block], Kind::kMask, scheduler.capacity(block, Kind::kMask), reservations,
+          area);
   }
   allocateGlobals(program, chip, Kind::kVector, area, reservations);
   allocateGlobals(program, chip, Kind::kScalar, area, reservations);
-  for (size_t block = 0; block < program.blocks.size(); ++block) program.blocks[block].instructions = scheduler.shortest(block);
+  for (size_t block = 0; block < program.blocks.size(); ++block)
+    program.blocks[block].instructions = scheduler.shortest(block);
   area.shrinkToFit();
   program.scheduled = true;
   return program;

@@ -24,18 +24,22 @@ struct Local {
 
 class Spiller {
  public:
-  Spiller(const isa::Block& block, isa::Kind file, int capacity, const Reservations& reservations, SpillArea& area)
+  Spiller(const isa::Block& block, isa::Kind file, int capacity, const Reservations& reservations,
+          SpillArea& area)
       : in_(block.instructions), file_(file), capacity_(capacity), area_(area) {
     for (uint32_t position = 0; position < in_.size(); ++position) {
       const Instruction& instruction = in_[position];
       for (const Operand operand : instruction.operands) {
         if (operand.kind != file || reservations.isGlobal(operand)) continue;
         const auto local = locals_.find(operand.value);
-        if (local == locals_.end()) badInput("register {} is read before it is written", operand.value);
-        if (local->second.uses.empty() || local->second.uses.back() != position) local->second.uses.push_back(position);
+        if (local == locals_.end())
+          badInput("register {} is read before it is written", operand.value);
+        if (local->second.uses.empty() || local->second.uses.back() != position)
+          local->second.uses.push_back(position);
       }
       const Operand result = instruction.result;
-      if (result.kind == file && !reservations.isGlobal(result) && !locals_.try_emplace(result.value, Local{position}).second) {
+      if (result.kind == file && !reservations.isGlobal(result) &&
+          !locals_.try_emplace(result.value, Local{position}).second) {
         badInput("register {} is written twice in one block", result.value);
       }
       if (result.kind == isa::Kind::kScalar) last_write_[result.key()] = position;
@@ -79,7 +83,8 @@ class Spiller {
   /// Names what an access may touch: one slot of the spill area, or else a whole buffer.
   uint64_t placeOf(const Instruction& access) const {
     const Operand buffer = access.operands[isa::kBuffer];
-    return buffer.key() | (area_.holds(buffer) ? uint64_t{access.operands[isa::kOffset].value} << 32 : 0);
+    return buffer.key() |
+           (area_.holds(buffer) ? uint64_t{access.operands[isa::kOffset].value} << 32 : 0);
   }
 
   /// Whether the instruction that gave the value would give it again, anywhere later in the block.
@@ -89,9 +94,11 @@ class Spiller {
       const auto write = last_write_.find(key);
       return write != last_write_.end() && write->second > local.writer;
     };
-    if (isa::isLoad(writer.opcode) ? changes(placeOf(writer)) : !isa::isPure(writer.opcode)) return false;
+    if (isa::isLoad(writer.opcode) ? changes(placeOf(writer)) : !isa::isPure(writer.opcode))
+      return false;
     return std::ranges::none_of(writer.operands, [&](Operand operand) {
-      return operand.isRegister() && (operand.kind != isa::Kind::kScalar || file_ == isa::Kind::kScalar || changes(operand.key()));
+      return operand.isRegister() && (operand.kind != isa::Kind::kScalar ||
+                                      file_ == isa::Kind::kScalar || changes(operand.key()));
     });
   }
 
@@ -103,7 +110,8 @@ class Spiller {
   /// The operands of the current instruction are needed soonest, so they are never the choice.
   void makeRoom(const Instruction& near) {
     if (live_.size() < capacity_) return;
-    const auto latest = std::ranges::max_element(live_, {}, [](const Local* local) { return local->uses[local->next]; });
+    const auto latest = std::ranges::max_element(
+        live_, {}, [](const Local* local) { return local->uses[local->next]; });
     Local& victim = **latest;
     live_.erase(latest);
     if (!victim.slot && !canRepeat(victim)) {
@@ -119,7 +127,8 @@ class Spiller {
     if (local.reg) return;
     makeRoom(near);
     local.reg = area_.newRegister(file_);
-    Instruction& again = out_.emplace_back(local.slot ? area_.restore(local.reg, *local.slot, near) : in_[local.writer]);
+    Instruction& again = out_.emplace_back(local.slot ? area_.restore(local.reg, *local.slot, near)
+                                                      : in_[local.writer]);
     again.result = local.reg;
     again.cause = isa::Cause::kSpill;
     live_.push_back(&local);
@@ -140,8 +149,11 @@ class Spiller {
 
 }  // namespace
 
-void spill(isa::Block& block, isa::Kind file, int capacity, const Reservations& reservations, SpillArea& area) {
-  if (pressureOf(block, file, [&](Operand reg) { return reservations.isGlobal(reg); }).peak <= capacity) return;
+void spill(isa::Block& block, isa::Kind file, int capacity, const Reservations& reservations,
+           SpillArea& area) {
+  if (pressureOf(block, file, [&](Operand reg) { return reservations.isGlobal(reg); }).peak <=
+      capacity)
+    return;
   block.instructions = Spiller(block, file, capacity, reservations, area).run();
 }
 

@@ -29,7 +29,8 @@ class SpillArea {
   void shrinkToFit();
 
  private:
-  isa::Instruction access(isa::Opcode opcode, isa::Kind file, uint32_t slot, const isa::Instruction& near) const;
+  isa::Instruction access(isa::Opcode opcode, isa::Kind file, uint32_t slot,
+                          const isa::Instruction& near) const;
 
   isa::Program& program_;
   int sublanes_;

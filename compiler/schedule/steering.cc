@@ -15,7 +15,8 @@ using isa::Operand;
 /// Marks registers, and visits the instructions that write a marked one.
 class BackwardSlice {
  public:
-  explicit BackwardSlice(const isa::Program& program) : writers_(registerCount(program)), marked_(writers_.size()) {
+  explicit BackwardSlice(const isa::Program& program)
+      : writers_(registerCount(program)), marked_(writers_.size()) {
     for (const isa::Block& block : program.blocks) {
       for (const Instruction& instruction : block.instructions) {
         if (instruction.result) writers_[instruction.result.value].push_back(&instruction);
@@ -93,16 +94,21 @@ void markSteering(isa::Program& program) {
         instruction.info().timing == isa::TimingClass::kFree) {
       steering.markOperands(instruction);
     }
-    if (isa::isStore(instruction.opcode) || instruction.opcode == Opcode::kDmaStart) memory_writers.push_back(&instruction);
+    if (isa::isStore(instruction.opcode) || instruction.opcode == Opcode::kDmaStart)
+      memory_writers.push_back(&instruction);
   });
 
   EnumArray<Opcode, bool> fed{};
   for (bool grew = true; std::exchange(grew, false);) {
-    const auto markBuffer = [&](uint32_t buffer) { grew |= !std::exchange(program.buffers[buffer].steers, true); };
+    const auto markBuffer = [&](uint32_t buffer) {
+      grew |= !std::exchange(program.buffers[buffer].steers, true);
+    };
     for (const Instruction* writer : memory_writers) {
       if (writer->opcode != Opcode::kDmaStart) {
-        if (program.buffers[writer->operands[isa::kBuffer].value].steers) steering.markOperands(*writer);
-      } else if (const isa::DmaOperands dma = isa::dmaOperandsOf(program, *writer); program.buffers[dma.target.buffer].steers) {
+        if (program.buffers[writer->operands[isa::kBuffer].value].steers)
+          steering.markOperands(*writer);
+      } else if (const isa::DmaOperands dma = isa::dmaOperandsOf(program, *writer);
+                 program.buffers[dma.target.buffer].steers) {
         markBuffer(dma.source.buffer);
       }
     }
@@ -113,11 +119,13 @@ void markSteering(isa::Program& program) {
       // A pop depends on whatever was fed to a unit of its kind.
       if (!isa::isPop(writer->opcode) || std::exchange(fed[writer->opcode], true)) continue;
       forEachInstruction(program, [&](const Instruction& feeder) {
-        if (!feeder.result && isa::unitKindOf(feeder.opcode) == isa::unitKindOf(writer->opcode)) steering.markOperands(feeder);
+        if (!feeder.result && isa::unitKindOf(feeder.opcode) == isa::unitKindOf(writer->opcode))
+          steering.markOperands(feeder);
       });
     }
   }
-  for (const isa::Buffer& buffer : program.buffers) program.needs_values |= buffer.steers && buffer.space == isa::Space::kVmem;
+  for (const isa::Buffer& buffer : program.buffers)
+    program.needs_values |= buffer.steers && buffer.space == isa::Space::kVmem;
 }
 
 }  // namespace tpusim::compiler

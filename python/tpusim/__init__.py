@@ -1,10 +1,10 @@
 """Runs Pallas TPU kernels on a simulated TPU.
 
-    with tpusim.device("v5e") as tpu:
-        y = jax.jit(f)(x, w)
-    print(tpu.reports[0])
+with tpusim.device("v5e") as tpu:
+    y = jax.jit(f)(x, w)
+print(tpu.reports[0])
 
-    run = tpusim.estimate(f, x, w, device="v6e")
+run = tpusim.estimate(f, x, w, device="v6e")
 """
 
 from tpusim._device import device

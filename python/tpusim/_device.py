@@ -87,7 +87,11 @@ def _simulating(target: Target, block: _Block) -> Iterator[Run]:
 
 
 def device(
-    device: str | os.PathLike[str] = "v5e", *, compat: str = "on", mxu_numerics: str = "fast", max_cycles: int | None = None
+    device: str | os.PathLike[str] = "v5e",
+    *,
+    compat: str = "on",
+    mxu_numerics: str = "fast",
+    max_cycles: int | None = None,
 ) -> contextlib.AbstractContextManager[Run]:
     """Within the block, this thread's Pallas TPU kernels run on a simulated TPU.
 

@@ -54,7 +54,9 @@ _recorder_for = functools.cache(_Recorder)
 def _has_kernel(equation: internals.Equation) -> bool:
     if equation.primitive in internals.KERNEL_PRIMITIVES:
         return not equation.params["interpret"]
-    return any(_has_kernel(inner) for jaxpr in internals.jaxprs_in_params(equation.params) for inner in jaxpr.eqns)
+    return any(
+        _has_kernel(inner) for jaxpr in internals.jaxprs_in_params(equation.params) for inner in jaxpr.eqns
+    )
 
 
 def _force(value: Lazy, purpose: str) -> Any:
@@ -91,7 +93,9 @@ class _Estimator:
             return Lazy.known(atom.val) if isinstance(atom, internals.Literal) else values[atom]
 
         for equation in jaxpr.eqns:
-            values.update(zip(equation.outvars, self._apply(equation, [*map(read, equation.invars)]), strict=True))
+            values.update(
+                zip(equation.outvars, self._apply(equation, [*map(read, equation.invars)]), strict=True)
+            )
         return [*map(read, jaxpr.outvars)]
 
     def _apply(self, equation: internals.Equation, inputs: list[Lazy]) -> list[Lazy]:
@@ -104,9 +108,15 @@ class _Estimator:
             return self._launch(equation, inputs)
         if name == "run_state":
             return self.call(internals.without_refs(equation), inputs)
-        rules: dict[str, Callable[..., list[Lazy]]] = {"scan": self._scan, "while": self._while, "cond": self._cond}
+        rules: dict[str, Callable[..., list[Lazy]]] = {
+            "scan": self._scan,
+            "while": self._while,
+            "cond": self._cond,
+        }
         if name not in rules:
-            raise UnsupportedError(f"tpusim.estimate does not support kernels inside `{name}` yet; tpusim.device may")
+            raise UnsupportedError(
+                f"tpusim.estimate does not support kernels inside `{name}` yet; tpusim.device may"
+            )
         return rules[name](inputs, **equation.params)
 
     def _compile(self, equation: internals.Equation) -> Kernel:
@@ -131,12 +141,22 @@ class _Estimator:
 
         def compute(*values: Any) -> list[np.ndarray]:
             results, _ = kernel.run([*map(_as_operand, values)], self._options)
-            return [result.astype(var.aval.dtype) for result, var in zip(results, equation.outvars, strict=True)]  # type: ignore[attr-defined]
+            return [
+                result.astype(var.aval.dtype) for result, var in zip(results, equation.outvars, strict=True)
+            ]  # type: ignore[attr-defined]
 
         return Lazy.results_of(compute, inputs, len(equation.outvars))
 
     def _scan(
-        self, inputs: list[Lazy], *, jaxpr: Any, length: int, num_consts: int, num_carry: int, reverse: bool, **_: Any
+        self,
+        inputs: list[Lazy],
+        *,
+        jaxpr: Any,
+        length: int,
+        num_consts: int,
+        num_carry: int,
+        reverse: bool,
+        **_: Any,
     ) -> list[Lazy]:
         split = num_consts + num_carry
         consts, carry, xs = inputs[:num_consts], inputs[num_consts:split], inputs[split:]
@@ -172,7 +192,12 @@ class _Estimator:
 
 
 def estimate(
-    function: Callable[..., Any], *args: Any, device: str | os.PathLike[str] = "v5e", compat: str = "on", mxu_numerics: str = "fast", max_cycles: int | None = None
+    function: Callable[..., Any],
+    *args: Any,
+    device: str | os.PathLike[str] = "v5e",
+    compat: str = "on",
+    mxu_numerics: str = "fast",
+    max_cycles: int | None = None,
 ) -> Run:
     """Counts the cycles of the kernels in `function(*args)`, without computing their values.
 

@@ -85,7 +85,14 @@ def _lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, *
     if tuple(context.platforms) != ("cpu",) or getattr(context.axis_context, "num_devices", 1) != 1:
         return original(ctx, *operands, **params)
     values, _, _ = callback.emit_python_callback(
-        ctx, function, None, list(operands), ctx.avals_in, ctx.avals_out, has_side_effect=True, returns_token=False
+        ctx,
+        function,
+        None,
+        list(operands),
+        ctx.avals_in,
+        ctx.avals_out,
+        has_side_effect=True,
+        returns_token=False,
     )
     return values
 
@@ -95,7 +102,9 @@ def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
 
     def rule(ctx: Any, *operands: Any, **params: Any) -> Any:
         if _route.value is not None and params["interpret"]:
-            warnings.warn("a kernel with `interpret` set is interpreted, not simulated, and has no report", stacklevel=1)
+            warnings.warn(
+                "a kernel with `interpret` set is interpreted, not simulated, and has no report", stacklevel=1
+            )
         simulated = _route.value is not None and not params["interpret"]
         return (tpu_rule if simulated else usual)(ctx, *operands, **params)
 
@@ -116,7 +125,9 @@ def _unless_simulated(usual: Callable[..., Any], executable: Any, *args: Any, **
 @functools.cache
 def _install_hooks() -> None:
     if jax.__version__ != TESTED_VERSION:
-        warnings.warn(f"tpusim is tested with JAX {TESTED_VERSION}, and this is {jax.__version__}", stacklevel=1)
+        warnings.warn(
+            f"tpusim is tested with JAX {TESTED_VERSION}, and this is {jax.__version__}", stacklevel=1
+        )
     _lower_on_cpu(pallas_call.pallas_call_p, pallas_call_registration.pallas_call_tpu_lowering_rule)
     _lower_on_cpu(mpmd.mpmd_map_p, mpmd._mpmd_map_tpu_lowering)
     usual = tpu_custom_call._tpu_custom_call_lowering

@@ -73,7 +73,9 @@ class Kernel:
 
     def run(self, operands: Sequence[Any], options: LaunchOptions) -> tuple[list[np.ndarray], Report]:
         results = [np.empty(shape, dtype) for shape, dtype in self._results]
-        launch = self._native.launch([*map(_bytes_of, operands)], [*map(_bytes_of, results)], options.mxu_numerics, options.max_cycles)
+        launch = self._native.launch(
+            [*map(_bytes_of, operands)], [*map(_bytes_of, results)], options.mxu_numerics, options.max_cycles
+        )
         return results, Report(launch)
 
     def time(self, operands: Sequence[Any | None], options: LaunchOptions) -> Report:

@@ -11,7 +11,11 @@ class Kernel:
     @property
     def steering(self) -> list[bool]: ...
     def launch(
-        self, inputs: Sequence[np.ndarray | None], outputs: Sequence[np.ndarray], mxu_numerics: str, max_cycles: int | None
+        self,
+        inputs: Sequence[np.ndarray | None],
+        outputs: Sequence[np.ndarray],
+        mxu_numerics: str,
+        max_cycles: int | None,
     ) -> Launch: ...
 
 def compile(module: str, device: str, compat: str, /) -> Kernel: ...

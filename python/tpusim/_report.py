@@ -94,7 +94,9 @@ class Report:
         self.body_cycles: int = data["body_cycles"]
         self.bound_by: str = data["bound_by"]
         self.units = {name: Unit(**unit) for name, unit in data["units"].items()}
-        self.overhead = {cause: Overhead(launch, cause, item["instructions"]) for cause, item in data["overhead"].items()}
+        self.overhead = {
+            cause: Overhead(launch, cause, item["instructions"]) for cause, item in data["overhead"].items()
+        }
         self.vmem = Vmem(**data["vmem"] | {"buffers": [Buffer(**item) for item in data["vmem"]["buffers"]]})
         self.hbm = Hbm(**data["hbm"])
         self.ici = Ici(**data["ici"])

@@ -4,8 +4,13 @@
 
 namespace tpusim::sim {
 
-Clock::Clock(const isa::Program& program, const isa::Generation& chip, size_t capacity, Listener& listener)
-    : program_(program), chip_(chip), capacity_(capacity), listener_(listener), entries_(program.blocks.size()) {}
+Clock::Clock(const isa::Program& program, const isa::Generation& chip, size_t capacity,
+             Listener& listener)
+    : program_(program),
+      chip_(chip),
+      capacity_(capacity),
+      listener_(listener),
+      entries_(program.blocks.size()) {}
 
 void Clock::runBlock(uint32_t block) {
   std::vector<Entry>& known = entries_[block];

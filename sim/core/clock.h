@@ -12,7 +12,8 @@ namespace tpusim::sim {
 class Clock {
  public:
   /// Timings are forgotten whenever they hold more than `capacity` bundles in all.
-  Clock(const isa::Program& program, const isa::Generation& chip, size_t capacity, Listener& listener);
+  Clock(const isa::Program& program, const isa::Generation& chip, size_t capacity,
+        Listener& listener);
 
   int64_t now() const { return now_; }
   void runBlock(uint32_t block);

@@ -17,7 +17,8 @@ Core::Core(const isa::Program& program, const isa::Generation& chip, const Launc
       scalars_(program, chip, memory_),
       clock_(program, chip, options.timing_cache_bundles, listener) {
   const bool with_values = !arrays.outputs.empty() || program.needs_values;
-  for (const isa::Buffer& buffer : program.buffers) memory_.emplace_back(buffer, arrays, with_values);
+  for (const isa::Buffer& buffer : program.buffers)
+    memory_.emplace_back(buffer, arrays, with_values);
   if (with_values) vectors_.emplace(chip, options.mxu_numerics, scalars_, memory_);
   for (const isa::Block& block : program.blocks) {
     auto& executed = executed_.emplace_back();
@@ -55,7 +56,8 @@ std::optional<int64_t> Core::run(int64_t now) {
 void Core::runBlock() {
   for (const Instruction* instruction : executed_[block_]) {
     current_ = instruction;
-    isa::isScalarSide(instruction->opcode) ? scalars_.execute(*instruction) : vectors_->execute(*instruction);
+    isa::isScalarSide(instruction->opcode) ? scalars_.execute(*instruction)
+                                           : vectors_->execute(*instruction);
   }
   clock_.runBlock(block_);
   if (clock_.now() > options_.max_cycles) {
@@ -113,7 +115,8 @@ void Core::startDma(const Instruction& instruction) {
   const Box source = boxOf(dma.source);
   const Box target = boxOf(dma.target);
   if (product(source.size) != product(target.size)) {
-    fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} and {}", source.str(), target.str());
+    fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} and {}", source.str(),
+         target.str());
   }
   copy(source, target, instruction.site);
 
@@ -122,19 +125,21 @@ void Core::startDma(const Instruction& instruction) {
   const auto hbmPieces = [](const Box& box) {
     return box.storage->buffer().space == isa::Space::kHbm ? box.pieces() : 0;
   };
-  start_dma_({.transfer = {.source = &from,
-                           .target = &to,
-                           .bytes = ceilDiv(product(source.size) * isa::bitsOf(from.type.format), 8),
-                           .pieces = hbmPieces(source) + hbmPieces(target),
-                           .start = clock_.now()},
-              .semaphore = &scalars_.semaphore(dma.semaphore, dma.semaphore_index)});
+  start_dma_(
+      {.transfer = {.source = &from,
+                    .target = &to,
+                    .bytes = ceilDiv(product(source.size) * isa::bitsOf(from.type.format), 8),
+                    .pieces = hbmPieces(source) + hbmPieces(target),
+                    .start = clock_.now()},
+       .semaphore = &scalars_.semaphore(dma.semaphore, dma.semaphore_index)});
 }
 
 int64_t Core::finish() {
   if (block_ < program_.blocks.size()) {
     const isa::Operands& in = current_->operands;
     fail(ErrorKind::kFault,
-         "deadlock: the core waits for {}[{}] to reach {}, but it holds {} and no copy is under way\n  {}",
+         "deadlock: the core waits for {}[{}] to reach {}, but it holds {} and no copy is under "
+         "way\n  {}",
          program_.buffers[in[0].value].name, scalars_.read(in[1]), scalars_.readSigned(in[2]),
          scalars_.semaphore(in[0], in[1]), where());
   }

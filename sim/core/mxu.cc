@@ -35,7 +35,8 @@ Mxu::Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool)
       sums_(chip.mxu.accumulators * side_ / kLanes) {}
 
 float& Mxu::staged(int row, int column) {
-  return staged_.panels[(column / kPanelColumns * side_ + row) * kPanelColumns + column % kPanelColumns];
+  return staged_
+      .panels[(column / kPanelColumns * side_ + row) * kPanelColumns + column % kPanelColumns];
 }
 
 void Mxu::push(const isa::Instruction& instruction, Row vregs) {
@@ -84,10 +85,15 @@ void Mxu::latch() {
 
 const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
   if (numerics_ == MxuNumerics::kFast || !isa::isFloat(lhs)) return nullptr;
-  const auto asMultiplied = [](isa::Format format) { return format == isa::Format::kF32 ? isa::Format::kBf16 : format; };
+  const auto asMultiplied = [](isa::Format format) {
+    return format == isa::Format::kF32 ? isa::Format::kBf16 : format;
+  };
   const isa::Summation& summation = chip_->mxu.summation[asMultiplied(lhs)];
-  if (summation.aligned_bits == 0 || summation != chip_->mxu.summation[asMultiplied(current_.format)]) {
-    fail(ErrorKind::kUnsupported, "how the MXU of {} sums {} by {} is not known, so its numerics cannot be exact. Use the fast ones",
+  if (summation.aligned_bits == 0 ||
+      summation != chip_->mxu.summation[asMultiplied(current_.format)]) {
+    fail(ErrorKind::kUnsupported,
+         "how the MXU of {} sums {} by {} is not known, so its numerics cannot be exact. Use the "
+         "fast ones",
          chip_->name, isa::nameOf(lhs), isa::nameOf(current_.format));
   }
   return &summation;
@@ -116,7 +122,8 @@ void Mxu::multiply(isa::Format format, Row vregs, VregQueue& results) {
     }
     const int first_column = tile * kLanes;
     const int panels = first_column * side_;
-    const bool is_pushed = current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
+    const bool is_pushed =
+        current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
     const simd::Product product{.left = &left_[current_.is_split ? first_column : 0],
                                 .panels = &current_.panels[panels],
                                 .rows = rows,
@@ -136,7 +143,8 @@ void Mxu::accumulate(isa::Format format, Row vregs, int first) {
       *sum = products_.front();
       continue;
     }
-    simd::evaluate(isa::Alu::kAdd, isa::wideFormat(format), *sum, products_.front(), *sum, pool_->words());
+    simd::evaluate(isa::Alu::kAdd, isa::wideFormat(format), *sum, products_.front(), *sum,
+                   pool_->words());
     pool_->release(products_.front());
   }
 }

@@ -37,8 +37,12 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
   uint32_t value = 0;
   switch (instruction.opcode) {
     case Opcode::kSSelect: value = read(in[read(in[0]) ? 1 : 2]); break;
-    case Opcode::kSCvt: value = isa::convert(instruction.format, instruction.to, read(in[0])); break;
-    case Opcode::kSLoad: value = memory_[in[isa::kBuffer].value].word(elementOf(instruction)); break;
+    case Opcode::kSCvt:
+      value = isa::convert(instruction.format, instruction.to, read(in[0]));
+      break;
+    case Opcode::kSLoad:
+      value = memory_[in[isa::kBuffer].value].word(elementOf(instruction));
+      break;
     case Opcode::kSStore: {
       Storage& storage = memory_[in[isa::kBuffer].value];
       const int64_t element = elementOf(instruction);
@@ -63,7 +67,8 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
            program_.sites[instruction.site].what, readSigned(in[0]), in[1].value);
     case Opcode::kOrder: return;
     default:
-      value = isa::evaluate(instruction.info().alu, instruction.format, read(in.front()), read(in.back()));
+      value = isa::evaluate(instruction.info().alu, instruction.format, read(in.front()),
+                            read(in.back()));
   }
   registers_[instruction.result.value] = value;
 }

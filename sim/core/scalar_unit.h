@@ -14,7 +14,8 @@ namespace tpusim::sim {
 /// A fault throws an `Error` that says what went wrong; the core adds where.
 class ScalarUnit {
  public:
-  ScalarUnit(const isa::Program& program, const isa::Generation& chip, std::vector<Storage>& memory);
+  ScalarUnit(const isa::Program& program, const isa::Generation& chip,
+             std::vector<Storage>& memory);
 
   /// Any scalar-side instruction but those that end a block.
   void execute(const isa::Instruction& instruction);

@@ -57,7 +57,8 @@ class Scoreboard {
         commit(instruction, cost, own.cycle);
         continue;
       }
-      const bool tells_more = owner && earliest.stall == Stall::kNone && rankOf(instruction) > rankOf(*owner);
+      const bool tells_more =
+          owner && earliest.stall == Stall::kNone && rankOf(instruction) > rankOf(*owner);
       if (!owner || tells_more || own.cycle > earliest.cycle) owner = &instruction;
       earliest.require(own.cycle, own.stall);
     }
@@ -66,7 +67,8 @@ class Scoreboard {
       const isa::Timing cost = isa::timingOf(chip_, instruction, program_.waived);
       if (!cost.free) commit(instruction, cost, earliest.cycle);
     }
-    timing.bundles.push_back({earliest.cycle, first + static_cast<uint32_t>(owner - bundle.data()), earliest.stall});
+    timing.bundles.push_back(
+        {earliest.cycle, first + static_cast<uint32_t>(owner - bundle.data()), earliest.stall});
     timing.cycles = earliest.cycle + 1;
     std::erase_if(stores_, [&](const auto& store) { return store.second <= timing.cycles; });
   }
@@ -111,9 +113,13 @@ class Scoreboard {
         if (overlap(*store, instruction)) earliest.require(done, Stall::kStoreToLoad);
       }
     }
-    if (instruction.opcode == Opcode::kMatLatch) earliest.require(port(instruction, kStagedWeights), Stall::kPipe);
-    if (instruction.opcode == Opcode::kPopAcc) earliest.require(summed_[{instruction.unit, instruction.operands[0].asSigned()}], Stall::kQueue);
-    if (instruction.info().timing == isa::TimingClass::kMatMul) earliest.require(port(instruction, kCurrentWeights), Stall::kPipe);
+    if (instruction.opcode == Opcode::kMatLatch)
+      earliest.require(port(instruction, kStagedWeights), Stall::kPipe);
+    if (instruction.opcode == Opcode::kPopAcc)
+      earliest.require(summed_[{instruction.unit, instruction.operands[0].asSigned()}],
+                       Stall::kQueue);
+    if (instruction.info().timing == isa::TimingClass::kMatMul)
+      earliest.require(port(instruction, kCurrentWeights), Stall::kPipe);
     // The chip issues a branch early and fills its delay slots. Here it comes last in its block, so
     // it may leave once that many cycles have passed since it could have issued.
     if (instruction.info().timing == isa::TimingClass::kBranch) {
@@ -128,7 +134,8 @@ class Scoreboard {
     if (cost.pipe != isa::Pipe::kNone) port(instruction, cost.pipe) = cycle + cost.interval;
     if (cost.pipe == isa::Pipe::kMatPush) port(instruction, kStagedWeights) = done;
     if (instruction.opcode == Opcode::kMatLatch) port(instruction, kCurrentWeights) = done;
-    for (auto [entry, end] = isa::accumulatorsOf(chip_, instruction); entry < end; ++entry) summed_[{instruction.unit, entry}] = done;
+    for (auto [entry, end] = isa::accumulatorsOf(chip_, instruction); entry < end; ++entry)
+      summed_[{instruction.unit, entry}] = done;
     if (isa::isStore(instruction.opcode)) stores_.emplace_back(&instruction, done);
     const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
     if (popped != isa::Queue::kNone) queues_[popped][instruction.unit].pop_front();

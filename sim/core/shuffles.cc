@@ -88,7 +88,8 @@ void combineHalves(const uint32_t* first, const uint32_t* second, int half, Dest
 void rotateLanes(const uint32_t* in, int count, Destination out) {
   for (int s = 0; s < out.sublanes; ++s) {
     const uint32_t* line = sublaneOf(in, s);
-    std::rotate_copy(line, line + kLanes - (count & (kLanes - 1)), line + kLanes, sublaneOf(out.words, s));
+    std::rotate_copy(line, line + kLanes - (count & (kLanes - 1)), line + kLanes,
+                     sublaneOf(out.words, s));
   }
 }
 
@@ -107,13 +108,15 @@ void reduceLanes(isa::Alu alu, Format format, const uint32_t* in, Destination ou
     const uint32_t* line = sublaneOf(in, s);
     uint32_t* work = sublaneOf(out.words, s);
     for (size_t half = kLanes / 2; half >= kGroup; half /= 2, line = work) {
-      simd::evaluate(alu, format, line, line + half, half == kGroup ? groups + s * kGroup : work, half);
+      simd::evaluate(alu, format, line, line + half, half == kGroup ? groups + s * kGroup : work,
+                     half);
     }
   }
   for (size_t half = kGroup / 2; half >= 1; half /= 2) {
     simd::evaluate(alu, format, groups, groups + half, groups, out.sublanes * kGroup);
   }
-  for (int s = 0; s < out.sublanes; ++s) std::fill_n(sublaneOf(out.words, s), kLanes, groups[s * kGroup]);
+  for (int s = 0; s < out.sublanes; ++s)
+    std::fill_n(sublaneOf(out.words, s), kLanes, groups[s * kGroup]);
 }
 
 void transpose(std::span<const Vreg> rows, int number, Destination out) {

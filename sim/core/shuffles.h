@@ -15,7 +15,8 @@ struct Destination {
   int sublanes;
 };
 
-void pack(isa::Format from, isa::Format to, const uint32_t* low, const uint32_t* high, Destination out);
+void pack(isa::Format from, isa::Format to, const uint32_t* low, const uint32_t* high,
+          Destination out);
 void unpack(isa::Format from, isa::Format to, const uint32_t* in, int part, Destination out);
 void createMask(isa::Format format, int first_strip, int end_strip, int first_lane, int end_lane,
                 Destination out);

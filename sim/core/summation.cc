@@ -61,20 +61,23 @@ double sumGroup(std::span<const double> products, const isa::Summation& rule) {
 }
 
 /// `products` has both halves of a wide array, padded with zeros.
-double sumBlock(const std::array<double, 2 * size_t{kLanes}>& products, const isa::Summation& rule) {
+double sumBlock(const std::array<double, 2 * size_t{kLanes}>& products,
+                const isa::Summation& rule) {
   const auto group = [&](int first) {
     std::array<double, 2 * size_t{kGroup}> both{};
     std::copy_n(&products[first], kGroup, both.begin());
     std::copy_n(&products[kLanes + first], kGroup, both.begin() + kGroup);
     if (rule.joins_halves) return sumGroup(both, rule);
-    return toF32(sumGroup(std::span(both).first(kGroup), rule) + sumGroup(std::span(both).last(kGroup), rule));
+    return toF32(sumGroup(std::span(both).first(kGroup), rule) +
+                 sumGroup(std::span(both).last(kGroup), rule));
   };
   double sum = 0;
   for (int first = 0; first < kLanes; first += 2 * kGroup) {
     if (rule.sum_bits == kF32Bits) {
       sum = toF32(sum + toF32(group(first) + group(first + kGroup)));
     } else {
-      for (const int next : {first, first + kGroup}) sum = keepBits(sum + group(next), rule.sum_bits, std::nearbyint);
+      for (const int next : {first, first + kGroup})
+        sum = keepBits(sum + group(next), rule.sum_bits, std::nearbyint);
     }
   }
   return sum;
@@ -86,7 +89,8 @@ void multiplyAsChip(const simd::Product& product, const isa::Summation& summatio
   std::array<double, 2 * size_t{kLanes}> products{};
   for (int row = 0; row < product.rows; ++row) {
     for (int column = 0; column < kLanes; ++column) {
-      for (int k = 0; k < product.depth; ++k) products[k] = double{product.leftAt(row, k)} * product.weightAt(k, column);
+      for (int k = 0; k < product.depth; ++k)
+        products[k] = double{product.leftAt(row, k)} * product.weightAt(k, column);
       const float sum = static_cast<float>(sumBlock(products, summation));
       product.out[row][column] = std::isnan(sum) ? isa::kQuietNan : isa::wordOf(sum);
     }

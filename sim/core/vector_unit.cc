@@ -12,7 +12,8 @@ using isa::Instruction;
 using isa::kLanes;
 using isa::Opcode;
 
-VectorUnit::VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars, std::vector<Storage>& memory)
+VectorUnit::VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars,
+                       std::vector<Storage>& memory)
     : scalars_(scalars), memory_(memory), pool_(chip.sublanes) {
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     registers_[file].resize(chip.registers[file]);
@@ -48,17 +49,21 @@ void VectorUnit::execute(const Instruction& instruction) {
     case Opcode::kMatPush:
     case Opcode::kMatPushXpose:
     case Opcode::kMatPushSplit:
-    case Opcode::kMatPushSplitXpose: return mxus_[instruction.unit].push(instruction, {read(in[0]), read(in[1])});
+    case Opcode::kMatPushSplitXpose:
+      return mxus_[instruction.unit].push(instruction, {read(in[0]), read(in[1])});
     case Opcode::kMatMulAcc:
-      return mxus_[instruction.unit].accumulate(instruction.format, {read(in[0]), read(in[1])}, in[2].asSigned());
-    case Opcode::kPopAcc: return deliver(instruction, mxus_[instruction.unit].takeSum(in[0].asSigned()));
+      return mxus_[instruction.unit].accumulate(instruction.format, {read(in[0]), read(in[1])},
+                                                in[2].asSigned());
+    case Opcode::kPopAcc:
+      return deliver(instruction, mxus_[instruction.unit].takeSum(in[0].asSigned()));
     case Opcode::kMatLatch: return mxus_[instruction.unit].latch();
     case Opcode::kMatMul:
       return mxus_[instruction.unit].multiply(instruction.format, {read(in[0]), read(in[1])},
                                               queues_[isa::Queue::kMat][instruction.unit]);
     default: break;
   }
-  if (const isa::Queue popped = isa::queuePoppedBy(instruction.opcode); popped != isa::Queue::kNone) {
+  if (const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
+      popped != isa::Queue::kNone) {
     VregQueue& queue = queues_[popped][instruction.unit];
     deliver(instruction, queue.front());
     return queue.pop_front();
@@ -75,14 +80,16 @@ void VectorUnit::compute(const Instruction& instruction, Destination out) {
   const auto number = [&](size_t position) { return scalars_.readSigned(in[position]); };
   switch (instruction.opcode) {
     case Opcode::kVLoad: return load(instruction, out);
-    case Opcode::kVSelect: return simd::select(read(in[0]), read(in[1]), read(in[2]), out.words, words);
+    case Opcode::kVSelect:
+      return simd::select(read(in[0]), read(in[1]), read(in[2]), out.words, words);
     case Opcode::kVSplat: return std::fill(out.words, out.words + words, scalars_.read(in[0]));
     case Opcode::kVLaneSeq: return std::iota(out.words, out.words + words, 0);
     case Opcode::kVCvt: return simd::convert(format, instruction.to, read(in[0]), out.words, words);
     case Opcode::kVPack:
     case Opcode::kMPack: return pack(format, instruction.to, read(in[0]), read(in[1]), out);
     case Opcode::kVUnpack: return unpack(format, instruction.to, read(in[0]), number(1), out);
-    case Opcode::kMCreate: return createMask(format, number(0), number(1), number(2), number(3), out);
+    case Opcode::kMCreate:
+      return createMask(format, number(0), number(1), number(2), number(3), out);
     case Opcode::kVRotSublane: return rotateSublanes(read(in[0]), number(1), out);
     case Opcode::kVPermSublane:
       return permuteSublanes(read(in[0]), in[1].value | uint64_t{in[2].value} << 32, out);
@@ -94,7 +101,8 @@ void VectorUnit::compute(const Instruction& instruction, Destination out) {
     case Opcode::kVMinLanes:
     case Opcode::kVMaxLanes: return reduceLanes(instruction.info().alu, format, read(in[0]), out);
     default:
-      return simd::evaluate(instruction.info().alu, format, read(in.front()), read(in.back()), out.words, words);
+      return simd::evaluate(instruction.info().alu, format, read(in.front()), read(in.back()),
+                            out.words, words);
   }
 }
 
@@ -131,7 +139,8 @@ void VectorUnit::store(const Instruction& instruction) {
     for (int slot = 0; slot < 32 / bits; ++slot) {
       for (int lane = 0; lane < kLanes; ++lane) {
         if ((line_mask[lane] >> (slot * bits) & 1) == 0) continue;
-        storage.origins()[storage.originOf(isa::Place{base + offset, lane, slot})] = instruction.site;
+        storage.origins()[storage.originOf(isa::Place{base + offset, lane, slot})] =
+            instruction.site;
       }
     }
   });

@@ -16,7 +16,8 @@ namespace tpusim::sim {
 /// Computes values and knows nothing of time. A timing-only launch has none.
 class VectorUnit {
  public:
-  VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars, std::vector<Storage>& memory);
+  VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars,
+             std::vector<Storage>& memory);
 
   void execute(const isa::Instruction& instruction);
 

@@ -24,7 +24,8 @@ void DmaEngine::start(const DmaRequest& request) {
 
 double DmaEngine::rateOf(Lane lane) const {
   if (lane == Lane::kLocal) return chip_.dma.local_rate;
-  if (!lanes_[Lane::kRead].empty() && !lanes_[Lane::kWrite].empty()) return chip_.dma.mixed_rate / 2;
+  if (!lanes_[Lane::kRead].empty() && !lanes_[Lane::kWrite].empty())
+    return chip_.dma.mixed_rate / 2;
   return lane == Lane::kRead ? chip_.dma.read_rate : chip_.dma.write_rate;
 }
 
@@ -47,7 +48,8 @@ void DmaEngine::advance() {
   const int64_t elapsed = now - std::exchange(updated_, now);
   if (hbmIsBusy()) listener_.hbmWasBusy(now - elapsed, elapsed);
   for (const Lane lane : all<Lane>()) {
-    if (!lanes_[lane].empty()) lanes_[lane].front().work -= rateOf(lane) * static_cast<double>(elapsed);
+    if (!lanes_[lane].empty())
+      lanes_[lane].front().work -= rateOf(lane) * static_cast<double>(elapsed);
   }
   for (; !arriving_.empty() && arriving_.front().transfer.start + chip_.dma.latency <= now;
        arriving_.pop_front()) {
@@ -61,10 +63,12 @@ void DmaEngine::advance() {
   }
 
   constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
-  int64_t delay = arriving_.empty() ? kNever : arriving_.front().transfer.start + chip_.dma.latency - now;
+  int64_t delay =
+      arriving_.empty() ? kNever : arriving_.front().transfer.start + chip_.dma.latency - now;
   for (const Lane lane : all<Lane>()) {
     if (lanes_[lane].empty()) continue;
-    delay = std::min(delay, static_cast<int64_t>(std::ceil(lanes_[lane].front().work / rateOf(lane))));
+    delay =
+        std::min(delay, static_cast<int64_t>(std::ceil(lanes_[lane].front().work / rateOf(lane))));
   }
   if (delay != kNever) next_.notify(timeOf(delay));
 }

@@ -2,7 +2,8 @@
 //
 // A request first spends the fixed latency, during which any number can overlap. It then joins one
 // of three first-in first-out queues: HBM reads, HBM writes, or copies inside the chip. The head of
-// each queue drains at that queue's rate. While both HBM queues drain, each gets half the mixed rate.
+// each queue drains at that queue's rate. While both HBM queues drain, each gets half the mixed
+// rate.
 #pragma once
 
 #include <systemc>

@@ -32,14 +32,16 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
     if (writable_host_) {
       // An aliased result starts as its operand, which must stay as it is.
       const int poison = static_cast<int>(kPoison & isa::lowBits(isa::bitsOf(buffer.type.format)));
-      host_ ? std::memcpy(writable_host_, host_, bytes) : std::memset(writable_host_, poison, bytes);
+      host_ ? std::memcpy(writable_host_, host_, bytes)
+            : std::memset(writable_host_, poison, bytes);
       host_ = writable_host_;
     }
   } else if (with_values || buffer.space == Space::kSmem) {
     const size_t count = buffer.bytes() / 4;
     words_ = hwy::AllocateAligned<uint32_t>(count + 1);
     if (!words_) throw std::bad_alloc();
-    std::fill_n(words_.get(), count, kPoison & isa::lowBits(buffer.tiling.axes ? 32 : isa::bitsOf(buffer.type.format)));
+    std::fill_n(words_.get(), count,
+                kPoison & isa::lowBits(buffer.tiling.axes ? 32 : isa::bitsOf(buffer.type.format)));
   }
   if (arrays.origins && exists()) {
     const bool tiled = buffer.space == Space::kVmem;
@@ -51,7 +53,8 @@ void Storage::read(const Index& start, int count, uint32_t* codes) const {
   const isa::ArrayType& type = buffer_->type;
   if (buffer_->space == Space::kVmem) {
     const isa::Place place = buffer_->placeOf(start);
-    simd::extractField(isa::bitsOf(type.format), place.slot, line(place.line) + place.lane, codes, count);
+    simd::extractField(isa::bitsOf(type.format), place.slot, line(place.line) + place.lane, codes,
+                       count);
   } else if (host_) {
     const int bytes = isa::hostBytesOf(type.format);
     simd::loadCodes(bytes, host_ + flatten(start, type.shape) * bytes, codes, count);
@@ -85,7 +88,8 @@ int64_t Storage::originOf(const Index& index) const {
 }
 
 int64_t Storage::originOf(const isa::Place& place) const {
-  return (place.line * isa::packingOf(buffer_->type.format) + place.slot) * isa::kLanes + place.lane;
+  return (place.line * isa::packingOf(buffer_->type.format) + place.slot) * isa::kLanes +
+         place.lane;
 }
 
 }  // namespace tpusim::sim

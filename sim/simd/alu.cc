@@ -109,9 +109,8 @@ struct Call {
 template <typename Tag, typename Read>
 HWY_INLINE void compare(Alu alu, const Call& call, Tag tag, Read read) {
   const auto holds = [&](auto test) HWY_ATTR {
-    call.onWords([&](Words x, Words y) HWY_ATTR {
-      return asWords(hn::VecFromMask(tag, test(read(x), read(y))));
-    });
+    call.onWords([&](Words x, Words y)
+                     HWY_ATTR { return asWords(hn::VecFromMask(tag, test(read(x), read(y)))); });
   };
   using V = hn::Vec<Tag>;
   switch (alu) {
@@ -119,26 +118,38 @@ HWY_INLINE void compare(Alu alu, const Call& call, Tag tag, Read read) {
     case Alu::kNe: return holds([](V x, V y) HWY_ATTR { return hn::Not(hn::Eq(x, y)); });
     case Alu::kLt: return holds([](V x, V y) HWY_ATTR { return hn::Lt(x, y); });
     case Alu::kGt: return holds([](V x, V y) HWY_ATTR { return hn::Gt(x, y); });
-    case Alu::kLe: return holds([](V x, V y) HWY_ATTR { return hn::Or(hn::Lt(x, y), hn::Eq(x, y)); });
+    case Alu::kLe:
+      return holds([](V x, V y) HWY_ATTR { return hn::Or(hn::Lt(x, y), hn::Eq(x, y)); });
     default: return holds([](V x, V y) HWY_ATTR { return hn::Or(hn::Gt(x, y), hn::Eq(x, y)); });
   }
 }
 
 void evaluateFloat(Alu alu, Format format, const Call& call) {
   switch (alu) {
-    case Alu::kAdd: return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Add(x, y); });
-    case Alu::kSub: return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Sub(x, y); });
-    case Alu::kMul: return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Mul(x, y); });
-    case Alu::kMin: return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return extreme<true>(x, y); });
-    case Alu::kMax: return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return extreme<false>(x, y); });
-    case Alu::kFloor: return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Floor(x), x); });
-    case Alu::kCeil: return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Ceil(x), x); });
-    case Alu::kRound: return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Round(x), x); });
+    case Alu::kAdd:
+      return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Add(x, y); });
+    case Alu::kSub:
+      return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Sub(x, y); });
+    case Alu::kMul:
+      return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Mul(x, y); });
+    case Alu::kMin:
+      return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return extreme<true>(x, y); });
+    case Alu::kMax:
+      return call.onFloats(format,
+                           [](Floats x, Floats y) HWY_ATTR { return extreme<false>(x, y); });
+    case Alu::kFloor:
+      return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Floor(x), x); });
+    case Alu::kCeil:
+      return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Ceil(x), x); });
+    case Alu::kRound:
+      return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Round(x), x); });
     case Alu::kPow2: return call.onFloat([](Floats x) HWY_ATTR { return pow2(x); });
     case Alu::kLog2: return call.onFloat([](Floats x) HWY_ATTR { return log2(x); });
     case Alu::kTanh: return call.onFloat([](Floats x) HWY_ATTR { return tanh(x); });
-    case Alu::kReciprocal: return call.onFloat([](Floats x) HWY_ATTR { return hn::Div(floats(1), x); });
-    case Alu::kRsqrt: return call.onFloat([](Floats x) HWY_ATTR { return hn::Div(floats(1), hn::Sqrt(x)); });
+    case Alu::kReciprocal:
+      return call.onFloat([](Floats x) HWY_ATTR { return hn::Div(floats(1), x); });
+    case Alu::kRsqrt:
+      return call.onFloat([](Floats x) HWY_ATTR { return hn::Div(floats(1), hn::Sqrt(x)); });
     case Alu::kWeird:
       return call.onWords([](Words x, Words /*unused*/) HWY_ATTR {
         return asWords(hn::VecFromMask(FloatTag(), hn::Not(hn::IsFinite(asFloats(x)))));
@@ -156,8 +167,12 @@ void evaluateInteger(Alu alu, Format format, const Call& call) {
     case Alu::kAdd: return call.onWords([](Words x, Words y) HWY_ATTR { return hn::Add(x, y); });
     case Alu::kSub: return call.onWords([](Words x, Words y) HWY_ATTR { return hn::Sub(x, y); });
     case Alu::kMul: return call.onWords([](Words x, Words y) HWY_ATTR { return hn::Mul(x, y); });
-    case Alu::kMin: return call.onWords([&](Words x, Words y) HWY_ATTR { return restored(hn::Min(ordered(x), ordered(y))); });
-    case Alu::kMax: return call.onWords([&](Words x, Words y) HWY_ATTR { return restored(hn::Max(ordered(x), ordered(y))); });
+    case Alu::kMin:
+      return call.onWords([&](Words x, Words y)
+                              HWY_ATTR { return restored(hn::Min(ordered(x), ordered(y))); });
+    case Alu::kMax:
+      return call.onWords([&](Words x, Words y)
+                              HWY_ATTR { return restored(hn::Max(ordered(x), ordered(y))); });
     default: return compare(alu, call, IntTag(), ordered);
   }
 }
@@ -181,20 +196,30 @@ void evaluateOnTarget(Alu alu, Format format, const uint32_t* a, const uint32_t*
     case Alu::kAnd: return call.onWords([](Words x, Words y) HWY_ATTR { return hn::And(x, y); });
     case Alu::kOr: return call.onWords([](Words x, Words y) HWY_ATTR { return hn::Or(x, y); });
     case Alu::kXor: return call.onWords([](Words x, Words y) HWY_ATTR { return hn::Xor(x, y); });
-    case Alu::kShiftLeft: return call.onWords([&](Words x, Words y) HWY_ATTR { return unless_all_out(y, hn::Shl(x, limited(y))); });
-    case Alu::kShiftRight: return call.onWords([&](Words x, Words y) HWY_ATTR { return unless_all_out(y, hn::Shr(x, limited(y))); });
-    case Alu::kShiftRightSigned: return call.onWords([&](Words x, Words y) HWY_ATTR { return asWords(hn::Shr(asInts(x), asInts(limited(y)))); });
-    case Alu::kLeadingZeros: return call.onWords([](Words x, Words /*unused*/) HWY_ATTR { return leadingZeros(x); });
-    case Alu::kPopCount: return call.onWords([](Words x, Words /*unused*/) HWY_ATTR { return hn::PopulationCount(x); });
-    default: return isa::isFloat(format) ? evaluateFloat(alu, format, call) : evaluateInteger(alu, format, call);
+    case Alu::kShiftLeft:
+      return call.onWords([&](Words x, Words y)
+                              HWY_ATTR { return unless_all_out(y, hn::Shl(x, limited(y))); });
+    case Alu::kShiftRight:
+      return call.onWords([&](Words x, Words y)
+                              HWY_ATTR { return unless_all_out(y, hn::Shr(x, limited(y))); });
+    case Alu::kShiftRightSigned:
+      return call.onWords([&](Words x, Words y)
+                              HWY_ATTR { return asWords(hn::Shr(asInts(x), asInts(limited(y)))); });
+    case Alu::kLeadingZeros:
+      return call.onWords([](Words x, Words /*unused*/) HWY_ATTR { return leadingZeros(x); });
+    case Alu::kPopCount:
+      return call.onWords([](Words x, Words /*unused*/)
+                              HWY_ATTR { return hn::PopulationCount(x); });
+    default:
+      return isa::isFloat(format) ? evaluateFloat(alu, format, call)
+                                  : evaluateInteger(alu, format, call);
   }
 }
 
 void selectOnTarget(const uint32_t* mask, const uint32_t* yes, const uint32_t* no, uint32_t* out,
                     size_t count) {
-  const auto blend = [](Words m, Words y, Words n) HWY_ATTR {
-    return hn::Or(hn::And(m, y), hn::AndNot(m, n));
-  };
+  const auto blend = [](Words m, Words y, Words n)
+                         HWY_ATTR { return hn::Or(hn::And(m, y), hn::AndNot(m, n)); };
   map(count, out, blend, mask, yes, no);
 }
 

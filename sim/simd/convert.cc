@@ -46,11 +46,14 @@ void narrowFloats(Format to, const uint32_t* in, uint32_t* out, size_t count) {
     const Words odd = hn::And(hn::ShiftRightSame(size, dropped), words(1));
     const Words normal = hn::ShiftRightSame(hn::Add(hn::Add(size, words(rounding)), odd), dropped);
     // Beside the anchor, one step of f32 is one step of the subnormals.
-    const Words small = hn::Sub(asWords(hn::Add(operand(size), floats(anchor))), words(isa::wordOf(anchor)));
-    Words code = hn::IfThenElse(hn::Lt(size, words(isa::wordOf(smallest_normal))), small, hn::Min(normal, words(fields.on_overflow)));
+    const Words small =
+        hn::Sub(asWords(hn::Add(operand(size), floats(anchor))), words(isa::wordOf(anchor)));
+    Words code = hn::IfThenElse(hn::Lt(size, words(isa::wordOf(smallest_normal))), small,
+                                hn::Min(normal, words(fields.on_overflow)));
     Words sign = hn::ShiftRightSame(hn::And(w, words(isa::kSignBit)), sign_shift);
     if (fields.lacks_minus_zero) sign = hn::IfThenZeroElse(hn::Eq(code, words(0)), sign);
-    return hn::IfThenElse(hn::Gt(size, words(isa::kInfinity)), words(fields.on_nan), hn::Or(code, sign));
+    return hn::IfThenElse(hn::Gt(size, words(isa::kInfinity)), words(fields.on_nan),
+                          hn::Or(code, sign));
   };
   map(count, out, narrowed, in);
 }
@@ -82,17 +85,21 @@ void storeAs(const uint32_t* codes, std::byte* host, size_t count) {
 void convertOnTarget(Format from, Format to, const uint32_t* in, uint32_t* out, size_t count) {
   if (from == Format::kF32 && to == Format::kBf16) {
     map(count, out, [](Words w) HWY_ATTR { return hn::ShiftRight<16>(roundedToBf16(w)); }, in);
-  } else if (from == Format::kF32 && isa::isFloat(to) && isa::bitsOf(to) <= 8 && to != Format::kE8m0) {
+  } else if (from == Format::kF32 && isa::isFloat(to) && isa::bitsOf(to) <= 8 &&
+             to != Format::kE8m0) {
     narrowFloats(to, in, out, count);
   } else if (from == Format::kF32 && to == Format::kS32) {
     map(count, out, [](Words w) HWY_ATTR { return truncatedToS32(w); }, in);
   } else if (from == Format::kS32 && to == Format::kF32) {
-    map(count, out, [](Words w) HWY_ATTR { return asWords(hn::ConvertTo(FloatTag(), asInts(w))); }, in);
+    map(
+        count, out, [](Words w) HWY_ATTR { return asWords(hn::ConvertTo(FloatTag(), asInts(w))); },
+        in);
   } else if (!isa::isFloat(from) && !isa::isFloat(to)) {
     const uint32_t kept = isa::lowBits(isa::bitsOf(to));
     map(count, out, [&](Words w) HWY_ATTR { return hn::And(w, words(kept)); }, in);
   } else {
-    std::transform(in, in + count, out, [&](uint32_t word) { return isa::convert(from, to, word); });
+    std::transform(in, in + count, out,
+                   [&](uint32_t word) { return isa::convert(from, to, word); });
   }
 }
 
@@ -102,20 +109,26 @@ void widenOnTarget(Format format, int slot, const uint32_t* in, uint32_t* out, s
   const auto raised = [&](Words w) HWY_ATTR { return hn::ShiftLeftSame(w, up); };
   const auto code = [&](Words w) HWY_ATTR { return hn::ShiftRightSame(raised(w), spare); };
   if (isa::isSigned(format)) {
-    map(count, out, [&](Words w) HWY_ATTR { return asWords(hn::ShiftRightSame(asInts(raised(w)), spare)); }, in);
+    map(
+        count, out,
+        [&](Words w) HWY_ATTR { return asWords(hn::ShiftRightSame(asInts(raised(w)), spare)); },
+        in);
   } else if (!isa::isFloat(format)) {
     map(count, out, code, in);
   } else if (spare <= 16) {
     map(count, out, [&](Words w) HWY_ATTR { return hn::ShiftLeftSame(code(w), spare); }, in);
   } else {
     const uint32_t* table = wideningTable(format);
-    map(count, out, [&](Words w) HWY_ATTR { return hn::GatherIndex(WordTag(), table, asInts(code(w))); }, in);
+    map(
+        count, out,
+        [&](Words w) HWY_ATTR { return hn::GatherIndex(WordTag(), table, asInts(code(w))); }, in);
   }
 }
 
 void mxuOperandOnTarget(Format format, int slot, const uint32_t* in, float* values, size_t count) {
   uint32_t* out = reinterpret_cast<uint32_t*>(values);
-  if (format == Format::kF32) return map(count, out, [](Words w) HWY_ATTR { return roundedToBf16(w); }, in);
+  if (format == Format::kF32)
+    return map(count, out, [](Words w) HWY_ATTR { return roundedToBf16(w); }, in);
   widenOnTarget(format, slot, in, out, count);
   if (!isa::isFloat(format)) return convertOnTarget(Format::kS32, Format::kF32, out, out, count);
   map(count, out, [](Words w) HWY_ATTR { return asWords(operand(w)); }, out);
@@ -125,7 +138,9 @@ void extractFieldOnTarget(int bits, int slot, const uint32_t* in, uint32_t* code
   const int shift = bits * slot;
   const uint32_t field = isa::lowBits(bits);
   size_t i = wholeVectors(count);
-  map(i, codes, [&](Words w) HWY_ATTR { return hn::And(hn::ShiftRightSame(w, shift), words(field)); }, in);
+  map(
+      i, codes,
+      [&](Words w) HWY_ATTR { return hn::And(hn::ShiftRightSame(w, shift), words(field)); }, in);
   for (; i < count; ++i) codes[i] = in[i] >> shift & field;
 }
 
@@ -133,7 +148,8 @@ void insertFieldOnTarget(int bits, int slot, const uint32_t* codes, uint32_t* ou
   const int shift = bits * slot;
   const uint32_t field = isa::lowBits(bits) << shift;
   const auto insert = [&](Words code, Words old) HWY_ATTR {
-    return hn::Or(hn::And(hn::ShiftLeftSame(code, shift), words(field)), hn::AndNot(words(field), old));
+    return hn::Or(hn::And(hn::ShiftLeftSame(code, shift), words(field)),
+                  hn::AndNot(words(field), old));
   };
   size_t i = wholeVectors(count);
   map(i, out, insert, codes, out);

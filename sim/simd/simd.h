@@ -41,13 +41,13 @@ constexpr int kPanelColumns = 32;
 
 /// A product with 128 columns of weights.
 struct Product {
-  const float* left;  ///< `rows` by `side`.
+  const float* left;    ///< `rows` by `side`.
   const float* panels;  ///< Four panels, each `side` rows tall.
-  int rows;           ///< A multiple of 8.
-  int depth;          ///< How many rows of the weights take part.
+  int rows;             ///< A multiple of 8.
+  int depth;            ///< How many rows of the weights take part.
   int side;
-  bool to_integer;         ///< Give s32. Sums of 256 products of bytes are exact in f32.
-  uint32_t* const* out;    ///< A line of 128 words for each row.
+  bool to_integer;       ///< Give s32. Sums of 256 products of bytes are exact in f32.
+  uint32_t* const* out;  ///< A line of 128 words for each row.
 
   float leftAt(int row, int k) const { return left[row * side + k]; }
   float weightAt(int k, int column) const {

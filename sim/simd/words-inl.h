@@ -47,7 +47,8 @@ HWY_INLINE Floats operand(Words w) {
 
 /// Writes f32 results, with subnormals flushed and one NaN.
 HWY_INLINE Words result(Floats f) {
-  return asWords(hn::IfThenElse(hn::IsNaN(f), asFloats(words(isa::kQuietNan)), operand(asWords(f))));
+  return asWords(
+      hn::IfThenElse(hn::IsNaN(f), asFloats(words(isa::kQuietNan)), operand(asWords(f))));
 }
 
 /// f32 rounded to bf16, in the high half of each word.

@@ -40,14 +40,18 @@ def main():
     grown = peak_mib() - before
     product = numpy_seconds(4096)
     for block, taken in cold.items():
-        print(f"cold estimate, 8192 cubed in blocks of {block}: {taken:.3f} s, {taken / product:.2f} of NumPy's 4096 cubed")
+        print(
+            f"cold estimate, 8192 cubed in blocks of {block}: {taken:.3f} s, {taken / product:.2f} of NumPy's 4096 cubed"
+        )
     print(f"both estimates raised the peak memory by {grown:.0f} MiB; one operand is 128 MiB")
 
     x = jax.device_put(normal((2048, 2048), BF16))
     for device in ("v5e", "v6e"):
         with tpusim.device(device):
             ours = best(partial(jax.jit(partial(matmul, block=(512, 512, 512))), x, x))
-        print(f"values, 2048 cubed on {device}: {ours:.3f} s, {numpy_seconds(2048) / ours:.2f} of NumPy's rate")
+        print(
+            f"values, 2048 cubed on {device}: {ours:.3f} s, {numpy_seconds(2048) / ours:.2f} of NumPy's rate"
+        )
 
 
 if __name__ == "__main__":

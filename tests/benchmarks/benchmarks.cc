@@ -12,7 +12,9 @@ namespace {
 
 constexpr int kVregWords = 8 * isa::kLanes;
 
-benchmark::Counter rateOf(double per_iteration) { return {per_iteration, benchmark::Counter::kIsIterationInvariantRate}; }
+benchmark::Counter rateOf(double per_iteration) {
+  return {per_iteration, benchmark::Counter::kIsIterationInvariantRate};
+}
 
 void mxuProduct(benchmark::State& state, void (*multiply)(const sim::simd::Product&)) {
   constexpr int kRows = 16;
@@ -38,7 +40,8 @@ void vpuLoop(benchmark::State& state, isa::Alu alu, bool with_simd) {
     if (with_simd) {
       sim::simd::evaluate(alu, isa::Format::kF32, in.data(), in.data(), out.data(), kVregWords);
     } else {
-      for (int i = 0; i < kVregWords; ++i) out[i] = isa::evaluate(alu, isa::Format::kF32, in[i], in[i]);
+      for (int i = 0; i < kVregWords; ++i)
+        out[i] = isa::evaluate(alu, isa::Format::kF32, in[i], in[i]);
     }
     benchmark::ClobberMemory();
   }
@@ -48,13 +51,17 @@ BENCHMARK_CAPTURE(vpuLoop, add_scalar, isa::Alu::kAdd, false);
 BENCHMARK_CAPTURE(vpuLoop, pow2_simd, isa::Alu::kPow2, true);
 BENCHMARK_CAPTURE(vpuLoop, pow2_scalar, isa::Alu::kPow2, false);
 
-compiler::CompiledModule compileBuiltIn(const char* name) { return compiler::compile(*kernels::builtIn(name), name, {}); }
+compiler::CompiledModule compileBuiltIn(const char* name) {
+  return compiler::compile(*kernels::builtIn(name), name, {});
+}
 
 void scheduling(benchmark::State& state, const char* name) {
   const compiler::CompiledModule module = compileBuiltIn(name);
   size_t instructions = 0;
-  for (const isa::Block& block : module.kernels[0].blocks) instructions += block.instructions.size();
-  for ([[maybe_unused]] const auto iteration : state) benchmark::DoNotOptimize(compiler::schedule(module.kernels[0], module.chip));
+  for (const isa::Block& block : module.kernels[0].blocks)
+    instructions += block.instructions.size();
+  for ([[maybe_unused]] const auto iteration : state)
+    benchmark::DoNotOptimize(compiler::schedule(module.kernels[0], module.chip));
   state.counters["instructions"] = rateOf(static_cast<double>(instructions));
 }
 BENCHMARK_CAPTURE(scheduling, matmul, "matmul")->Unit(benchmark::kMillisecond);
@@ -66,11 +73,14 @@ void wholeRun(benchmark::State& state, const char* name, driver::Mode mode) {
   for (const isa::ArrayType& type : compileBuiltIn(name).inputs) {
     inputs.push_back({type, std::vector<std::byte>(driver::hostBytesOf(type), std::byte{0x3c})});
   }
-  for ([[maybe_unused]] const auto iteration : state) benchmark::DoNotOptimize(driver::Executable(compileBuiltIn(name)).run(inputs, mode).cycles());
+  for ([[maybe_unused]] const auto iteration : state)
+    benchmark::DoNotOptimize(driver::Executable(compileBuiltIn(name)).run(inputs, mode).cycles());
 }
 BENCHMARK_CAPTURE(wholeRun, matmul, "matmul", driver::Mode::kValues)->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(wholeRun, matmul_timing_only, "matmul", driver::Mode::kTimingOnly)->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(wholeRun, attention, "attention", driver::Mode::kValues)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(wholeRun, matmul_timing_only, "matmul", driver::Mode::kTimingOnly)
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(wholeRun, attention, "attention", driver::Mode::kValues)
+    ->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace tpusim

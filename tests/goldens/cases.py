@@ -31,9 +31,15 @@ def matmul_reference(x, w):
 
 
 CASES = {
-    "matmul": Case(partial(matmul, block=(16, 128, 128)), (whole((20, 256), BF16), whole((256, 128), BF16)), matmul_reference),
+    "matmul": Case(
+        partial(matmul, block=(16, 128, 128)),
+        (whole((20, 256), BF16), whole((256, 128), BF16)),
+        matmul_reference,
+    ),
     "matmul_int4": Case(
-        partial(matmul, block=(8, 128, 64)), (whole((8, 64), BF16), whole((64, 128), jnp.int4, -8, 8)), matmul_reference
+        partial(matmul, block=(8, 128, 64)),
+        (whole((8, 64), BF16), whole((64, 128), jnp.int4, -8, 8)),
+        matmul_reference,
     ),
     "softmax": Case(partial(softmax, rows=8), (normal((12, 130)),), softmax_reference, ("--rtol", "2e-6")),
     "attention": Case(

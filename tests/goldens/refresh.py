@@ -35,7 +35,17 @@ def simulated_files(case, golden, folder):
     files = {"cycles.txt": "device   cycles  body_cycles\n"}
     for device in DEVICES:
         flags = ["--input", folder / "inputs.npz", "--expect", folder / "golden.npz", *case.tolerance]
-        done = run_kernel(folder / "kernel.mlir", "--device", device, "--compat", "all", *flags, "--dump", "--json", folder / "run.json")
+        done = run_kernel(
+            folder / "kernel.mlir",
+            "--device",
+            device,
+            "--compat",
+            "all",
+            *flags,
+            "--dump",
+            "--json",
+            folder / "run.json",
+        )
         (report,) = json.loads((folder / "run.json").read_text())["reports"]
         files["cycles.txt"] += f"{device:6} {report['cycles']:8} {report['body_cycles']:12}\n"
         files[f"{device}.listing"] = done.stdout

@@ -13,7 +13,9 @@ def test_golden(name, tmp_path):
     # Another host's NumPy may round the last bit of the reference the other way.
     np.testing.assert_allclose(stored, wide(reference), rtol=2e-7)
     for file, text in simulated_files(CASES[name], stored.astype(reference.dtype), tmp_path).items():
-        assert text == (EXPECTED / name / file).read_text(), f"{file} changed; if on purpose, run `make goldens`"
+        assert text == (EXPECTED / name / file).read_text(), (
+            f"{file} changed; if on purpose, run `make goldens`"
+        )
 
 
 def test_a_refresh_cannot_bless_a_wrong_value(tmp_path):

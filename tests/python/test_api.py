@@ -14,7 +14,20 @@ from jax.experimental.pallas import tpu as pltpu
 
 import tpusim
 from kernels.matmul import matmul
-from tests.support import (BF16, F32, I32, SMEM, VMEM, Shape, assert_equal, what_if, estimate, on_vmem, simulate, whole)
+from tests.support import (
+    BF16,
+    F32,
+    I32,
+    SMEM,
+    VMEM,
+    Shape,
+    assert_equal,
+    estimate,
+    on_vmem,
+    simulate,
+    what_if,
+    whole,
+)
 
 X = whole((16, 256))
 double = on_vmem(lambda x: x * 2)
@@ -73,7 +86,10 @@ def test_blocks_nest_and_threads_keep_apart():
 
 
 def test_a_fault_leaves_the_block_typed_and_spoils_nothing():
-    with pytest.raises(tpusim.KernelFault, match="limit of 5000 cycles"), tpusim.device("v5e", max_cycles=5000):
+    with (
+        pytest.raises(tpusim.KernelFault, match="limit of 5000 cycles"),
+        tpusim.device("v5e", max_cycles=5000),
+    ):
         repeat(np.array([10**6], I32), X)
     assert_equal(simulate(repeat, np.array([2], I32), X)[0], X + 2)
 
@@ -103,7 +119,9 @@ def test_an_interpreted_kernel_says_so():
 def test_estimate_follows_host_control_flow():
     def model(counts, x):
         x, _ = lax.scan(lambda x, count: (repeat(count[None] * 2, x), None), x, counts)
-        _, x = lax.while_loop(lambda state: state[0] < counts[0], lambda state: (state[0] + 1, double(state[1])), (0, x))
+        _, x = lax.while_loop(
+            lambda state: state[0] < counts[0], lambda state: (state[0] + 1, double(state[1])), (0, x)
+        )
         return lax.cond(counts[1] > 100, double, lambda x: x, x)
 
     counts = np.array([2, 50, 7], I32)
@@ -146,7 +164,9 @@ def test_a_kernel_on_a_core_mesh():
         @pl.kernel(out_type=Shape(x.shape, x.dtype), mesh=pltpu.create_tensorcore_mesh("core", num_cores=1))
         def kernel(source, target):
             spec = pl.BlockSpec((8, 128), lambda i, j: (i, j))
-            pltpu.emit_pipeline(lambda a, b: b.set(-a[...]), grid=(2, 2), in_specs=[spec], out_specs=[spec])(source, target)
+            pltpu.emit_pipeline(lambda a, b: b.set(-a[...]), grid=(2, 2), in_specs=[spec], out_specs=[spec])(
+                source, target
+            )
 
         return kernel(x)
 
@@ -162,5 +182,10 @@ def test_a_report_adds_up():
     assert report.time_us == pytest.approx(report.cycles / 1500)
     assert [buffer.name for buffer in report.vmem.buffers] == ["in0", "in1", "out0", "scratch0"]
     assert 0 < report.overhead["cast"].cycles < report.body_cycles
-    assert json.loads(json.dumps(report.to_dict()))["overhead"]["cast"]["cycles"] == report.overhead["cast"].cycles
-    assert str(report).startswith(f"matmul on v5e: {report.time_us:.2f} us, {report.cycles:,} cycles, bound by")
+    assert (
+        json.loads(json.dumps(report.to_dict()))["overhead"]["cast"]["cycles"]
+        == report.overhead["cast"].cycles
+    )
+    assert str(report).startswith(
+        f"matmul on v5e: {report.time_us:.2f} us, {report.cycles:,} cycles, bound by"
+    )

@@ -13,19 +13,45 @@ from jax.experimental.pallas import tpu as pltpu
 import tpusim
 from kernels.lower import stablehlo_text
 from kernels.matmul import matmul
-from tests.support import (BF16, DEVICES, F32, I32, ROOT, Shape, assert_equal, estimate, on_vmem, run_kernel, simulate, what_if, whole, wide)
+from tests.support import (
+    BF16,
+    DEVICES,
+    F32,
+    I32,
+    ROOT,
+    Shape,
+    assert_equal,
+    estimate,
+    on_vmem,
+    run_kernel,
+    simulate,
+    what_if,
+    whole,
+    wide,
+)
 
 I8, I4, E4M3, E5M2, FP4 = jnp.int8, jnp.int4, jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float4_e2m1fn
 B11 = jnp.float8_e4m3b11fnuz
 TYPES = [F32, BF16, E4M3, E5M2, B11, FP4, I8, I4]
 
 
-@pytest.mark.parametrize("chip", [chip for chip in pltpu.ChipVersion if chip.value != "7"], ids=lambda chip: chip.value)
+@pytest.mark.parametrize(
+    "chip", [chip for chip in pltpu.ChipVersion if chip.value != "7"], ids=lambda chip: chip.value
+)
 def test_a_generation_agrees_with_jax(chip):
     info = pltpu.get_tpu_info_for_chip(chip, 1)
-    (ours,) = json.loads(run_kernel("--list-devices", "--device", chip.value, "--json", "-").stdout)["devices"]
-    assert [ours[key] for key in ("sublanes", "mxus", "mxu_side", "accumulators", "vmem_bytes", "smem_bytes")] == [
-        info.num_sublanes, info.num_mxus, info.mxu_column_size, info.num_accumulators, info.vmem_capacity_bytes, info.smem_capacity_bytes,
+    (ours,) = json.loads(run_kernel("--list-devices", "--device", chip.value, "--json", "-").stdout)[
+        "devices"
+    ]
+    assert [
+        ours[key] for key in ("sublanes", "mxus", "mxu_side", "accumulators", "vmem_bytes", "smem_bytes")
+    ] == [
+        info.num_sublanes,
+        info.num_mxus,
+        info.mxu_column_size,
+        info.num_accumulators,
+        info.vmem_capacity_bytes,
+        info.smem_capacity_bytes,
     ]
     assert ours["hbm_bytes"] == pytest.approx(info.hbm_capacity_bytes, rel=0.01)
     with tpusim.device(chip.value):
@@ -35,10 +61,18 @@ def test_a_generation_agrees_with_jax(chip):
     for lhs in TYPES:
         for rhs in TYPES:
             is_newer_than_jax = chip.value == "8i" and rhs == I4
-            assert is_newer_than_jax or ((lhs.dtype.name, rhs.dtype.name) in peaks) == info.is_matmul_supported(lhs, rhs)
+            assert is_newer_than_jax or (
+                (lhs.dtype.name, rhs.dtype.name) in peaks
+            ) == info.is_matmul_supported(lhs, rhs)
     # JAX's peak for v3 would need a clock that no source gives.
-    assert peaks["float32", "float32"] == pytest.approx(info.bf16_ops_per_second, rel=0.13 if chip.value == "v3" else 0.01)
-    for name, peak in [("int8", info.int8_ops_per_second), ("int4", info.int4_ops_per_second), ("float8_e5m2", info.fp8_ops_per_second)]:
+    assert peaks["float32", "float32"] == pytest.approx(
+        info.bf16_ops_per_second, rel=0.13 if chip.value == "v3" else 0.01
+    )
+    for name, peak in [
+        ("int8", info.int8_ops_per_second),
+        ("int4", info.int4_ops_per_second),
+        ("float8_e5m2", info.fp8_ops_per_second),
+    ]:
         assert not peak or peaks[name, name] == pytest.approx(peak, rel=0.01)
 
 
@@ -59,15 +93,23 @@ def test_a_bad_device_file_says_where(figures, cause, tmp_path):
 
 def test_a_what_if_chip(tmp_path):
     big = Shape((1024, 1024), BF16)
-    plain, doubled = (estimate(partial(matmul, block=(512, 1024, 1024)), big, big, device=device) for device in ("v5e", what_if(tmp_path, "mxu.count = 8")))
-    assert (doubled.device, 2 * doubled.units["mxu"].busy_cycles) == ("what_if", plain.units["mxu"].busy_cycles)
+    plain, doubled = (
+        estimate(partial(matmul, block=(512, 1024, 1024)), big, big, device=device)
+        for device in ("v5e", what_if(tmp_path, "mxu.count = 8"))
+    )
+    assert (doubled.device, 2 * doubled.units["mxu"].busy_cycles) == (
+        "what_if",
+        plain.units["mxu"].busy_cycles,
+    )
     assert set(doubled.assumed) - set(plain.assumed) == {"mxu.count"}
 
 
 def dot(device, lhs, rhs, depth=256, **options):
     total = I32 if jnp.issubdtype(lhs, jnp.integer) and jnp.issubdtype(rhs, jnp.integer) else F32
     x, w = whole((24, depth), lhs), whole((depth, 130), rhs)
-    got, report = simulate(on_vmem(partial(jnp.dot, preferred_element_type=total)), x, w, device=device, **options)
+    got, report = simulate(
+        on_vmem(partial(jnp.dot, preferred_element_type=total)), x, w, device=device, **options
+    )
     assert_equal(got, wide(x) @ wide(w))
     return report
 
@@ -95,22 +137,36 @@ def test_all_runs_any_pair(device):
 def test_on_emulates_and_off_refuses(device, lhs, rhs, rewrite, warns):
     report = dot(device, lhs, rhs)
     (listed,) = report.rewrites
-    assert (listed.what, listed.instructions) == (f"matmul of {rewrite}", report.overhead["compat"].instructions)
+    assert (listed.what, listed.instructions) == (
+        f"matmul of {rewrite}",
+        report.overhead["compat"].instructions,
+    )
     assert codes(report) == ({"real-compiler-may-refuse"} if warns else set())
     assert all(".astype(jnp.bfloat16)" in warning.message for warning in report.warnings)
-    with pytest.raises(tpusim.CompileError, match=r'(?s)astype.*compat="on".*support.py:\d+.*tpu.matmul') as refusal:
+    with pytest.raises(
+        tpusim.CompileError, match=r'(?s)astype.*compat="on".*support.py:\d+.*tpu.matmul'
+    ) as refusal:
         dot(device, lhs, rhs, compat="off")
     assert refusal.value.code == (None if rhs == BF16 else "E2001")
 
 
 @pytest.mark.parametrize(
     ("device", "lhs", "rhs", "having"),
-    [("v4", I8, I8, "v5e, v5p, v6e"), ("v4", BF16, E5M2, "v5e"), ("v3", BF16, BF16, "v4i"), ("v6e", BF16, FP4, None)],
+    [
+        ("v4", I8, I8, "v5e, v5p, v6e"),
+        ("v4", BF16, E5M2, "v5e"),
+        ("v3", BF16, BF16, "v4i"),
+        ("v6e", BF16, FP4, None),
+    ],
 )
 def test_on_refuses_what_a_real_tpu_refuses(device, lhs, rhs, having):
-    with pytest.raises(tpusim.CompileError, match=r'(?s)E2001.*Unsupported matmul RHS type on target.*compat="all"') as refusal:
+    with pytest.raises(
+        tpusim.CompileError, match=r'(?s)E2001.*Unsupported matmul RHS type on target.*compat="all"'
+    ) as refusal:
         dot(device, lhs, rhs)
-    assert f"that has it: {having}" in str(refusal.value) if having else "that has it" not in str(refusal.value)
+    assert (
+        f"that has it: {having}" in str(refusal.value) if having else "that has it" not in str(refusal.value)
+    )
     assert "real-compiler-may-refuse" in codes(dot(device, lhs, rhs, compat="all"))
 
 
@@ -160,7 +216,9 @@ def first_sum(device, dtype, products, columns=128, numerics="exact"):
     x, w = np.zeros((32, 256), dtype), np.zeros((256, columns), dtype)
     for k, (a, b) in products.items():
         x[0, k], w[k, 0] = a, b
-    got, _ = simulate(on_vmem(partial(jnp.dot, preferred_element_type=F32)), x, w, device=device, mxu_numerics=numerics)
+    got, _ = simulate(
+        on_vmem(partial(jnp.dot, preferred_element_type=F32)), x, w, device=device, mxu_numerics=numerics
+    )
     return Fraction(float(got[0, 0]))
 
 
@@ -186,8 +244,18 @@ def test_exact_numerics_refuse_to_guess(device, dtype):
 
 
 def test_the_manual_shows_todays_tables():
-    assert run_kernel("--list-devices").stdout in (ROOT / "docs" / "devices.md").read_text(), "run `make tables`"
-    manual = [line.split("|") for line in (ROOT / "docs" / "compat-costs.md").read_text().splitlines() if line.startswith("| ")]
+    assert run_kernel("--list-devices").stdout in (ROOT / "docs" / "devices.md").read_text(), (
+        "run `make tables`"
+    )
+    manual = [
+        line.split("|")
+        for line in (ROOT / "docs" / "compat-costs.md").read_text().splitlines()
+        if line.startswith("| ")
+    ]
     column = [cell.strip() for cell in manual[0]].index("v6e")
-    fresh = [line.split("|") for line in run_kernel("--compat-costs", "--device", "v6e").stdout.splitlines() if line.startswith("| ")]
+    fresh = [
+        line.split("|")
+        for line in run_kernel("--compat-costs", "--device", "v6e").stdout.splitlines()
+        if line.startswith("| ")
+    ]
     assert [row[2] for row in fresh] == [row[column] for row in manual], "run `make tables`"

@@ -41,7 +41,8 @@ def test_a_window_is_read_and_written_and_nothing_else(shape, window, dtype):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "rows", "step"), [((48, 128), F32, 3, 3), ((48, 300), F32, 1, 1), ((48, 300), BF16, 16, 16), ((48, 128), BF16, 8, 8)]
+    ("shape", "dtype", "rows", "step"),
+    [((48, 128), F32, 3, 3), ((48, 300), F32, 1, 1), ((48, 300), BF16, 16, 16), ((48, 128), BF16, 8, 8)],
 )
 def test_dynamic_rows(shape, dtype, rows, step):
     def kernel(x, out):
@@ -61,7 +62,9 @@ def test_accesses_through_different_registers_keep_their_order():
         out[index[2]] += out[1]
 
     x = whole((3, 8, 128))
-    got, _ = simulate(pl.pallas_call(kernel, Shape(x.shape, F32), in_specs=[SMEM, VMEM]), np.array([1, 2, 1], I32), x)
+    got, _ = simulate(
+        pl.pallas_call(kernel, Shape(x.shape, F32), in_specs=[SMEM, VMEM]), np.array([1, 2, 1], I32), x
+    )
     assert_equal(got, np.stack([x[0], 2 * x[2] + 2, x[2]]))
 
 
@@ -82,7 +85,9 @@ def test_control_flow_carries_vectors_and_masks(count):
     def compute(n, x):
         def step(state):
             i, value, mask = state
-            value = lax.switch(i % 3, [lambda v: v + 1, lambda v: v.T.T * 2, lambda v: jnp.where(mask > 0, v, -v)], value)
+            value = lax.switch(
+                i % 3, [lambda v: v + 1, lambda v: v.T.T * 2, lambda v: jnp.where(mask > 0, v, -v)], value
+            )
             return i + 1, value, (value > 0).astype(I32)
 
         positive = x > 0
@@ -93,7 +98,9 @@ def test_control_flow_carries_vectors_and_masks(count):
         out[...] = compute(n[0], x[...])
 
     x = whole((200, 256))
-    got, _ = simulate(pl.pallas_call(kernel, Shape(x.shape, F32), in_specs=[SMEM, VMEM]), np.array([count], I32), x)
+    got, _ = simulate(
+        pl.pallas_call(kernel, Shape(x.shape, F32), in_specs=[SMEM, VMEM]), np.array([count], I32), x
+    )
     assert_equal(got, jax.jit(compute)(count, x))
 
 
@@ -106,7 +113,9 @@ def copy_kernel(x, out):
 def test_edge_blocks_move_only_what_exists(dtype, buffers):
     x = whole((150, 301), dtype)
     spec = pl.BlockSpec((64, 128), lambda i, j: (i, j), pipeline_mode=pl.Buffered(buffers))
-    got, report = simulate(pl.pallas_call(copy_kernel, Shape(x.shape, dtype), grid=(3, 3), in_specs=[spec], out_specs=spec), x)
+    got, report = simulate(
+        pl.pallas_call(copy_kernel, Shape(x.shape, dtype), grid=(3, 3), in_specs=[spec], out_specs=spec), x
+    )
     assert_equal(got, x)
     assert report.hbm.read_bytes == report.hbm.written_bytes == x.size * jax.dtypes.itemsize_bits(dtype) // 8
     assert [buffer.copies for buffer in report.vmem.buffers] == [buffers, buffers]
@@ -118,7 +127,13 @@ def test_a_block_that_does_not_move_is_copied_once():
 
     x, bias = whole((32, 512)), whole((32, 128), seed=1)
     row = pl.BlockSpec((8, 128), lambda i, j: (i, 0))
-    call = pl.pallas_call(kernel, Shape(bias.shape, F32), grid=(4, 4), in_specs=[pl.BlockSpec((8, 128), lambda i, j: (i, j)), row], out_specs=row)
+    call = pl.pallas_call(
+        kernel,
+        Shape(bias.shape, F32),
+        grid=(4, 4),
+        in_specs=[pl.BlockSpec((8, 128), lambda i, j: (i, j)), row],
+        out_specs=row,
+    )
     got, report = simulate(call, x, bias)
     assert_equal(got, bias + x.reshape(32, 4, 128).sum(1))
     assert (report.hbm.read_bytes, report.hbm.written_bytes) == (x.nbytes + bias.nbytes, bias.nbytes)
@@ -130,7 +145,13 @@ def test_element_windows_overlap_and_reach_into_padding():
 
     x = whole((32, 128))
     window = pl.BlockSpec((pl.Element(16, (8, 0)), pl.Element(128)), lambda i: (8 * i, 0))
-    call = pl.pallas_call(kernel, Shape(x.shape, F32), grid=(4,), in_specs=[window], out_specs=pl.BlockSpec((8, 128), lambda i: (i, 0)))
+    call = pl.pallas_call(
+        kernel,
+        Shape(x.shape, F32),
+        grid=(4,),
+        in_specs=[window],
+        out_specs=pl.BlockSpec((8, 128), lambda i: (i, 0)),
+    )
     assert_equal(simulate(call, x)[0], x + np.concatenate([np.zeros((8, 128)), x[:-8]]))
 
 
@@ -141,7 +162,14 @@ def test_a_dynamic_grid_over_an_aliased_array(steps):
 
     def call(n, x):
         spec = pl.BlockSpec((8, 128), lambda i: (i, 0))
-        return pl.pallas_call(kernel, Shape(x.shape, I32), grid=(n,), in_specs=[spec], out_specs=spec, input_output_aliases={0: 0})(x)
+        return pl.pallas_call(
+            kernel,
+            Shape(x.shape, I32),
+            grid=(n,),
+            in_specs=[spec],
+            out_specs=spec,
+            input_output_aliases={0: 0},
+        )(x)
 
     x = whole((40, 128), I32)
     before = x.copy()
@@ -174,12 +202,15 @@ def test_semaphores_count():
         out[0] = pl.semaphore_read(sem)
         pl.semaphore_wait(sem, 3)
 
-    call = pl.pallas_call(kernel, Shape((1,), I32), out_specs=SMEM, scratch_shapes=[pltpu.SemaphoreType.REGULAR])
+    call = pl.pallas_call(
+        kernel, Shape((1,), I32), out_specs=SMEM, scratch_shapes=[pltpu.SemaphoreType.REGULAR]
+    )
     assert simulate(call)[0] == 3
 
 
 @pytest.mark.parametrize(
-    ("rows", "start", "phrase"), [(8, 60, "out of bounds"), (1, -1, "out of bounds"), (8, 4, "not a multiple of 8")]
+    ("rows", "start", "phrase"),
+    [(8, 60, "out of bounds"), (1, -1, "out of bounds"), (8, 4, "not a multiple of 8")],
 )
 def test_a_bad_index_faults_with_its_line(rows, start, phrase):
     def kernel(index, x, out):

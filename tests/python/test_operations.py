@@ -11,7 +11,21 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-from tests.support import (BF16, DEVICES, F32, I32, SMEM, Shape, assert_as_on_cpu, assert_equal, normal, on_vmem, simulate, whole, wide)
+from tests.support import (
+    BF16,
+    DEVICES,
+    F32,
+    I32,
+    SMEM,
+    Shape,
+    assert_as_on_cpu,
+    assert_equal,
+    normal,
+    on_vmem,
+    simulate,
+    whole,
+    wide,
+)
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 0.5, 2.5, -3.5, 1e-30, 1e30, 2.0**126]
 
@@ -48,7 +62,17 @@ def test_division_and_rsqrt_expand_to_the_measured_lengths():
     assert (instructions(jnp.reciprocal), instructions(lax.rsqrt)) == (15, 11)
 
 
-EXACT = [jnp.add, jnp.subtract, jnp.multiply, jnp.maximum, jnp.minimum, jnp.equal, jnp.not_equal, jnp.less, jnp.greater_equal]
+EXACT = [
+    jnp.add,
+    jnp.subtract,
+    jnp.multiply,
+    jnp.maximum,
+    jnp.minimum,
+    jnp.equal,
+    jnp.not_equal,
+    jnp.less,
+    jnp.greater_equal,
+]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -80,7 +104,11 @@ def test_integer_operations(dtype):
 @pytest.mark.parametrize("dtype", [I32, F32])
 def test_scalars(dtype):
     def compute(x, y):
-        results = integer_operations(x, y) if dtype == I32 else [x / y, jnp.exp(x), x * y, x.astype(BF16) * 3, x.astype(I32), x < y]
+        results = (
+            integer_operations(x, y)
+            if dtype == I32
+            else [x / y, jnp.exp(x), x * y, x.astype(BF16) * 3, x.astype(I32), x < y]
+        )
         return [result.astype(dtype) for result in results]
 
     def kernel(pair, out):
@@ -93,7 +121,19 @@ def test_scalars(dtype):
     np.testing.assert_allclose(got, want, rtol=5e-6)
 
 
-NARROW = [jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float8_e4m3b11fnuz, jnp.float4_e2m1fn, jnp.int8, jnp.uint8, jnp.int4, jnp.uint4, jnp.int2, jnp.int16, jnp.float8_e8m0fnu]
+NARROW = [
+    jnp.float8_e4m3fn,
+    jnp.float8_e5m2,
+    jnp.float8_e4m3b11fnuz,
+    jnp.float4_e2m1fn,
+    jnp.int8,
+    jnp.uint8,
+    jnp.int4,
+    jnp.uint4,
+    jnp.int2,
+    jnp.int16,
+    jnp.float8_e8m0fnu,
+]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -159,7 +199,9 @@ DOTS = {
 def test_matmul(spec, dtype, device):
     x, w = (whole(shape, dtype) for shape in DOTS[spec])
     total = I32 if jnp.issubdtype(dtype, jnp.integer) else F32
-    got, _ = simulate(on_vmem(partial(jnp.einsum, spec, preferred_element_type=total)), x, w, device=device, compat="all")
+    got, _ = simulate(
+        on_vmem(partial(jnp.einsum, spec, preferred_element_type=total)), x, w, device=device, compat="all"
+    )
     assert_equal(got, np.einsum(spec, wide(x), wide(w)))
 
 

@@ -17,13 +17,18 @@ TYPES = [F32, F32, BF16, I32, jnp.int8, jnp.int16]
 def random_shape(rng):
     rows = rng.choice([1, 2, 3, 8, 9, 16, 24, 33, 64, 130])
     columns = rng.choice([1, 5, 64, 128, 129, 256, 300])
-    return rng.choice([(rows, columns)] * 4 + [(rng.choice([1, 2, 3]), rows, columns), (rng.choice([columns, 1500]),)])
+    return rng.choice(
+        [(rows, columns)] * 4 + [(rng.choice([1, 2, 3]), rows, columns), (rng.choice([columns, 1500]),)]
+    )
 
 
 # Each takes a random source and the value so far, and keeps the values small and whole.
 def slice_(rng, x):
     starts = [rng.choice([0, rng.randrange(size)]) for size in x.shape]
-    ends = [rng.choice([size, rng.randrange(start, size) + 1]) for start, size in zip(starts, x.shape, strict=True)]
+    ends = [
+        rng.choice([size, rng.randrange(start, size) + 1])
+        for start, size in zip(starts, x.shape, strict=True)
+    ]
     return jax.lax.slice(x, starts, ends)
 
 
@@ -72,7 +77,9 @@ def cast(rng, x):
 def reduce(rng, x):
     if x.ndim < 2:
         return x
-    total = rng.choice([jnp.sum, jnp.max, jnp.min])(x.astype(F32), rng.randrange(x.ndim), keepdims=rng.random() < 0.5)
+    total = rng.choice([jnp.sum, jnp.max, jnp.min])(
+        x.astype(F32), rng.randrange(x.ndim), keepdims=rng.random() < 0.5
+    )
     return jnp.clip(total, -100, 100).astype(x.dtype)
 
 
@@ -81,15 +88,35 @@ def matmul(rng, x):
         return x
     axis = rng.randrange(2)
     operand = x.astype(F32).astype(rng.choice([F32, BF16]))
-    product = jax.lax.dot_general(operand, operand, (((axis,), (axis,)), ((), ())), preferred_element_type=F32)
+    product = jax.lax.dot_general(
+        operand, operand, (((axis,), (axis,)), ((), ())), preferred_element_type=F32
+    )
     return (product.astype(I32) % 7).astype(x.dtype)
 
 
 def loop(rng, x):
-    return jax.lax.fori_loop(0, 3, lambda i, pair: (pair[1], jnp.maximum(pair[0], -pair[1])), (x.astype(F32), jnp.ones(x.shape, F32)))[1]
+    return jax.lax.fori_loop(
+        0,
+        3,
+        lambda i, pair: (pair[1], jnp.maximum(pair[0], -pair[1])),
+        (x.astype(F32), jnp.ones(x.shape, F32)),
+    )[1]
 
 
-STEPS = [slice_, transpose, reshape, concatenate, broadcast, shifted, select, move_mask, cast, reduce, matmul, loop]
+STEPS = [
+    slice_,
+    transpose,
+    reshape,
+    concatenate,
+    broadcast,
+    shifted,
+    select,
+    move_mask,
+    cast,
+    reduce,
+    matmul,
+    loop,
+]
 
 
 def random_kernel(seed):

@@ -25,7 +25,9 @@ def two_stores(x, y, out):
 
 def call(x, y):
     spec = pl.BlockSpec((16, 128), lambda i: (0, i))
-    return pl.pallas_call(two_stores, Shape(X.shape, F32), grid=(2,), in_specs=[spec, spec], out_specs=spec)(x, y)
+    return pl.pallas_call(two_stores, Shape(X.shape, F32), grid=(2,), in_specs=[spec, spec], out_specs=spec)(
+        x, y
+    )
 
 
 WANT = np.concatenate([(X + Y)[:8], (X * Y)[8:]])
@@ -52,7 +54,10 @@ def bytecode(folder):
 def test_built_in_kernels_are_in_step_with_their_source(folder):
     (folder / "fresh").mkdir()
     tool("env", "-C", ROOT, sys.executable, "-m", "kernels.lower", folder / "fresh")
-    texts = [{path.name: path.read_text() for path in place.iterdir()} for place in (folder / "fresh", ROOT / "kernels" / "lowered")]
+    texts = [
+        {path.name: path.read_text() for path in place.iterdir()}
+        for place in (folder / "fresh", ROOT / "kernels" / "lowered")
+    ]
     assert texts[0] == texts[1], "run `make kernels`"
     for name in lower.BUILT_IN:
         assert cycles(name) == cycles(name, "--timing-only")
@@ -60,7 +65,9 @@ def test_built_in_kernels_are_in_step_with_their_source(folder):
 
 def test_every_form_of_a_kernel_runs_alike(folder):
     (folder / "k.bc").write_bytes(bytecode(folder))
-    (folder / "windows.mlir").write_bytes(b"\xef\xbb\xbf" + (folder / "k.mlir").read_bytes().replace(b"\n", b"\r\n"))
+    (folder / "windows.mlir").write_bytes(
+        b"\xef\xbb\xbf" + (folder / "k.mlir").read_bytes().replace(b"\n", b"\r\n")
+    )
     (folder / "dumped.listing").write_text(run_kernel("k.mlir", "--dump").stdout)
     tool("tpu-opt", "k.bc", "-o", "stable.mlir")
     tool("tpu-opt", "k.mlir", "--mlir-print-op-generic", "-o", "generic.mlir")
@@ -81,8 +88,12 @@ def test_a_late_stage_keeps_its_device(folder):
 
 
 def test_kernels_in_a_chain(folder):
-    (folder / "chain.mlir").write_text(stablehlo_text(lambda x, y: on_vmem(lambda x: (-x, x.astype(BF16)))(call(x, y)), X, Y))
-    run = json.loads(run_kernel("chain.mlir", "--input", "in.npz", "--output", "out.npz", "--json", "-").stdout)
+    (folder / "chain.mlir").write_text(
+        stablehlo_text(lambda x, y: on_vmem(lambda x: (-x, x.astype(BF16)))(call(x, y)), X, Y)
+    )
+    run = json.loads(
+        run_kernel("chain.mlir", "--input", "in.npz", "--output", "out.npz", "--json", "-").stdout
+    )
     assert run["schema"] == 1
     assert run["time_us"] == pytest.approx(run["reports"][0]["time_us"] + run["reports"][1]["time_us"])
     out = np.load("out.npz")
@@ -93,7 +104,11 @@ def save_safetensors(path, **arrays):
     header, data = {"__metadata__": {}}, b""
     for name, array in arrays.items():
         dtype = {"float32": "F32", "bfloat16": "BF16"}[array.dtype.name]
-        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [len(data), len(data) + array.nbytes]}
+        header[name] = {
+            "dtype": dtype,
+            "shape": array.shape,
+            "data_offsets": [len(data), len(data) + array.nbytes],
+        }
         data += array.tobytes()
     text = json.dumps(header).encode()
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
@@ -128,11 +143,16 @@ def test_a_difference_names_its_elements_and_their_stores():
     message = run_kernel("k.mlir", *CHECK, status=1).stderr
     line = two_stores.__code__.co_firstlineno
     assert "out0 differs in 2 of 4,096 elements" in message
-    assert re.search(rf"first at \[2, 130\]: got {WANT[2, 130]:g} .* expected {golden[2, 130]:g} .*test_run_kernel.py:{line + 1}\n", message)
+    assert re.search(
+        rf"first at \[2, 130\]: got {WANT[2, 130]:g} .* expected {golden[2, 130]:g} .*test_run_kernel.py:{line + 1}\n",
+        message,
+    )
     assert re.search(rf"worst at \[11, 7\].*test_run_kernel.py:{line + 2}\n", message)
 
 
-@pytest.mark.parametrize(("flag", "enough", "too_little"), [("--ulp", 2, 1), ("--rtol", 1e-6, 1e-8), ("--atol", 1e-5, 1e-8)])
+@pytest.mark.parametrize(
+    ("flag", "enough", "too_little"), [("--ulp", 2, 1), ("--rtol", 1e-6, 1e-8), ("--atol", 1e-5, 1e-8)]
+)
 def test_tolerances(flag, enough, too_little):
     np.savez("golden.npz", out0=np.where(WANT == 0, WANT, (WANT.view(np.int32) + 2).view(F32)))
     run_kernel("k.mlir", *CHECK, flag, enough)
@@ -140,7 +160,12 @@ def test_tolerances(flag, enough, too_little):
 
 
 @pytest.mark.parametrize(
-    ("golden", "cause"), [({"result": WANT}, "names [result]"), ({"out0": WANT[:8]}, "another shape"), ({"out0": Y}, "another type")]
+    ("golden", "cause"),
+    [
+        ({"result": WANT}, "names [result]"),
+        ({"out0": WANT[:8]}, "another shape"),
+        ({"out0": Y}, "another type"),
+    ],
 )
 def test_a_golden_that_does_not_fit_says_how(golden, cause):
     np.savez("golden.npz", **golden)
@@ -198,11 +223,29 @@ def test_the_example_plugin_builds_against_an_installed_tree(folder):
     tool(sys.executable, example / "make_golden.py", "case")
     plugin = "--load-pass-plugin=plugin/libexample_passes.so"
 
-    optimised = tool("prefix/bin/tpu-opt", "case/kernel.mlir", plugin, "-p", "builtin.module(tpu-import,example-skip-widening,cse)")
+    optimised = tool(
+        "prefix/bin/tpu-opt",
+        "case/kernel.mlir",
+        plugin,
+        "-p",
+        "builtin.module(tpu-import,example-skip-widening,cse)",
+    )
     assert "tpu.matmul" in optimised.stdout and "arith.extf" not in optimised.stdout
 
-    command = ["prefix/bin/run-kernel", "case/kernel.mlir", plugin, "--input", "case/inputs.npz", "--expect", "case/golden.npz", "--check-passes"]
-    assert re.search(r"example-skip-widening +[\d,]+ +\S+ +same", tool(*command, "--passes", "example-skip-widening").stdout)
+    command = [
+        "prefix/bin/run-kernel",
+        "case/kernel.mlir",
+        plugin,
+        "--input",
+        "case/inputs.npz",
+        "--expect",
+        "case/golden.npz",
+        "--check-passes",
+    ]
+    assert re.search(
+        r"example-skip-widening +[\d,]+ +\S+ +same",
+        tool(*command, "--passes", "example-skip-widening").stdout,
+    )
     caught = tool(*command, "--passes", "cse,example-skip-any-cast,func.func(canonicalize)", status=1)
     assert "the first pass to change a bit is example-skip-any-cast\n" in caught.stderr
     assert "make_golden.py:" in caught.stderr

@@ -23,12 +23,15 @@ TEST(LinearMap, ThePseudoInverseFindsAnInputForEveryImage) {
   }
 }
 
-TEST(LinearMap, RankIgnoresDependentBases) { EXPECT_EQ(LinearMap({0b011, 0b110, 0b101, 0}).rank(), 2); }
+TEST(LinearMap, RankIgnoresDependentBases) {
+  EXPECT_EQ(LinearMap({0b011, 0b110, 0b101, 0}).rank(), 2);
+}
 
 TEST(Layout, PrintsAndParses) {
   const Layout layout = Layout::tiled(16, 8, 8, {0, 1});
   EXPECT_EQ(layout.str(), "axes(0,1) offsets(0,0) slot(r0) sublane(r1,r2,c7) lane(c0..c6)");
-  for (const Layout& each : {layout, Layout::native(32, 16, {2, 0}).replicated(kColumns), Layout::native(4, 8, {0, 1})}) {
+  for (const Layout& each : {layout, Layout::native(32, 16, {2, 0}).replicated(kColumns),
+                             Layout::native(4, 8, {0, 1})}) {
     EXPECT_EQ(Layout::parse(each.str()), each);
   }
 }
@@ -53,9 +56,11 @@ TEST(Tiles, FindsEachElementWhereItsStripSaysItIs) {
   tiles.generate([&](const Index& cell) { return isa::imm(flatten(cell, tiles.grid())); });
   forEachIndex(tiles.shape(), [&](const Index& element) {
     const Position position = tiles.find(element);
-    const std::optional<Strip> strip = tiles.stripAt(unflatten(position.vreg.value, tiles.grid()), position.strip);
+    const std::optional<Strip> strip =
+        tiles.stripAt(unflatten(position.vreg.value, tiles.grid()), position.strip);
     ASSERT_TRUE(strip);
-    ASSERT_EQ(Index({strip->first[0] + position.lane - strip->first_lane, strip->first[1]}), element);
+    ASSERT_EQ(Index({strip->first[0] + position.lane - strip->first_lane, strip->first[1]}),
+              element);
   });
 }
 

@@ -23,15 +23,18 @@ constexpr size_t kCount = 1 << 13;
 
 /// Awkward values, ordinary floats, small integers and raw bits, in equal parts.
 Words sample(unsigned seed) {
-  constexpr uint32_t kAwkward[] = {0,          1,          0x007fffff, 0x00800000, 0x3f000000, 0x3f800000, 0x3f808000,
-                                   0x40200000, 0x42fc0000, 0x43000000, 0x4f000000, 0x7f7fffff, 0x7f800000, 0x7fc00001};
+  constexpr uint32_t kAwkward[] = {0,          1,          0x007fffff, 0x00800000, 0x3f000000,
+                                   0x3f800000, 0x3f808000, 0x40200000, 0x42fc0000, 0x43000000,
+                                   0x4f000000, 0x7f7fffff, 0x7f800000, 0x7fc00001};
   std::mt19937 random(seed);
   Words words(kCount);
   for (uint32_t& word : words) {
     const uint32_t bits = random();
-    const uint32_t choices[] = {kAwkward[bits % std::size(kAwkward)] | (bits & isa::kSignBit),
-                                isa::wordOf(std::ldexp(static_cast<float>(static_cast<int32_t>(bits)), -24 - static_cast<int>(bits % 12))),
-                                bits % 40, bits};
+    const uint32_t choices[] = {
+        kAwkward[bits % std::size(kAwkward)] | (bits & isa::kSignBit),
+        isa::wordOf(std::ldexp(static_cast<float>(static_cast<int32_t>(bits)),
+                               -24 - static_cast<int>(bits % 12))),
+        bits % 40, bits};
     word = choices[random() % 4];
   }
   return words;
@@ -48,7 +51,9 @@ class Simd : public testing::TestWithParam<int64_t> {
 };
 
 INSTANTIATE_TEST_SUITE_P(, Simd, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& target) { return std::string(hwy::TargetName(target.param)); });
+                         [](const auto& target) {
+                           return std::string(hwy::TargetName(target.param));
+                         });
 
 std::vector<Format> formatsOf(isa::Formats formats) {
   if (formats == isa::Formats::kNone) return {Format::kNone};
@@ -61,15 +66,18 @@ TEST_P(Simd, Evaluate) {
   static std::map<Alu, Words> on_first_target;
   for (const isa::OpcodeInfo& info : isa::kOpcodes) {
     if (info.alu == Alu::kNone || info.result == isa::Kind::kScalar) continue;
-    const bool is_polynomial = info.alu == Alu::kPow2 || info.alu == Alu::kLog2 || info.alu == Alu::kTanh;
+    const bool is_polynomial =
+        info.alu == Alu::kPow2 || info.alu == Alu::kLog2 || info.alu == Alu::kTanh;
     for (const Format format : formatsOf(info.formats)) {
       evaluate(info.alu, format, a.data(), b.data(), out.data(), kCount);
       for (size_t i = 0; i < kCount; ++i) {
         const uint32_t twin = isa::evaluate(info.alu, format, a[i], b[i]);
-        ASSERT_LE(std::abs(int64_t{out[i]} - (isa::isComparison(info.alu) ? 0U - twin : twin)), is_polynomial ? 4 : 0)
+        ASSERT_LE(std::abs(int64_t{out[i]} - (isa::isComparison(info.alu) ? 0U - twin : twin)),
+                  is_polynomial ? 4 : 0)
             << info.mnemonic << '.' << nameOf(format) << std::hex << ' ' << a[i] << ' ' << b[i];
       }
-      if (is_polynomial) EXPECT_EQ(on_first_target.try_emplace(info.alu, out).first->second, out) << info.mnemonic;
+      if (is_polynomial)
+        EXPECT_EQ(on_first_target.try_emplace(info.alu, out).first->second, out) << info.mnemonic;
     }
   }
 }
@@ -85,7 +93,8 @@ TEST_P(Simd, Convert) {
     for (const Format to : all<Format>()) {
       convert(from, to, a.data(), out.data(), kCount);
       for (size_t i = 0; i < kCount; ++i) {
-        ASSERT_EQ(out[i], isa::convert(from, to, a[i])) << nameOf(from) << ' ' << nameOf(to) << ' ' << std::hex << a[i];
+        ASSERT_EQ(out[i], isa::convert(from, to, a[i]))
+            << nameOf(from) << ' ' << nameOf(to) << ' ' << std::hex << a[i];
       }
     }
   }
@@ -100,8 +109,10 @@ TEST_P(Simd, WidenAndMxuOperand) {
       for (size_t i = 0; i < kCount; ++i) {
         uint32_t twin = isa::widen(format, a[i] >> (slot * isa::bitsOf(format)));
         ASSERT_EQ(out[i], twin) << nameOf(format);
-        if (format == Format::kF32) twin = isa::widen(Format::kBf16, isa::narrow(Format::kBf16, twin));
-        twin = isa::isFloat(format) ? isa::flushed(twin) : isa::convert(Format::kS32, Format::kF32, twin);
+        if (format == Format::kF32)
+          twin = isa::widen(Format::kBf16, isa::narrow(Format::kBf16, twin));
+        twin = isa::isFloat(format) ? isa::flushed(twin)
+                                    : isa::convert(Format::kS32, Format::kF32, twin);
         ASSERT_EQ(isa::wordOf(operands[i]), twin) << nameOf(format);
       }
     }
@@ -142,7 +153,8 @@ TEST_P(Simd, Multiply) {
     routine({values.data(), &values[kRows * kSide], kRows, depth, kSide, to_integer, lines.data()});
     return results;
   };
-  for (const int depth : {0, 40, kSide}) EXPECT_EQ(run(multiply, depth, false), run(multiplyScalar, depth, false));
+  for (const int depth : {0, 40, kSide})
+    EXPECT_EQ(run(multiply, depth, false), run(multiplyScalar, depth, false));
   for (float& value : values) value = static_cast<int8_t>(random());
   EXPECT_EQ(run(multiply, kSide, true), run(multiplyScalar, kSide, true));
 }

@@ -24,20 +24,25 @@ int64_t cyclesOf(const std::string& code) {
     buffer b2 "flag" sflag scratch s32[2]
     site @0 "test.py" 1 ""
     L0:
-    )" + code + "\nend", "test");
+    )" + code + "\nend",
+                                                 "test");
   isa::verify(program, chip);
   sim::Listener nobody;
   return sim::launch(program, chip, {}, {.max_cycles = 100'000}, nobody);
 }
 
-TEST(Issue, ABundleTakesACycle) { EXPECT_EQ(cyclesOf("v0 = vmov 1\n | v1 = vmov 2\n v2 = vmov 3"), 2); }
+TEST(Issue, ABundleTakesACycle) {
+  EXPECT_EQ(cyclesOf("v0 = vmov 1\n | v1 = vmov 2\n v2 = vmov 3"), 2);
+}
 
 TEST(Issue, AnOperandStallsUntilItsLatencyHasPassed) {
   EXPECT_EQ(cyclesOf("v0 = vadd.f32 v1, v1\n v2 = vadd.f32 v0, v0"), 3);
   EXPECT_EQ(cyclesOf("v0 = vadd.f32 v1, v1\n v3 = vmov 0\n v2 = vadd.f32 v0, v0"), 3);
 }
 
-TEST(Issue, AnInterlockCrossesBlocks) { EXPECT_EQ(cyclesOf("s0 = sdiv.s32 s1, 3\n L1:\n s2 = smov s0"), 10); }
+TEST(Issue, AnInterlockCrossesBlocks) {
+  EXPECT_EQ(cyclesOf("s0 = sdiv.s32 s1, 3\n L1:\n s2 = smov s0"), 10);
+}
 
 TEST(Issue, ALoadWaitsOnlyForAStoreToItsLines) {
   const std::string store = "vst [b1 + 0 + 0] ss:1 sm:0xff, v0\n";
@@ -47,7 +52,10 @@ TEST(Issue, ALoadWaitsOnlyForAStoreToItsLines) {
 
 TEST(Issue, EachMxuHasItsOwnInterval) {
   const auto twice = [](int second) {
-    return cyclesOf(fmt::format("vmatmul.f32.mxu0 v0, _\n vmatmul.f32.mxu{0} v0, _\n v1 = vpop.mrf.mxu0\n v2 = vpop.mrf.mxu{0}", second));
+    return cyclesOf(
+        fmt::format("vmatmul.f32.mxu0 v0, _\n vmatmul.f32.mxu{0} v0, _\n v1 = vpop.mrf.mxu0\n v2 = "
+                    "vpop.mrf.mxu{0}",
+                    second));
   };
   EXPECT_EQ(twice(0), 8 + 125 + 1);
   EXPECT_EQ(twice(1), 1 + 125 + 1);
@@ -55,37 +63,45 @@ TEST(Issue, EachMxuHasItsOwnInterval) {
 
 TEST(Issue, ABranchPaysTheDelaySlotsThatItsBlockCannotFill) {
   EXPECT_EQ(cyclesOf("sbr.rel L1 if 1\n L1:"), 5);
-  EXPECT_EQ(cyclesOf("v0 = vmov 0\n v1 = vmov 0\n v2 = vmov 0\n v3 = vmov 0\n sbr.rel L1 if 1\n L1:"), 5);
+  EXPECT_EQ(
+      cyclesOf("v0 = vmov 0\n v1 = vmov 0\n v2 = vmov 0\n v3 = vmov 0\n sbr.rel L1 if 1\n L1:"), 5);
 }
 
 constexpr const char* kRead = "dma.general b0[0:+512, 0:+256] -> b1[0:+512, 0:+256], [b2 + 0]\n";
-constexpr const char* kWrite = "dma.general b1[512:+512, 0:+256] -> b0[512:+512, 0:+256], [b2 + 0]\n";
+constexpr const char* kWrite =
+    "dma.general b1[512:+512, 0:+256] -> b0[512:+512, 0:+256], [b2 + 0]\n";
 constexpr double kBytes = 512 * 256 * 4;
 constexpr double kLatency = 329 * 1.5;
 
 std::string waitFor(double bytes) { return fmt::format("vwait.ge [b2 + 0], {:.0f}", bytes); }
 
 TEST(Dma, ACopyTakesTheLatencyAndItsBytes) {
-  EXPECT_NEAR(cyclesOf(fmt::format("{}L1:\n{}", kRead, waitFor(kBytes))), kLatency + kBytes / 751 * 1.5, 3);
+  EXPECT_NEAR(cyclesOf(fmt::format("{}L1:\n{}", kRead, waitFor(kBytes))),
+              kLatency + kBytes / 751 * 1.5, 3);
 }
 
 TEST(Dma, CopiesInFlightPayTheLatencyOnce) {
-  EXPECT_NEAR(cyclesOf(fmt::format("{0}L1:\n{0}L2:\n{1}", kRead, waitFor(2 * kBytes))), kLatency + 2 * kBytes / 751 * 1.5, 4);
+  EXPECT_NEAR(cyclesOf(fmt::format("{0}L1:\n{0}L2:\n{1}", kRead, waitFor(2 * kBytes))),
+              kLatency + 2 * kBytes / 751 * 1.5, 4);
 }
 
 TEST(Dma, AReadAndAWriteShareTheMixedRate) {
-  EXPECT_NEAR(cyclesOf(fmt::format("{}L1:\n{}L2:\n{}", kRead, kWrite, waitFor(2 * kBytes))), kLatency + 2 * kBytes / 654 * 1.5, 4);
+  EXPECT_NEAR(cyclesOf(fmt::format("{}L1:\n{}L2:\n{}", kRead, kWrite, waitFor(2 * kBytes))),
+              kLatency + 2 * kBytes / 654 * 1.5, 4);
 }
 
 TEST(Dma, EachFurtherPieceCostsTime) {
-  const std::string strided = "dma.general b0[0:+1024, 0:+128] -> b1[0:+1024, 0:+128], [b2 + 0]\n L1:\n";
-  EXPECT_NEAR(cyclesOf(strided + waitFor(kBytes)), kLatency + kBytes / 751 * 1.5 + 127 * 0.65 * 1.5, 3);
+  const std::string strided =
+      "dma.general b0[0:+1024, 0:+128] -> b1[0:+1024, 0:+128], [b2 + 0]\n L1:\n";
+  EXPECT_NEAR(cyclesOf(strided + waitFor(kBytes)), kLatency + kBytes / 751 * 1.5 + 127 * 0.65 * 1.5,
+              3);
 }
 
 TEST(Faults, AreErrorsAndSpoilNothing) {
   EXPECT_THAT([] { cyclesOf(waitFor(1)); }, ThrowsMessage<Error>(HasSubstr("deadlock")));
   EXPECT_THAT([] { cyclesOf(kRead); }, ThrowsMessage<Error>(HasSubstr("nonzero value upon exit")));
-  EXPECT_THAT([] { cyclesOf("sbr.rel L0 if 1"); }, ThrowsMessage<Error>(HasSubstr("limit of 100000 cycles")));
+  EXPECT_THAT([] { cyclesOf("sbr.rel L0 if 1"); },
+              ThrowsMessage<Error>(HasSubstr("limit of 100000 cycles")));
   EXPECT_EQ(cyclesOf("v0 = vmov 0"), 1);
 }
 
@@ -117,15 +133,20 @@ TEST(Launch, TheTimingCacheChangesNothing) {
     const driver::Executable executable(compiler::compile(*kernels::builtIn(name), name, {}));
     const std::vector<driver::Array> absent(executable.inputTypes().size());
     const auto reportWith = [&](size_t cache) {
-      return traces::toJson(executable.run(absent, driver::Mode::kTimingOnly, {.timing_cache_bundles = cache}).launches[0].report());
+      return traces::toJson(
+          executable.run(absent, driver::Mode::kTimingOnly, {.timing_cache_bundles = cache})
+              .launches[0]
+              .report());
     };
     EXPECT_EQ(reportWith(0), reportWith(1 << 22));
   }
 }
 
 TEST(Listing, ParsesBackToTheSameProgram) {
-  const driver::Executable executable(compiler::compile(*kernels::builtIn("attention"), "attention", {.device = "v6e"}));
-  for (const isa::Program* program : {&executable.kernels()[0]->lowered(), &executable.kernels()[0]->program()}) {
+  const driver::Executable executable(
+      compiler::compile(*kernels::builtIn("attention"), "attention", {.device = "v6e"}));
+  for (const isa::Program* program :
+       {&executable.kernels()[0]->lowered(), &executable.kernels()[0]->program()}) {
     const std::string text = isa::printListing(*program);
     EXPECT_TRUE(isa::printListing(isa::parseListing(text, "listing")) == text);
   }

@@ -18,13 +18,16 @@ constexpr size_t kLongestHeader = 10'000;
 
 std::optional<StoredType> typeFor(char kind, int bytes) {
   const bool is_integer = kind == 'i' || kind == 'u';
-  if (is_integer && bytes == 8) return StoredType{kind == 'i' ? StoredType::kSigned : StoredType::kUnsigned, bytes};
-  if (is_integer && bytes != 3 && bytes <= 4) return StoredType::of(isa::integerFormat(8 * bytes, kind == 'i'));
+  if (is_integer && bytes == 8)
+    return StoredType{kind == 'i' ? StoredType::kSigned : StoredType::kUnsigned, bytes};
+  if (is_integer && bytes != 3 && bytes <= 4)
+    return StoredType::of(isa::integerFormat(8 * bytes, kind == 'i'));
   if (kind == 'f' && bytes == 4) return StoredType::of(Format::kF32);
   if (kind == 'f' && bytes == 1) return StoredType::of(Format::kE5m2);
   if (kind == 'f' && (bytes == 2 || bytes == 8)) return StoredType{StoredType::kFloat, bytes};
   if (kind == 'V' && bytes == 2) return StoredType::of(Format::kBf16);
-  if (bytes == 1 && (kind == 'V' || kind == 'b')) return StoredType{kind == 'V' ? StoredType::kOpaque : StoredType::kBool, bytes};
+  if (bytes == 1 && (kind == 'V' || kind == 'b'))
+    return StoredType{kind == 'V' ? StoredType::kOpaque : StoredType::kBool, bytes};
   return std::nullopt;
 }
 
@@ -33,7 +36,9 @@ void toRowMajor(StoredArray& array) {
   std::string bytes;
   bytes.reserve(array.bytes.size());
   forEachIndex(array.shape, [&](const Index& index) {
-    bytes.append(array.bytes, flatten(Index(index.rbegin(), index.rend()), reversed) * array.type.bytes, array.type.bytes);
+    bytes.append(array.bytes,
+                 flatten(Index(index.rbegin(), index.rend()), reversed) * array.type.bytes,
+                 array.type.bytes);
   });
   array.bytes = std::move(bytes);
 }
@@ -42,10 +47,13 @@ void toRowMajor(StoredArray& array) {
 
 void parseNpy(std::string_view contents, StoredArray& array) {
   const size_t length_at = kMagic.size() + 2;
-  const size_t header_at = length_at + (contents.size() > length_at && contents[kMagic.size()] == 1 ? 2 : 4);
+  const size_t header_at =
+      length_at + (contents.size() > length_at && contents[kMagic.size()] == 1 ? 2 : 4);
   uint32_t length = 0;
-  if (contents.size() >= header_at) std::memcpy(&length, &contents[length_at], header_at - length_at);
-  if (!contents.starts_with(kMagic) || contents.size() < header_at + length || length > kLongestHeader) {
+  if (contents.size() >= header_at)
+    std::memcpy(&length, &contents[length_at], header_at - length_at);
+  if (!contents.starts_with(kMagic) || contents.size() < header_at + length ||
+      length > kLongestHeader) {
     badInput("{} is not a NumPy array, or is cut short", array.label());
   }
   const std::string header(contents.substr(header_at, length));
@@ -56,9 +64,11 @@ void parseNpy(std::string_view contents, StoredArray& array) {
   };
   const std::smatch descr = field(R"('descr': *'([<>|=])([a-zA-Z])([1-8])')");
   const std::smatch shape = field(R"('shape': *\(([0-9, L]{0,200})\))");
-  const std::optional<StoredType> type = descr.empty() ? std::nullopt : typeFor(descr.str(2)[0], std::stoi(descr.str(3)));
+  const std::optional<StoredType> type =
+      descr.empty() ? std::nullopt : typeFor(descr.str(2)[0], std::stoi(descr.str(3)));
   if (!type || shape.empty()) {
-    badInput("{} does not hold an array of real numbers: its header is {}", array.label(), header.substr(0, header.find('}') + 1));
+    badInput("{} does not hold an array of real numbers: its header is {}", array.label(),
+             header.substr(0, header.find('}') + 1));
   }
   array.type = *type;
   const std::string sizes = shape.str(1);
@@ -69,7 +79,8 @@ void parseNpy(std::string_view contents, StoredArray& array) {
   checkSize(array, contents.size() - header_at - length);
   array.bytes = contents.substr(header_at + length);
   if (descr.str(1) == ">") {
-    for (auto at = array.bytes.begin(); at != array.bytes.end(); at += type->bytes) std::reverse(at, at + type->bytes);
+    for (auto at = array.bytes.begin(); at != array.bytes.end(); at += type->bytes)
+      std::reverse(at, at + type->bytes);
   }
   if (!field("'fortran_order': *True").empty()) toRowMajor(array);
 }
@@ -79,13 +90,16 @@ std::string toNpy(const driver::Array& array) {
   char kind = 'V';
   if (format == Format::kF32) kind = 'f';
   if (!isa::isFloat(format) && isa::bitsOf(format) >= 8) kind = isa::isSigned(format) ? 'i' : 'u';
-  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", kind, isa::hostBytesOf(format),
-                                   fmt::join(array.type.shape, ", "), array.type.shape.size() == 1 ? "," : "");
+  std::string header =
+      fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", kind,
+                  isa::hostBytesOf(format), fmt::join(array.type.shape, ", "),
+                  array.type.shape.size() == 1 ? "," : "");
   // The data starts at a multiple of 64 bytes.
   const int64_t before = kMagic.size() + 4;
   header.resize(roundUp(before + std::ssize(header) + 1, 64) - before, ' ');
   header.back() = '\n';
-  std::string file = std::string(kMagic) + '\1' + '\0' + static_cast<char>(header.size() & 255) + static_cast<char>(header.size() >> 8) + header;
+  std::string file = std::string(kMagic) + '\1' + '\0' + static_cast<char>(header.size() & 255) +
+                     static_cast<char>(header.size() >> 8) + header;
   return file.append(reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size());
 }
 

@@ -35,7 +35,8 @@ bool drain(std::string& contents, auto&& read) {
 }  // namespace
 
 std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& path) {
-  const Source source(zip_source_buffer_create(contents.data(), contents.size(), 0, nullptr), &zip_source_free);
+  const Source source(zip_source_buffer_create(contents.data(), contents.size(), 0, nullptr),
+                      &zip_source_free);
   const Archive archive = open(source, ZIP_RDONLY);
   if (!archive) badInput("{} is cut short or damaged: it is no complete zip archive", path);
   std::vector<StoredArray> arrays;
@@ -43,10 +44,14 @@ std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& 
     const char* name = zip_get_name(archive.get(), entry, 0);
     StoredArray& array = arrays.emplace_back(StoredArray{.path = path, .name = name ? name : "?"});
     if (array.name.ends_with(".npy")) array.name.resize(array.name.size() - 4);
-    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive.get(), entry, 0), &zip_fclose);
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
+        zip_fopen_index(archive.get(), entry, 0), &zip_fclose);
     std::string npy;
-    if (!file || !drain(npy, [&](char* buffer, size_t size) { return zip_fread(file.get(), buffer, size); })) {
-      badInput("{} is damaged: {}", array.label(), file ? zip_file_strerror(file.get()) : zip_strerror(archive.get()));
+    if (!file || !drain(npy, [&](char* buffer, size_t size) {
+          return zip_fread(file.get(), buffer, size);
+        })) {
+      badInput("{} is damaged: {}", array.label(),
+               file ? zip_file_strerror(file.get()) : zip_strerror(archive.get()));
     }
     parseNpy(npy, array);
   }
@@ -54,7 +59,8 @@ std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& 
 }
 
 std::string toNpz(const std::vector<std::pair<std::string, const driver::Array*>>& arrays) {
-  if (arrays.empty()) return std::string("PK\5\6") + std::string(18, '\0');  // libzip writes nothing here.
+  if (arrays.empty())
+    return std::string("PK\5\6") + std::string(18, '\0');  // libzip writes nothing here.
   const Source source(zip_source_buffer_create(nullptr, 0, 0, nullptr), &zip_source_free);
   Archive archive = open(source, ZIP_TRUNCATE);
   std::deque<std::string> files;
@@ -62,7 +68,9 @@ std::string toNpz(const std::vector<std::pair<std::string, const driver::Array*>
   for (const auto& [name, array] : arrays) {
     if (!sound) break;
     const std::string& npy = files.emplace_back(toNpy(*array));
-    const zip_int64_t entry = zip_file_add(archive.get(), (name + ".npy").c_str(), zip_source_buffer(archive.get(), npy.data(), npy.size(), 0), 0);
+    const zip_int64_t entry =
+        zip_file_add(archive.get(), (name + ".npy").c_str(),
+                     zip_source_buffer(archive.get(), npy.data(), npy.size(), 0), 0);
     // With a fixed date, the same values give the same file.
     constexpr zip_uint16_t kFirstOfJanuary1980 = 1 << 5 | 1;
     sound = entry >= 0 && zip_set_file_compression(archive.get(), entry, ZIP_CM_STORE, 0) == 0 &&
@@ -70,7 +78,9 @@ std::string toNpz(const std::vector<std::pair<std::string, const driver::Array*>
   }
   std::string contents;
   if (!sound || zip_close(archive.release()) != 0 || zip_source_open(source.get()) != 0 ||
-      !drain(contents, [&](char* buffer, size_t size) { return zip_source_read(source.get(), buffer, size); })) {
+      !drain(contents, [&](char* buffer, size_t size) {
+        return zip_source_read(source.get(), buffer, size);
+      })) {
     throw std::bad_alloc();  // All of it happens in memory, so nothing else can go wrong.
   }
   return contents;

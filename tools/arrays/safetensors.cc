@@ -15,22 +15,32 @@ using isa::Format;
 
 StoredType typeNamed(const std::string& name, const StoredArray& array) {
   static const std::map<std::string, StoredType> kTypes = {
-      {"F64", {StoredType::kFloat, 8}},          {"F32", StoredType::of(Format::kF32)},
-      {"F16", {StoredType::kFloat, 2}},          {"BF16", StoredType::of(Format::kBf16)},
-      {"F8_E4M3", StoredType::of(Format::kE4m3fn)}, {"F8_E5M2", StoredType::of(Format::kE5m2)},
-      {"F8_E8M0", StoredType::of(Format::kE8m0)}, {"BOOL", {StoredType::kBool, 1}},
-      {"I64", {StoredType::kSigned, 8}},         {"U64", {StoredType::kUnsigned, 8}},
-      {"I32", StoredType::of(Format::kS32)},     {"U32", StoredType::of(Format::kU32)},
-      {"I16", StoredType::of(Format::kS16)},     {"U16", StoredType::of(Format::kU16)},
-      {"I8", StoredType::of(Format::kS8)},       {"U8", StoredType::of(Format::kU8)}};
+      {"F64", {StoredType::kFloat, 8}},
+      {"F32", StoredType::of(Format::kF32)},
+      {"F16", {StoredType::kFloat, 2}},
+      {"BF16", StoredType::of(Format::kBf16)},
+      {"F8_E4M3", StoredType::of(Format::kE4m3fn)},
+      {"F8_E5M2", StoredType::of(Format::kE5m2)},
+      {"F8_E8M0", StoredType::of(Format::kE8m0)},
+      {"BOOL", {StoredType::kBool, 1}},
+      {"I64", {StoredType::kSigned, 8}},
+      {"U64", {StoredType::kUnsigned, 8}},
+      {"I32", StoredType::of(Format::kS32)},
+      {"U32", StoredType::of(Format::kU32)},
+      {"I16", StoredType::of(Format::kS16)},
+      {"U16", StoredType::of(Format::kU16)},
+      {"I8", StoredType::of(Format::kS8)},
+      {"U8", StoredType::of(Format::kU8)}};
   const auto found = kTypes.find(name);
-  if (found == kTypes.end()) badInput("{} has the type {}, which tpusim does not read", array.label(), name);
+  if (found == kTypes.end())
+    badInput("{} has the type {}, which tpusim does not read", array.label(), name);
   return found->second;
 }
 
 void readTensor(const json::value& entry, std::string_view data, StoredArray& array) {
   array.type = typeNamed(json::value_to<std::string>(entry.at("dtype")), array);
-  for (const json::value& size : entry.at("shape").as_array()) array.shape.push_back(size.to_number<int64_t>());
+  for (const json::value& size : entry.at("shape").as_array())
+    array.shape.push_back(size.to_number<int64_t>());
   const auto [begin, end] = json::value_to<std::pair<size_t, size_t>>(entry.at("data_offsets"));
   array.bytes = data.substr(std::min(begin, data.size()), end - begin);
   checkSize(array, array.bytes.size());
@@ -48,12 +58,15 @@ std::vector<StoredArray> parseSafetensors(std::string_view contents, const std::
     const json::value header = json::parse({contents.data(), length});
     for (const auto& [name, entry] : header.as_object()) {
       if (name == "__metadata__") continue;
-      readTensor(entry, contents.substr(length), arrays.emplace_back(StoredArray{.path = path, .name = std::string(name)}));
+      readTensor(entry, contents.substr(length),
+                 arrays.emplace_back(StoredArray{.path = path, .name = std::string(name)}));
     }
   } catch (const Error&) {
     throw;
   } catch (const std::exception&) {
-    badInput("{} is damaged: its header does not give each tensor a dtype, a shape and data_offsets", path);
+    badInput(
+        "{} is damaged: its header does not give each tensor a dtype, a shape and data_offsets",
+        path);
   }
   std::ranges::sort(arrays, {}, &StoredArray::name);
   return arrays;

@@ -27,9 +27,11 @@ double decodeHalf(uint16_t code) {
 
 double valueAt(const StoredArray& array, int64_t position) {
   switch (array.type.kind) {
-    case StoredType::kFormat: return isa::decode(array.type.format, elementAt<uint32_t>(array, position));
+    case StoredType::kFormat:
+      return isa::decode(array.type.format, elementAt<uint32_t>(array, position));
     case StoredType::kFloat:
-      return array.type.bytes == 2 ? decodeHalf(elementAt<uint16_t>(array, position)) : elementAt<double>(array, position);
+      return array.type.bytes == 2 ? decodeHalf(elementAt<uint16_t>(array, position))
+                                   : elementAt<double>(array, position);
     case StoredType::kSigned: return static_cast<double>(elementAt<int64_t>(array, position));
     default: return static_cast<double>(elementAt<uint64_t>(array, position));
   }
@@ -45,17 +47,21 @@ std::string StoredType::str() const {
 }
 
 bool StoredType::holds(isa::Format wanted) const {
-  const bool numpy_lacks = isa::bitsOf(wanted) < 8 || (isa::bitsOf(wanted) == 8 && isa::isFloat(wanted));
+  const bool numpy_lacks =
+      isa::bitsOf(wanted) < 8 || (isa::bitsOf(wanted) == 8 && isa::isFloat(wanted));
   return kind == kOpaque ? numpy_lacks : format == wanted;
 }
 
-std::string StoredArray::typeText() const { return fmt::format("{}[{}]", type.str(), fmt::join(shape, ",")); }
+std::string StoredArray::typeText() const {
+  return fmt::format("{}[{}]", type.str(), fmt::join(shape, ","));
+}
 
 void checkSize(const StoredArray& array, size_t bytes) {
   double needed = array.type.bytes;
   for (const int64_t size : array.shape) needed *= size < 0 ? NAN : static_cast<double>(size);
   if (needed == static_cast<double>(bytes)) return;
-  badInput("{} is cut short or damaged: {} takes {:.0f} bytes, and it has {}", array.label(), array.typeText(), needed, bytes);
+  badInput("{} is cut short or damaged: {} takes {:.0f} bytes, and it has {}", array.label(),
+           array.typeText(), needed, bytes);
 }
 
 std::vector<StoredArray> readArrays(const std::string& path) {
@@ -74,12 +80,15 @@ driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, i
   driver::Array array{wanted, std::vector<std::byte>(driver::hostBytesOf(wanted))};
   changed = 0;
   if (stored.type.holds(wanted.format)) {
-    if (!array.bytes.empty()) std::memcpy(array.bytes.data(), stored.bytes.data(), array.bytes.size());
+    if (!array.bytes.empty())
+      std::memcpy(array.bytes.data(), stored.bytes.data(), array.bytes.size());
     return array;
   }
   if (stored.type.kind == StoredType::kOpaque) {
-    badInput("{} holds bytes of an unnamed type, as NumPy saves fp8 and 4-bit arrays, so they cannot be "
-             "converted to {}. Convert the array before saving it", stored.label(), isa::nameOf(wanted.format));
+    badInput(
+        "{} holds bytes of an unnamed type, as NumPy saves fp8 and 4-bit arrays, so they cannot be "
+        "converted to {}. Convert the array before saving it",
+        stored.label(), isa::nameOf(wanted.format));
   }
   for (int64_t position = 0, count = product(wanted.shape); position < count; ++position) {
     const double value = valueAt(stored, position);

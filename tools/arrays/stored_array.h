@@ -44,7 +44,8 @@ struct StoredArray {
 /// an `.npz`, or else by name.
 std::vector<StoredArray> readArrays(const std::string& path);
 
-/// `stored` must have the shape of `wanted`. Counts the elements whose value the conversion changed.
+/// `stored` must have the shape of `wanted`. Counts the elements whose value the conversion
+/// changed.
 driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed);
 
 // The formats. Each throws an error that names `array.label()` or `path`.

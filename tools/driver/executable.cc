@@ -23,11 +23,14 @@ int64_t Run::cycles() const {
   return total;
 }
 
-Executable::Executable(compiler::CompiledModule module) : module_(std::move(module)), types_(module_.inputs) {
-  for (isa::Program& program : module_.kernels) kernels_.push_back(std::make_shared<Kernel>(std::move(program), module_.chip));
+Executable::Executable(compiler::CompiledModule module)
+    : module_(std::move(module)), types_(module_.inputs) {
+  for (isa::Program& program : module_.kernels)
+    kernels_.push_back(std::make_shared<Kernel>(std::move(program), module_.chip));
   first_result_.push_back(types_.size());
   for (const compiler::Launch& launch : module_.launches) {
-    for (const isa::Buffer* output : kernels_[launch.kernel]->program().outputs()) types_.push_back(output->type);
+    for (const isa::Buffer* output : kernels_[launch.kernel]->program().outputs())
+      types_.push_back(output->type);
     first_result_.push_back(types_.size());
   }
   // A launch whose result steers a later one has to compute it, from all its operands.
@@ -54,17 +57,22 @@ std::vector<isa::ArrayType> Executable::outputTypes() const {
   return types;
 }
 
-Run Executable::run(const std::vector<Array>& inputs, Mode mode, const sim::LaunchOptions& options) const {
+Run Executable::run(const std::vector<Array>& inputs, Mode mode,
+                    const sim::LaunchOptions& options) const {
   std::vector<Output> results(types_.size());
-  const auto arrayAt = [&](size_t number) -> const Array& { return number < inputs.size() ? inputs[number] : results[number].array; };
+  const auto arrayAt = [&](size_t number) -> const Array& {
+    return number < inputs.size() ? inputs[number] : results[number].array;
+  };
   Run run;
   for (size_t number = 0; number < module_.launches.size(); ++number) {
     const compiler::Launch& launch = module_.launches[number];
-    const std::span<Output> own(results.data() + first_result_[number], first_result_[number + 1] - first_result_[number]);
+    const std::span<Output> own(results.data() + first_result_[number],
+                                first_result_[number + 1] - first_result_[number]);
     std::vector<std::vector<uint32_t>> origins;
     sim::LaunchArrays arrays{.origins = mode == Mode::kValuesAndOrigins ? &origins : nullptr};
     for (const size_t operand : launch.operands) {
-      arrays.inputs.push_back(arrayAt(operand).bytes.empty() ? nullptr : arrayAt(operand).bytes.data());
+      arrays.inputs.push_back(arrayAt(operand).bytes.empty() ? nullptr
+                                                             : arrayAt(operand).bytes.data());
     }
     for (size_t i = 0; i < own.size() && (mode != Mode::kTimingOnly || anySteers(number)); ++i) {
       const isa::ArrayType& type = types_[first_result_[number] + i];

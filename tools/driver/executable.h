@@ -49,7 +49,8 @@ class Executable {
   bool steers(size_t input) const { return steering_[input]; }
 
   /// In `kTimingOnly`, an input that does not steer may have no bytes.
-  Run run(const std::vector<Array>& inputs, Mode mode, const sim::LaunchOptions& options = {}) const;
+  Run run(const std::vector<Array>& inputs, Mode mode,
+          const sim::LaunchOptions& options = {}) const;
 
  private:
   bool anySteers(size_t launch) const;

@@ -5,10 +5,14 @@
 
 namespace tpusim::driver {
 
-size_t hostBytesOf(const isa::ArrayType& type) { return product(type.shape) * isa::hostBytesOf(type.format); }
+size_t hostBytesOf(const isa::ArrayType& type) {
+  return product(type.shape) * isa::hostBytesOf(type.format);
+}
 
 Kernel::Kernel(isa::Program lowered, isa::Generation chip)
-    : chip_(std::move(chip)), lowered_(std::move(lowered)), program_(compiler::schedule(lowered_, chip_)) {
+    : chip_(std::move(chip)),
+      lowered_(std::move(lowered)),
+      program_(compiler::schedule(lowered_, chip_)) {
   isa::verify(program_, chip_);
 }
 
@@ -22,7 +26,8 @@ const isa::Program& Kernel::programWithout(isa::Cause cause) const {
   return without_[cause];
 }
 
-Launch::Launch(std::shared_ptr<const Kernel> kernel, const sim::LaunchArrays& arrays, sim::LaunchOptions options)
+Launch::Launch(std::shared_ptr<const Kernel> kernel, const sim::LaunchArrays& arrays,
+               sim::LaunchOptions options)
     : kernel_(std::move(kernel)), options_(std::move(options)) {
   const isa::Program& program = kernel_->program();
   for (const isa::Buffer* input : program.inputs()) {
@@ -41,9 +46,11 @@ Launch::Launch(std::shared_ptr<const Kernel> kernel, const sim::LaunchArrays& ar
 int64_t Launch::cyclesOf(isa::Cause cause) const {
   if (report_.overhead[cause].instructions == 0) return 0;
   sim::LaunchArrays arrays;
-  for (const std::vector<std::byte>& input : steering_) arrays.inputs.push_back(input.empty() ? nullptr : input.data());
+  for (const std::vector<std::byte>& input : steering_)
+    arrays.inputs.push_back(input.empty() ? nullptr : input.data());
   sim::Listener nobody;
-  const int64_t without = sim::launch(kernel_->programWithout(cause), kernel_->chip(), arrays, options_, nobody);
+  const int64_t without =
+      sim::launch(kernel_->programWithout(cause), kernel_->chip(), arrays, options_, nobody);
   return std::max<int64_t>(report_.cycles - without, 0);
 }
 

@@ -35,7 +35,8 @@ class Kernel {
 /// One finished launch. It keeps the inputs that steered it, so that it can be timed again.
 class Launch {
  public:
-  Launch(std::shared_ptr<const Kernel> kernel, const sim::LaunchArrays& arrays, sim::LaunchOptions options);
+  Launch(std::shared_ptr<const Kernel> kernel, const sim::LaunchArrays& arrays,
+         sim::LaunchOptions options);
 
   /// Its overheads lack their cycles.
   const traces::Report& report() const { return report_; }

@@ -6,10 +6,12 @@
 
 namespace tpusim::cli {
 
-std::string checkPasses(const Source& source, const Options& options, const std::vector<driver::Array>& inputs, FILE* out) {
+std::string checkPasses(const Source& source, const Options& options,
+                        const std::vector<driver::Array>& inputs, FILE* out) {
   const std::span<const std::string> passes = options.passes;
   const size_t width = std::max<size_t>(std::ranges::max(passes, {}, &std::string::size).size(), 8);
-  const auto printRow = [&](std::string_view pass, std::string_view cycles, std::string_view change, std::string_view bits) {
+  const auto printRow = [&](std::string_view pass, std::string_view cycles, std::string_view change,
+                            std::string_view bits) {
     fmt::print(out, "{:<{}} {:>13} {:>11}  {}\n", pass, width, cycles, change, bits);
   };
 
@@ -27,16 +29,22 @@ std::string checkPasses(const Source& source, const Options& options, const std:
     const std::string& pass = passes[count - 1];
     try {
       const driver::Executable executable = source.compile(passes.first(count));
-      if (executable.inputTypes() != plain.inputTypes() || executable.outputTypes() != plain.outputTypes()) {
+      if (executable.inputTypes() != plain.inputTypes() ||
+          executable.outputTypes() != plain.outputTypes()) {
         fail(ErrorKind::kFault, "the kernel's inputs or outputs have other types");
       }
-      const driver::Run run = executable.run(inputs, driver::Mode::kValuesAndOrigins, options.launch);
+      const driver::Run run =
+          executable.run(inputs, driver::Mode::kValuesAndOrigins, options.launch);
       const std::string differences = describeDifferences(run.outputs, expected, {});
       const int64_t change = run.cycles() - std::exchange(previous, run.cycles());
-      printRow(pass, traces::withCommas(run.cycles()), (change > 0 ? "+" : "") + traces::withCommas(change), differences.empty() ? "same" : "CHANGED");
-      if (verdict.empty() && !differences.empty()) verdict = fmt::format("the first pass to change a bit is {}\n{}", pass, differences);
+      printRow(pass, traces::withCommas(run.cycles()),
+               (change > 0 ? "+" : "") + traces::withCommas(change),
+               differences.empty() ? "same" : "CHANGED");
+      if (verdict.empty() && !differences.empty())
+        verdict = fmt::format("the first pass to change a bit is {}\n{}", pass, differences);
     } catch (const Error& error) {
-      throw Error(error.kind(), fmt::format("{}after the pass {}: {}", verdict, pass, error.what()), error.code());
+      throw Error(error.kind(), fmt::format("{}after the pass {}: {}", verdict, pass, error.what()),
+                  error.code());
     }
   }
   fmt::print(out, "\n");

@@ -20,7 +20,8 @@ double ordinalOf(isa::Format format, uint32_t code) {
 }
 
 /// The absolute difference, or infinity, if the two codes do not match.
-std::optional<double> mismatch(isa::Format format, uint32_t got, uint32_t expected, const Tolerance& tolerance) {
+std::optional<double> mismatch(isa::Format format, uint32_t got, uint32_t expected,
+                               const Tolerance& tolerance) {
   if (got == expected) return std::nullopt;
   const double a = isa::decode(format, got);
   const double b = isa::decode(format, expected);
@@ -28,8 +29,11 @@ std::optional<double> mismatch(isa::Format format, uint32_t got, uint32_t expect
   const bool finite = std::isfinite(a) && std::isfinite(b);
   const double difference = finite ? std::abs(a - b) : HUGE_VAL;
   if (tolerance.isExact()) return both_nan ? 0 : difference;
-  if (both_nan || difference <= tolerance.absolute.value_or(0) + (finite ? tolerance.relative.value_or(0) * std::abs(b) : 0) ||
-      (finite && std::abs(ordinalOf(format, got) - ordinalOf(format, expected)) <= tolerance.ulp.value_or(0))) {
+  if (both_nan ||
+      difference <= tolerance.absolute.value_or(0) +
+                        (finite ? tolerance.relative.value_or(0) * std::abs(b) : 0) ||
+      (finite && std::abs(ordinalOf(format, got) - ordinalOf(format, expected)) <=
+                     tolerance.ulp.value_or(0))) {
     return std::nullopt;
   }
   return difference;
@@ -38,39 +42,48 @@ std::optional<double> mismatch(isa::Format format, uint32_t got, uint32_t expect
 std::string valueText(isa::Format format, uint32_t code) {
   const double value = isa::decode(format, code);
   if (!isa::isFloat(format)) return fmt::format("{:.0f}", value);
-  return fmt::format("{} (0x{:0{}x})", static_cast<float>(value), code, (isa::bitsOf(format) + 3) / 4);
+  return fmt::format("{} (0x{:0{}x})", static_cast<float>(value), code,
+                     (isa::bitsOf(format) + 3) / 4);
 }
 
-std::string elementText(const driver::Output& got, const driver::Array& expected, int64_t position) {
+std::string elementText(const driver::Output& got, const driver::Array& expected,
+                        int64_t position) {
   const isa::ArrayType& type = expected.type;
-  const std::string text = fmt::format("[{}]: got {}, expected {}", fmt::join(unflatten(position, type.shape), ", "),
-                                       valueText(type.format, got.array.codeAt(position)), valueText(type.format, expected.codeAt(position)));
+  const std::string text =
+      fmt::format("[{}]: got {}, expected {}", fmt::join(unflatten(position, type.shape), ", "),
+                  valueText(type.format, got.array.codeAt(position)),
+                  valueText(type.format, expected.codeAt(position)));
   if (got.origins.empty()) return text;
   const uint32_t site = got.origins[position];
-  return text + (site == sim::kNoOrigin ? ", never stored" : ", stored at " + got.sites[site].location());
+  return text +
+         (site == sim::kNoOrigin ? ", never stored" : ", stored at " + got.sites[site].location());
 }
 
 }  // namespace
 
 std::string outputName(size_t number) { return fmt::format("out{}", number); }
 
-std::vector<driver::Array> readGolden(const std::string& path, const std::vector<isa::ArrayType>& types) {
+std::vector<driver::Array> readGolden(const std::string& path,
+                                      const std::vector<isa::ArrayType>& types) {
   const std::vector<arrays::StoredArray> stored = arrays::readArrays(path);
   std::vector<std::string> held;
   std::vector<std::string> wanted;
   held.reserve(stored.size());
   wanted.reserve(types.size());
-  for (const arrays::StoredArray& array : stored) held.push_back(array.name.empty() ? outputName(0) : array.name);
+  for (const arrays::StoredArray& array : stored)
+    held.push_back(array.name.empty() ? outputName(0) : array.name);
   for (size_t i = 0; i < types.size(); ++i) wanted.push_back(outputName(i));
   if (!std::ranges::is_permutation(held, wanted)) {
-    badInput("the golden {} has the names [{}], but the kernel's outputs are [{}]", path, fmt::join(held, ", "), fmt::join(wanted, ", "));
+    badInput("the golden {} has the names [{}], but the kernel's outputs are [{}]", path,
+             fmt::join(held, ", "), fmt::join(wanted, ", "));
   }
   std::vector<driver::Array> golden;
   for (size_t i = 0; i < types.size(); ++i) {
     const arrays::StoredArray& array = stored[std::ranges::find(held, wanted[i]) - held.begin()];
     if (array.shape != types[i].shape || !array.type.holds(types[i].format)) {
       badInput("the golden {} has another {}: it is {}, and the kernel's {} is {}", array.label(),
-               array.shape != types[i].shape ? "shape" : "type", array.typeText(), wanted[i], types[i].str());
+               array.shape != types[i].shape ? "shape" : "type", array.typeText(), wanted[i],
+               types[i].str());
     }
     int64_t changed = 0;
     golden.push_back(arrays::convert(array, types[i], changed));
@@ -78,7 +91,8 @@ std::vector<driver::Array> readGolden(const std::string& path, const std::vector
   return golden;
 }
 
-std::string describeDifferences(const std::vector<driver::Output>& got, const std::vector<driver::Array>& expected,
+std::string describeDifferences(const std::vector<driver::Output>& got,
+                                const std::vector<driver::Array>& expected,
                                 const Tolerance& tolerance) {
   std::string text;
   for (size_t i = 0; i < got.size(); ++i) {
@@ -87,14 +101,17 @@ std::string describeDifferences(const std::vector<driver::Output>& got, const st
     int64_t first = 0;
     std::pair<double, int64_t> worst{-1, 0};
     for (int64_t position = 0; position < size; ++position) {
-      const auto error = mismatch(expected[i].type.format, got[i].array.codeAt(position), expected[i].codeAt(position), tolerance);
+      const auto error = mismatch(expected[i].type.format, got[i].array.codeAt(position),
+                                  expected[i].codeAt(position), tolerance);
       if (!error) continue;
       if (count++ == 0) first = position;
       if (*error > worst.first) worst = {*error, position};
     }
     if (count == 0) continue;
-    text += fmt::format("{} differs in {} of {} elements\n  first at {}\n  worst at {}\n", outputName(i), traces::withCommas(count),
-                        traces::withCommas(size), elementText(got[i], expected[i], first), elementText(got[i], expected[i], worst.second));
+    text += fmt::format("{} differs in {} of {} elements\n  first at {}\n  worst at {}\n",
+                        outputName(i), traces::withCommas(count), traces::withCommas(size),
+                        elementText(got[i], expected[i], first),
+                        elementText(got[i], expected[i], worst.second));
   }
   return text;
 }

@@ -21,7 +21,8 @@ struct Tolerance {
 std::string outputName(size_t number);
 
 /// Throws unless the file has the kernel's outputs, by name, shape and type.
-std::vector<driver::Array> readGolden(const std::string& path, const std::vector<isa::ArrayType>& types);
+std::vector<driver::Array> readGolden(const std::string& path,
+                                      const std::vector<isa::ArrayType>& types);
 
 /// Empty if they match. Otherwise, for each output that does not:
 ///
@@ -30,7 +31,8 @@ std::vector<driver::Array> readGolden(const std::string& path, const std::vector
 ///       worst at [17, 2]: ...
 ///
 /// The stores are named if `got` has its origins.
-std::string describeDifferences(const std::vector<driver::Output>& got, const std::vector<driver::Array>& expected,
+std::string describeDifferences(const std::vector<driver::Output>& got,
+                                const std::vector<driver::Array>& expected,
                                 const Tolerance& tolerance);
 
 }  // namespace tpusim::cli

@@ -1,4 +1,5 @@
-// Every cell is a whole compilation and a timing-only run of the same tiled matmul, with `compat` all.
+// Every cell is a whole compilation and a timing-only run of the same tiled matmul, with `compat`
+// all.
 #include <atomic>
 #include <future>
 #include <thread>
@@ -16,16 +17,21 @@ struct Problem {
   std::array<int, 3> size;  ///< Rows, depth, columns.
   std::array<int, 3> block;
 };
-constexpr Problem kProblems[] = {{"Decode", {16, 4096, 4096}, {16, 1024, 1024}}, {"Prefill", {2048, 4096, 4096}, {512, 1024, 512}}};
+constexpr Problem kProblems[] = {{"Decode", {16, 4096, 4096}, {16, 1024, 1024}},
+                                 {"Prefill", {2048, 4096, 4096}, {512, 1024, 512}}};
 
 struct OperandType {
   Format format;
   const char* mlir;
 };
-constexpr OperandType kTypes[] = {{Format::kF32, "f32"},       {Format::kBf16, "bf16"},
-                                  {Format::kE4m3fn, "f8E4M3FN"}, {Format::kE5m2, "f8E5M2"},
-                                  {Format::kE4m3b11fnuz, "f8E4M3B11FNUZ"}, {Format::kE2m1, "f4E2M1FN"},
-                                  {Format::kS8, "i8"},         {Format::kS4, "i4"}};
+constexpr OperandType kTypes[] = {{Format::kF32, "f32"},
+                                  {Format::kBf16, "bf16"},
+                                  {Format::kE4m3fn, "f8E4M3FN"},
+                                  {Format::kE5m2, "f8E5M2"},
+                                  {Format::kE4m3b11fnuz, "f8E4M3B11FNUZ"},
+                                  {Format::kE2m1, "f4E2M1FN"},
+                                  {Format::kS8, "i8"},
+                                  {Format::kS4, "i4"}};
 
 /// What Pallas emits for `out += x @ w` over a grid of (rows, columns, depth).
 constexpr const char* kKernel = R"(
@@ -58,22 +64,26 @@ func.func @w(%i: i32, %j: i32, %k: i32) -> (i32, i32) {{ return %k, %j : i32, i3
 func.func @out(%i: i32, %j: i32, %k: i32) -> (i32, i32) {{ return %i, %j : i32, i32 }}
 )";
 
-std::string cellFor(const Problem& problem, OperandType lhs, OperandType rhs, const std::string& device) {
+std::string cellFor(const Problem& problem, OperandType lhs, OperandType rhs,
+                    const std::string& device) {
   using namespace fmt::literals;
   const bool integers = !isa::isFloat(lhs.format) && !isa::isFloat(rhs.format);
   const auto [m, k, n] = problem.block;
-  const std::string text =
-      fmt::format(fmt::runtime(kKernel), "m"_a = m, "k"_a = k, "n"_a = n, "grid_m"_a = problem.size[0] / m, "grid_k"_a = problem.size[1] / k,
-                  "grid_n"_a = problem.size[2] / n, "lhs"_a = lhs.mlir, "rhs"_a = rhs.mlir, "acc"_a = integers ? "i32" : "f32",
-                  "zero"_a = integers ? "0" : "0.0", "add"_a = integers ? "addi" : "addf");
-  const driver::Executable executable(compiler::compile(text, "matmul", {.device = device, .compat = "all"}));
+  const std::string text = fmt::format(
+      fmt::runtime(kKernel), "m"_a = m, "k"_a = k, "n"_a = n, "grid_m"_a = problem.size[0] / m,
+      "grid_k"_a = problem.size[1] / k, "grid_n"_a = problem.size[2] / n, "lhs"_a = lhs.mlir,
+      "rhs"_a = rhs.mlir, "acc"_a = integers ? "i32" : "f32", "zero"_a = integers ? "0" : "0.0",
+      "add"_a = integers ? "addi" : "addf");
+  const driver::Executable executable(
+      compiler::compile(text, "matmul", {.device = device, .compat = "all"}));
   const driver::Run run = executable.run(std::vector<driver::Array>(2), driver::Mode::kTimingOnly);
   const traces::Report& report = run.launches[0].report();
   const std::string time = fmt::format("{:.0f}", report.time_us);
   if (report.overhead[isa::Cause::kCompat].instructions == 0) return time;
   const int64_t added = run.launches[0].cyclesOf(isa::Cause::kCompat);
   const auto& known = executable.kernels()[0]->chip().compat.known;
-  return fmt::format("{} ({}%){}", time, (100 * added + report.cycles / 2) / report.cycles, known.contains({lhs.format, rhs.format}) ? "" : "*");
+  return fmt::format("{} ({}%){}", time, (100 * added + report.cycles / 2) / report.cycles,
+                     known.contains({lhs.format, rhs.format}) ? "" : "*");
 }
 
 std::string tableFor(const Problem& problem, const std::vector<std::string>& devices) {
@@ -87,23 +97,27 @@ std::string tableFor(const Problem& problem, const std::vector<std::string>& dev
       const OperandType lhs = kTypes[pair / kCount];
       const OperandType rhs = kTypes[pair % kCount];
       rows[1 + pair] = {fmt::format("{} x {}", isa::nameOf(lhs.format), isa::nameOf(rhs.format))};
-      for (const std::string& device : devices) rows[1 + pair].push_back(cellFor(problem, lhs, rhs, device));
+      for (const std::string& device : devices)
+        rows[1 + pair].push_back(cellFor(problem, lhs, rhs, device));
     }
   };
   std::vector<std::future<void>> workers(std::max(1U, std::thread::hardware_concurrency()));
   for (auto& worker : workers) worker = std::async(std::launch::async, work);
   for (auto& worker : workers) worker.get();
   const auto [m, k, n] = problem.size;
-  return fmt::format("\n## {}: [{}, {}] x [{}, {}], in blocks of {} x {} x {}\n\n{}", problem.name, m, k, k, n, problem.block[0],
-                     problem.block[1], problem.block[2], markdownTable(rows));
+  return fmt::format("\n## {}: [{}, {}] x [{}, {}], in blocks of {} x {} x {}\n\n{}", problem.name,
+                     m, k, k, n, problem.block[0], problem.block[1], problem.block[2],
+                     markdownTable(rows));
 }
 
 }  // namespace
 
 std::string compatCosts(const std::vector<std::string>& devices) {
   std::string text =
-      "Each cell is the simulated time in microseconds on one core. Where the pair is emulated, the share of\n"
-      "that time which compat mode's instructions add follows. `*`: the real compiler may refuse the pair.\n";
+      "Each cell is the simulated time in microseconds on one core. Where the pair is emulated, "
+      "the share of\n"
+      "that time which compat mode's instructions add follows. `*`: the real compiler may refuse "
+      "the pair.\n";
   for (const Problem& problem : kProblems) text += tableFor(problem, devices);
   return text;
 }

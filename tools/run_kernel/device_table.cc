@@ -42,7 +42,8 @@ std::string markdownTable(const std::vector<std::vector<std::string>>& rows) {
     for (size_t i = 1; i < row.size(); ++i) text += fmt::format(" {:>{}} |", row[i], widths[i]);
     text += '\n';
     if (&row != rows.data()) continue;
-    for (size_t i = 0; i < row.size(); ++i) text += fmt::format("|{:-<{}}{}", "", widths[i] + 1, i == 0 ? '-' : ':');
+    for (size_t i = 0; i < row.size(); ++i)
+      text += fmt::format("|{:-<{}}{}", "", widths[i] + 1, i == 0 ? '-' : ':');
     text += "|\n";
   }
   return text;
@@ -58,21 +59,31 @@ std::string deviceTable(const std::vector<std::string>& devices) {
   };
   addRow("Per TensorCore", &Generation::name);
   addRow("Clock, GHz", &Generation::clock_ghz);
-  addRow("MXUs x side", [](const Generation& chip) { return fmt::format("{}x{}", chip.mxu.count, chip.mxu.side); });
+  addRow("MXUs x side", [](const Generation& chip) {
+    return fmt::format("{}x{}", chip.mxu.count, chip.mxu.side);
+  });
   addRow("Sublanes", &Generation::sublanes);
   addRow("VMEM, MiB", [](const Generation& chip) { return chip.memory.vmem_bytes >> 20; });
-  addRow("HBM read, GB/s", [](const Generation& chip) { return fmt::format("{:.0f}", chip.dma.read_rate * chip.clock_ghz); });
-  addRow("bf16 on the VPU", [](const Generation& chip) { return chip.vpu.features.contains(isa::Feature::kBf16Arithmetic) ? "yes" : "compat"; });
+  addRow("HBM read, GB/s", [](const Generation& chip) {
+    return fmt::format("{:.0f}", chip.dma.read_rate * chip.clock_ghz);
+  });
+  addRow("bf16 on the VPU", [](const Generation& chip) {
+    return chip.vpu.features.contains(isa::Feature::kBf16Arithmetic) ? "yes" : "compat";
+  });
   addRow("Assumed figures", [](const Generation& chip) { return chip.assumed.size(); });
   for (const Format lhs : all<Format>()) {
     for (const Format rhs : all<Format>()) {
       // Each type with itself, and as the weights of bf16.
-      if (!isShown(rhs) || (lhs != rhs && lhs != Format::kBf16) || isa::bitsOf(rhs) < 4 || (!isa::isFloat(rhs) && isa::bitsOf(rhs) > 8)) continue;
-      addRow(fmt::format("{} x {}", isa::nameOf(lhs), isa::nameOf(rhs)), [&](const Generation& chip) { return matmulCell(chip, {lhs, rhs}); });
+      if (!isShown(rhs) || (lhs != rhs && lhs != Format::kBf16) || isa::bitsOf(rhs) < 4 ||
+          (!isa::isFloat(rhs) && isa::bitsOf(rhs) > 8))
+        continue;
+      addRow(fmt::format("{} x {}", isa::nameOf(lhs), isa::nameOf(rhs)),
+             [&](const Generation& chip) { return matmulCell(chip, {lhs, rhs}); });
     }
   }
   return markdownTable(rows) +
-         "\nA number is a native matmul's peak, in 10^12 operations a second. `compat`: the real compiler emulates\n"
+         "\nA number is a native matmul's peak, in 10^12 operations a second. `compat`: the real "
+         "compiler emulates\n"
          "it. `compat?`: its documentation says that it may. `-`: only `--compat all` runs it.\n";
 }
 
@@ -83,7 +94,9 @@ std::string deviceJson(const std::vector<std::string>& devices) {
     const Generation chip = isa::loadGeneration(device);
     json::array matmuls;
     for (const auto& [lhs, rhs] : chip.mxu.native) {
-      matmuls.push_back({{"lhs", std::string(isa::numpyNameOf(lhs))}, {"rhs", std::string(isa::numpyNameOf(rhs))}, {"ops_per_second", chip.peakOps(lhs)}});
+      matmuls.push_back({{"lhs", std::string(isa::numpyNameOf(lhs))},
+                         {"rhs", std::string(isa::numpyNameOf(rhs))},
+                         {"ops_per_second", chip.peakOps(lhs)}});
     }
     objects.push_back({{"name", chip.name},
                        {"jax_device_kind", chip.jax_device_kind},

@@ -22,29 +22,38 @@ void complain(std::string_view message) {
 void saveOutputs(const driver::Run& run, const std::string& path) {
   std::vector<std::pair<std::string, const driver::Array*>> named;
   named.reserve(run.outputs.size());
-  for (const driver::Output& output : run.outputs) named.emplace_back(outputName(named.size()), &output.array);
+  for (const driver::Output& output : run.outputs)
+    named.emplace_back(outputName(named.size()), &output.array);
   const bool is_one_array = path.ends_with(".npy");
-  if (is_one_array && named.size() != 1) badInput("{} can hold one array, and the kernel has {} outputs; use .npz", path, named.size());
+  if (is_one_array && named.size() != 1)
+    badInput("{} can hold one array, and the kernel has {} outputs; use .npz", path, named.size());
   writeFile(path, is_one_array ? arrays::toNpy(*named[0].second) : arrays::toNpz(named));
 }
 
-void emitJson(const std::string& text, const std::string& path) { path == "-" ? fmt::print("{}", text) : writeFile(path, text); }
+void emitJson(const std::string& text, const std::string& path) {
+  path == "-" ? fmt::print("{}", text) : writeFile(path, text);
+}
 
-void publish(const driver::Run& run, const std::vector<Warning>& warnings, const Options& options, FILE* for_people) {
+void publish(const driver::Run& run, const std::vector<Warning>& warnings, const Options& options,
+             FILE* for_people) {
   std::vector<traces::Report> reports;
   reports.reserve(run.launches.size());
   for (const driver::Launch& launch : run.launches) reports.push_back(launch.fullReport());
   for (const traces::Report& report : reports) {
-    if (options.json != "-") fmt::print(for_people, "{}{}", &report == reports.data() ? "" : "\n", traces::toText(report));
+    if (options.json != "-")
+      fmt::print(for_people, "{}{}", &report == reports.data() ? "" : "\n", traces::toText(report));
   }
   // These are about the run as a whole, and people have already had them on standard error.
-  if (!reports.empty()) reports[0].warnings.insert(reports[0].warnings.end(), warnings.begin(), warnings.end());
+  if (!reports.empty())
+    reports[0].warnings.insert(reports[0].warnings.end(), warnings.begin(), warnings.end());
   if (!options.json.empty()) emitJson(traces::toJson(reports), options.json);
 }
 
 ExitStatus printTables(const Options& options) {
   const std::vector<std::string> devices = devicesFor(options.device);
-  if (options.list_devices) options.json.empty() ? fmt::print("{}", deviceTable(devices)) : emitJson(deviceJson(devices), options.json);
+  if (options.list_devices)
+    options.json.empty() ? fmt::print("{}", deviceTable(devices))
+                         : emitJson(deviceJson(devices), options.json);
   if (options.compat_costs) fmt::print("{}", compatCosts(devices));
   return kSuccess;
 }
@@ -59,23 +68,32 @@ ExitStatus runKernel(const Options& options) {
   const driver::Executable executable = source.compileAndDump();
   warnings.insert(warnings.end(), executable.warnings().begin(), executable.warnings().end());
 
-  const std::vector<driver::Array> inputs = options.inputs.empty() ? randomInputs(executable, options.seed, options.timing_only, warnings)
-                                                                   : bindInputs(std::exchange(stored, {}), executable, warnings);
-  const auto golden = options.expect.empty() ? std::vector<driver::Array>() : readGolden(options.expect, executable.outputTypes());
-  for (const Warning& warning : warnings) complain(fmt::format("warning: {}: {}", warning.location, warning.message));
+  const std::vector<driver::Array> inputs =
+      options.inputs.empty() ? randomInputs(executable, options.seed, options.timing_only, warnings)
+                             : bindInputs(std::exchange(stored, {}), executable, warnings);
+  const auto golden = options.expect.empty() ? std::vector<driver::Array>()
+                                             : readGolden(options.expect, executable.outputTypes());
+  for (const Warning& warning : warnings)
+    complain(fmt::format("warning: {}: {}", warning.location, warning.message));
 
   FILE* for_people = options.dump || options.json == "-" ? stderr : stdout;
   for (const auto& kernel : executable.kernels()) {
     if (options.dump) fmt::print("{}", isa::printListing(kernel->program()));
   }
-  std::string problems = options.check_passes ? checkPasses(source, options, inputs, for_people) : "";
+  std::string problems =
+      options.check_passes ? checkPasses(source, options, inputs, for_people) : "";
 
-  const driver::Run run = executable.run(inputs, options.timing_only ? driver::Mode::kTimingOnly : driver::Mode::kValues, options.launch);
+  const driver::Run run = executable.run(
+      inputs, options.timing_only ? driver::Mode::kTimingOnly : driver::Mode::kValues,
+      options.launch);
   if (!options.output.empty()) saveOutputs(run, options.output);
   publish(run, warnings, options, for_people);
-  if (!options.expect.empty() && !describeDifferences(run.outputs, golden, options.tolerance).empty()) {
-    const driver::Run traced = executable.run(inputs, driver::Mode::kValuesAndOrigins, options.launch);
-    problems += fmt::format("the outputs do not match {}\n{}", options.expect, describeDifferences(traced.outputs, golden, options.tolerance));
+  if (!options.expect.empty() &&
+      !describeDifferences(run.outputs, golden, options.tolerance).empty()) {
+    const driver::Run traced =
+        executable.run(inputs, driver::Mode::kValuesAndOrigins, options.launch);
+    problems += fmt::format("the outputs do not match {}\n{}", options.expect,
+                            describeDifferences(traced.outputs, golden, options.tolerance));
   } else if (!options.expect.empty()) {
     fmt::print(for_people, "The outputs match {}.\n", options.expect);
   }
@@ -88,7 +106,8 @@ ExitStatus runKernel(const Options& options) {
 }  // namespace
 }  // namespace tpusim::cli
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a failure to complain can.
+int main(int argc,
+         char** argv) {  // NOLINT(bugprone-exception-escape): only a failure to complain can.
   using namespace tpusim;
   try {
     const std::optional<cli::Options> options = cli::parseOptions(argc, argv);
@@ -96,7 +115,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a 
     return options->kernel.empty() ? cli::printTables(*options) : cli::runKernel(*options);
   } catch (const Error& error) {
     cli::complain(error.what());
-    return error.kind() == ErrorKind::kRefusal || error.kind() == ErrorKind::kFault ? cli::kKernelIsWrong : cli::kCannotRun;
+    return error.kind() == ErrorKind::kRefusal || error.kind() == ErrorKind::kFault
+               ? cli::kKernelIsWrong
+               : cli::kCannotRun;
   } catch (const std::bad_alloc&) {
     cli::complain("this machine is out of memory. --timing-only needs none for the arrays");
   } catch (const std::exception& error) {

@@ -72,13 +72,18 @@ void checkCombination(const Options& o) {
   compiler::compatNamed(o.compat);
   const bool is_table = o.list_devices || o.compat_costs;
   if (is_table && !o.kernel.empty()) badInput("--list-devices and --compat-costs take no kernel");
-  if (!is_table && o.kernel.empty()) badInput("name a kernel file, or one of {}. See --help", kernels::builtInNames());
+  if (!is_table && o.kernel.empty())
+    badInput("name a kernel file, or one of {}. See --help", kernels::builtInNames());
   if (o.timing_only && (!o.output.empty() || !o.expect.empty() || o.check_passes)) {
-    badInput("--timing-only computes no values, so it cannot go with --output, --expect or --check-passes");
+    badInput(
+        "--timing-only computes no values, so it cannot go with --output, --expect or "
+        "--check-passes");
   }
-  if (o.expect.empty() && !o.tolerance.isExact()) badInput("--ulp, --rtol and --atol need --expect");
+  if (o.expect.empty() && !o.tolerance.isExact())
+    badInput("--ulp, --rtol and --atol need --expect");
   if (o.check_passes && o.passes.empty()) badInput("--check-passes needs --passes");
-  if (o.dump && o.json == "-") badInput("--dump and --json - both want standard output; give --json a file");
+  if (o.dump && o.json == "-")
+    badInput("--dump and --json - both want standard output; give --json a file");
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
 
   std::vector<std::string> read = o.inputs;
@@ -104,19 +109,28 @@ std::optional<Options> parseOptions(int argc, char** argv) {
   po::variables_map given;
   try {
     // An abbreviation that works today could become ambiguous when a flag is added.
-    const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    const int style =
+        po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
     po::positional_options_description positional;
-    po::store(po::command_line_parser(argc, argv).options(all).positional(positional.add("kernel", 1)).style(style).run(), given);
+    po::store(po::command_line_parser(argc, argv)
+                  .options(all)
+                  .positional(positional.add("kernel", 1))
+                  .style(style)
+                  .run(),
+              given);
     po::notify(given);
   } catch (const po::error& error) {
     badInput("{}. See --help", error.what());
   }
   if (given.contains("help")) {
     std::cout << "Usage: run-kernel KERNEL [options]\n\n"
-                 "Runs a Pallas TPU kernel on a simulated TPU. KERNEL is a file (StableHLO as JAX prints it,\n"
+                 "Runs a Pallas TPU kernel on a simulated TPU. KERNEL is a file (StableHLO as JAX "
+                 "prints it,\n"
                  "Mosaic, the output of any pass, or a listing), or one of "
-              << kernels::builtInNames() << ".\n" << visible
-              << "\nExit status: 0; 1 for a refusal, a fault or a difference; 2 for wrong usage, unreadable\n"
+              << kernels::builtInNames() << ".\n"
+              << visible
+              << "\nExit status: 0; 1 for a refusal, a fault or a difference; 2 for wrong usage, "
+                 "unreadable\n"
                  "input, or something that tpusim does not support yet.\n";
     return std::nullopt;
   }
@@ -125,7 +139,8 @@ std::optional<Options> parseOptions(int argc, char** argv) {
     return std::nullopt;
   }
   for (const std::string& pipeline : pipelines) {
-    for (std::string& pass : compiler::splitPipeline(pipeline)) options.passes.push_back(std::move(pass));
+    for (std::string& pass : compiler::splitPipeline(pipeline))
+      options.passes.push_back(std::move(pass));
   }
   if (given.contains("xla_mosaic_compat_mode")) {
     if (given.contains("compat")) badInput("give --compat or --xla_mosaic_compat_mode, not both");

@@ -19,7 +19,8 @@ class StageWriter {
     std::error_code error;
     fs::create_directories(folder_, error);
     if (error) badInput("cannot make the folder {}: {}", folder_.string(), error.message());
-    if (fs::equivalent(fs::absolute(source).parent_path(), folder_, error) && std::regex_match(fs::path(source).filename().string(), kStage)) {
+    if (fs::equivalent(fs::absolute(source).parent_path(), folder_, error) &&
+        std::regex_match(fs::path(source).filename().string(), kStage)) {
       badInput("--dump-passes could overwrite {}; give it another folder", source);
     }
   }
@@ -36,20 +37,26 @@ class StageWriter {
 
 }  // namespace
 
-Source::Source(const Options& options, std::vector<Shape> input_shapes) : options_(options), input_shapes_(std::move(input_shapes)) {
+Source::Source(const Options& options, std::vector<Shape> input_shapes)
+    : options_(options), input_shapes_(std::move(input_shapes)) {
   std::error_code ignored;
-  const bool is_file = fs::exists(options.kernel, ignored) && !fs::is_directory(options.kernel, ignored);
+  const bool is_file =
+      fs::exists(options.kernel, ignored) && !fs::is_directory(options.kernel, ignored);
   if (const auto built_in = kernels::builtIn(options.kernel); built_in && !is_file) {
     contents_ = *built_in;
   } else if (!is_file && options.kernel.find_first_of("./") == std::string::npos) {
-    badInput("'{}' is neither a file nor one of the built-in kernels: {}", options.kernel, kernels::builtInNames());
+    badInput("'{}' is neither a file nor one of the built-in kernels: {}", options.kernel,
+             kernels::builtInNames());
   } else {
     contents_ = readFile(options.kernel);
   }
 }
 
 compiler::CompileOptions Source::compileOptions(std::span<const std::string> passes) const {
-  return {.device = options_.device, .compat = options_.compat, .passes = {passes.begin(), passes.end()}, .input_shapes = input_shapes_};
+  return {.device = options_.device,
+          .compat = options_.compat,
+          .passes = {passes.begin(), passes.end()},
+          .input_shapes = input_shapes_};
 }
 
 driver::Executable Source::compile(std::span<const std::string> passes) const {
@@ -60,7 +67,9 @@ driver::Executable Source::compileAndDump() const {
   if (options_.dump_passes.empty()) return compile(options_.passes);
   StageWriter stages(options_.dump_passes, options_.kernel);
   compiler::CompileOptions dumping = compileOptions(options_.passes);
-  dumping.after_pass = [&](std::string_view pass, const std::string& text) { stages.write(pass, "mlir", text); };
+  dumping.after_pass = [&](std::string_view pass, const std::string& text) {
+    stages.write(pass, "mlir", text);
+  };
   driver::Executable executable(compiler::compile(contents_, options_.kernel, dumping));
   for (const auto& kernel : executable.kernels()) {
     stages.write("lowered", "listing", isa::printListing(kernel->lowered()));
