@@ -57,6 +57,7 @@ class Pipeline {
     }
     run(createLegalizePass({options_.device, options_.compat}));
     run(createTileMemoryPass({options_.device}));
+    run(createCheckAlignmentPass());
     run(createAssignLayoutsPass({options_.device}));
   }
 

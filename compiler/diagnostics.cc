@@ -48,6 +48,14 @@ void failAt(Operation* op, ErrorKind kind, const std::string& message, const std
               code);
 }
 
+void refuse(Operation* op, const std::string& code, const std::string& message) {
+  failAt(op, ErrorKind::kRefusal, fmt::format("{}Mosaic failed to compile TPU kernel: {}", code.empty() ? "" : code + ": ", message), code);
+}
+
+void mayRefuse(Operation* op, const std::string& phrase, const std::string& remedy) {
+  warnAt(op, kMayRefuse, fmt::format("some versions of the real compiler refuse this, with \"{}\". {}", phrase, remedy));
+}
+
 void unsupported(Operation* op, const std::string& what) {
   failAt(op, ErrorKind::kUnsupported, gapMessage(what));
 }

@@ -21,6 +21,10 @@ std::string textOf(T printable) {
 /// Throws an error that ends with the line and the text of `op`.
 [[noreturn]] void failAt(Operation* op, ErrorKind kind, const std::string& message,
                          const std::string& code = "");
+/// Refuses as the real compiler does. `message` starts with its phrase; `code` may be empty.
+[[noreturn]] void refuse(Operation* op, const std::string& code, const std::string& message);
+/// Warns that some versions of the real compiler refuse `op` with this phrase.
+void mayRefuse(Operation* op, const std::string& phrase, const std::string& remedy);
 /// Reports a gap of ours. `what` completes "tpusim does not support ... yet".
 [[noreturn]] void unsupported(Operation* op, const std::string& what);
 /// The same, where the gap is the whole operation.

@@ -43,6 +43,13 @@ def TileMemoryPass : Tpu_DevicePass<"tpu-tile-memory"> {
   let summary = "Give each buffer its tiling, and check that the buffers fit";
 }
 
+def CheckAlignmentPass : Tpu_Pass<"tpu-check-alignment"> {
+  let summary = "Refuse the blocks, slices and indices that the real compiler cannot align to tiles";
+  let description = [{
+    It follows `tpu-tile-memory`, and changes nothing but the kernel's warnings.
+  }];
+}
+
 def AssignLayoutsPass : Tpu_DevicePass<"tpu-assign-layouts"> {
   let summary = "Give each vector a layout, with a tpu.relayout wherever two disagree";
   let description = [{

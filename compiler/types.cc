@@ -34,6 +34,9 @@ Format formatOf(Type type, Operation* user) {
   for (const Format format : all<Format>()) {
     if (isa::isFloat(format) && typeOf(format, type.getContext()) == element) return format;
   }
+  if (element.isF16()) {
+    refuse(user, "", "no TPU generation has float16. Use bfloat16, or float32.");
+  }
   unsupported(user, fmt::format("elements of type {}", textOf(element)));
 }
 

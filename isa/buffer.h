@@ -71,6 +71,8 @@ struct Buffer {
 
   /// Of all copies, with padding.
   int64_t bytes() const;
+  /// What the chip would take for it, which packs narrow scalars though the model does not.
+  int64_t billedBytes() const { return space == Space::kVmem ? bytes() : payloadBytes(); }
   /// Of all copies, without padding.
   int64_t payloadBytes() const { return ceilDiv(product(type.shape) * bitsOf(type.format), 8); }
 };

@@ -42,6 +42,9 @@ template <typename... Args>
   fail(ErrorKind::kInput, text, std::forward<Args>(args)...);
 }
 
+/// The code of the warning that a kernel runs here, and might not compile for a real TPU.
+constexpr const char* kMayRefuse = "real-compiler-may-refuse";
+
 /// Something that the user should know about a run that went ahead.
 struct Warning {
   std::string code;

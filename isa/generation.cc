@@ -149,7 +149,7 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
 std::string_view nameOf(Feature feature) {
   constexpr EnumArray<Feature, std::string_view> kNames = {
       {"bf16_arithmetic", "bf16_functions", "bf16_compare", "bf16_divide", "s16_add",
-       "s16_arithmetic", "packed_select", "narrow_casts"}};
+       "s16_arithmetic", "packed_select", "narrow_casts", "int2", "explicit_copies"}};
   return kNames[feature];
 }
 

@@ -15,7 +15,7 @@ namespace tpusim::isa {
 
 using FormatPair = std::pair<Format, Format>;
 
-/// What the real compiler does on narrow vectors without widening them first.
+/// What the real compiler does only on some generations. On narrow vectors: without widening them.
 enum class Feature : uint8_t {
   kBf16Arithmetic,  ///< Add, subtract, multiply, minimum and maximum.
   kBf16Functions,   ///< Power, tanh, exp, log, square roots, rounding and reductions.
@@ -25,6 +25,8 @@ enum class Feature : uint8_t {
   kS16Arithmetic,  ///< The rest of 16-bit integer arithmetic.
   kPackedSelect,
   kNarrowCasts,  ///< Any cast of a narrow type other than bf16.
+  kInt2,
+  kExplicitCopies,
   kCount
 };
 std::string_view nameOf(Feature feature);

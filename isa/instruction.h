@@ -3,6 +3,7 @@
 
 #include <boost/container/small_vector.hpp>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -109,6 +110,21 @@ inline constexpr OpcodeInfo kOpcodes[] = {
 #include "isa/instructions.def"
 };
 constexpr const OpcodeInfo& infoOf(Opcode opcode) { return kOpcodes[static_cast<size_t>(opcode)]; }
+
+/// How many of an opcode's first operands are vregs or masks, or immediates in their place.
+inline size_t vectorOperandsOf(Opcode opcode) {
+  static constexpr auto kCounts = [] {
+    std::array<uint8_t, std::size(kOpcodes)> counts{};
+    for (size_t i = 0; i < counts.size(); ++i) {
+      for (std::string_view rest = kOpcodes[i].operands; rest.starts_with('%') && std::string_view("voma").find(rest[1]) != std::string_view::npos;) {
+        ++counts[i];
+        rest.remove_prefix(std::min(rest.size(), std::string_view("%v, ").size()));
+      }
+    }
+    return counts;
+  }();
+  return kCounts[static_cast<size_t>(opcode)];
+}
 
 using Operands = boost::container::small_vector<Operand, 6>;
 

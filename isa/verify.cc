@@ -148,6 +148,7 @@ class Verifier {
         return requireSpace(dma.semaphore, Space::kSemaphore);
       }
       case Opcode::kVUnpack: return below(1, bitsOf(instruction.to) / bitsOf(instruction.format));
+      case Opcode::kGridIndex: return below(0, 64);
       case Opcode::kVBcastLane: return below(1, kLanes);
       case Opcode::kVXposeEnd: return below(1, kLanes / chip_.sublanes + 1);
       case Opcode::kCheckMultiple:

@@ -40,7 +40,7 @@ def stablehlo_text(function: Callable[..., Any], *args: Any) -> str:
         for name, value in portable.items():
             jax.config.update(name, value)
         with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=chip)):
-            return jax.jit(function).trace(*args).lower(lowering_platforms=("tpu",)).as_text()
+            return str(jax.jit(function).trace(*args).lower(lowering_platforms=("tpu",)).as_text())
     finally:
         for name, value in before.items():
             jax.config.update(name, value)

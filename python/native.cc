@@ -6,6 +6,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
+
 #include "compiler/compile.h"
 #include "tools/driver/kernel.h"
 #include "traces/render.h"
@@ -19,6 +21,11 @@ namespace nb = nanobind;
 using InputBytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using OutputBytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// Lets one thread stop the launches of another.
+struct Switch {
+  std::shared_ptr<std::atomic<bool>> is_set = std::make_shared<std::atomic<bool>>(false);
+};
 
 struct Kernel {
   std::shared_ptr<const driver::Kernel> compiled;
@@ -48,7 +55,7 @@ auto* checked(const Bytes& bytes, const isa::Buffer& buffer) {
 
 driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<InputBytes>>& inputs,
                       const std::vector<OutputBytes>& outputs, const std::string& mxu_numerics,
-                      std::optional<int64_t> max_cycles) {
+                      std::optional<int64_t> max_cycles, const Switch& stop) {
   const isa::Program& program = kernel.compiled->program();
   sim::LaunchArrays arrays;
   for (const isa::Buffer* buffer : program.inputs()) {
@@ -60,7 +67,8 @@ driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<Inpu
   }
   sim::LaunchOptions options{.mxu_numerics = sim::mxuNumericsNamed(mxu_numerics)};
   options.max_cycles = max_cycles.value_or(options.max_cycles);
-  options.poll = [] {
+  options.poll = [stopped = stop.is_set] {
+    if (*stopped) fail(ErrorKind::kFault, "the launch was interrupted");
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
@@ -104,9 +112,11 @@ NB_MODULE(_native, module) {  // NOLINT
           },
           WithoutGil());
 
+  nb::class_<Switch>(module, "Switch").def(nb::init()).def("set", [](Switch& self, bool on) { *self.is_set = on; });
+
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("steering", steeringOf)
       .def("launch", launch, nb::arg("inputs"), nb::arg("outputs"), nb::arg("mxu_numerics"),
-           nb::arg("max_cycles").none(), WithoutGil());
+           nb::arg("max_cycles").none(), nb::arg("stop"), WithoutGil());
   module.def("compile", compile, WithoutGil());
 }

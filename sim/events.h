@@ -44,6 +44,7 @@ class Listener {
   /// The core stood at the wait that ends `block`.
   virtual void waited(uint32_t /*block*/, int64_t /*start*/, int64_t /*cycles*/) {}
   virtual void transferEnded(const Transfer& /*transfer*/, int64_t /*end*/) {}
+  virtual void warned(const Warning& /*warning*/) {}
   /// HBM moved data without a pause.
   virtual void hbmWasBusy(int64_t /*start*/, int64_t /*cycles*/) {}
 };

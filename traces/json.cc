@@ -11,6 +11,14 @@ constexpr int kSchema = 1;
 
 json::string_view key(std::string_view name) { return {name.data(), name.size()}; }
 
+json::object objectOf(const MemoryUse& memory) {
+  json::array buffers;
+  for (const BufferUse& buffer : memory.buffers) {
+    buffers.push_back({{"name", buffer.name}, {"bytes", buffer.bytes}, {"padding_bytes", buffer.padding_bytes}, {"copies", buffer.copies}});
+  }
+  return {{"peak_bytes", memory.peakBytes()}, {"limit_bytes", memory.limit_bytes}, {"buffers", buffers}};
+}
+
 json::object objectOf(const Report& report) {
   json::object units;
   for (const Unit unit : all<Unit>()) {
@@ -23,13 +31,6 @@ json::object objectOf(const Report& report) {
     overheads[key(isa::nameOf(cause))] = {
         {"instructions", overhead.instructions},
         {"cycles", overhead.cycles ? json::value(*overhead.cycles) : json::value()}};
-  }
-  json::array buffers;
-  for (const BufferUse& buffer : report.vmem_buffers) {
-    buffers.push_back({{"name", buffer.name},
-                       {"bytes", buffer.bytes},
-                       {"padding_bytes", buffer.padding_bytes},
-                       {"copies", buffer.copies}});
   }
   json::array lines;
   for (const LineCycles& line : report.lines)
@@ -56,10 +57,8 @@ json::object objectOf(const Report& report) {
       {"bound_by", key(bound ? nameOf(*bound) : "latency")},
       {"units", units},
       {"overhead", overheads},
-      {"vmem",
-       {{"peak_bytes", report.vmemPeakBytes()},
-        {"limit_bytes", report.vmem_limit_bytes},
-        {"buffers", buffers}}},
+      {"vmem", objectOf(report.vmem)},
+{"smem", objectOf(report.smem)},
       {"hbm", {{"read_bytes", report.hbm_read_bytes}, {"written_bytes", report.hbm_written_bytes}}},
       {"ici", json::object{{"sent_bytes", 0}}},  // A launch runs on one chip.
       {"lines", lines},

@@ -20,9 +20,9 @@ std::optional<Unit> Report::bound() const {
   return utilization(busiest) >= 0.5 ? std::optional(busiest) : std::nullopt;
 }
 
-int64_t Report::vmemPeakBytes() const {
+int64_t MemoryUse::peakBytes() const {
   int64_t total = 0;
-  for (const BufferUse& buffer : vmem_buffers) total += buffer.bytes * buffer.copies;
+  for (const BufferUse& buffer : buffers) total += buffer.bytes * buffer.copies;
   return total;
 }
 

@@ -35,6 +35,13 @@ struct BufferUse {
   int copies;
 };
 
+struct MemoryUse {
+  std::vector<BufferUse> buffers;
+  int64_t limit_bytes = 0;
+
+  int64_t peakBytes() const;
+};
+
 struct LineCycles {
   std::string location;
   int64_t cycles;
@@ -58,8 +65,8 @@ struct Report {
   EnumArray<Unit, int64_t> busy_cycles{};
   EnumArray<isa::Cause, Overhead> overhead{};
 
-  std::vector<BufferUse> vmem_buffers;
-  int64_t vmem_limit_bytes = 0;
+  MemoryUse vmem;
+  MemoryUse smem;
   int64_t hbm_read_bytes = 0;
   int64_t hbm_written_bytes = 0;
 
@@ -73,7 +80,6 @@ struct Report {
   double utilization(Unit unit) const;
   /// The busiest unit, or nothing if none is busy for even half the time: then latency bounds it.
   std::optional<Unit> bound() const;
-  int64_t vmemPeakBytes() const;
 };
 
 }  // namespace tpusim::traces

@@ -17,6 +17,7 @@ class ReportBuilder : public sim::Listener {
   void blockRan(const sim::BlockTiming& timing, int64_t runs) override;
   void waited(uint32_t block, int64_t start, int64_t cycles) override;
   void transferEnded(const sim::Transfer& transfer, int64_t end) override;
+  void warned(const Warning& warning) override { report_.warnings.push_back(warning); }
   void hbmWasBusy(int64_t start, int64_t cycles) override;
 
   Report finish();

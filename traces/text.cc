@@ -16,7 +16,7 @@ std::string sizeText(int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   double size = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
-  for (; size >= 1024 && unit + 1 < std::size(kUnits); size /= 1024) ++unit;
+  for (; size >= 1024 && unit + 1 < std::size(kUnits); ++unit) size /= 1024;
   return fmt::format("{:.4g} {}", size, kUnits[unit]);
 }
 
@@ -53,14 +53,15 @@ std::string overheadsText(const Report& report) {
 }
 
 std::string memoryText(const Report& report) {
-  std::string text = fmt::format("Memory\n  VMEM      {} of {}\n", sizeText(report.vmemPeakBytes()),
-                                 sizeText(report.vmem_limit_bytes));
-  for (const BufferUse& buffer : report.vmem_buffers) {
+  std::string text = fmt::format("Memory\n  VMEM      {} of {}\n", sizeText(report.vmem.peakBytes()),
+                                 sizeText(report.vmem.limit_bytes));
+  for (const BufferUse& buffer : report.vmem.buffers) {
     text += fmt::format("    {:<10}{} x {}", buffer.name, buffer.copies, sizeText(buffer.bytes));
     text += buffer.padding_bytes ? fmt::format(", {:.0f}% padding\n",
                                                100 * shareOf(buffer.padding_bytes, buffer.bytes))
                                  : "\n";
   }
+  if (!report.smem.buffers.empty()) text += fmt::format("  SMEM      {} of {}\n", sizeText(report.smem.peakBytes()), sizeText(report.smem.limit_bytes));
   return text + fmt::format("  HBM       {} read, {} written\n", sizeText(report.hbm_read_bytes),
                             sizeText(report.hbm_written_bytes));
 }

@@ -62,6 +62,30 @@ def Tpu_StridedStoreOp : Tpu_Op<"strided_store", "Stores with a stride on each a
   let hasVerifier = 1;
 }
 
+def Tpu_LoadOp : Tpu_Op<"load", "Loads one vreg, from every `sublane_stride`th row"> {
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$base, Variadic<Index>:$indices,
+                       DenseBoolArrayAttr:$sublane_mask,
+                       DefaultValuedAttr<I32Attr, "1">:$sublane_stride);
+  let results = (outs VectorOfRank<[2]>:$result);
+  let assemblyFormat = [{
+    $base `[` $indices `]` `sublanes` $sublane_mask (`sublane_stride` $sublane_stride^)? attr-dict
+    `:` type($base) `,` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tpu_StoreOp : Tpu_Op<"store", "Stores one vreg likewise", [AttrSizedOperandSegments]> {
+  let arguments = (ins VectorOfRank<[2]>:$value, Arg<AnyMemRef, "", [MemWrite]>:$base,
+                       Variadic<Index>:$indices, DenseBoolArrayAttr:$sublane_mask,
+                       Optional<VectorOfRankAndType<[2], [I1]>>:$mask,
+                       DefaultValuedAttr<I32Attr, "1">:$sublane_stride, Flag:$add);
+  let assemblyFormat = [{
+    $base `[` $indices `]` `,` $value (`masked` $mask^)? `sublanes` $sublane_mask
+    (`sublane_stride` $sublane_stride^)? attr-dict `:` type($base) `,` type($value) `,` type($mask)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tpu_AssumeMultipleOp : Tpu_Op<"assume_multiple", "Its operand, promised to be a multiple",
                                   [Pure, SameOperandsAndResultType]> {
   let arguments = (ins AnySignlessIntegerOrIndex:$value, ConfinedAttr<I32Attr, [IntPositive]>:$multiple);
@@ -121,6 +145,11 @@ def Tpu_IotaOp : Tpu_Op<"iota", "Counts along `dimensions`, taken as one row-maj
   let arguments = (ins DenseI32ArrayAttr:$dimensions);
   let results = (outs VectorOfNonZeroRankOf<[AnyInteger, Index]>:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tpu_ReduceIndexOp : Tpu_UnaryOp<"reduce_index", "argmax or argmin along an axis", Vec> {
+  let arguments = (ins Vec:$input, I32Attr:$axis, Tpu_ReductionKindAttr:$kind);
   let hasVerifier = 1;
 }
 
@@ -224,6 +253,11 @@ def Tpu_AllocOp : Tpu_Op<"alloc", "A buffer that lasts for the whole launch"> {
   let arguments = (ins StrAttr:$name, StrAttr:$role, UnitAttr:$copies);
   let results = (outs AnyStaticShapeMemRef:$result);
   let assemblyFormat = "$name $role (`copies` $copies^)? attr-dict `:` type($result)";
+}
+
+def Tpu_GridStepOp : Tpu_Op<"grid_step", "Says which step of the grid begins, for messages"> {
+  let arguments = (ins Variadic<I32>:$indices);
+  let assemblyFormat = "`(` $indices `)` attr-dict";
 }
 
 def Tpu_BodyOp : Tpu_Op<"body", "The kernel function, as against the pipeline around it", Scope> {

@@ -22,10 +22,10 @@ LogicalResult verifyAccess(mlir::Operation* op, mlir::MemRefType ref, mlir::Valu
   const size_t rank = ref.getRank();
   return require(
       op,
-      indices.size() == rank && value.getRank() == ref.getRank() &&
+      indices.size() == rank && value.getRank() <= ref.getRank() &&
           value.getElementType() == ref.getElementType() &&
           (strides.empty() || strides.size() == rank),
-      "needs the reference's element type, and an axis and an index for each of its axes");
+      "needs the reference's element type, and an index for each of its axes");
 }
 
 /// Whether the three lists name each axis of `type` once.
@@ -72,6 +72,22 @@ LogicalResult StridedLoadOp::verify() {
 
 LogicalResult StridedStoreOp::verify() {
   return verifyAccess(*this, getBase().getType(), getIndices(), getValue().getType(), getStrides());
+}
+
+LogicalResult LoadOp::verify() { return verifyAccess(*this, getBase().getType(), getIndices(), getType(), {}); }
+
+LogicalResult StoreOp::verify() {
+  if (getMask() && getMask().getType().getShape() != getValue().getType().getShape()) {
+    return emitOpError("needs a mask of the value's shape");
+  }
+  return verifyAccess(*this, getBase().getType(), getIndices(), getValue().getType(), {});
+}
+
+LogicalResult ReduceIndexOp::verify() {
+  const mlir::VectorType input = getInput().getType();
+  if (!isAxis(getAxis(), input)) return emitOpError("names an axis that does not exist");
+  return require(*this, getType().getElementType().isInteger(32) && getType().getNumElements() * input.getDimSize(getAxis()) == input.getNumElements(),
+                 "gives one i32 for each position on the other axes");
 }
 
 LogicalResult MatmulOp::verify() {

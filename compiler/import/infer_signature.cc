@@ -44,7 +44,7 @@ SmallVector<mlir::Attribute> evaluate(func::FuncOp index_map, const Index& step)
 
 /// The smallest array that holds every block of the window.
 std::optional<Shape> reachOf(const MosaicKernel& kernel, const WindowSpec& window) {
-  const Shape block = shapeOf(window.type);
+  Shape block = shapeOf(window.type);
   if (!window.index_map) return block;
   if (kernel.dynamicAxes() > 0) return std::nullopt;
   // Only the axes of the grid that the map reads can move it.
@@ -58,7 +58,8 @@ std::optional<Shape> reachOf(const MosaicKernel& kernel, const WindowSpec& windo
     if (!known) return;
     for (const auto [axis, result] : llvm::enumerate(evaluate(window.index_map, step))) {
       const auto position = llvm::dyn_cast_or_null<mlir::IntegerAttr>(result);
-      if (!(known = known && position)) return;
+      known = known && position;
+      if (!known) return;
       const int64_t start = window.elements ? position.getInt() - window.elements.getLow()[axis]
                                             : position.getInt() * block[axis];
       reach[axis] = std::max(reach[axis], start + block[axis]);

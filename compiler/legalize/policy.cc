@@ -21,7 +21,7 @@ void Policy::permit(Operation* op, const Emulation& emulation) const {
   if (compat_ >= (needs_all ? Compat::kAll : Compat::kOn)) {
     if (emulation.evidence == Evidence::kDoesIt) return;
     return warnAt(
-        op, "real-compiler-may-refuse",
+        op, kMayRefuse,
         fmt::format("tpusim emulates {}, which the real compiler {} on {}. To be safe, {}",
                     emulation.what, needs_all ? "is not known to do" : "may not do", chip.name,
                     emulation.by_hand));
@@ -30,17 +30,10 @@ void Policy::permit(Operation* op, const Emulation& emulation) const {
   for (const isa::Generation& other : isa::builtInGenerations()) {
     if (emulation.is_native_on(other)) having.push_back(other.name);
   }
-  failAt(op, ErrorKind::kRefusal,
-         fmt::format("{}Mosaic failed to compile TPU kernel: {}\n  {} does not have {}. You can:\n "
-                     "   - {}\n    - emulate it with {}{}",
-                     emulation.code.empty() ? "" : emulation.code + ": ", emulation.phrase,
-                     chip.name, emulation.what, emulation.by_hand,
-                     needs_all ? "compat=\"all\" (--compat all), in tpusim alone"
-                               : "compat=\"on\" (--compat on), and no xla_mosaic_compat_mode=false",
-                     having.empty() ? ""
-                                    : fmt::format("\n    - use a generation that has it: {}",
-                                                  fmt::join(having, ", "))),
-         emulation.code);
+  refuse(op, emulation.code,
+         fmt::format("{}\n  {} does not have {}. You can:\n    - {}\n    - emulate it with {}{}", emulation.phrase, chip.name, emulation.what, emulation.by_hand,
+                     needs_all ? "compat=\"all\" (--compat all), in tpusim alone" : "compat=\"on\" (--compat on), and no xla_mosaic_compat_mode=false",
+                     having.empty() ? "" : fmt::format("\n    - use a generation that has it: {}", fmt::join(having, ", "))));
 }
 
 }  // namespace tpusim::compiler

@@ -3,8 +3,8 @@
 
 #include "compiler/diagnostics.h"
 #include "compiler/lower/lowering.h"
+#include "compiler/memory/bill.h"
 #include "compiler/memory/ref_view.h"
-#include "compiler/memory/tile_memory.h"
 #include "compiler/types.h"
 
 namespace tpusim::compiler {
@@ -49,8 +49,13 @@ class ControlFlow {
     llvm::TypeSwitch<Operation*>(op)
         .Case([&](tpu::MatmulOp matmul) { lowerMatmul(l_, matmul); })
         .Case([&](vector::MultiDimReductionOp reduction) { lowerReduction(l_, reduction); })
-        .Case(
-            [&](tpu::AssumeMultipleOp promise) { l_.bind(promise, l_.tiles(promise.getValue())); })
+        .Case([&](tpu::AssumeMultipleOp promise) {
+          l_.check(Opcode::kCheckMultiple, l_.operand(promise.getValue()), imm(promise.getMultiple()), "broken promise: the value given to pl.multiple_of");
+          l_.bind(promise, l_.tiles(promise.getValue()));
+        })
+        .Case([&](tpu::GridStepOp step) {
+          for (const auto [axis, index] : llvm::enumerate(step.getIndices())) l_.emit(Opcode::kGridIndex, {imm(static_cast<int64_t>(axis)), l_.operand(index)});
+        })
         .Case<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp, tpu::RegionOp, tpu::BodyOp>(
             [&](auto structured) { lowerOne(structured); })
         .Default([](Operation* other) { unsupportedOperation(other); });

@@ -102,6 +102,23 @@ Tiles join(Lowering& l, ValueRange parts, const Tiles& result, int axis, int64_t
   });
 }
 
+/// Rolls by less than 128 along columns that fill their vregs: each lane is rotated, and those that
+/// wrapped round come from the 128 columns before.
+Tiles rollLanes(Lowering& l, Tiles tiles, Operand amount) {
+  for (Operand& vreg : tiles.vregs) vreg = l.compute(Opcode::kVRotLane, {asWords(l, vreg), amount});
+  const int axis = tiles.layout().axes[kColumns];
+  const int64_t size = tiles.shape()[axis];
+  Tiles result = gather(l, tiles.shape(), tiles.layout(), [&](const Index& element) {
+    Origin before{&tiles, element, kLanes};
+    before.element[axis] = (element[axis] + size - kLanes) % size;
+    return before;
+  });
+  const Operand lane = l.integer(Alu::kAnd, l.compute(Opcode::kVLaneSeq, {}), imm(kLanes - 1));
+  const Operand wrapped = l.integer(Alu::kLt, lane, splat(l, amount, 32));
+  for (const auto [vreg, own] : llvm::zip(result.vregs, tiles.vregs)) vreg = l.select(wrapped, vreg, own);
+  return result;
+}
+
 Tiles move(Lowering& l, Operation* op) {
   const Tiles& source = l.tiles(op->getOperand(0));
   Tiles result = l.resultOf(op);
@@ -121,9 +138,7 @@ Tiles move(Lowering& l, Operation* op) {
       })
       .Case([&](tpu::RotateOp rotate) {
         const Operand amount = l.operand(rotate.getAmount());
-        if (!amount.isImmediate() || rotate.getStride().value_or(0) != 0) {
-          unsupported(op, "a roll with a stride, or by an amount that is not a constant,");
-        }
+        if (!amount.isImmediate()) return rollLanes(l, relayout(l, source, result.layout()), amount);
         return join(l, op->getOperands().take_front(), result, rotate.getDimension(),
                     amount.asSigned());
       })

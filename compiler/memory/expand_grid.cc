@@ -225,6 +225,7 @@ class GridExpander {
 
   State buildStep(const State& now) {
     const Value zero = b_.number(0);
+    if (!now.indices.empty()) tpu::GridStepOp::create(b_, now.indices);
     // After the last step the indices wrap to zero, where every index map is safe to evaluate.
     State next = now;
     Value is_last = b_.truth(true);

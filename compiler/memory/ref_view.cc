@@ -45,12 +45,29 @@ Access accessTo(Operation* op, Value ref, ValueRange indices, Value value,
   for (ViewAxis& axis : access.view.axes) {
     if (axis.shown_as < 0) continue;
     moveStart(axis, indices[axis.shown_as]);
+    axis.index = indices[axis.shown_as];
+    axis.index_position = axis.shown_as;
     if (!strides.empty()) axis.stride = strides[axis.shown_as];
     axis.shown_as = std::max(axis.shown_as - missing, -1);
     axis.size = axis.shown_as < 0 ? 1 : shape[axis.shown_as];
     axis.dynamic_size = nullptr;
     if (axis.size == 1) axis.stride = 1;
   }
+  return access;
+}
+
+template <typename Op>
+Access accessToVreg(Op op, Value value) {
+  if (llvm::is_contained(op.getSublaneMask(), false)) unsupported(op, "masking off sublanes");
+  SmallVector<int32_t> strides(op.getIndices().size(), 1);
+  strides.end()[-2] = static_cast<int32_t>(op.getSublaneStride());
+  return accessTo(op, op.getBase(), op.getIndices(), value, strides);
+}
+
+template <typename Op>
+Access masked(Op store, Access access) {
+  if (store.getAdd()) unsupported(store, "a store that adds");
+  access.mask = store.getMask();
   return access;
 }
 
@@ -144,12 +161,10 @@ std::optional<Access> accessOf(Operation* op) {
                         store.getStrides());
       })
       .Case([](tpu::VectorStoreOp store) {
-        if (store.getAdd()) unsupported(store, "a store that adds");
-        Access access = accessTo(store, store.getBase(), store.getIndices(), store.getValue(),
-                                 store.getStrides());
-        access.mask = store.getMask();
-        return access;
+        return masked(store, accessTo(store, store.getBase(), store.getIndices(), store.getValue(), store.getStrides()));
       })
+      .Case([](tpu::LoadOp load) { return accessToVreg(load, load); })
+      .Case([](tpu::StoreOp store) { return masked(store, accessToVreg(store, store.getValue())); })
       .Default(std::nullopt);
 }
 

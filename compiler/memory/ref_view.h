@@ -16,6 +16,9 @@ struct ViewAxis {
   int64_t stride = 1;
   /// The axis of the view, or of the accessed vector, that this is; -1 if it was squeezed away.
   int shown_as = -1;
+  /// In an access, its own index for this axis and that index's position; null if it has none.
+  Value index;
+  int index_position = -1;
 };
 
 struct RefView {

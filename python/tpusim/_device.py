@@ -24,7 +24,7 @@ class _Block:
 
     options: LaunchOptions = field(default_factory=LaunchOptions)
     run: Run = field(default_factory=Run)
-    faults: list[Error] = field(default_factory=list)
+    faults: list[BaseException] = field(default_factory=list)
 
 
 class _Channel:
@@ -46,7 +46,7 @@ class _Channel:
             block = self.block
             try:
                 results, report = kernel.run(operands, block.options)
-            except Error as fault:
+            except (Error, KeyboardInterrupt) as fault:
                 block.faults.append(fault)
                 raise
             block.run.reports.append(report)
@@ -66,8 +66,14 @@ def _channel_for(target: Target, block: _Block) -> Iterator[_Channel]:
     channel.block = block
     try:
         yield channel
-    finally:
         _jax_internals.wait_for_callbacks()
+    except BaseException:
+        # Whether it is Ctrl-C or an error, nobody wants the launches that are still running.
+        block.options.stop.set(True)
+        _jax_internals.wait_for_callbacks()
+        block.options.stop.set(False)
+        raise
+    finally:
         channel.block = _Block()
         with _lock:
             _idle_channels[target].append(channel)

@@ -64,7 +64,8 @@ def _force(value: Lazy, purpose: str) -> Any:
         return value.force()
     except Unknown as unknown:
         raise InputError(
-            f"{unknown} steers {purpose}, so the cycles depend on its values: pass an array, not a ShapeDtypeStruct"
+            f"{unknown} steers {purpose}, so the cycles depend on its values: "
+            "pass an array, not a ShapeDtypeStruct"
         ) from None
 
 
@@ -141,9 +142,8 @@ class _Estimator:
 
         def compute(*values: Any) -> list[np.ndarray]:
             results, _ = kernel.run([*map(_as_operand, values)], self._options)
-            return [
-                result.astype(var.aval.dtype) for result, var in zip(results, equation.outvars, strict=True)
-            ]  # type: ignore[attr-defined]
+            avals: list[Any] = [var.aval for var in equation.outvars]
+            return [result.astype(aval.dtype) for result, aval in zip(results, avals, strict=True)]
 
         return Lazy.results_of(compute, inputs, len(equation.outvars))
 

@@ -116,10 +116,18 @@ def _answer(name: str, answer: Callable[[Route], Any]) -> None:
     setattr(tpu_info, name, lambda: usual() if _route.value is None else answer(_route.value))
 
 
-def _unless_simulated(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
-    """Keeps kernels off `jit`'s fast path, which leaves nothing that `wait_for_callbacks` can wait for."""
+def _after_dispatch(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
+    """Stands in for the step that would put a dispatched function on `jit`'s fast path.
+
+    That path leaves nothing for `wait_for_callbacks` to wait for, so kernels stay off it. They are
+    also awaited here, where Ctrl-C can interrupt the wait; it cannot when an array is read.
+    """
     calls_back = getattr(getattr(executable, "unsafe_call", None), "has_host_callbacks", False)
-    return None if calls_back and _route.value is not None else usual(executable, *args, **kwargs)
+    if not calls_back or _route.value is None:
+        return usual(executable, *args, **kwargs)
+    _tree, _arguments, results, *_ = args
+    jax.block_until_ready(results)
+    return None
 
 
 @functools.cache
@@ -132,7 +140,7 @@ def _install_hooks() -> None:
     _lower_on_cpu(mpmd.mpmd_map_p, mpmd._mpmd_map_tpu_lowering)
     usual = tpu_custom_call._tpu_custom_call_lowering
     tpu_custom_call._tpu_custom_call_lowering = functools.partial(_lower_custom_call, usual)
-    pjit._get_fastpath_data = functools.partial(_unless_simulated, pjit._get_fastpath_data)
+    pjit._get_fastpath_data = functools.partial(_after_dispatch, pjit._get_fastpath_data)
     _answer("get_device_kind", lambda route: route.target.jax_device_kind)
     _answer("get_num_device_cores", lambda route: 1)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,7 @@ class KernelCall:
 class LaunchOptions:
     mxu_numerics: str = "fast"
     max_cycles: int | None = None
+    stop: _native.Switch = field(default_factory=_native.Switch)
 
     def __post_init__(self) -> None:
         _check_choice("mxu_numerics", self.mxu_numerics, "fast", "exact")
@@ -74,14 +75,14 @@ class Kernel:
     def run(self, operands: Sequence[Any], options: LaunchOptions) -> tuple[list[np.ndarray], Report]:
         results = [np.empty(shape, dtype) for shape, dtype in self._results]
         launch = self._native.launch(
-            [*map(_bytes_of, operands)], [*map(_bytes_of, results)], options.mxu_numerics, options.max_cycles
+            [*map(_bytes_of, operands)], [*map(_bytes_of, results)], options.mxu_numerics, options.max_cycles, options.stop
         )
         return results, Report(launch)
 
     def time(self, operands: Sequence[Any | None], options: LaunchOptions) -> Report:
         """An operand that does not steer may be None."""
         inputs = [None if operand is None else _bytes_of(operand) for operand in operands]
-        return Report(self._native.launch(inputs, [], options.mxu_numerics, options.max_cycles))
+        return Report(self._native.launch(inputs, [], options.mxu_numerics, options.max_cycles, options.stop))
 
 
 @functools.lru_cache(maxsize=32)

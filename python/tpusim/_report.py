@@ -26,10 +26,14 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Vmem:
+class Memory:
     peak_bytes: int
     limit_bytes: int
     buffers: list[Buffer]
+
+    @classmethod
+    def _of(cls, data: dict[str, Any]) -> Memory:
+        return cls(data["peak_bytes"], data["limit_bytes"], [Buffer(**item) for item in data["buffers"]])
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,8 @@ class Report:
         self.overhead = {
             cause: Overhead(launch, cause, item["instructions"]) for cause, item in data["overhead"].items()
         }
-        self.vmem = Vmem(**data["vmem"] | {"buffers": [Buffer(**item) for item in data["vmem"]["buffers"]]})
+        self.vmem = Memory._of(data["vmem"])
+        self.smem = Memory._of(data["smem"])
         self.hbm = Hbm(**data["hbm"])
         self.ici = Ici(**data["ici"])
         self.lines = [Line(**item) for item in data["lines"]]

@@ -1,5 +1,7 @@
 #include "sim/core/core.h"
 
+#include <fmt/ranges.h>
+
 #include "isa/error.h"
 #include "sim/memory/box.h"
 
@@ -13,6 +15,7 @@ Core::Core(const isa::Program& program, const isa::Generation& chip, const Launc
     : program_(program),
       arrays_(arrays),
       options_(options),
+      listener_(listener),
       start_dma_(std::move(start_dma)),
       scalars_(program, chip, memory_),
       clock_(program, chip, options.timing_cache_bundles, listener) {
@@ -20,18 +23,39 @@ Core::Core(const isa::Program& program, const isa::Generation& chip, const Launc
   for (const isa::Buffer& buffer : program.buffers)
     memory_.emplace_back(buffer, arrays, with_values);
   if (with_values) vectors_.emplace(chip, options.mxu_numerics, scalars_, memory_);
+  if (options.checks) races_.emplace(program, memory_);
+  if (options.checks && !arrays.outputs.empty()) undefined_.emplace(program, chip, memory_, scalars_);
   for (const isa::Block& block : program.blocks) {
     auto& executed = executed_.emplace_back();
     for (const Instruction& instruction : block.instructions) {
       if (isa::endsBlock(instruction.opcode)) continue;
-      if (with_values || isa::isScalarSide(instruction.opcode)) executed.push_back(&instruction);
+      if (with_values || isa::isScalarSide(instruction.opcode) || mayRace(instruction)) executed.push_back(&instruction);
     }
   }
 }
 
 std::string Core::where() const {
   const isa::Site site = current_ ? program_.sites[current_->site] : isa::Site{};
-  return fmt::format("in kernel '{}' at {}", program_.name, site.location());
+  const Index& step = scalars_.gridStep();
+  return fmt::format("at {}, in kernel '{}' on chip 0, core 0{}", site.location(), program_.name,
+                     step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
+}
+
+bool Core::mayRace(const Instruction& instruction) const {
+  return races_ && (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) && races_->watches(instruction.operands[isa::kBuffer].value);
+}
+
+void Core::execute(const Instruction& instruction) {
+  current_ = &instruction;
+  if (mayRace(instruction)) races_->access(instruction, scalars_.readSigned(instruction.operands[isa::kBase]));
+  if (isa::isScalarSide(instruction.opcode)) {
+    if (undefined_) undefined_->onScalar(instruction);
+    scalars_.execute(instruction);
+  } else if (vectors_) {
+    const Inputs inputs = vectors_->inputsOf(instruction);
+    if (undefined_) undefined_->onVector(instruction, inputs);
+    vectors_->execute(instruction, inputs);
+  }
 }
 
 std::optional<int64_t> Core::run(int64_t now) {
@@ -54,11 +78,7 @@ std::optional<int64_t> Core::run(int64_t now) {
 }
 
 void Core::runBlock() {
-  for (const Instruction* instruction : executed_[block_]) {
-    current_ = instruction;
-    isa::isScalarSide(instruction->opcode) ? scalars_.execute(*instruction)
-                                           : vectors_->execute(*instruction);
-  }
+  for (const Instruction* instruction : executed_[block_]) execute(*instruction);
   clock_.runBlock(block_);
   if (clock_.now() > options_.max_cycles) {
     fail(ErrorKind::kFault, "the launch passed the limit of {} cycles: does a loop never end?",
@@ -81,13 +101,17 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
       block_ = in[0].value;
       return true;
     case Opcode::kDmaStart: startDma(last); break;
-    case Opcode::kSignal: scalars_.semaphore(in[0], in[1]) += scalars_.readSigned(in[2]); break;
+    case Opcode::kSignal:
+      scalars_.semaphore(in[0], in[1]) += scalars_.readSigned(in[2]);
+      last_raised_at_[&scalars_.semaphore(in[0], in[1])] = &last;
+      break;
     case Opcode::kWait: {
       // Whatever the count holds arrived by `now`. So if that suffices, there is no need to let the
       // rest of the chip catch up.
       int64_t& count = scalars_.semaphore(in[0], in[1]);
       if (count < scalars_.readSigned(in[2])) return false;
       count -= scalars_.readSigned(in[2]);
+      if (races_) races_->waited(&count, scalars_.readSigned(in[2]));
       clock_.waitUntil(now, block_);
       break;
     }
@@ -100,7 +124,23 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
   return true;
 }
 
-/// The data moves at once. A kernel that awaits its copies cannot tell.
+/// The pipeline promises nothing of an output's slot once it has left, nor of the part of an input's
+/// slot that an edge block does not fill.
+void Core::trackCopy(const Box& source, const Box& target) {
+  const auto slotOf = [](const Box& box) {
+    Box slot{box.storage, Index(box.start.size(), 0), box.storage->buffer().type.shape};
+    std::tie(slot.start[0], slot.size[0]) = std::pair(box.start[0], box.size[0]);
+    return slot;
+  };
+  const auto isWindow = [&](const Box& box) {
+    return !program_.blocks[block_].in_body && box.storage->buffer().space != isa::Space::kHbm && !box.start.empty();
+  };
+  if (isWindow(target) && slotOf(target).size != target.size) undefined_->forget(slotOf(target));
+  undefined_->onCopy(source, target);
+  if (isWindow(source)) undefined_->forget(slotOf(source));
+}
+
+/// The data moves at once. A kernel that has no race cannot tell.
 void Core::startDma(const Instruction& instruction) {
   const auto boxOf = [&](const isa::BoxOperands& operands) {
     Box box{&memory_[operands.buffer]};
@@ -118,20 +158,23 @@ void Core::startDma(const Instruction& instruction) {
     fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} and {}", source.str(),
          target.str());
   }
-  copy(source, target, instruction.site);
 
   const isa::Buffer& from = source.storage->buffer();
   const isa::Buffer& to = target.storage->buffer();
   const auto hbmPieces = [](const Box& box) {
     return box.storage->buffer().space == isa::Space::kHbm ? box.pieces() : 0;
   };
-  start_dma_(
-      {.transfer = {.source = &from,
-                    .target = &to,
-                    .bytes = ceilDiv(product(source.size) * isa::bitsOf(from.type.format), 8),
-                    .pieces = hbmPieces(source) + hbmPieces(target),
-                    .start = clock_.now()},
-       .semaphore = &scalars_.semaphore(dma.semaphore, dma.semaphore_index)});
+  const DmaRequest request{.transfer = {.source = &from,
+                                        .target = &to,
+                                        .bytes = ceilDiv(product(source.size) * isa::bitsOf(from.type.format), 8),
+                                        .pieces = hbmPieces(source) + hbmPieces(target),
+                                        .start = clock_.now()},
+                           .semaphore = &scalars_.semaphore(dma.semaphore, dma.semaphore_index)};
+  if (races_) races_->started(source, target, request.semaphore, request.transfer.bytes, instruction.site);
+  if (undefined_) trackCopy(source, target);
+  copy(source, target, instruction.site);
+  last_raised_at_[request.semaphore] = &instruction;
+  start_dma_(request);
 }
 
 int64_t Core::finish() {
@@ -147,10 +190,11 @@ int64_t Core::finish() {
     const isa::Buffer& buffer = storage.buffer();
     for (int64_t i = 0; buffer.space == isa::Space::kSemaphore && i < storage.size(); ++i) {
       if (storage.semaphore(i) == 0) continue;
+      current_ = last_raised_at_[&storage.semaphore(i)];
       throw Error(ErrorKind::kFault,
-                  fmt::format("E0200: semaphore {}[{}] has a nonzero value upon exit from a Mosaic "
-                              "kernel: {}\n  in kernel '{}'\n  Wait for every copy and signal.",
-                              buffer.name, i, storage.semaphore(i), program_.name),
+                  fmt::format("E0200: semaphore {}[{}] has a nonzero value upon exit from a Mosaic kernel: {}\n  Wait for every "
+                              "copy and signal. It was last raised {}",
+                              buffer.name, i, storage.semaphore(i), where()),
                   "E0200");
     }
     if (arrays_.origins && buffer.output >= 0) {
@@ -158,6 +202,7 @@ int64_t Core::finish() {
       (*arrays_.origins)[buffer.output] = std::move(storage.origins());
     }
   }
+  for (const Warning& warning : undefined_ ? undefined_->warnings() : std::vector<Warning>()) listener_.warned(warning);
   clock_.flush();
   return clock_.now();
 }

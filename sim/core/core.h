@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "sim/checks/races.h"
+#include "sim/checks/undefined.h"
 #include "sim/core/clock.h"
 #include "sim/core/scalar_unit.h"
 #include "sim/core/vector_unit.h"
@@ -27,6 +29,9 @@ class Core {
 
  private:
   void runBlock();
+  void execute(const isa::Instruction& instruction);
+  bool mayRace(const isa::Instruction& instruction) const;
+  void trackCopy(const Box& source, const Box& target);
   /// Returns false if the core has to stay at the end of this block for now.
   bool leaveBlock(const isa::Instruction& last, int64_t now);
   void startDma(const isa::Instruction& instruction);
@@ -35,10 +40,13 @@ class Core {
   const isa::Program& program_;
   const LaunchArrays& arrays_;
   const LaunchOptions& options_;
+  Listener& listener_;
   DmaPort start_dma_;
   std::vector<Storage> memory_;
   ScalarUnit scalars_;
   std::optional<VectorUnit> vectors_;
+  std::optional<RaceChecker> races_;
+  std::optional<UndefinedTracker> undefined_;
   Clock clock_;
   /// By block, the instructions that this launch executes, less the one that ends the block.
   std::vector<std::vector<const isa::Instruction*>> executed_;
@@ -46,6 +54,7 @@ class Core {
   uint32_t block_ = 0;
   bool at_block_end_ = false;
   const isa::Instruction* current_ = nullptr;
+  boost::unordered_flat_map<const int64_t*, const isa::Instruction*> last_raised_at_;
   size_t work_since_poll_ = 0;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "sim/core/summation.h"
 #include "sim/simd/simd.h"
 
 namespace tpusim::sim {
@@ -11,9 +10,6 @@ namespace {
 
 using isa::kLanes;
 using simd::kPanelColumns;
-
-/// Rows in a vreg of 2-bit elements on 16 sublanes.
-constexpr int kMostRows = 256;
 
 hwy::AlignedFreeUniquePtr<float[]> zeros(int count) {
   auto values = hwy::AllocateAligned<float>(count);
@@ -24,14 +20,13 @@ hwy::AlignedFreeUniquePtr<float[]> zeros(int count) {
 
 }  // namespace
 
-Mxu::Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool)
+Mxu::Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool, ProductQueue& queue)
     : chip_(&chip),
       numerics_(numerics),
       side_(chip.mxu.side),
-      pool_(&pool),
+      pool_(&pool), queue_(&queue),
       staged_{zeros(side_ * side_)},
       current_{zeros(side_ * side_)},
-      left_(zeros(kMostRows * side_)),
       sums_(chip.mxu.accumulators * side_ / kLanes) {}
 
 float& Mxu::staged(int row, int column) {
@@ -48,6 +43,7 @@ void Mxu::push(const isa::Instruction& instruction, Row vregs) {
   if (staged_.pushed + strips > (split ? kLanes : side_)) {
     fail(ErrorKind::kFault, "more weights were pushed than MXU {} holds", instruction.unit);
   }
+  queue_->await(staged_.last_use);
   const int width = vregs[1] ? 2 * kLanes : kLanes;
   for (int strip = 0; strip < strips; ++strip) {
     alignas(64) float values[2 * kLanes];
@@ -99,57 +95,65 @@ const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
   return &summation;
 }
 
-void Mxu::multiply(isa::Format format, Row vregs, VregQueue& results) {
+void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator) {
   const int packing = isa::packingOf(format);
   const int sublanes = pool_->sublanes();
   const int rows = packing * sublanes;
   const int depth = std::min(current_.depth, vregs[1] ? 2 * kLanes : kLanes);
+  ProductQueue::Job& job = queue_->prepare();
+  job.summation = summationFor(format);
+  job.count = side_ / kLanes;
   for (int row = 0; row < rows; ++row) {
     for (int first = 0; first < (current_.is_split && vregs[1] ? side_ : depth); first += kLanes) {
-      simd::mxuOperand(format, row % packing, sublaneOf(vregs[first / kLanes], row / packing),
-                       &left_[row * side_ + first], kLanes);
+      simd::mxuOperand(format, row % packing, sublaneOf(vregs[first / kLanes], row / packing), &job.left[row * side_ + first], kLanes);
     }
   }
 
-  const int across = side_ / kLanes;
+  std::deque<Result>& results = accumulator ? unsummed_ : results_;
   const size_t start = results.size();
-  for (int i = 0; i < packing * across; ++i) results.push_back(pool_->take());
-  for (int tile = 0; tile < across; ++tile) {
-    std::array<uint32_t*, kMostRows> lines;  // NOLINT(*-member-init): filled before it is read.
+  for (int i = 0; i < packing * job.count; ++i) results.push_back({pool_->take(), 0, accumulator.value_or(0) + i, isa::wideFormat(format)});
+  for (int tile = 0; tile < job.count; ++tile) {
     for (int row = 0; row < rows; ++row) {
-      const int queued = row / sublanes * across + tile;
-      lines[row] = sublaneOf(results[start + queued], row % sublanes);
+      job.lines[tile][row] = sublaneOf(results[start + row / sublanes * job.count + tile].vreg, row % sublanes);
     }
     const int first_column = tile * kLanes;
-    const int panels = first_column * side_;
-    const bool is_pushed =
-        current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
-    const simd::Product product{.left = &left_[current_.is_split ? first_column : 0],
-                                .panels = &current_.panels[panels],
-                                .rows = rows,
-                                .depth = is_pushed ? depth : 0,
-                                .side = side_,
-                                .to_integer = !isa::isFloat(format),
-                                .out = lines.data()};
-    const isa::Summation* summation = summationFor(format);
-    summation ? multiplyAsChip(product, *summation) : simd::multiply(product);
+    const bool is_pushed = current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
+    job.products[tile] = {.left = &job.left[current_.is_split ? first_column : 0],
+                          .panels = &current_.panels[first_column * side_],
+                          .rows = rows,
+                          .depth = is_pushed ? depth : 0,
+                          .side = side_,
+                          .to_integer = !isa::isFloat(format),
+                          .out = job.lines[tile].data()};
   }
+  current_.last_use = queue_->submit();
+  for (size_t i = start; i < results.size(); ++i) results[i].ticket = current_.last_use;
+
+  constexpr size_t kMostUnsummed = 32;
+  while (unsummed_.size() > kMostUnsummed) sumOne();
 }
 
-void Mxu::accumulate(isa::Format format, Row vregs, int first) {
-  multiply(format, vregs, products_);
-  for (Vreg* sum = &sums_[first]; !products_.empty(); ++sum, products_.pop_front()) {
-    if (!*sum) {
-      *sum = products_.front();
-      continue;
-    }
-    simd::evaluate(isa::Alu::kAdd, isa::wideFormat(format), *sum, products_.front(), *sum,
-                   pool_->words());
-    pool_->release(products_.front());
+Vreg Mxu::pop() {
+  const Result result = results_.front();
+  results_.pop_front();
+  queue_->await(result.ticket);
+  return result.vreg;
+}
+
+void Mxu::sumOne() {
+  const Result product = unsummed_.front();
+  unsummed_.pop_front();
+  queue_->await(product.ticket);
+  Vreg& sum = sums_[product.accumulator];
+  if (sum) {
+    simd::evaluate(isa::Alu::kAdd, product.format, sum, product.vreg, product.vreg, pool_->words());
+    pool_->release(sum);
   }
+  sum = product.vreg;
 }
 
 Vreg Mxu::takeSum(int accumulator) {
+  while (std::ranges::count(unsummed_, accumulator, &Result::accumulator) > 0) sumOne();
   if (!sums_[accumulator]) std::fill_n(sums_[accumulator] = pool_->take(), pool_->words(), 0);
   return std::exchange(sums_[accumulator], nullptr);
 }

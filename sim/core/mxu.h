@@ -4,7 +4,9 @@
 #include <hwy/aligned_allocator.h>
 
 #include <array>
+#include <optional>
 
+#include "sim/core/product_queue.h"
 #include "sim/core/vreg_pool.h"
 #include "sim/launch.h"
 
@@ -15,14 +17,14 @@ class Mxu {
   /// A vreg for each 128 columns of the array. The second may be null.
   using Row = std::array<const uint32_t*, 2>;
 
-  Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool);
+  Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool, ProductQueue& queue);
 
   void push(const isa::Instruction& instruction, Row vregs);
   void latch();
-  /// Queues the results by rows, and within a row of vregs by columns.
-  void multiply(isa::Format format, Row vregs, VregQueue& results);
-  /// Adds the same results to the accumulators from `first` on.
-  void accumulate(isa::Format format, Row vregs, int first);
+  /// Queues the results by rows, and within a row of vregs by columns. With an `accumulator`, adds
+  /// them to those from that one on instead.
+  void multiply(isa::Format format, Row vregs, std::optional<int> accumulator);
+  Vreg pop();
   Vreg takeSum(int accumulator);
 
  private:
@@ -35,7 +37,18 @@ class Mxu {
     int pushed = 0;
     int depth = 0;
     int columns = 0;  ///< If split, of each half.
+    uint64_t last_use = 0;  ///< A ticket of the queue.
   };
+  /// A vreg that is filled once its ticket has been awaited.
+  struct Result {
+    Vreg vreg;
+    uint64_t ticket;
+    int accumulator;
+    isa::Format format;
+  };
+
+  /// Adds the oldest of `unsummed_` to its accumulator.
+  void sumOne();
 
   float& staged(int row, int column);
   /// The chip's summation for these operands, or null if the fast one is wanted or is exact.
@@ -45,12 +58,13 @@ class Mxu {
   MxuNumerics numerics_;
   int side_;
   VregPool* pool_;
+  ProductQueue* queue_;
   Weights staged_;
   Weights current_;
-  hwy::AlignedFreeUniquePtr<float[]> left_;
   /// Null where nothing has been added yet.
   std::vector<Vreg> sums_;
-  VregQueue products_;
+  std::deque<Result> results_;
+  std::deque<Result> unsummed_;
 };
 
 }  // namespace tpusim::sim

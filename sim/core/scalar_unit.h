@@ -29,14 +29,17 @@ class ScalarUnit {
   /// Takes a word from the vector side, for `result` if there is one, or else for `spop`.
   void receive(isa::Operand result, uint32_t word);
 
- private:
   /// The element that `sld` or `sst` names.
   int64_t elementOf(const isa::Instruction& access) const;
+  /// Empty before the first step, and without a grid.
+  const Index& gridStep() const { return grid_step_; }
 
+ private:
   const isa::Program& program_;
   std::vector<Storage>& memory_;
   std::vector<uint32_t> registers_;
   std::deque<uint32_t> from_vector_;
+  Index grid_step_;
 };
 
 /// Faults unless `address` is one of the storage's lines or elements.

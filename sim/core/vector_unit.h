@@ -7,9 +7,8 @@
 #include <vector>
 
 #include "isa/timing.h"
+#include "sim/core/compute.h"
 #include "sim/core/mxu.h"
-#include "sim/core/scalar_unit.h"
-#include "sim/core/shuffles.h"
 
 namespace tpusim::sim {
 
@@ -19,17 +18,18 @@ class VectorUnit {
   VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars,
              std::vector<Storage>& memory);
 
-  void execute(const isa::Instruction& instruction);
+  /// Of a store: its value, and its mask if it has one.
+  Inputs inputsOf(const isa::Instruction& instruction);
+  void execute(const isa::Instruction& instruction, const Inputs& inputs);
 
  private:
   /// Null for an absent operand.
   const uint32_t* read(isa::Operand operand);
   /// Hands the vreg to the instruction's result register, or to its queue if it names none.
   void deliver(const isa::Instruction& instruction, Vreg vreg);
-  void compute(const isa::Instruction& instruction, Destination out);
   void load(const isa::Instruction& instruction, Destination out);
-  void store(const isa::Instruction& instruction);
-  void feedTranspose(const isa::Instruction& instruction);
+  void store(const isa::Instruction& instruction, const uint32_t* value, const uint32_t* mask);
+  void feedTranspose(const isa::Instruction& instruction, const uint32_t* words);
 
   ScalarUnit& scalars_;
   std::vector<Storage>& memory_;
@@ -39,6 +39,8 @@ class VectorUnit {
   EnumArray<isa::Queue, std::array<VregQueue, isa::kMaxUnits>> queues_;
   std::array<std::vector<Vreg>, isa::kMaxUnits> transposing_;
   std::vector<Mxu> mxus_;
+  /// Last, so that its threads end before what they use does.
+  ProductQueue products_;
 };
 
 }  // namespace tpusim::sim

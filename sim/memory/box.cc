@@ -5,37 +5,8 @@
 #include <algorithm>
 
 namespace tpusim::sim {
-namespace {
 
 using isa::kLanes;
-
-/// Walks a box in row-major order, a stretch of one line at a time.
-class Cursor {
- public:
-  explicit Cursor(const Box& box) : box_(box), index_(box.start) {}
-
-  const Index& index() const { return index_; }
-
-  int64_t stretch() const {
-    if (index_.empty()) return 1;
-    const int64_t to_end = box_.start.back() + box_.size.back() - index_.back();
-    return std::min(to_end, kLanes - index_.back() % kLanes);
-  }
-
-  void advance(int64_t count) {
-    for (size_t axis = index_.size(); axis-- > 0; count = 1) {
-      index_[axis] += count;
-      if (index_[axis] < box_.start[axis] + box_.size[axis]) return;
-      index_[axis] = box_.start[axis];
-    }
-  }
-
- private:
-  const Box& box_;
-  Index index_;
-};
-
-}  // namespace
 
 bool Box::inBounds() const {
   const Shape& shape = storage->buffer().type.shape;
@@ -79,23 +50,56 @@ std::string Box::str() const {
 void copy(const Box& source, const Box& target, uint32_t site) {
   if (!source.storage->exists() || !target.storage->exists()) return;
   alignas(64) uint32_t codes[kLanes];
-  Cursor from(source);
-  Cursor to(target);
-  for (int64_t left = product(source.size); left > 0;) {
-    const int count = static_cast<int>(std::min(from.stretch(), to.stretch()));
-    source.storage->read(from.index(), count, codes);
-    target.storage->write(to.index(), count, codes);
-    if (!target.storage->origins().empty()) {
-      const uint32_t* origins = &source.storage->origins()[source.storage->originOf(from.index())];
-      const bool is_operand = source.storage->buffer().input >= 0;
-      std::replace_copy(origins, origins + count,
-                        &target.storage->origins()[target.storage->originOf(to.index())], kNoOrigin,
-                        is_operand ? site : kNoOrigin);
-    }
-    from.advance(count);
-    to.advance(count);
-    left -= count;
+  forEachStretch(source, target, [&](const Index& from, const Index& to, int count) {
+    source.storage->read(from, count, codes);
+    target.storage->write(to, count, codes);
+    if (target.storage->origins().empty()) return;
+    const uint32_t* origins = &source.storage->origins()[source.storage->originOf(from)];
+    const bool is_operand = source.storage->buffer().input >= 0;
+    std::replace_copy(origins, origins + count, &target.storage->origins()[target.storage->originOf(to)], kNoOrigin, is_operand ? site : kNoOrigin);
+  });
+}
+
+bool Box::overlaps(const Box& other) const {
+  if (storage != other.storage) return false;
+  for (size_t axis = 0; axis < start.size(); ++axis) {
+    if (std::max(start[axis], other.start[axis]) >= std::min(start[axis] + size[axis], other.start[axis] + other.size[axis])) return false;
   }
+  return true;
+}
+
+Shape Box::unitShape() const {
+  const isa::Buffer& buffer = storage->buffer();
+  Shape unit(start.size(), 1);
+  if (buffer.space != isa::Space::kVmem) return unit;
+  unit.back() = kLanes;
+  unit[unit.size() - buffer.tiling.axes] *= isa::packingOf(buffer.type.format);
+  return unit;
+}
+
+bool Box::fillsLines() const {
+  const Shape unit = unitShape();
+  for (size_t axis = 0; axis < unit.size(); ++axis) {
+    if (start[axis] % unit[axis] != 0 || size[axis] % unit[axis] != 0) return false;
+  }
+  return true;
+}
+
+std::vector<int64_t> Box::addresses() const {
+  const isa::Buffer& buffer = storage->buffer();
+  const Shape unit = unitShape();
+  Shape counts;
+  for (size_t axis = 0; axis < unit.size(); ++axis) {
+    counts.push_back(size[axis] == 0 ? 0 : ceilDiv(start[axis] + size[axis], unit[axis]) - start[axis] / unit[axis]);
+  }
+  std::vector<int64_t> found;
+  found.reserve(product(counts));
+  Index index = start;
+  forEachIndex(counts, [&](const Index& step) {
+    for (size_t axis = 0; axis < unit.size(); ++axis) index[axis] = start[axis] + step[axis] * unit[axis];
+    found.push_back(buffer.space == isa::Space::kVmem ? buffer.placeOf(index).line : flatten(index, buffer.type.shape));
+  });
+  return found;
 }
 
 }  // namespace tpusim::sim

@@ -1,6 +1,7 @@
 // The ends of a DMA: rectangular parts of buffers, paired element by element in row-major order.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "sim/memory/memory.h"
@@ -17,7 +18,55 @@ struct Box {
   int64_t pieces() const;
   /// Such as "x[8:16, 0:128] of f32[64,128]".
   std::string str() const;
+
+  bool overlaps(const Box& other) const;
+  /// The lines of VMEM, or else the elements, that it has any part of.
+  std::vector<int64_t> addresses() const;
+  /// Whether it has all of each of those.
+  bool fillsLines() const;
+  /// The elements that share an address.
+  Shape unitShape() const;
 };
+
+/// Walks a box in row-major order, a stretch of one line at a time.
+class Cursor {
+ public:
+  explicit Cursor(const Box& box) : box_(box), index_(box.start) {}
+
+  const Index& index() const { return index_; }
+
+  int64_t stretch() const {
+    if (index_.empty()) return 1;
+    const int64_t to_end = box_.start.back() + box_.size.back() - index_.back();
+    return std::min(to_end, isa::kLanes - index_.back() % isa::kLanes);
+  }
+
+  void advance(int64_t count) {
+    for (size_t axis = index_.size(); axis-- > 0; count = 1) {
+      index_[axis] += count;
+      if (index_[axis] < box_.start[axis] + box_.size[axis]) return;
+      index_[axis] = box_.start[axis];
+    }
+  }
+
+ private:
+  const Box& box_;
+  Index index_;
+};
+
+/// Calls `visit(from, to, count)` for stretches that lie in one line of each of two equal boxes.
+template <typename Visit>
+void forEachStretch(const Box& source, const Box& target, Visit&& visit) {
+  Cursor from(source);
+  Cursor to(target);
+  for (int64_t left = product(source.size); left > 0;) {
+    const int count = static_cast<int>(std::min(from.stretch(), to.stretch()));
+    visit(from.index(), to.index(), count);
+    from.advance(count);
+    to.advance(count);
+    left -= count;
+  }
+}
 
 /// The boxes must be in bounds and equally large. Elements that no store produced get `site` as
 /// their origin.

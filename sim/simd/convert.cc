@@ -15,6 +15,7 @@
 
 namespace tpusim::sim::simd {
 /// The wide form of every code of a float format of at most 8 bits.
+// NOLINTNEXTLINE(readability-redundant-declaration): Highway includes this file for each target.
 const uint32_t* wideningTable(isa::Format format);
 }  // namespace tpusim::sim::simd
 

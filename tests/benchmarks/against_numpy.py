@@ -41,7 +41,8 @@ def main():
     product = numpy_seconds(4096)
     for block, taken in cold.items():
         print(
-            f"cold estimate, 8192 cubed in blocks of {block}: {taken:.3f} s, {taken / product:.2f} of NumPy's 4096 cubed"
+            f"cold estimate, 8192 cubed in blocks of {block}: {taken:.3f} s, "
+            f"{taken / product:.2f} of NumPy's 4096 cubed"
         )
     print(f"both estimates raised the peak memory by {grown:.0f} MiB; one operand is 128 MiB")
 

@@ -2,6 +2,8 @@
 #include <benchmark/benchmark.h>
 #include <hwy/aligned_allocator.h>
 
+#include <chrono>
+
 #include "compiler/schedule/schedule.h"
 #include "kernels/built_in.h"
 #include "sim/simd/simd.h"
@@ -67,12 +69,39 @@ void scheduling(benchmark::State& state, const char* name) {
 BENCHMARK_CAPTURE(scheduling, matmul, "matmul")->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(scheduling, attention, "attention")->Unit(benchmark::kMillisecond);
 
-/// From the text of the kernel to its report.
-void wholeRun(benchmark::State& state, const char* name, driver::Mode mode) {
+std::vector<driver::Array> inputsOf(const char* name) {
   std::vector<driver::Array> inputs;
   for (const isa::ArrayType& type : compileBuiltIn(name).inputs) {
     inputs.push_back({type, std::vector<std::byte>(driver::hostBytesOf(type), std::byte{0x3c})});
   }
+  return inputs;
+}
+
+/// The part of a run with values that goes into looking for races and undefined outputs.
+void checks(benchmark::State& state, const char* name) {
+  const std::vector<driver::Array> inputs = inputsOf(name);
+  const driver::Executable executable(compileBuiltIn(name));
+  const auto seconds = [&](bool with_checks) {
+    const auto start = std::chrono::steady_clock::now();
+    benchmark::DoNotOptimize(executable.run(inputs, driver::Mode::kValues, {.checks = with_checks}).cycles());
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  double with = 0;
+  double without = 0;
+  for ([[maybe_unused]] const auto iteration : state) {
+    with += seconds(true);
+    without += seconds(false);
+  }
+  state.counters["share"] = 1 - without / with;
+}
+BENCHMARK_CAPTURE(checks, matmul, "matmul")->Iterations(10)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(checks, matmul_int4, "matmul_int4")->Iterations(10)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(checks, softmax, "softmax")->Iterations(10)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(checks, attention, "attention")->Iterations(10)->Unit(benchmark::kMillisecond);
+
+/// From the text of the kernel to its report.
+void wholeRun(benchmark::State& state, const char* name, driver::Mode mode) {
+  const std::vector<driver::Array> inputs = inputsOf(name);
   for ([[maybe_unused]] const auto iteration : state)
     benchmark::DoNotOptimize(driver::Executable(compileBuiltIn(name)).run(inputs, mode).cycles());
 }

@@ -25,8 +25,9 @@ func.func @tiles() attributes {tpu.signature = () -> ()} {
 
 //--- large.mlir
 // LARGE: E1001: Ran out of memory in memory space vmem
-// LARGE-NEXT: 16.00M big
-// LARGE-NEXT: 0.50M small
+// LARGE-NEXT: size padding copies buffer
+// LARGE-NEXT: 16.00M 0.0K 1 big
+// LARGE-NEXT: 512.0K 508.0K 1 small
 func.func @large() attributes {tpu.signature = () -> ()} {
   %0 = tpu.alloc "small" "scratch" : memref<1024x1xf32>
   %1 = tpu.alloc "big" "scratch" : memref<2048x2048xf32>

@@ -198,8 +198,8 @@ def test_xlas_flag_works_in_a_kernel_and_on_the_command_line(tmp_path):
 
 def test_casts_hide_under_the_mxu_but_not_without_it():
     def exposed(rows):
-        x, w = Shape((rows, 512), BF16), Shape((512, 512), I8)
-        report = estimate(on_vmem(partial(jnp.dot, preferred_element_type=F32)), x, w)
+        x, w = Shape((rows, 512), BF16), Shape((512, 512), jnp.float8_e4m3fn)
+        report = estimate(on_vmem(partial(jnp.dot, preferred_element_type=F32)), x, w, compat="all")
         return report.overhead["compat"].cycles / report.body_cycles
 
     assert exposed(2048) < 0.03 < 0.1 < exposed(16)

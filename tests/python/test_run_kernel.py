@@ -144,7 +144,8 @@ def test_a_difference_names_its_elements_and_their_stores():
     line = two_stores.__code__.co_firstlineno
     assert "out0 differs in 2 of 4,096 elements" in message
     assert re.search(
-        rf"first at \[2, 130\]: got {WANT[2, 130]:g} .* expected {golden[2, 130]:g} .*test_run_kernel.py:{line + 1}\n",
+        rf"first at \[2, 130\]: got {WANT[2, 130]:g} .* expected {golden[2, 130]:g} "
+        rf".*test_run_kernel.py:{line + 1}\n",
         message,
     )
     assert re.search(rf"worst at \[11, 7\].*test_run_kernel.py:{line + 2}\n", message)

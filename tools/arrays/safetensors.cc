@@ -55,7 +55,7 @@ std::vector<StoredArray> parseSafetensors(std::string_view contents, const std::
   if (length > contents.size()) badInput("{} is cut short: its header is incomplete", path);
   std::vector<StoredArray> arrays;
   try {
-    const json::value header = json::parse({contents.data(), length});
+    const json::value header = json::parse(contents.substr(0, length));
     for (const auto& [name, entry] : header.as_object()) {
       if (name == "__metadata__") continue;
       readTensor(entry, contents.substr(length),

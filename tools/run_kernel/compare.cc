@@ -49,8 +49,8 @@ std::string valueText(isa::Format format, uint32_t code) {
 std::string elementText(const driver::Output& got, const driver::Array& expected,
                         int64_t position) {
   const isa::ArrayType& type = expected.type;
-  const std::string text =
-      fmt::format("[{}]: got {}, expected {}", fmt::join(unflatten(position, type.shape), ", "),
+  std::string text =
+ fmt::format("[{}]: got {}, expected {}", fmt::join(unflatten(position, type.shape), ", "),
                   valueText(type.format, got.array.codeAt(position)),
                   valueText(type.format, expected.codeAt(position)));
   if (got.origins.empty()) return text;

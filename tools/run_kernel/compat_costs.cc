@@ -78,7 +78,7 @@ std::string cellFor(const Problem& problem, OperandType lhs, OperandType rhs,
       compiler::compile(text, "matmul", {.device = device, .compat = "all"}));
   const driver::Run run = executable.run(std::vector<driver::Array>(2), driver::Mode::kTimingOnly);
   const traces::Report& report = run.launches[0].report();
-  const std::string time = fmt::format("{:.0f}", report.time_us);
+  std::string time = fmt::format("{:.0f}", report.time_us);
   if (report.overhead[isa::Cause::kCompat].instructions == 0) return time;
   const int64_t added = run.launches[0].cyclesOf(isa::Cause::kCompat);
   const auto& known = executable.kernels()[0]->chip().compat.known;

@@ -1,0 +1,27 @@
+// What can be known of an index modulo a number, by the real compiler's rules and no others.
+//
+// It looks through constants, `index_cast`, `assume_multiple`, sums, differences, products, signed
+// minima and remainders, selects, division by a constant, and the induction variable of `scf.for`.
+// Like the real one it takes the arithmetic not to overflow; a check at run time stands behind it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compiler/mlir.h"
+
+namespace tpusim::compiler {
+
+/// From 0 to `divisor - 1`, or empty if it may differ from run to run.
+std::optional<int64_t> remainderOf(Value index, int64_t divisor);
+
+inline bool isProvenMultiple(Value index, int64_t divisor) { return remainderOf(index, divisor) == 0; }
+
+/// How an index comes about, and what that shows:
+///
+///     The index is a * 128 + 32, where
+///       a is a scalar loaded at kernel.py:7
+///     It is proven misaligned: its remainder is always 32.
+std::string explain(Value index, int64_t divisor);
+
+}  // namespace tpusim::compiler

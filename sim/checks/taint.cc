@@ -1,0 +1,76 @@
+#include "sim/checks/taint.h"
+
+#include "sim/simd/simd.h"
+
+namespace tpusim::sim {
+namespace {
+
+using isa::Alu;
+using isa::Format;
+
+/// Sets every bit of each element, of `bits`, that has any set.
+void smear(const uint32_t* in, int bits, uint32_t* out, size_t count) {
+  const uint32_t field = isa::lowBits(bits);
+  const uint32_t tops = ~0U / field << (bits - 1);
+  for (size_t i = 0; i < count; ++i) {
+    // Adding the low bits' maximum carries into the top bit if any of them is set.
+    const uint32_t any = (((in[i] & ~tops) + ~tops) | in[i]) & tops;
+    out[i] = any | (any - (any >> (bits - 1)));
+  }
+}
+
+}  // namespace
+
+void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined, const ScalarUnit& scalars,
+            VregPool& pool, Vreg out) {
+  const size_t count = pool.words();
+  const Destination destination{out, pool.sublanes()};
+  const isa::OpcodeInfo& info = instruction.info();
+  const auto [a, b, c] = undefined;
+  const auto merge = [&](const uint32_t* more) { simd::evaluate(Alu::kOr, Format::kNone, out, more, out, count); };
+
+  if (instruction.opcode == isa::Opcode::kVSelect) {
+    simd::select(values[0], b, c, out, count);
+    return merge(a);
+  }
+  if (info.formats == isa::Formats::kPack || info.formats == isa::Formats::kUnpack) {
+    const int bits = isa::bitsOf(instruction.format);
+    const std::array<Vreg, 2> whole{pool.take(), pool.take()};
+    smear(a, bits, whole[0], count);
+    smear(b, bits, whole[1], count);
+    isa::Instruction on_signs = instruction;
+    on_signs.format = isa::integerFormat(bits, true);
+    on_signs.to = isa::integerFormat(isa::bitsOf(instruction.to), true);
+    compute(on_signs, {whole[0], whole[1]}, scalars, destination);
+    for (Vreg vreg : whole) pool.release(vreg);
+    return;
+  }
+  if (info.timing == isa::TimingClass::kReduce) {
+    reduceLanes(Alu::kOr, Format::kNone, a, destination);
+    return smear(out, 32, out, count);
+  }
+  switch (info.alu) {
+    case Alu::kAnd:
+    case Alu::kOr: {
+      const uint32_t flip = info.alu == Alu::kOr ? ~0U : 0;
+      for (size_t i = 0; i < count; ++i) {
+        out[i] = (a[i] & b[i]) | (a[i] & (values[1][i] ^ flip)) | (b[i] & (values[0][i] ^ flip));
+      }
+      return;
+    }
+    case Alu::kShiftLeft:
+    case Alu::kShiftRight:
+    case Alu::kShiftRightSigned:
+      simd::evaluate(info.alu, Format::kNone, a, values[1], out, count);
+      for (size_t i = 0; i < count; ++i) out[i] |= b[i] ? ~0U : 0;
+      return;
+    case Alu::kMove:
+    case Alu::kXor: return simd::evaluate(Alu::kOr, Format::kNone, a, b, out, count);
+    default: break;
+  }
+  if (info.alu == Alu::kNone && info.formats == isa::Formats::kNone) return compute(instruction, undefined, scalars, destination);
+  simd::evaluate(Alu::kOr, Format::kNone, a, b, out, count);
+  smear(out, isa::bitsOf(instruction.format), out, count);
+}
+
+}  // namespace tpusim::sim

@@ -1,0 +1,17 @@
+// How undefined bits spread through one vector instruction.
+#pragma once
+
+#include "sim/core/compute.h"
+
+namespace tpusim::sim {
+
+/// Writes the undefined bits of the result, given the operands' values and their undefined bits,
+/// none of which is null. The rule follows from the instruction's row in the table:
+///
+///   - what only moves bits moves the undefined ones alike;
+///   - a select, `and` or `or` drops the bits that a defined operand masks off;
+///   - anything else makes an element undefined if any bit that goes into it is.
+void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined,
+            const ScalarUnit& scalars, VregPool& pool, Vreg out);
+
+}  // namespace tpusim::sim
