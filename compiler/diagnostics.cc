@@ -32,6 +32,20 @@ std::string summaryOf(Operation* op) {
   return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
 }
 
+/// Pallas gives no line to a kernel as a whole or to its pipeline, so those take the kernel's
+/// first.
+std::string placeOf(Operation* op) {
+  isa::Site site = siteOf(op->getLoc());
+  Operation* kernel = llvm::isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>();
+  if (site.line > 0 || !kernel) return site.location();
+  kernel->walk([&](tpu::BodyOp body) {
+    body.walk([&](Operation* inner) {
+      if (site.line <= 0) site = siteOf(inner->getLoc());
+    });
+  });
+  return site.location();
+}
+
 }  // namespace
 
 isa::Site siteOf(mlir::Location location) {
@@ -43,17 +57,22 @@ isa::Site siteOf(mlir::Location location) {
 
 void failAt(Operation* op, ErrorKind kind, const std::string& message, const std::string& code) {
   throw Error(kind,
-              fmt::format("{}\n  at {}\n  The MLIR operation involved: {}", message,
-                          siteOf(op->getLoc()).location(), summaryOf(op)),
+              fmt::format("{}\n  at {}\n  The MLIR operation involved: {}", message, placeOf(op),
+                          summaryOf(op)),
               code);
 }
 
 void refuse(Operation* op, const std::string& code, const std::string& message) {
-  failAt(op, ErrorKind::kRefusal, fmt::format("{}Mosaic failed to compile TPU kernel: {}", code.empty() ? "" : code + ": ", message), code);
+  failAt(op, ErrorKind::kRefusal,
+         fmt::format("{}Mosaic failed to compile TPU kernel: {}", code.empty() ? "" : code + ": ",
+                     message),
+         code);
 }
 
 void mayRefuse(Operation* op, const std::string& phrase, const std::string& remedy) {
-  warnAt(op, kMayRefuse, fmt::format("some versions of the real compiler refuse this, with \"{}\". {}", phrase, remedy));
+  warnAt(op, kMayRefuse,
+         fmt::format("some versions of the real compiler refuse this, with \"{}\". {}", phrase,
+                     remedy));
 }
 
 void unsupported(Operation* op, const std::string& what) {
@@ -74,7 +93,7 @@ void warnAt(Operation* op, const std::string& code, const std::string& message) 
   llvm::SetVector<mlir::Attribute> warnings;
   if (const auto old = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kWarningsAttr))
     warnings.insert_range(old);
-  warnings.insert(builder.getStrArrayAttr({code, message, siteOf(op->getLoc()).location()}));
+  warnings.insert(builder.getStrArrayAttr({code, message, placeOf(op)}));
   kernel->setAttr(tpu::kWarningsAttr, builder.getArrayAttr(warnings.getArrayRef()));
 }
 

@@ -116,7 +116,9 @@ inline size_t vectorOperandsOf(Opcode opcode) {
   static constexpr auto kCounts = [] {
     std::array<uint8_t, std::size(kOpcodes)> counts{};
     for (size_t i = 0; i < counts.size(); ++i) {
-      for (std::string_view rest = kOpcodes[i].operands; rest.starts_with('%') && std::string_view("voma").find(rest[1]) != std::string_view::npos;) {
+      for (std::string_view rest = kOpcodes[i].operands;
+           rest.starts_with('%') &&
+           std::string_view("voma").find(rest[1]) != std::string_view::npos;) {
         ++counts[i];
         rest.remove_prefix(std::min(rest.size(), std::string_view("%v, ").size()));
       }

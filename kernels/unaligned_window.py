@@ -14,7 +14,9 @@ from jax.experimental.pallas import tpu as pltpu
 LANES = 128
 
 
-def _sum_of_windows(read: Callable[[Any, jax.Array], jax.Array], x: jax.Array, starts: jax.Array) -> jax.Array:
+def _sum_of_windows(
+    read: Callable[[Any, jax.Array], jax.Array], x: jax.Array, starts: jax.Array
+) -> jax.Array:
     def kernel(x: Any, starts: Any, out: Any) -> None:
         zeros = jnp.zeros(out.shape, out.dtype)
         out[...] = jax.lax.fori_loop(0, starts.shape[0], lambda i, total: total + read(x, starts[i]), zeros)
@@ -45,4 +47,8 @@ def rotated(x: jax.Array, starts: jax.Array) -> jax.Array:
 def repacked(x: jax.Array, starts: jax.Array, *, pitch: int) -> jax.Array:
     """For starts that are multiples of `pitch`. Each possible window gets 128 columns of its own."""
     windows = [x[:, start : start + LANES] for start in range(0, x.shape[1] - LANES + 1, pitch)]
-    return _sum_of_windows(lambda x, number: x[:, pl.ds(number * LANES, LANES)], jnp.concatenate(windows, axis=1), starts // pitch)
+    return _sum_of_windows(
+        lambda x, number: x[:, pl.ds(number * LANES, LANES)],
+        jnp.concatenate(windows, axis=1),
+        starts // pitch,
+    )

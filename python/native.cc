@@ -112,7 +112,9 @@ NB_MODULE(_native, module) {  // NOLINT
           },
           WithoutGil());
 
-  nb::class_<Switch>(module, "Switch").def(nb::init()).def("set", [](Switch& self, bool on) { *self.is_set = on; });
+  nb::class_<Switch>(module, "Switch").def(nb::init()).def("set", [](Switch& self, bool on) {
+    *self.is_set = on;
+  });
 
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("steering", steeringOf)

@@ -14,9 +14,14 @@ json::string_view key(std::string_view name) { return {name.data(), name.size()}
 json::object objectOf(const MemoryUse& memory) {
   json::array buffers;
   for (const BufferUse& buffer : memory.buffers) {
-    buffers.push_back({{"name", buffer.name}, {"bytes", buffer.bytes}, {"padding_bytes", buffer.padding_bytes}, {"copies", buffer.copies}});
+    buffers.push_back({{"name", buffer.name},
+                       {"bytes", buffer.bytes},
+                       {"padding_bytes", buffer.padding_bytes},
+                       {"copies", buffer.copies}});
   }
-  return {{"peak_bytes", memory.peakBytes()}, {"limit_bytes", memory.limit_bytes}, {"buffers", buffers}};
+  return {{"peak_bytes", memory.peakBytes()},
+          {"limit_bytes", memory.limit_bytes},
+          {"buffers", buffers}};
 }
 
 json::object objectOf(const Report& report) {
@@ -58,7 +63,7 @@ json::object objectOf(const Report& report) {
       {"units", units},
       {"overhead", overheads},
       {"vmem", objectOf(report.vmem)},
-{"smem", objectOf(report.smem)},
+      {"smem", objectOf(report.smem)},
       {"hbm", {{"read_bytes", report.hbm_read_bytes}, {"written_bytes", report.hbm_written_bytes}}},
       {"ici", json::object{{"sent_bytes", 0}}},  // A launch runs on one chip.
       {"lines", lines},

@@ -15,7 +15,8 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
       chip_(chip),
       report_{.kernel = program.name,
               .device = chip.name,
-              .vmem = {.limit_bytes = program.vmem_limit_bytes}, .smem = {.limit_bytes = chip.memory.smem_bytes},
+              .vmem = {.limit_bytes = program.vmem_limit_bytes},
+              .smem = {.limit_bytes = chip.memory.smem_bytes},
               .warnings = program.warnings,
               .assumed = chip.assumed},
       runs_by_block_(program.blocks.size()),
@@ -82,9 +83,13 @@ void ReportBuilder::listBuffers() {
   for (const isa::Role role : all<isa::Role>()) {
     for (const isa::Buffer& buffer : program_.buffers) {
       const bool in_vmem = buffer.space == isa::Space::kVmem;
-      if ((!in_vmem && buffer.space != isa::Space::kSmem) || buffer.role != role || buffer.bytes() == 0) continue;
-      (in_vmem ? report_.vmem : report_.smem).buffers.push_back({buffer.name, buffer.billedBytes() / buffer.copies,
-                                                                  (buffer.billedBytes() - buffer.payloadBytes()) / buffer.copies, buffer.copies});
+      if ((!in_vmem && buffer.space != isa::Space::kSmem) || buffer.role != role ||
+          buffer.bytes() == 0)
+        continue;
+      (in_vmem ? report_.vmem : report_.smem)
+          .buffers.push_back({buffer.name, buffer.billedBytes() / buffer.copies,
+                              (buffer.billedBytes() - buffer.payloadBytes()) / buffer.copies,
+                              buffer.copies});
     }
   }
 }

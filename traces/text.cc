@@ -53,15 +53,18 @@ std::string overheadsText(const Report& report) {
 }
 
 std::string memoryText(const Report& report) {
-  std::string text = fmt::format("Memory\n  VMEM      {} of {}\n", sizeText(report.vmem.peakBytes()),
-                                 sizeText(report.vmem.limit_bytes));
+  std::string text =
+      fmt::format("Memory\n  VMEM      {} of {}\n", sizeText(report.vmem.peakBytes()),
+                  sizeText(report.vmem.limit_bytes));
   for (const BufferUse& buffer : report.vmem.buffers) {
     text += fmt::format("    {:<10}{} x {}", buffer.name, buffer.copies, sizeText(buffer.bytes));
     text += buffer.padding_bytes ? fmt::format(", {:.0f}% padding\n",
                                                100 * shareOf(buffer.padding_bytes, buffer.bytes))
                                  : "\n";
   }
-  if (!report.smem.buffers.empty()) text += fmt::format("  SMEM      {} of {}\n", sizeText(report.smem.peakBytes()), sizeText(report.smem.limit_bytes));
+  if (!report.smem.buffers.empty())
+    text += fmt::format("  SMEM      {} of {}\n", sizeText(report.smem.peakBytes()),
+                        sizeText(report.smem.limit_bytes));
   return text + fmt::format("  HBM       {} read, {} written\n", sizeText(report.hbm_read_bytes),
                             sizeText(report.hbm_written_bytes));
 }

@@ -20,12 +20,11 @@ bool isAxis(int64_t axis, mlir::VectorType type) { return axis >= 0 && axis < ty
 LogicalResult verifyAccess(mlir::Operation* op, mlir::MemRefType ref, mlir::ValueRange indices,
                            mlir::VectorType value, ArrayRef<int32_t> strides) {
   const size_t rank = ref.getRank();
-  return require(
-      op,
-      indices.size() == rank && value.getRank() <= ref.getRank() &&
-          value.getElementType() == ref.getElementType() &&
-          (strides.empty() || strides.size() == rank),
-      "needs the reference's element type, and an index for each of its axes");
+  return require(op,
+                 indices.size() == rank && value.getRank() <= ref.getRank() &&
+                     value.getElementType() == ref.getElementType() &&
+                     (strides.empty() || strides.size() == rank),
+                 "needs the reference's element type, and an index for each of its axes");
 }
 
 /// Whether the three lists name each axis of `type` once.
@@ -74,7 +73,9 @@ LogicalResult StridedStoreOp::verify() {
   return verifyAccess(*this, getBase().getType(), getIndices(), getValue().getType(), getStrides());
 }
 
-LogicalResult LoadOp::verify() { return verifyAccess(*this, getBase().getType(), getIndices(), getType(), {}); }
+LogicalResult LoadOp::verify() {
+  return verifyAccess(*this, getBase().getType(), getIndices(), getType(), {});
+}
 
 LogicalResult StoreOp::verify() {
   if (getMask() && getMask().getType().getShape() != getValue().getType().getShape()) {
@@ -86,8 +87,11 @@ LogicalResult StoreOp::verify() {
 LogicalResult ReduceIndexOp::verify() {
   const mlir::VectorType input = getInput().getType();
   if (!isAxis(getAxis(), input)) return emitOpError("names an axis that does not exist");
-  return require(*this, getType().getElementType().isInteger(32) && getType().getNumElements() * input.getDimSize(getAxis()) == input.getNumElements(),
-                 "gives one i32 for each position on the other axes");
+  return require(
+      *this,
+      getType().getElementType().isInteger(32) &&
+          getType().getNumElements() * input.getDimSize(getAxis()) == input.getNumElements(),
+      "gives one i32 for each position on the other axes");
 }
 
 LogicalResult MatmulOp::verify() {

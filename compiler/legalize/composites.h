@@ -8,8 +8,9 @@ namespace tpusim::compiler {
 /// The extreme value, then the index at which it occurs.
 void expandReduceIndex(tpu::ReduceIndexOp reduction, const isa::Generation& chip);
 
-/// A roll by an amount that is not a constant becomes a roll and a select for each bit of the amount.
-/// Along whole vregs of lanes, a roll by less than 128 stays, because the XLU does that in one step.
+/// A roll by an amount that is not a constant becomes a roll and a select for each bit of the
+/// amount. Along whole vregs of lanes, a roll by less than 128 stays, because the XLU does that in
+/// one step.
 void expandRoll(tpu::RotateOp roll, const isa::Generation& chip);
 
 }  // namespace tpusim::compiler

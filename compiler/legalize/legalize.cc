@@ -163,20 +163,26 @@ void widenOperation(Operation* op, const Policy& policy) {
   rewriter.replaceWith(rewriter.narrow(value, element));
 }
 
-/// Warns of what runs here as it is, but that JAX's own tests skip on this chip, or users report refused.
+/// Warns of what runs here as it is, but that JAX's own tests skip on this chip, or users report
+/// refused.
 void warnOfGaps(Operation* op, const isa::Generation& chip) {
   if (!op->getParentOfType<tpu::BodyOp>() || op->getNumOperands() == 0) return;
   const Type input = op->getOperand(0).getType();
   const Type element = mlir::getElementTypeOrSelf(input);
   const auto require = [&](Feature feature, const char* what) {
     if (chip.vpu.features.contains(feature)) return;
-    warnAt(op, kMayRefuse, fmt::format("the real compiler is not known to support {} on {}", what, chip.name));
+    warnAt(op, kMayRefuse,
+           fmt::format("the real compiler is not known to support {} on {}", what, chip.name));
   };
   if (llvm::isa<tpu::EnqueueDmaOp>(op)) require(Feature::kExplicitCopies, "a kernel's own copies");
-  if (llvm::isa<tpu::ReduceIndexOp>(op) && element.isBF16()) require(Feature::kBf16Functions, "argmax and argmin of bf16");
-  if (isNumericCast(op) && (element.isInteger(2) || mlir::getElementTypeOrSelf(op->getResult(0)).isInteger(2))) require(Feature::kInt2, "2-bit integers");
-  if (auto reshape = dyn_cast<vector::ShapeCastOp>(op); reshape && isMask(input) && reshape.getType().getRank() > 0 &&
-                                                        !shapeOf(input).empty() && shapeOf(input).back() != reshape.getType().getShape().back()) {
+  if (llvm::isa<tpu::ReduceIndexOp>(op) && element.isBF16())
+    require(Feature::kBf16Functions, "argmax and argmin of bf16");
+  if (isNumericCast(op) &&
+      (element.isInteger(2) || mlir::getElementTypeOrSelf(op->getResult(0)).isInteger(2)))
+    require(Feature::kInt2, "2-bit integers");
+  if (auto reshape = dyn_cast<vector::ShapeCastOp>(op);
+      reshape && isMask(input) && reshape.getType().getRank() > 0 && !shapeOf(input).empty() &&
+      shapeOf(input).back() != reshape.getType().getShape().back()) {
     mayRefuse(op, "unsupported shape cast", "Cast the booleans to a number before reshaping them");
   }
 }
@@ -185,7 +191,8 @@ void legalize(func::FuncOp kernel, const Policy& policy) {
   kernel.walk([&](Operation* op) {
     warnOfGaps(op, policy.chip);
     if (auto matmul = dyn_cast<tpu::MatmulOp>(op)) return legalizeMatmul(matmul, policy);
-    if (auto reduction = dyn_cast<tpu::ReduceIndexOp>(op)) return expandReduceIndex(reduction, policy.chip);
+    if (auto reduction = dyn_cast<tpu::ReduceIndexOp>(op))
+      return expandReduceIndex(reduction, policy.chip);
     if (auto roll = dyn_cast<tpu::RotateOp>(op)) return expandRoll(roll, policy.chip);
     if (isNumericCast(op)) return legalizeCast(op, policy);
     if (llvm::isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {

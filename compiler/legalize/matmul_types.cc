@@ -96,8 +96,12 @@ tpu::MatmulOp withNativeTypes(tpu::MatmulOp matmul, const Policy& policy) {
   const Format acc = formatOf(matmul.getType(), matmul);
   if (isa::bitsOf(acc) != 32 ||
       (!isa::isFloat(acc) && (isa::isFloat(pair.first) || isa::isFloat(pair.second)))) {
-    refuse(matmul, "", fmt::format("{}\n  Pass preferred_element_type=jnp.float32, or jnp.int32 for two integer operands.",
-                                   isa::bitsOf(acc) != 32 ? "Expected matmul acc to be 32-bit" : "int acc with float lhs or rhs"));
+    refuse(
+        matmul, "",
+        fmt::format(
+            "{}\n  Pass preferred_element_type=jnp.float32, or jnp.int32 for two integer operands.",
+            isa::bitsOf(acc) != 32 ? "Expected matmul acc to be 32-bit"
+                                   : "int acc with float lhs or rhs"));
   }
   if (isNative(pair, acc, policy.chip)) return matmul;
   const std::optional<FormatPair> target = nativePairFor(pair, acc, policy.chip);

@@ -31,9 +31,13 @@ void Policy::permit(Operation* op, const Emulation& emulation) const {
     if (emulation.is_native_on(other)) having.push_back(other.name);
   }
   refuse(op, emulation.code,
-         fmt::format("{}\n  {} does not have {}. You can:\n    - {}\n    - emulate it with {}{}", emulation.phrase, chip.name, emulation.what, emulation.by_hand,
-                     needs_all ? "compat=\"all\" (--compat all), in tpusim alone" : "compat=\"on\" (--compat on), and no xla_mosaic_compat_mode=false",
-                     having.empty() ? "" : fmt::format("\n    - use a generation that has it: {}", fmt::join(having, ", "))));
+         fmt::format("{}\n  {} does not have {}. You can:\n    - {}\n    - emulate it with {}{}",
+                     emulation.phrase, chip.name, emulation.what, emulation.by_hand,
+                     needs_all ? "compat=\"all\" (--compat all), in tpusim alone"
+                               : "compat=\"on\" (--compat on), and no xla_mosaic_compat_mode=false",
+                     having.empty() ? ""
+                                    : fmt::format("\n    - use a generation that has it: {}",
+                                                  fmt::join(having, ", "))));
 }
 
 }  // namespace tpusim::compiler

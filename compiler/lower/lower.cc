@@ -50,11 +50,13 @@ class ControlFlow {
         .Case([&](tpu::MatmulOp matmul) { lowerMatmul(l_, matmul); })
         .Case([&](vector::MultiDimReductionOp reduction) { lowerReduction(l_, reduction); })
         .Case([&](tpu::AssumeMultipleOp promise) {
-          l_.check(Opcode::kCheckMultiple, l_.operand(promise.getValue()), imm(promise.getMultiple()), "broken promise: the value given to pl.multiple_of");
+          l_.check(Opcode::kCheckMultiple, l_.operand(promise.getValue()),
+                   imm(promise.getMultiple()), "broken promise: the value given to pl.multiple_of");
           l_.bind(promise, l_.tiles(promise.getValue()));
         })
         .Case([&](tpu::GridStepOp step) {
-          for (const auto [axis, index] : llvm::enumerate(step.getIndices())) l_.emit(Opcode::kGridIndex, {imm(static_cast<int64_t>(axis)), l_.operand(index)});
+          for (const auto [axis, index] : llvm::enumerate(step.getIndices()))
+            l_.emit(Opcode::kGridIndex, {imm(static_cast<int64_t>(axis)), l_.operand(index)});
         })
         .Case<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp, tpu::RegionOp, tpu::BodyOp>(
             [&](auto structured) { lowerOne(structured); })

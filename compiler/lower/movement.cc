@@ -115,7 +115,8 @@ Tiles rollLanes(Lowering& l, Tiles tiles, Operand amount) {
   });
   const Operand lane = l.integer(Alu::kAnd, l.compute(Opcode::kVLaneSeq, {}), imm(kLanes - 1));
   const Operand wrapped = l.integer(Alu::kLt, lane, splat(l, amount, 32));
-  for (const auto [vreg, own] : llvm::zip(result.vregs, tiles.vregs)) vreg = l.select(wrapped, vreg, own);
+  for (const auto [vreg, own] : llvm::zip(result.vregs, tiles.vregs))
+    vreg = l.select(wrapped, vreg, own);
   return result;
 }
 
@@ -138,7 +139,8 @@ Tiles move(Lowering& l, Operation* op) {
       })
       .Case([&](tpu::RotateOp rotate) {
         const Operand amount = l.operand(rotate.getAmount());
-        if (!amount.isImmediate()) return rollLanes(l, relayout(l, source, result.layout()), amount);
+        if (!amount.isImmediate())
+          return rollLanes(l, relayout(l, source, result.layout()), amount);
         return join(l, op->getOperands().take_front(), result, rotate.getDimension(),
                     amount.asSigned());
       })

@@ -1,4 +1,5 @@
-// `tpu-check-alignment`. A lasting rule of the real compiler refuses; a gap in some of its versions warns.
+// `tpu-check-alignment`. A lasting rule of the real compiler refuses; a gap in some of its versions
+// warns.
 #include "compiler/diagnostics.h"
 #include "compiler/memory/divisibility.h"
 #include "compiler/memory/ref_view.h"
@@ -17,10 +18,14 @@ using isa::kLanes;
 /// Sizes need only be multiples of this, however tall the tile.
 constexpr int64_t kSizeStep = 8;
 
-bool isOneTileOfWords(const isa::Buffer& buffer) { return isa::bitsOf(buffer.type.format) == 32 && buffer.type.shape.back() <= kLanes; }
+bool isOneTileOfWords(const isa::Buffer& buffer) {
+  return isa::bitsOf(buffer.type.format) == 32 && buffer.type.shape.back() <= kLanes;
+}
 
 /// The elements of one line along the last axis.
-int64_t lineLength(const isa::Buffer& buffer) { return buffer.tiling.axes == 1 ? kLanes * isa::packingOf(buffer.type.format) : kLanes; }
+int64_t lineLength(const isa::Buffer& buffer) {
+  return buffer.tiling.axes == 1 ? kLanes * isa::packingOf(buffer.type.format) : kLanes;
+}
 
 //===-- Loads and stores ---------------------------------------------------===//
 
@@ -30,14 +35,22 @@ bool isAligned(const ViewAxis& axis, int64_t step) {
 
 void requireAligned(Operation* op, const ViewAxis& axis, int64_t step) {
   if (isAligned(axis, step)) return;
-  const std::string rotate = fmt::format("load from the multiple of {0} below it, with {0} more elements, and bring the part that you "
-                                         "want to the front with pltpu.roll", step);
-  const std::string pad = fmt::format("pad the array so that each piece starts at a multiple of {}", step);
-  const std::string remedy = remainderOf(axis.index, step)
-                                 ? fmt::format("Either {}; or {}.", rotate, pad)
-                                 : fmt::format("If it always is, say so with pl.multiple_of(index, {}). If not, {}; or {}.", step, rotate, pad);
-  refuse(op, "E2003", fmt::format("cannot statically prove that index in dimension {} is a multiple of {}\n  {}\n  {}", axis.index_position,
-                                  step, explain(axis.index, step), remedy));
+  const std::string rotate = fmt::format(
+      "load from the multiple of {0} below it, with {0} more elements, and bring the part that you "
+      "want to the front with pltpu.roll",
+      step);
+  const std::string pad =
+      fmt::format("pad the array so that each piece starts at a multiple of {}", step);
+  const std::string remedy =
+      remainderOf(axis.index, step)
+          ? fmt::format("Either {}; or {}.", rotate, pad)
+          : fmt::format(
+                "If it always is, say so with pl.multiple_of(index, {}). If not, {}; or {}.", step,
+                rotate, pad);
+  refuse(op, "E2003",
+         fmt::format(
+             "cannot statically prove that index in dimension {} is a multiple of {}\n  {}\n  {}",
+             axis.index_position, step, explain(axis.index, step), remedy));
 }
 
 void checkAccess(Operation* op, const RefView& view) {
@@ -47,18 +60,24 @@ void checkAccess(Operation* op, const RefView& view) {
   if (buffer.tiling.axes == 2) {
     const ViewAxis& rows = view.axes.end()[-2];
     const bool is_one_row = rows.size == 1 && isa::bitsOf(buffer.type.format) == 32;
-    if (llvm::isa<tpu::StridedLoadOp, tpu::StridedStoreOp>(op) && buffer.type.shape.back() > kLanes) {
-      mayRefuse(op, "The last dim size is not 128 in original base memref", "Keep strided data in a buffer that is 128 wide");
+    if (llvm::isa<tpu::StridedLoadOp, tpu::StridedStoreOp>(op) &&
+        buffer.type.shape.back() > kLanes) {
+      mayRefuse(op, "The last dim size is not 128 in original base memref",
+                "Keep strided data in a buffer that is 128 wide");
     }
     if (!is_one_row && !isOneTileOfWords(buffer)) requireAligned(op, rows, buffer.tiling.rows);
-    if (is_one_row && !isOneTileOfWords(buffer) && columns.size <= kLanes && !isAligned(rows, buffer.tiling.rows)) {
+    if (is_one_row && !isOneTileOfWords(buffer) && columns.size <= kLanes &&
+        !isAligned(rows, buffer.tiling.rows)) {
       mayRefuse(op, "dynamic load with unaligned indices", "Access the whole row");
     }
   }
   requireAligned(op, columns, lineLength(buffer));
   const int64_t tile = int64_t{kLanes} * buffer.tiling.rows;
   if (buffer.tiling.axes == 1 && !isAligned(columns, tile)) {
-    mayRefuse(op, fmt::format("cannot statically prove that index in dimension 0 is a multiple of {}", tile), "Give the array a second axis of 128");
+    mayRefuse(
+        op,
+        fmt::format("cannot statically prove that index in dimension 0 is a multiple of {}", tile),
+        "Give the array a second axis of 128");
   }
 }
 
@@ -69,25 +88,34 @@ struct Violation {
   std::string detail;
 };
 
-std::optional<Violation> violationOf(tpu::SliceOp slice, const ViewAxis& axis, int64_t tile, int64_t line) {
+std::optional<Violation> violationOf(tpu::SliceOp slice, const ViewAxis& axis, int64_t tile,
+                                     int64_t line) {
   const Value start = slice.getStarts()[axis.shown_as];
   const bool is_static = !axis.dynamic_size;
   // JAX's own tests copy windows smaller than a tile. That these are the ones allowed is assumed.
-  if (is_static && axis.size >= line && axis.size < tile && std::has_single_bit(static_cast<uint64_t>(axis.size))) tile = axis.size;
+  if (is_static && axis.size >= line && axis.size < tile &&
+      std::has_single_bit(static_cast<uint64_t>(axis.size)))
+    tile = axis.size;
   if (!isProvenMultiple(start, tile)) {
     return Violation{"Offsets along tiled dimensions must be aligned to tiles",
-                     fmt::format("The offset in dimension {} must be a multiple of {}. {}", axis.shown_as, tile, explain(start, tile))};
+                     fmt::format("The offset in dimension {} must be a multiple of {}. {}",
+                                 axis.shown_as, tile, explain(start, tile))};
   }
   const int64_t step = line >= kLanes ? line : std::min(tile, kSizeStep);
-  const bool is_whole = is_static && axis.size == slice.getInput().getType().getDimSize(axis.shown_as);
-  if (is_whole || (is_static ? axis.size % step == 0 : isProvenMultiple(axis.dynamic_size, step))) return std::nullopt;
-  return Violation{"Slice sizes along tiled dimensions must be aligned to tiles",
-                   fmt::format("The size in dimension {} must be all of it, or a proven multiple of {}.", axis.shown_as, step)};
+  const bool is_whole =
+      is_static && axis.size == slice.getInput().getType().getDimSize(axis.shown_as);
+  if (is_whole || (is_static ? axis.size % step == 0 : isProvenMultiple(axis.dynamic_size, step)))
+    return std::nullopt;
+  return Violation{
+      "Slice sizes along tiled dimensions must be aligned to tiles",
+      fmt::format("The size in dimension {} must be all of it, or a proven multiple of {}.",
+                  axis.shown_as, step)};
 }
 
 bool isCopied(Value ref) {
   return llvm::any_of(ref.getUsers(), [](Operation* user) {
-    return llvm::isa<tpu::EnqueueDmaOp>(user) || (llvm::isa<tpu::SliceOp, tpu::SqueezeOp>(user) && isCopied(user->getResult(0)));
+    return llvm::isa<tpu::EnqueueDmaOp>(user) ||
+           (llvm::isa<tpu::SliceOp, tpu::SqueezeOp>(user) && isCopied(user->getResult(0)));
   });
 }
 
@@ -98,12 +126,18 @@ void checkSlice(tpu::SliceOp slice) {
     const ViewAxis& axis = view.axes.end()[-back];
     if (axis.shown_as < 0 || (back == 2 && isOneTileOfWords(buffer))) continue;
     const int64_t line = back == 2 ? isa::packingOf(buffer.type.format) : lineLength(buffer);
-    const std::optional<Violation> violation = violationOf(slice, axis, back == 2 ? buffer.tiling.rows : line, line);
+    const std::optional<Violation> violation =
+        violationOf(slice, axis, back == 2 ? buffer.tiling.rows : line, line);
     if (!violation) continue;
     // Where the closed compiler applies the rule is known only for copies.
-    if (!isCopied(slice)) return mayRefuse(slice, violation->phrase, "Index the whole reference instead of a view of it");
-    refuse(slice, "", fmt::format("{}\n  {}\n  Copy an aligned window and pick from it, give the rows a leading axis of their own, or "
-                                  "promise the alignment with pl.multiple_of.", violation->phrase, violation->detail));
+    if (!isCopied(slice))
+      return mayRefuse(slice, violation->phrase,
+                       "Index the whole reference instead of a view of it");
+    refuse(slice, "",
+           fmt::format("{}\n  {}\n  Copy an aligned window and pick from it, give the rows a "
+                       "leading axis of their own, or "
+                       "promise the alignment with pl.multiple_of.",
+                       violation->phrase, violation->detail));
   }
 }
 
@@ -113,17 +147,27 @@ void checkWindow(tpu::EnqueueDmaOp copy) {
   isa::Buffer array = viewOf(copy.getSource(), copy).buffer;
   isa::Buffer window = viewOf(copy.getTarget(), copy).buffer;
   if (array.space != isa::Space::kHbm) std::swap(array, window);
-  if (window.space != isa::Space::kVmem || array.tiling.axes != 2 || window.tiling.axes != 2) return;
+  if (window.space != isa::Space::kVmem || array.tiling.axes != 2 || window.tiling.axes != 2)
+    return;
   const Shape block(window.type.shape.begin() + 1, window.type.shape.end());
   for (const auto& [back, tile] : {std::pair(2, array.tiling.rows), {1, kLanes}}) {
     const int64_t size = block.end()[-back];
     if (size % tile == 0 || size >= array.type.shape.end()[-back]) continue;
+    // Tiles that tall come of a chip with more sublanes, whose rule is not public.
+    if (back == 2 && tile > kSizeStep * isa::packingOf(array.type.format)) {
+      mayRefuse(copy, "is not divisible by tiling evenly",
+                fmt::format("Make the block's rows a multiple of {}", tile));
+      continue;
+    }
     const bool is_input = window.role == isa::Role::kInput;
     refuse(copy, "E2002",
-           fmt::format("Failed to set window params for {} {}: the block {} of {} is not divisible by tiling evenly nor matches the full "
-                       "shape. The array has tiles of ({}, {}).\n  Make the block's {} a multiple of {}.",
-                       is_input ? "input" : "output", is_input ? array.input : array.output, isa::ArrayType{array.type.format, block}.str(),
-                       array.type.str(), array.tiling.rows, kLanes, back == 2 ? "rows" : "columns", tile));
+           fmt::format(
+               "Failed to set window params for {} {}: the block {} of {} is not divisible by "
+               "tiling evenly nor matches the full "
+               "shape. The array has tiles of ({}, {}).\n  Make the block's {} a multiple of {}.",
+               is_input ? "input" : "output", is_input ? array.input : array.output,
+               isa::ArrayType{array.type.format, block}.str(), array.type.str(), array.tiling.rows,
+               kLanes, back == 2 ? "rows" : "columns", tile));
   }
 }
 
@@ -141,7 +185,9 @@ void check(func::FuncOp kernel) {
 
 struct CheckAlignmentPass : impl::CheckAlignmentPassBase<CheckAlignmentPass> {
   void runOnOperation() override {
-    if (mlir::failed(reportingErrors(getOperation(), [&] { llvm::for_each(kernelsOf(getOperation()), check); }))) signalPassFailure();
+    if (mlir::failed(reportingErrors(getOperation(),
+                                     [&] { llvm::for_each(kernelsOf(getOperation()), check); })))
+      signalPassFailure();
   }
 };
 

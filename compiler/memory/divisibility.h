@@ -15,7 +15,9 @@ namespace tpusim::compiler {
 /// From 0 to `divisor - 1`, or empty if it may differ from run to run.
 std::optional<int64_t> remainderOf(Value index, int64_t divisor);
 
-inline bool isProvenMultiple(Value index, int64_t divisor) { return remainderOf(index, divisor) == 0; }
+inline bool isProvenMultiple(Value index, int64_t divisor) {
+  return remainderOf(index, divisor) == 0;
+}
 
 /// How an index comes about, and what that shows:
 ///

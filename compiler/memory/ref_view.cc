@@ -161,7 +161,8 @@ std::optional<Access> accessOf(Operation* op) {
                         store.getStrides());
       })
       .Case([](tpu::VectorStoreOp store) {
-        return masked(store, accessTo(store, store.getBase(), store.getIndices(), store.getValue(), store.getStrides()));
+        return masked(store, accessTo(store, store.getBase(), store.getIndices(), store.getValue(),
+                                      store.getStrides()));
       })
       .Case([](tpu::LoadOp load) { return accessToVreg(load, load); })
       .Case([](tpu::StoreOp store) { return masked(store, accessToVreg(store, store.getValue())); })

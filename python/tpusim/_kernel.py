@@ -75,7 +75,11 @@ class Kernel:
     def run(self, operands: Sequence[Any], options: LaunchOptions) -> tuple[list[np.ndarray], Report]:
         results = [np.empty(shape, dtype) for shape, dtype in self._results]
         launch = self._native.launch(
-            [*map(_bytes_of, operands)], [*map(_bytes_of, results)], options.mxu_numerics, options.max_cycles, options.stop
+            [*map(_bytes_of, operands)],
+            [*map(_bytes_of, results)],
+            options.mxu_numerics,
+            options.max_cycles,
+            options.stop,
         )
         return results, Report(launch)
 

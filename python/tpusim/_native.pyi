@@ -18,7 +18,8 @@ class Kernel:
         inputs: Sequence[np.ndarray | None],
         outputs: Sequence[np.ndarray],
         mxu_numerics: str,
-        max_cycles: int | None, stop: Switch,
+        max_cycles: int | None,
+        stop: Switch,
     ) -> Launch: ...
 
 def compile(module: str, device: str, compat: str, /) -> Kernel: ...

@@ -1,7 +1,7 @@
 // Finds accesses that no wait orders against a copy.
 //
-// It goes by order alone, never by which happened to finish first. Copies that share a semaphore may
-// land in any order, so each of them is under way until waits have taken the bytes of them all.
+// It goes by order alone, never by which happened to finish first. Copies that share a semaphore
+// may land in any order, so each of them is under way until waits have taken the bytes of them all.
 #pragma once
 
 #include <vector>
@@ -14,12 +14,13 @@ class RaceChecker {
  public:
   RaceChecker(const isa::Program& program, std::vector<Storage>& memory);
 
-  /// Whether `access` has to see this buffer's loads and stores. The pipeline orders its own copies,
-  /// so only those that the kernel copies itself need it, and arrays that are aliased.
+  /// Whether `access` has to see this buffer's loads and stores. The pipeline orders its own
+  /// copies, so only those that the kernel copies itself need it, and arrays that are aliased.
   bool watches(uint32_t buffer) const { return watched_[buffer]; }
 
   // Each throws if it races.
-  void started(const Box& source, const Box& target, const int64_t* semaphore, int64_t bytes, uint32_t site);
+  void started(const Box& source, const Box& target, const int64_t* semaphore, int64_t bytes,
+               uint32_t site);
   void access(const isa::Instruction& instruction, int64_t base) const;
 
   void waited(const int64_t* semaphore, int64_t amount);

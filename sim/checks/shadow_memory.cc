@@ -12,11 +12,14 @@ using isa::kLanes;
 
 constexpr std::array<uint32_t, kLanes> kZeros{};
 
-bool allZero(const uint32_t* words, int count) { return std::memcmp(words, kZeros.data(), count * sizeof *words) == 0; }
+bool allZero(const uint32_t* words, int count) {
+  return std::memcmp(words, kZeros.data(), count * sizeof *words) == 0;
+}
 
 }  // namespace
 
-ShadowMemory::ShadowMemory(const Storage& storage) : buffer_(&storage.buffer()), size_(storage.size()) {
+ShadowMemory::ShadowMemory(const Storage& storage)
+    : buffer_(&storage.buffer()), size_(storage.size()) {
   if (buffer_->input < 0) states_.assign(size_, kUndefined);
   if (buffer_->space != isa::Space::kHbm) sites_.assign(size_, kUnread);
 }
@@ -47,7 +50,8 @@ void ShadowMemory::readLine(int64_t line, uint32_t* bits) const {
   }
 }
 
-void ShadowMemory::writeLine(int64_t line, const uint32_t* bits, const uint32_t* mask, uint32_t site) {
+void ShadowMemory::writeLine(int64_t line, const uint32_t* bits, const uint32_t* mask,
+                             uint32_t site) {
   if (!bits && (!mask || isDefined(line))) return define(line);
   uint32_t* own = maskOf(line);
   if (bits && !allZero(bits, kLanes)) sites_[line] = site;
@@ -66,12 +70,14 @@ std::optional<uint32_t> ShadowMemory::read(const Index& start, int count, uint32
   }
   const isa::Place place = buffer_->placeOf(start);
   if (isDefined(place.line)) return std::nullopt;
-  simd::extractField(isa::bitsOf(buffer_->type.format), place.slot, maskOf(place.line) + place.lane, codes, count);
+  simd::extractField(isa::bitsOf(buffer_->type.format), place.slot, maskOf(place.line) + place.lane,
+                     codes, count);
   return allZero(codes, count) ? std::nullopt : std::optional(sites_[place.line]);
 }
 
 /// Without a site, every element is defined and `codes` is not read.
-void ShadowMemory::write(const Index& start, int count, const uint32_t* codes, std::optional<uint32_t> site) {
+void ShadowMemory::write(const Index& start, int count, const uint32_t* codes,
+                         std::optional<uint32_t> site) {
   if (!site && states_.empty()) return;
   if (!isTiled()) {
     states_.resize(size_);
@@ -88,7 +94,8 @@ void ShadowMemory::write(const Index& start, int count, const uint32_t* codes, s
   if (!site && isDefined(place.line)) return;
   std::array<uint32_t, kLanes> fields{};
   for (int i = 0; site && i < count; ++i) fields[i] = codes[i] ? ~0U : 0;
-  simd::insertField(isa::bitsOf(buffer_->type.format), place.slot, fields.data(), maskOf(place.line) + place.lane, count);
+  simd::insertField(isa::bitsOf(buffer_->type.format), place.slot, fields.data(),
+                    maskOf(place.line) + place.lane, count);
   if (site) sites_[place.line] = *site;
   settle(place.line);
 }
@@ -106,9 +113,11 @@ void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& ta
 }
 
 std::pair<int64_t, int64_t> ShadowMemory::undefinedElements() const {
-  const void* first = states_.empty() ? nullptr : std::memchr(states_.data(), kUndefined, states_.size());
+  const void* first =
+      states_.empty() ? nullptr : std::memchr(states_.data(), kUndefined, states_.size());
   if (!first) return {0, 0};
-  return {std::ranges::count(states_, kUndefined), static_cast<const State*>(first) - states_.data()};
+  return {std::ranges::count(states_, kUndefined),
+          static_cast<const State*>(first) - states_.data()};
 }
 
 }  // namespace tpusim::sim

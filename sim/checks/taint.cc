@@ -21,13 +21,15 @@ void smear(const uint32_t* in, int bits, uint32_t* out, size_t count) {
 
 }  // namespace
 
-void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined, const ScalarUnit& scalars,
-            VregPool& pool, Vreg out) {
+void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined,
+            const ScalarUnit& scalars, VregPool& pool, Vreg out) {
   const size_t count = pool.words();
   const Destination destination{out, pool.sublanes()};
   const isa::OpcodeInfo& info = instruction.info();
   const auto [a, b, c] = undefined;
-  const auto merge = [&](const uint32_t* more) { simd::evaluate(Alu::kOr, Format::kNone, out, more, out, count); };
+  const auto merge = [&](const uint32_t* more) {
+    simd::evaluate(Alu::kOr, Format::kNone, out, more, out, count);
+  };
 
   if (instruction.opcode == isa::Opcode::kVSelect) {
     simd::select(values[0], b, c, out, count);
@@ -68,7 +70,8 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
     case Alu::kXor: return simd::evaluate(Alu::kOr, Format::kNone, a, b, out, count);
     default: break;
   }
-  if (info.alu == Alu::kNone && info.formats == isa::Formats::kNone) return compute(instruction, undefined, scalars, destination);
+  if (info.alu == Alu::kNone && info.formats == isa::Formats::kNone)
+    return compute(instruction, undefined, scalars, destination);
   simd::evaluate(Alu::kOr, Format::kNone, a, b, out, count);
   smear(out, isa::bitsOf(instruction.format), out, count);
 }

@@ -15,8 +15,8 @@ using isa::Instruction;
 using isa::kLanes;
 using isa::Opcode;
 
-UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Generation& chip, const std::vector<Storage>& memory,
-                                   const ScalarUnit& scalars)
+UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Generation& chip,
+                                   const std::vector<Storage>& memory, const ScalarUnit& scalars)
     : program_(program),
       chip_(chip),
       memory_(memory),
@@ -24,13 +24,17 @@ UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Gener
       pool_(chip.sublanes),
       zeros_(filled(0, kUnread).bits),
       scalar_sites_(chip.registers[isa::Kind::kScalar]),
-      mxus_(chip.mxu.count, {.sums = std::vector<Shadow>(chip.mxu.accumulators * chip.mxu.side / kLanes)}) {
+      mxus_(chip.mxu.count,
+            {.sums = std::vector<Shadow>(chip.mxu.accumulators * chip.mxu.side / kLanes)}) {
   for (const Storage& storage : memory) shadows_.emplace_back(storage);
-  for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) registers_[file].resize(chip.registers[file]);
+  for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask})
+    registers_[file].resize(chip.registers[file]);
 }
 
 UndefinedTracker::Shadow UndefinedTracker::of(isa::Operand operand) const {
-  return operand.kind == isa::Kind::kVector || operand.kind == isa::Kind::kMask ? registers_[operand.kind][operand.value] : Shadow();
+  return operand.kind == isa::Kind::kVector || operand.kind == isa::Kind::kMask
+             ? registers_[operand.kind][operand.value]
+             : Shadow();
 }
 
 UndefinedTracker::Shadow UndefinedTracker::filled(uint32_t word, uint32_t site) {
@@ -40,26 +44,35 @@ UndefinedTracker::Shadow UndefinedTracker::filled(uint32_t word, uint32_t site) 
 }
 
 void UndefinedTracker::deliver(const Instruction& instruction, Shadow shadow) {
-  if (shadow.bits && std::memcmp(shadow.bits, zeros_, pool_.words() * sizeof *zeros_) == 0) pool_.release(std::exchange(shadow.bits, nullptr));
+  if (shadow.bits && std::memcmp(shadow.bits, zeros_, pool_.words() * sizeof *zeros_) == 0)
+    pool_.release(std::exchange(shadow.bits, nullptr));
   const isa::Operand result = instruction.result;
-  if (!result) return queues_[isa::infoOf(instruction.info().timing).fills][instruction.unit].push_back(shadow);
+  if (!result)
+    return queues_[isa::infoOf(instruction.info().timing).fills][instruction.unit].push_back(
+        shadow);
   const Shadow old = std::exchange(registers_[result.kind][result.value], shadow);
   if (old.bits) pool_.release(old.bits);
 }
 
 void UndefinedTracker::deliverScalar(const Instruction& instruction, std::optional<uint32_t> site) {
-  instruction.result ? void(scalar_sites_[instruction.result.value] = site) : to_scalar_.push_back(site);
+  instruction.result ? void(scalar_sites_[instruction.result.value] = site)
+                     : to_scalar_.push_back(site);
 }
 
 void UndefinedTracker::onScalar(const Instruction& instruction) {
   const isa::Operands& in = instruction.operands;
-  const auto siteOf = [&](isa::Operand operand) { return operand.kind == isa::Kind::kScalar ? scalar_sites_[operand.value] : std::nullopt; };
+  const auto siteOf = [&](isa::Operand operand) {
+    return operand.kind == isa::Kind::kScalar ? scalar_sites_[operand.value] : std::nullopt;
+  };
   std::optional<uint32_t> site;
   if (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) {
     ShadowMemory& shadow = shadows_[in[isa::kBuffer].value];
     const int64_t element = scalars_.elementOf(instruction);
-    if (!instruction.result) return siteOf(in.back()) ? shadow.undefine(element, *siteOf(in.back())) : shadow.define(element);
-    if (!shadow.isDefined(element)) site = shadow.siteOf(element) == kUnread ? instruction.site : shadow.siteOf(element);
+    if (!instruction.result)
+      return siteOf(in.back()) ? shadow.undefine(element, *siteOf(in.back()))
+                               : shadow.define(element);
+    if (!shadow.isDefined(element))
+      site = shadow.siteOf(element) == kUnread ? instruction.site : shadow.siteOf(element);
   } else if (instruction.opcode == Opcode::kSSelect) {
     site = siteOf(in[0]) ? siteOf(in[0]) : siteOf(in[scalars_.read(in[0]) ? 1 : 2]);
   } else if (instruction.opcode == Opcode::kPopScalar) {
@@ -79,13 +92,19 @@ void UndefinedTracker::onVector(const Instruction& instruction, const Inputs& va
     case isa::TimingClass::kTranspose: return feedTranspose(instruction);
     case isa::TimingClass::kMatPush: return push(instruction);
     case isa::TimingClass::kMatMul: return multiply(instruction);
-    case isa::TimingClass::kMatLatch: return void(mxus_[instruction.unit].current = std::exchange(mxus_[instruction.unit].staged, {}));
+    case isa::TimingClass::kMatLatch:
+      return void(mxus_[instruction.unit].current =
+                      std::exchange(mxus_[instruction.unit].staged, {}));
     case isa::TimingClass::kToScalar:
-      return deliverScalar(instruction, of(in[0]).bits && of(in[0]).bits[0] ? std::optional(of(in[0]).site) : std::nullopt);
+      return deliverScalar(instruction, of(in[0]).bits && of(in[0]).bits[0]
+                                            ? std::optional(of(in[0]).site)
+                                            : std::nullopt);
     default: break;
   }
-  if (instruction.opcode == Opcode::kPopAcc) return deliver(instruction, std::exchange(mxus_[instruction.unit].sums[in[0].value], {}));
-  if (const isa::Queue popped = isa::queuePoppedBy(instruction.opcode); popped != isa::Queue::kNone) {
+  if (instruction.opcode == Opcode::kPopAcc)
+    return deliver(instruction, std::exchange(mxus_[instruction.unit].sums[in[0].value], {}));
+  if (const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
+      popped != isa::Queue::kNone) {
     std::deque<Shadow>& queue = queues_[popped][instruction.unit];
     deliver(instruction, queue.front());
     return queue.pop_front();
@@ -93,16 +112,20 @@ void UndefinedTracker::onVector(const Instruction& instruction, const Inputs& va
   deliver(instruction, computed(instruction, values));
 }
 
-UndefinedTracker::Shadow UndefinedTracker::computed(const Instruction& instruction, const Inputs& values) {
+UndefinedTracker::Shadow UndefinedTracker::computed(const Instruction& instruction,
+                                                    const Inputs& values) {
   Inputs undefined{zeros_, zeros_, zeros_};
   Shadow result;
   for (size_t i = 0; i < instruction.operands.size(); ++i) {
     const isa::Operand operand = instruction.operands[i];
-    if (operand.kind == isa::Kind::kScalar && scalar_sites_[operand.value]) return filled(~0U, *scalar_sites_[operand.value]);
+    if (operand.kind == isa::Kind::kScalar && scalar_sites_[operand.value])
+      return filled(~0U, *scalar_sites_[operand.value]);
     const Shadow shadow = of(operand);
     if (!shadow.bits) continue;
     undefined[i] = shadow.bits;
-    result.site = result.site == kUnread || shadow.bits[0] ? shadow.site : result.site;  // Padding is seldom first.
+    result.site = result.site == kUnread || shadow.bits[0]
+                      ? shadow.site
+                      : result.site;  // Padding is seldom first.
   }
   if (result.site == kUnread) return result;
   spread(instruction, values, undefined, scalars_, pool_, result.bits = pool_.take());
@@ -131,9 +154,12 @@ void UndefinedTracker::store(const Instruction& instruction, const uint32_t* mas
   const Shadow unsure = mask ? of(in[isa::kStoreMask]) : Shadow();
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
     checkAddress(memory_[buffer], base + offset);
-    const auto line = [&](const uint32_t* words) { return words ? sublaneOf(words, sublane) : nullptr; };
+    const auto line = [&](const uint32_t* words) {
+      return words ? sublaneOf(words, sublane) : nullptr;
+    };
     shadows_[buffer].writeLine(base + offset, line(value.bits), line(mask), value.site);
-    if (unsure.bits) shadows_[buffer].writeLine(base + offset, line(unsure.bits), line(unsure.bits), unsure.site);
+    if (unsure.bits)
+      shadows_[buffer].writeLine(base + offset, line(unsure.bits), line(unsure.bits), unsure.site);
   });
 }
 
@@ -158,14 +184,17 @@ void UndefinedTracker::feedTranspose(const Instruction& instruction) {
   fed.clear();
 }
 
-bool UndefinedTracker::scanStrip(Shadow shadow, isa::Format format, int strip, std::bitset<kLanes>* lanes) {
+bool UndefinedTracker::scanStrip(Shadow shadow, isa::Format format, int strip,
+                                 std::bitset<kLanes>* lanes) {
   if (!shadow.bits) return false;
   const int packing = isa::packingOf(format);
-  const uint32_t field = isa::lowBits(isa::bitsOf(format)) << (strip % packing * isa::bitsOf(format));
+  const uint32_t field = isa::lowBits(isa::bitsOf(format))
+                         << (strip % packing * isa::bitsOf(format));
   const uint32_t* line = sublaneOf(shadow.bits, strip / packing);
   uint32_t any = 0;
   for (int lane = 0; lane < kLanes; ++lane) any |= line[lane] & field;
-  for (int lane = 0; any && lanes && lane < kLanes; ++lane) (*lanes)[lane] = (line[lane] & field) != 0;
+  for (int lane = 0; any && lanes && lane < kLanes; ++lane)
+    (*lanes)[lane] = (line[lane] & field) != 0;
   return any != 0;
 }
 
@@ -180,16 +209,20 @@ void UndefinedTracker::push(const Instruction& instruction) {
       if (!scanStrip(shadow, instruction.format, strip, &lanes)) continue;
       weights.site = shadow.site;
       if (isa::isTransposingPush(instruction.opcode)) {
-        weights.columns[((weights.is_split ? half * kLanes : 0) + weights.pushed + strip) % weights.columns.size()] = true;
+        weights.columns[((weights.is_split ? half * kLanes : 0) + weights.pushed + strip) %
+                        weights.columns.size()] = true;
       } else {
-        for (int lane = 0; lane < kLanes; ++lane) weights.columns[half * kLanes + lane] = weights.columns[half * kLanes + lane] || lanes[lane];
+        for (int lane = 0; lane < kLanes; ++lane)
+          weights.columns[half * kLanes + lane] =
+              weights.columns[half * kLanes + lane] || lanes[lane];
       }
     }
   }
   weights.pushed += strips;
 }
 
-/// A sum is undefined if its row of the left operand, or its column of the weights, has anything that is.
+/// A sum is undefined if its row of the left operand, or its column of the weights, has anything
+/// that is.
 void UndefinedTracker::multiply(const Instruction& instruction) {
   MxuShadow& mxu = mxus_[instruction.unit];
   const std::array<Shadow, 2> left{of(instruction.operands[0]), of(instruction.operands[1])};
@@ -197,25 +230,32 @@ void UndefinedTracker::multiply(const Instruction& instruction) {
   const bool weights_matter = mxu.current.site != kUnread;
   for (int i = 0; i < isa::productVregs(chip_, instruction.format); ++i) {
     Shadow own;
-    Shadow& out = instruction.opcode == Opcode::kMatMulAcc ? mxu.sums[instruction.operands[2].value + i] : own;
+    Shadow& out = instruction.opcode == Opcode::kMatMulAcc
+                      ? mxu.sums[instruction.operands[2].value + i]
+                      : own;
     const int tile = i % across;
-    for (int sublane = 0; (weights_matter || left[0].bits || left[1].bits) && sublane < chip_.sublanes; ++sublane) {
+    for (int sublane = 0;
+         (weights_matter || left[0].bits || left[1].bits) && sublane < chip_.sublanes; ++sublane) {
       const auto spoils = [&](int half) {
-        return (!mxu.current.is_split || half == tile) && scanStrip(left[half], instruction.format, i / across * chip_.sublanes + sublane);
+        return (!mxu.current.is_split || half == tile) &&
+               scanStrip(left[half], instruction.format, i / across * chip_.sublanes + sublane);
       };
       const Shadow* row = spoils(0) ? left.data() : nullptr;
       if (!row && spoils(1)) row = &left[1];
       if (!row && !weights_matter) continue;
       if (!out.bits) out = filled(0, row ? row->site : mxu.current.site);
       for (int lane = 0; lane < kLanes; ++lane) {
-        if (row || mxu.current.columns[tile * kLanes + lane]) sublaneOf(out.bits, sublane)[lane] = ~0U;
+        if (row || mxu.current.columns[tile * kLanes + lane])
+          sublaneOf(out.bits, sublane)[lane] = ~0U;
       }
     }
     if (&out == &own) deliver(instruction, own);
   }
 }
 
-void UndefinedTracker::onCopy(const Box& source, const Box& target) { copy(shadowOf(source), source, shadowOf(target), target); }
+void UndefinedTracker::onCopy(const Box& source, const Box& target) {
+  copy(shadowOf(source), source, shadowOf(target), target);
+}
 
 void UndefinedTracker::forget(const Box& box) {
   for (const int64_t address : box.addresses()) shadowOf(box).undefine(address, kUnread);
@@ -228,13 +268,16 @@ std::vector<Warning> UndefinedTracker::warnings() const {
     const auto [count, first] = shadow.undefinedElements();
     if (count == 0) continue;
     const bool was_read = shadow.siteOf(first) != kUnread;
-    found.push_back({"undefined-output",
-                     fmt::format("{} of the {} elements of out{} are undefined, the first at [{}]. {}", count, product(output->type.shape),
-                                 output->output, fmt::join(unflatten(first, output->type.shape), ", "),
-                                 was_read ? "This line read memory that nothing had written: scratch and output blocks start undefined, "
-                                            "as does the part of a block beyond its array"
-                                          : "The kernel never stored them"),
-                     program_.sites[was_read ? shadow.siteOf(first) : 0].location()});
+    found.push_back(
+        {"undefined-output",
+         fmt::format("{} of the {} elements of out{} are undefined, the first at [{}]. {}", count,
+                     product(output->type.shape), output->output,
+                     fmt::join(unflatten(first, output->type.shape), ", "),
+                     was_read ? "This line read memory that nothing had written: scratch and "
+                                "output blocks start undefined, "
+                                "as does the part of a block beyond its array"
+                              : "The kernel never stored them"),
+         program_.sites[was_read ? shadow.siteOf(first) : 0].location()});
   }
   return found;
 }

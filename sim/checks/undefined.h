@@ -16,8 +16,8 @@ namespace tpusim::sim {
 
 class UndefinedTracker {
  public:
-  UndefinedTracker(const isa::Program& program, const isa::Generation& chip, const std::vector<Storage>& memory,
-                   const ScalarUnit& scalars);
+  UndefinedTracker(const isa::Program& program, const isa::Generation& chip,
+                   const std::vector<Storage>& memory, const ScalarUnit& scalars);
 
   void onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values);
@@ -58,7 +58,8 @@ class UndefinedTracker {
   void push(const isa::Instruction& instruction);
   void multiply(const isa::Instruction& instruction);
   /// Whether any element of a strip is undefined; and in `lanes`, if given, which.
-  static bool scanStrip(Shadow shadow, isa::Format format, int strip, std::bitset<isa::kLanes>* lanes = nullptr);
+  static bool scanStrip(Shadow shadow, isa::Format format, int strip,
+                        std::bitset<isa::kLanes>* lanes = nullptr);
   ShadowMemory& shadowOf(const Box& box) { return shadows_[box.storage - memory_.data()]; }
 
   const isa::Program& program_;

@@ -9,7 +9,8 @@ namespace tpusim::sim {
 
 using isa::Opcode;
 
-void compute(const isa::Instruction& instruction, const Inputs& inputs, const ScalarUnit& scalars, Destination out) {
+void compute(const isa::Instruction& instruction, const Inputs& inputs, const ScalarUnit& scalars,
+             Destination out) {
   const isa::Operands& operands = instruction.operands;
   const auto [a, b, c] = inputs;
   const isa::Format format = instruction.format;
@@ -23,9 +24,11 @@ void compute(const isa::Instruction& instruction, const Inputs& inputs, const Sc
     case Opcode::kVPack:
     case Opcode::kMPack: return pack(format, instruction.to, a, b, out);
     case Opcode::kVUnpack: return unpack(format, instruction.to, a, number(1), out);
-    case Opcode::kMCreate: return createMask(format, number(0), number(1), number(2), number(3), out);
+    case Opcode::kMCreate:
+      return createMask(format, number(0), number(1), number(2), number(3), out);
     case Opcode::kVRotSublane: return rotateSublanes(a, number(1), out);
-    case Opcode::kVPermSublane: return permuteSublanes(a, operands[1].value | uint64_t{operands[2].value} << 32, out);
+    case Opcode::kVPermSublane:
+      return permuteSublanes(a, operands[1].value | uint64_t{operands[2].value} << 32, out);
     case Opcode::kVCombineLow: return combineHalves(a, b, 0, out);
     case Opcode::kVCombineHigh: return combineHalves(a, b, 1, out);
     case Opcode::kVRotLane: return rotateLanes(a, number(1), out);

@@ -11,6 +11,7 @@ namespace tpusim::sim {
 /// The words of an instruction's first operands; null where an operand is no vector.
 using Inputs = std::array<const uint32_t*, 3>;
 
-void compute(const isa::Instruction& instruction, const Inputs& inputs, const ScalarUnit& scalars, Destination out);
+void compute(const isa::Instruction& instruction, const Inputs& inputs, const ScalarUnit& scalars,
+             Destination out);
 
 }  // namespace tpusim::sim

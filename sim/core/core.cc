@@ -24,12 +24,14 @@ Core::Core(const isa::Program& program, const isa::Generation& chip, const Launc
     memory_.emplace_back(buffer, arrays, with_values);
   if (with_values) vectors_.emplace(chip, options.mxu_numerics, scalars_, memory_);
   if (options.checks) races_.emplace(program, memory_);
-  if (options.checks && !arrays.outputs.empty()) undefined_.emplace(program, chip, memory_, scalars_);
+  if (options.checks && !arrays.outputs.empty())
+    undefined_.emplace(program, chip, memory_, scalars_);
   for (const isa::Block& block : program.blocks) {
     auto& executed = executed_.emplace_back();
     for (const Instruction& instruction : block.instructions) {
       if (isa::endsBlock(instruction.opcode)) continue;
-      if (with_values || isa::isScalarSide(instruction.opcode) || mayRace(instruction)) executed.push_back(&instruction);
+      if (with_values || isa::isScalarSide(instruction.opcode) || mayRace(instruction))
+        executed.push_back(&instruction);
     }
   }
 }
@@ -37,17 +39,20 @@ Core::Core(const isa::Program& program, const isa::Generation& chip, const Launc
 std::string Core::where() const {
   const isa::Site site = current_ ? program_.sites[current_->site] : isa::Site{};
   const Index& step = scalars_.gridStep();
-  return fmt::format("at {}, in kernel '{}' on chip 0, core 0{}", site.location(), program_.name,
-                     step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
+  return fmt::format(
+      "at {}, in kernel '{}' on chip 0, core 0{}", site.location(), program_.name,
+      step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
 }
 
 bool Core::mayRace(const Instruction& instruction) const {
-  return races_ && (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) && races_->watches(instruction.operands[isa::kBuffer].value);
+  return races_ && (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) &&
+         races_->watches(instruction.operands[isa::kBuffer].value);
 }
 
 void Core::execute(const Instruction& instruction) {
   current_ = &instruction;
-  if (mayRace(instruction)) races_->access(instruction, scalars_.readSigned(instruction.operands[isa::kBase]));
+  if (mayRace(instruction))
+    races_->access(instruction, scalars_.readSigned(instruction.operands[isa::kBase]));
   if (isa::isScalarSide(instruction.opcode)) {
     if (undefined_) undefined_->onScalar(instruction);
     scalars_.execute(instruction);
@@ -124,8 +129,8 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
   return true;
 }
 
-/// The pipeline promises nothing of an output's slot once it has left, nor of the part of an input's
-/// slot that an edge block does not fill.
+/// The pipeline promises nothing of an output's slot once it has left, nor of the part of an
+/// input's slot that an edge block does not fill.
 void Core::trackCopy(const Box& source, const Box& target) {
   const auto slotOf = [](const Box& box) {
     Box slot{box.storage, Index(box.start.size(), 0), box.storage->buffer().type.shape};
@@ -133,7 +138,8 @@ void Core::trackCopy(const Box& source, const Box& target) {
     return slot;
   };
   const auto isWindow = [&](const Box& box) {
-    return !program_.blocks[block_].in_body && box.storage->buffer().space != isa::Space::kHbm && !box.start.empty();
+    return !program_.blocks[block_].in_body && box.storage->buffer().space != isa::Space::kHbm &&
+           !box.start.empty();
   };
   if (isWindow(target) && slotOf(target).size != target.size) undefined_->forget(slotOf(target));
   undefined_->onCopy(source, target);
@@ -164,13 +170,15 @@ void Core::startDma(const Instruction& instruction) {
   const auto hbmPieces = [](const Box& box) {
     return box.storage->buffer().space == isa::Space::kHbm ? box.pieces() : 0;
   };
-  const DmaRequest request{.transfer = {.source = &from,
-                                        .target = &to,
-                                        .bytes = ceilDiv(product(source.size) * isa::bitsOf(from.type.format), 8),
-                                        .pieces = hbmPieces(source) + hbmPieces(target),
-                                        .start = clock_.now()},
-                           .semaphore = &scalars_.semaphore(dma.semaphore, dma.semaphore_index)};
-  if (races_) races_->started(source, target, request.semaphore, request.transfer.bytes, instruction.site);
+  const DmaRequest request{
+      .transfer = {.source = &from,
+                   .target = &to,
+                   .bytes = ceilDiv(product(source.size) * isa::bitsOf(from.type.format), 8),
+                   .pieces = hbmPieces(source) + hbmPieces(target),
+                   .start = clock_.now()},
+      .semaphore = &scalars_.semaphore(dma.semaphore, dma.semaphore_index)};
+  if (races_)
+    races_->started(source, target, request.semaphore, request.transfer.bytes, instruction.site);
   if (undefined_) trackCopy(source, target);
   copy(source, target, instruction.site);
   last_raised_at_[request.semaphore] = &instruction;
@@ -192,7 +200,8 @@ int64_t Core::finish() {
       if (storage.semaphore(i) == 0) continue;
       current_ = last_raised_at_[&storage.semaphore(i)];
       throw Error(ErrorKind::kFault,
-                  fmt::format("E0200: semaphore {}[{}] has a nonzero value upon exit from a Mosaic kernel: {}\n  Wait for every "
+                  fmt::format("E0200: semaphore {}[{}] has a nonzero value upon exit from a Mosaic "
+                              "kernel: {}\n  Wait for every "
                               "copy and signal. It was last raised {}",
                               buffer.name, i, storage.semaphore(i), where()),
                   "E0200");
@@ -202,7 +211,8 @@ int64_t Core::finish() {
       (*arrays_.origins)[buffer.output] = std::move(storage.origins());
     }
   }
-  for (const Warning& warning : undefined_ ? undefined_->warnings() : std::vector<Warning>()) listener_.warned(warning);
+  for (const Warning& warning : undefined_ ? undefined_->warnings() : std::vector<Warning>())
+    listener_.warned(warning);
   clock_.flush();
   return clock_.now();
 }

@@ -24,7 +24,8 @@ Mxu::Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool, Prod
     : chip_(&chip),
       numerics_(numerics),
       side_(chip.mxu.side),
-      pool_(&pool), queue_(&queue),
+      pool_(&pool),
+      queue_(&queue),
       staged_{zeros(side_ * side_)},
       current_{zeros(side_ * side_)},
       sums_(chip.mxu.accumulators * side_ / kLanes) {}
@@ -105,19 +106,23 @@ void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator
   job.count = side_ / kLanes;
   for (int row = 0; row < rows; ++row) {
     for (int first = 0; first < (current_.is_split && vregs[1] ? side_ : depth); first += kLanes) {
-      simd::mxuOperand(format, row % packing, sublaneOf(vregs[first / kLanes], row / packing), &job.left[row * side_ + first], kLanes);
+      simd::mxuOperand(format, row % packing, sublaneOf(vregs[first / kLanes], row / packing),
+                       &job.left[row * side_ + first], kLanes);
     }
   }
 
   std::deque<Result>& results = accumulator ? unsummed_ : results_;
   const size_t start = results.size();
-  for (int i = 0; i < packing * job.count; ++i) results.push_back({pool_->take(), 0, accumulator.value_or(0) + i, isa::wideFormat(format)});
+  for (int i = 0; i < packing * job.count; ++i)
+    results.push_back({pool_->take(), 0, accumulator.value_or(0) + i, isa::wideFormat(format)});
   for (int tile = 0; tile < job.count; ++tile) {
     for (int row = 0; row < rows; ++row) {
-      job.lines[tile][row] = sublaneOf(results[start + row / sublanes * job.count + tile].vreg, row % sublanes);
+      job.lines[tile][row] =
+          sublaneOf(results[start + row / sublanes * job.count + tile].vreg, row % sublanes);
     }
     const int first_column = tile * kLanes;
-    const bool is_pushed = current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
+    const bool is_pushed =
+        current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
     job.products[tile] = {.left = &job.left[current_.is_split ? first_column : 0],
                           .panels = &current_.panels[first_column * side_],
                           .rows = rows,

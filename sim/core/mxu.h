@@ -36,7 +36,7 @@ class Mxu {
     bool is_split = false;
     int pushed = 0;
     int depth = 0;
-    int columns = 0;  ///< If split, of each half.
+    int columns = 0;        ///< If split, of each half.
     uint64_t last_use = 0;  ///< A ticket of the queue.
   };
   /// A vreg that is filled once its ticket has been awaited.

@@ -35,7 +35,8 @@ uint64_t ProductQueue::submit() {
   submitted_.store(number + 1, std::memory_order_release);
   if (number == kJobsBeforeThreads) {
     const unsigned spare = std::max(std::thread::hardware_concurrency(), 1U) - 1;
-    while (workers_.size() < std::min(spare, kMostWorkers)) workers_.emplace_back(&ProductQueue::work, this);
+    while (workers_.size() < std::min(spare, kMostWorkers))
+      workers_.emplace_back(&ProductQueue::work, this);
   }
   return number + 1;
 }
@@ -55,7 +56,8 @@ bool ProductQueue::runOne() {
   } while (!claimed_.compare_exchange_weak(number, number + 1, std::memory_order_relaxed));
   Job& job = jobs_[number % kJobs];
   for (int i = 0; i < job.count; ++i) {
-    job.summation ? multiplyAsChip(job.products[i], *job.summation) : simd::multiply(job.products[i]);
+    job.summation ? multiplyAsChip(job.products[i], *job.summation)
+                  : simd::multiply(job.products[i]);
   }
   job.done.store(true, std::memory_order_release);
   return true;

@@ -40,7 +40,9 @@ void VectorUnit::deliver(const Instruction& instruction, Vreg vreg) {
 
 Inputs VectorUnit::inputsOf(const Instruction& instruction) {
   const isa::Operands& in = instruction.operands;
-  if (isa::isStore(instruction.opcode)) return {read(in[isa::kStored]), in.size() > isa::kStoreMask ? read(in[isa::kStoreMask]) : nullptr};
+  if (isa::isStore(instruction.opcode))
+    return {read(in[isa::kStored]),
+            in.size() > isa::kStoreMask ? read(in[isa::kStoreMask]) : nullptr};
   Inputs inputs{};
   for (size_t i = 0; i < isa::vectorOperandsOf(instruction.opcode); ++i) inputs[i] = read(in[i]);
   return inputs;
@@ -57,21 +59,28 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
     case Opcode::kMatPush:
     case Opcode::kMatPushXpose:
     case Opcode::kMatPushSplit:
-    case Opcode::kMatPushSplitXpose: return mxus_[instruction.unit].push(instruction, {in[0], in[1]});
+    case Opcode::kMatPushSplitXpose:
+      return mxus_[instruction.unit].push(instruction, {in[0], in[1]});
     case Opcode::kMatLatch: return mxus_[instruction.unit].latch();
-    case Opcode::kMatMul: return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]}, std::nullopt);
-    case Opcode::kMatMulAcc: return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]}, operands[2].asSigned());
+    case Opcode::kMatMul:
+      return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]}, std::nullopt);
+    case Opcode::kMatMulAcc:
+      return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]},
+                                              operands[2].asSigned());
     case Opcode::kPopMat: return deliver(instruction, mxus_[instruction.unit].pop());
-    case Opcode::kPopAcc: return deliver(instruction, mxus_[instruction.unit].takeSum(operands[0].asSigned()));
+    case Opcode::kPopAcc:
+      return deliver(instruction, mxus_[instruction.unit].takeSum(operands[0].asSigned()));
     default: break;
   }
-  if (const isa::Queue popped = isa::queuePoppedBy(instruction.opcode); popped != isa::Queue::kNone) {
+  if (const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
+      popped != isa::Queue::kNone) {
     VregQueue& queue = queues_[popped][instruction.unit];
     deliver(instruction, queue.front());
     return queue.pop_front();
   }
   const Destination out{pool_.take(), pool_.sublanes()};
-  instruction.opcode == Opcode::kVLoad ? load(instruction, out) : compute(instruction, in, scalars_, out);
+  instruction.opcode == Opcode::kVLoad ? load(instruction, out)
+                                       : compute(instruction, in, scalars_, out);
   deliver(instruction, out.words);
 }
 
@@ -87,7 +96,8 @@ void VectorUnit::load(const Instruction& instruction, Destination out) {
   });
 }
 
-void VectorUnit::store(const Instruction& instruction, const uint32_t* value, const uint32_t* mask) {
+void VectorUnit::store(const Instruction& instruction, const uint32_t* value,
+                       const uint32_t* mask) {
   const isa::Operands& in = instruction.operands;
   Storage& storage = memory_[in[isa::kBuffer].value];
   const int64_t base = scalars_.readSigned(in[isa::kBase]);

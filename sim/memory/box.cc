@@ -56,14 +56,18 @@ void copy(const Box& source, const Box& target, uint32_t site) {
     if (target.storage->origins().empty()) return;
     const uint32_t* origins = &source.storage->origins()[source.storage->originOf(from)];
     const bool is_operand = source.storage->buffer().input >= 0;
-    std::replace_copy(origins, origins + count, &target.storage->origins()[target.storage->originOf(to)], kNoOrigin, is_operand ? site : kNoOrigin);
+    std::replace_copy(origins, origins + count,
+                      &target.storage->origins()[target.storage->originOf(to)], kNoOrigin,
+                      is_operand ? site : kNoOrigin);
   });
 }
 
 bool Box::overlaps(const Box& other) const {
   if (storage != other.storage) return false;
   for (size_t axis = 0; axis < start.size(); ++axis) {
-    if (std::max(start[axis], other.start[axis]) >= std::min(start[axis] + size[axis], other.start[axis] + other.size[axis])) return false;
+    if (std::max(start[axis], other.start[axis]) >=
+        std::min(start[axis] + size[axis], other.start[axis] + other.size[axis]))
+      return false;
   }
   return true;
 }
@@ -90,14 +94,18 @@ std::vector<int64_t> Box::addresses() const {
   const Shape unit = unitShape();
   Shape counts;
   for (size_t axis = 0; axis < unit.size(); ++axis) {
-    counts.push_back(size[axis] == 0 ? 0 : ceilDiv(start[axis] + size[axis], unit[axis]) - start[axis] / unit[axis]);
+    counts.push_back(size[axis] == 0 ? 0
+                                     : ceilDiv(start[axis] + size[axis], unit[axis]) -
+                                           start[axis] / unit[axis]);
   }
   std::vector<int64_t> found;
   found.reserve(product(counts));
   Index index = start;
   forEachIndex(counts, [&](const Index& step) {
-    for (size_t axis = 0; axis < unit.size(); ++axis) index[axis] = start[axis] + step[axis] * unit[axis];
-    found.push_back(buffer.space == isa::Space::kVmem ? buffer.placeOf(index).line : flatten(index, buffer.type.shape));
+    for (size_t axis = 0; axis < unit.size(); ++axis)
+      index[axis] = start[axis] + step[axis] * unit[axis];
+    found.push_back(buffer.space == isa::Space::kVmem ? buffer.placeOf(index).line
+                                                      : flatten(index, buffer.type.shape));
   });
   return found;
 }

@@ -83,7 +83,8 @@ void checks(benchmark::State& state, const char* name) {
   const driver::Executable executable(compileBuiltIn(name));
   const auto seconds = [&](bool with_checks) {
     const auto start = std::chrono::steady_clock::now();
-    benchmark::DoNotOptimize(executable.run(inputs, driver::Mode::kValues, {.checks = with_checks}).cycles());
+    benchmark::DoNotOptimize(
+        executable.run(inputs, driver::Mode::kValues, {.checks = with_checks}).cycles());
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   double with = 0;
@@ -95,7 +96,9 @@ void checks(benchmark::State& state, const char* name) {
   state.counters["share"] = 1 - without / with;
 }
 BENCHMARK_CAPTURE(checks, matmul, "matmul")->Iterations(10)->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(checks, matmul_int4, "matmul_int4")->Iterations(10)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(checks, matmul_int4, "matmul_int4")
+    ->Iterations(10)
+    ->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(checks, softmax, "softmax")->Iterations(10)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(checks, attention, "attention")->Iterations(10)->Unit(benchmark::kMillisecond);
 

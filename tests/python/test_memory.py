@@ -210,7 +210,7 @@ def test_semaphores_count():
 
 @pytest.mark.parametrize(
     ("rows", "start", "phrase"),
-    [(8, 60, "out of bounds"), (1, -1, "out of bounds"), (8, 4, "not a multiple of 8")],
+    [(8, 64, "out of bounds"), (1, -1, "out of bounds"), (8, 4, "not a multiple of 8")],
 )
 def test_a_bad_index_faults_with_its_line(rows, start, phrase):
     def kernel(index, x, out):

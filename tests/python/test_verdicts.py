@@ -15,7 +15,20 @@ from jax.experimental.pallas import tpu as pltpu
 
 import tpusim
 from kernels import unaligned_window
-from tests.support import BF16, F32, HBM, I32, SMEM, VMEM, Shape, assert_as_on_cpu, assert_equal, on_vmem, simulate, whole
+from tests.support import (
+    BF16,
+    F32,
+    HBM,
+    I32,
+    SMEM,
+    VMEM,
+    Shape,
+    assert_as_on_cpu,
+    assert_equal,
+    on_vmem,
+    simulate,
+    whole,
+)
 
 TILE = Shape((8, 128), F32)
 
@@ -29,13 +42,24 @@ def read_columns(start_of, value=1):
     return got, x
 
 
-@pytest.mark.parametrize("start_of", [lambda n: n * 128, lambda n: n * 256 - 128, lambda n: (n * 4) * 32, lambda n: jnp.where(n > 0, 128, 256)])
+@pytest.mark.parametrize(
+    "start_of",
+    [
+        lambda n: n * 128,
+        lambda n: n * 256 - 128,
+        lambda n: (n * 4) * 32,
+        lambda n: jnp.where(n > 0, 128, 256),
+    ],
+)
 def test_a_proven_index_is_accepted(start_of):
     got, x = read_columns(start_of)
     assert_equal(got, x[:, 128:256])
 
 
-@pytest.mark.parametrize(("start_of", "verdict"), [(lambda n: n * 128 + 32, "proven misaligned"), (lambda n: n * 64, "(?s)unproven.*multiple_of")])
+@pytest.mark.parametrize(
+    ("start_of", "verdict"),
+    [(lambda n: n * 128 + 32, "proven misaligned"), (lambda n: n * 64, "(?s)unproven.*multiple_of")],
+)
 def test_any_other_index_is_refused_and_explained(start_of, verdict):
     with pytest.raises(tpusim.CompileError, match=verdict) as caught:
         read_columns(start_of, 2)
@@ -43,7 +67,9 @@ def test_any_other_index_is_refused_and_explained(start_of, verdict):
     assert "test_verdicts.py:" in str(caught.value)
 
 
-@pytest.mark.parametrize(("value", "phrase"), [(64, "multiple"), (1024, "out of bounds"), (-128, "out of bounds")])
+@pytest.mark.parametrize(
+    ("value", "phrase"), [(64, "multiple"), (1024, "out of bounds"), (-128, "out of bounds")]
+)
 def test_a_promised_index_is_checked_as_it_runs(value, phrase):
     with pytest.raises(tpusim.KernelFault, match=rf"(?s){phrase}.*test_verdicts.py:.*core 0"):
         read_columns(lambda n: pl.multiple_of(n, 128), value)
@@ -70,8 +96,10 @@ def test_a_block_that_splits_a_tile_is_refused():
 
     block = pl.BlockSpec((8, 128), lambda i: (i, 0))
     x = whole((64, 128), jnp.int8)
-    with pytest.raises(tpusim.CompileError, match="multiple of 32") as caught:
-        simulate(pl.pallas_call(kernel, Shape(x.shape, x.dtype), grid=(8,), in_specs=[block], out_specs=block), x)
+    with pytest.raises(tpusim.CompileError, match="(?s)multiple of 32.*test_verdicts.py:") as caught:
+        simulate(
+            pl.pallas_call(kernel, Shape(x.shape, x.dtype), grid=(8,), in_specs=[block], out_specs=block), x
+        )
     assert caught.value.code == "E2002"
 
 
@@ -79,7 +107,9 @@ def with_two_copies(steps):
     """Runs `steps(first, second, buffer, out)`, where the copies fill the two halves of the buffer."""
 
     def kernel(x, out, buffer, semaphores):
-        steps(*(pltpu.make_async_copy(x.at[i], buffer.at[i], semaphores.at[i]) for i in range(2)), buffer, out)
+        steps(
+            *(pltpu.make_async_copy(x.at[i], buffer.at[i], semaphores.at[i]) for i in range(2)), buffer, out
+        )
 
     x = whole((2, 8, 128))
     scratch = [pltpu.VMEM(x.shape, F32), pltpu.SemaphoreType.DMA((2,))]
@@ -166,7 +196,9 @@ def test_a_roll_by_a_loaded_amount(shift, axis):
         out[...] = pltpu.roll(x[...], n[0], axis)
 
     x = whole((24, 384), low=0, high=1000)
-    got, _ = simulate(pl.pallas_call(kernel, Shape(x.shape, F32), in_specs=[SMEM, VMEM]), np.array([shift], I32), x)
+    got, _ = simulate(
+        pl.pallas_call(kernel, Shape(x.shape, F32), in_specs=[SMEM, VMEM]), np.array([shift], I32), x
+    )
     assert_equal(got, np.roll(x, shift, axis))
 
 
@@ -175,7 +207,7 @@ def test_ctrl_c_stops_a_loop_without_end():
         out[0] = lax.while_loop(lambda i: i > 0, lambda i: i | 1, n[0])
 
     endless = jax.jit(pl.pallas_call(kernel, Shape((1,), I32), in_specs=[SMEM], out_specs=SMEM))
-    with pytest.raises(KeyboardInterrupt), tpusim.device():  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), tpusim.device():
         endless(np.array([0], I32)).block_until_ready()
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         endless(np.array([1], I32)).block_until_ready()

@@ -35,7 +35,8 @@ class Expressions {
       case 0: return apply<arith::AddIOp>(*x, *y, std::plus());
       case 1: return apply<arith::SubIOp>(*x, *y, std::minus());
       case 2: return apply<arith::MulIOp>(*x, *y, std::multiplies());
-      case 3: return apply<arith::MinSIOp>(*x, *y, [](int64_t a, int64_t b) { return std::min(a, b); });
+      case 3:
+        return apply<arith::MinSIOp>(*x, *y, [](int64_t a, int64_t b) { return std::min(a, b); });
       case 4: return can_divide ? apply<arith::RemSIOp>(*x, *y, std::modulus()) : x;
       case 5: return can_divide ? apply<arith::DivSIOp>(*x, *y, std::divides()) : x;
       case 6: return can_divide ? apply<arith::DivUIOp>(*x, *y, std::divides<uint32_t>()) : x;
@@ -48,7 +49,9 @@ class Expressions {
  private:
   int pick(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
 
-  Value opaque(Type type) { return mlir::UnrealizedConversionCastOp::create(b_, type, ValueRange()).getResult(0); }
+  Value opaque(Type type) {
+    return mlir::UnrealizedConversionCastOp::create(b_, type, ValueRange()).getResult(0);
+  }
 
   Term unknown() {
     Term term{opaque(b_.getI32Type())};
@@ -94,7 +97,8 @@ class Expressions {
 
   std::optional<Term> counter(const Term& start, const Term& step) {
     auto loop = scf::ForOp::create(b_, start.value, opaque(b_.getI32Type()), step.value);
-    return combine(loop.getInductionVar(), start, step, [&](int64_t a, int64_t b) { return a + pick(0, 9) * b; });
+    return combine(loop.getInductionVar(), start, step,
+                   [&](int64_t a, int64_t b) { return a + pick(0, 9) * b; });
   }
 
   ImplicitLocOpBuilder b_;
@@ -117,7 +121,8 @@ TEST(Divisibility, NeverProvesAFalseRemainder) {
       if (!remainder) continue;
       proofs_about_varying_values += !llvm::all_equal(term->runs);
       for (const int64_t run : term->runs) {
-        ASSERT_EQ((run % divisor + divisor) % divisor, *remainder) << "trial " << trial << ": " << run << " modulo " << divisor;
+        ASSERT_EQ((run % divisor + divisor) % divisor, *remainder)
+            << "trial " << trial << ": " << run << " modulo " << divisor;
       }
     }
   }

@@ -50,7 +50,7 @@ std::string elementText(const driver::Output& got, const driver::Array& expected
                         int64_t position) {
   const isa::ArrayType& type = expected.type;
   std::string text =
- fmt::format("[{}]: got {}, expected {}", fmt::join(unflatten(position, type.shape), ", "),
+      fmt::format("[{}]: got {}, expected {}", fmt::join(unflatten(position, type.shape), ", "),
                   valueText(type.format, got.array.codeAt(position)),
                   valueText(type.format, expected.codeAt(position)));
   if (got.origins.empty()) return text;
