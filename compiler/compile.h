@@ -17,6 +17,8 @@ struct CompileOptions {
   std::string device;
   /// Compat mode: on, off or all.
   std::string compat = "on";
+  /// How to choose layouts: mosaic or best.
+  std::string layouts = "mosaic";
   /// Passes to run after the import, each in the syntax of MLIR's pass pipelines.
   std::vector<std::string> passes;
   /// Of the arrays that will be given. Only bare Mosaic needs them.

@@ -1,0 +1,46 @@
+"""`pytest --tpusim=v5e` runs a suite of TPU tests, unchanged, on the simulator.
+
+pytest loads this package in every run. So it stands apart from `tpusim`, and imports JAX only when
+the option is given: a suite's own `conftest.py` may want to configure JAX first.
+"""
+
+from __future__ import annotations
+
+import os
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("tpusim", "running TPU tests on a simulated TPU")
+    group.addoption("--tpusim", metavar="DEVICE", help="a generation, such as v5e, or a device file")
+    group.addoption("--tpusim-compat", default="on", metavar="MODE", help="on, off or all")
+    group.addoption("--tpusim-layouts", default="mosaic", metavar="MODE", help="mosaic or best")
+    group.addoption("--tpusim-chips", type=int, metavar="N", help="how many devices JAX has")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A `conftest.py` may already ask which device it is on."""
+    _start(early_config, early_config.known_args_namespace)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    _start(config, config.option)
+
+
+def _start(config: pytest.Config, options: object) -> None:
+    settings = vars(options)
+    if settings.get("tpusim") is None or config.pluginmanager.has_plugin("tpusim-suite"):
+        return
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    from pytest_tpusim._suite import SimulatedSuite
+
+    suite = SimulatedSuite(
+        settings["tpusim"],
+        chips=settings["tpusim_chips"],
+        compat=settings["tpusim_compat"],
+        layouts=settings["tpusim_layouts"],
+    )
+    config.pluginmanager.register(suite, "tpusim-suite")
+    config.add_cleanup(suite.close)
