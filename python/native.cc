@@ -31,9 +31,14 @@ struct Kernel {
   std::shared_ptr<const driver::Kernel> compiled;
 };
 
-Kernel compile(const std::string& module, const std::string& device, const std::string& compat) {
+Kernel compile(const std::string& module, const std::string& device, const std::string& compat,
+               const std::string& layouts, const std::string& passes) {
   compiler::CompiledModule compiled =
-      compiler::compile(module, "pallas_call", {.device = device, .compat = compat});
+      compiler::compile(module, "pallas_call",
+                        {.device = device,
+                         .compat = compat,
+                         .layouts = layouts,
+                         .passes = compiler::splitPipeline(passes)});
   return {std::make_shared<driver::Kernel>(std::move(compiled.kernels.at(0)),
                                            std::move(compiled.chip))};
 }

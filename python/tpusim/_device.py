@@ -96,6 +96,8 @@ def device(
     device: str | os.PathLike[str] = "v5e",
     *,
     compat: str = "on",
+    layouts: str = "mosaic",
+    passes: str = "",
     mxu_numerics: str = "fast",
     max_cycles: int | None = None,
 ) -> contextlib.AbstractContextManager[Run]:
@@ -104,6 +106,8 @@ def device(
     Args:
         device: A generation, such as "v5e", or the path of a device file.
         compat: "on" emulates the types that the real compiler would, "off" none, and "all" any.
+        layouts: "mosaic" chooses vector layouts as the real compiler does; "best" searches.
+        passes: An MLIR pass pipeline to run on each kernel after its import.
         mxu_numerics: "fast" sums products in f32; "exact" sums them as the chip does, slowly.
         max_cycles: A launch that runs longer faults. The default is about ten seconds of TPU time.
 
@@ -113,4 +117,5 @@ def device(
     """
     if jax.default_backend() != "cpu":
         raise UnsupportedError("tpusim.device needs JAX on the CPU: set JAX_PLATFORMS=cpu")
-    return _simulating(Target.named(device, compat), _Block(LaunchOptions(mxu_numerics, max_cycles)))
+    target = Target.named(device, compat, layouts, passes)
+    return _simulating(target, _Block(LaunchOptions(mxu_numerics, max_cycles)))

@@ -196,6 +196,8 @@ def estimate(
     *args: Any,
     device: str | os.PathLike[str] = "v5e",
     compat: str = "on",
+    layouts: str = "mosaic",
+    passes: str = "",
     mxu_numerics: str = "fast",
     max_cycles: int | None = None,
 ) -> Run:
@@ -204,12 +206,12 @@ def estimate(
     Args:
         function: Anything that `jax.jit` takes.
         *args: Arrays, or a `jax.ShapeDtypeStruct` for any whose values steer no branch or address.
-        device, compat, mxu_numerics, max_cycles: As for `tpusim.device`.
+        device, compat, layouts, passes, mxu_numerics, max_cycles: As for `tpusim.device`.
 
     Returns:
         The same reports as a run with values gives.
     """
-    target = Target.named(device, compat)
+    target = Target.named(device, compat, layouts, passes)
     inputs = [
         Lazy.unknown(f"args{jax.tree_util.keystr(path)}")
         if isinstance(leaf, jax.ShapeDtypeStruct)

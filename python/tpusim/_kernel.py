@@ -27,17 +27,22 @@ class Target:
 
     device: str
     compat: str
+    layouts: str
+    passes: str
     jax_device_kind: str
     file_contents: bytes  # Of a device file, so that editing it makes another target.
 
     @classmethod
-    def named(cls, device: str | os.PathLike[str], compat: str) -> Target:
+    def named(
+        cls, device: str | os.PathLike[str], compat: str, layouts: str = "mosaic", passes: str = ""
+    ) -> Target:
         _check_choice("compat", compat, "on", "off", "all")
+        _check_choice("layouts", layouts, "mosaic", "best")
         name = os.fspath(device)
         kind = _native.jax_device_kind(name)
         if name.lower().endswith(".toml"):
-            return cls(os.path.abspath(name), compat, kind, Path(name).read_bytes())
-        return cls(name, compat, kind, b"")
+            return cls(os.path.abspath(name), compat, layouts, passes, kind, Path(name).read_bytes())
+        return cls(name, compat, layouts, passes, kind, b"")
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,9 @@ def _bytes_of(array: Any) -> np.ndarray:
 
 class Kernel:
     def __init__(self, call: KernelCall, target: Target) -> None:
-        self._native = _native.compile(call.module, target.device, target.compat)
+        self._native = _native.compile(
+            call.module, target.device, target.compat, target.layouts, target.passes
+        )
         self._results = call.results
         #: For each operand, whether timing the kernel takes its values.
         self.steering = self._native.steering
