@@ -9,6 +9,9 @@ function(tpusim_embed target function)
   set(rows "")
   foreach(file IN LISTS ARGN)
     get_filename_component(stem "${file}" NAME_WE)
+    # ccache does not see through #embed, so the source has to change with the file.
+    file(SHA1 "${file}" digest)
+    string(APPEND arrays "static_assert(sizeof \"${digest}\" > 0);\n")
     string(APPEND arrays "static const char file_${stem}[] = {\n#embed \"${file}\"\n};\n")
     string(APPEND rows "{\"${stem}\", {file_${stem}, sizeof file_${stem}}},\n")
   endforeach()
@@ -24,6 +27,7 @@ std::span<const EmbeddedFile> @name@() {
 }
 ]])
   target_sources(${target} PRIVATE "${source}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   set_source_files_properties("${source}" PROPERTIES
-    OBJECT_DEPENDS "${ARGN}" COMPILE_OPTIONS "-Wno-c23-extensions;-Wno-c++11-narrowing")
+    COMPILE_OPTIONS "-Wno-c23-extensions;-Wno-c++11-narrowing")
 endfunction()

@@ -23,29 +23,21 @@ CompiledModule fromListing(std::string_view text, const std::string& name,
   if (!options.passes.empty() || options.after_pass)
     badInput("{} is a listing, which no MLIR pass can run on", name);
   isa::Program program = isa::parseListing(text, name);
-  CompiledModule module{
-      isa::loadGeneration(options.device.empty() ? program.device : options.device)};
+  isa::Generation chip =
+      isa::loadGeneration(options.device.empty() ? program.device : options.device);
   try {
-    isa::verify(program, module.chip);
+    return moduleOf(std::move(program), std::move(chip));
   } catch (const Error& error) {
     badInput("{}: {}", name, error.what());
   }
-  Launch& launch = module.launches.emplace_back();
-  for (const isa::Buffer* input : program.inputs()) {
-    launch.operands.push_back(module.inputs.size());
-    module.inputs.push_back(input->type);
-  }
-  for (size_t i = 0; i < program.outputs().size(); ++i)
-    module.outputs.push_back(module.inputs.size() + i);
-  module.kernels.push_back(std::move(program));
-  return module;
 }
 
 class Pipeline {
  public:
   Pipeline(ModuleOp module, const CompileOptions& options) : module_(module), options_(options) {}
 
-  void run() {
+  /// Everything before the layouts.
+  void prepare() {
     announce("import");
     for (const std::string& pass : options_.passes) runNamed(pass);
     // General passes would undo choices that were made for a device, so they run only before those.
@@ -58,7 +50,11 @@ class Pipeline {
     run(createLegalizePass({options_.device, options_.compat}));
     run(createTileMemoryPass({options_.device}));
     run(createCheckAlignmentPass());
-    run(createAssignLayoutsPass({options_.device}));
+  }
+
+  void layOut(bool searches) {
+    run(searches ? createSearchLayoutsPass({options_.device})
+                 : createAssignLayoutsPass({options_.device}));
   }
 
  private:
@@ -134,8 +130,25 @@ void lowerModule(ModuleOp module, CompiledModule& compiled) {
 
 }  // namespace
 
+CompiledModule moduleOf(isa::Program program, isa::Generation chip) {
+  isa::verify(program, chip);
+  CompiledModule module{std::move(chip)};
+  Launch& launch = module.launches.emplace_back();
+  for (const isa::Buffer* input : program.inputs()) {
+    launch.operands.push_back(module.inputs.size());
+    module.inputs.push_back(input->type);
+  }
+  for (size_t i = 0; i < program.outputs().size(); ++i)
+    module.outputs.push_back(module.inputs.size() + i);
+  module.kernels.push_back(std::move(program));
+  return module;
+}
+
 CompiledModule compile(std::string_view contents, const std::string& name,
                        const CompileOptions& options) {
+  const bool searches = options.layouts == "best";
+  if (!searches && options.layouts != "mosaic")
+    badInput("layouts must be mosaic or best, not '{}'", options.layouts);
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
   if (isa::isListing(contents)) return fromListing(contents, name, options);
@@ -152,8 +165,17 @@ CompiledModule compile(std::string_view contents, const std::string& name,
   CompiledModule compiled;
   if (const std::optional<Warning> warning = importModule(*module, options.input_shapes))
     compiled.warnings.push_back(*warning);
-  Pipeline(*module, options).run();
+  Pipeline pipeline(*module, options);
+  pipeline.prepare();
   compiled.chip = bindDevice(*module, options.device);
+  if (searches) {
+    const mlir::OwningOpRef<ModuleOp> usual = module.get().clone();
+    CompiledModule baseline{compiled.chip};
+    Pipeline(*usual, {.device = options.device}).layOut(/*searches=*/false);
+    lowerModule(*usual, baseline);
+    compiled.baselines = std::move(baseline.kernels);
+  }
+  pipeline.layOut(searches);
   lowerModule(*module, compiled);
   return compiled;
 }

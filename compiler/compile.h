@@ -37,6 +37,9 @@ struct CompiledModule {
   isa::Generation chip;
   /// Not scheduled, unless the input was a listing that is.
   std::vector<isa::Program> kernels;
+  /// For `layouts` "best", each kernel again with Mosaic's layouts, which it has to beat. Otherwise
+  /// empty.
+  std::vector<isa::Program> baselines;
   std::vector<isa::ArrayType> inputs;
   std::vector<Launch> launches;
   std::vector<size_t> outputs;
@@ -47,6 +50,9 @@ struct CompiledModule {
 /// listing. `name` is for messages.
 CompiledModule compile(std::string_view contents, const std::string& name,
                        const CompileOptions& options);
+
+/// The module that launches one program once. Throws unless `chip` can run it.
+CompiledModule moduleOf(isa::Program program, isa::Generation chip);
 
 /// Splits "a,b{x=1,y=2},func.func(c,d)" into "a", "b{x=1,y=2}", "func.func(c)" and "func.func(d)".
 std::vector<std::string> splitPipeline(std::string_view pipeline);

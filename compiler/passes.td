@@ -50,10 +50,18 @@ def CheckAlignmentPass : Tpu_Pass<"tpu-check-alignment"> {
   }];
 }
 
+def SearchLayoutsPass : Tpu_DevicePass<"tpu-search-layouts"> {
+  let summary = "Give each vector the layout that makes the kernel cheapest";
+  let description = [{
+    It runs for `--layouts best` alone. Afterwards the kernel is as after `tpu-assign-layouts`, with
+    a `tpu.layout_choice` wherever it departs from Mosaic.
+  }];
+}
+
 def AssignLayoutsPass : Tpu_DevicePass<"tpu-assign-layouts"> {
   let summary = "Give each vector a layout, with a tpu.relayout wherever two disagree";
   let description = [{
-    One forward pass without a cost model, as in Mosaic. The layout on an existing `tpu.relayout`
-    is kept; all others are derived.
+    One forward pass without a cost model, as in Mosaic. It keeps each `tpu.layout_choice`, and the
+    layout on an existing `tpu.relayout`; all others are derived.
   }];
 }

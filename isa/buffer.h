@@ -60,6 +60,9 @@ struct Buffer {
   int output = -1;
   /// Whether its contents can reach a branch, an address or the size of a DMA.
   bool steers = false;
+  /// If it is only another buffer seen in another shape or width: that one's number, or else -1.
+  /// Such a *view* has no memory of its own, and only copies name it.
+  int view_of = -1;
 
   /// Lines from one index to the next along an untiled axis of a tiled buffer.
   int64_t linesPerStep(size_t axis) const;

@@ -95,6 +95,7 @@ void readMemory(Figures& file, Generation& chip) {
   };
   chip.memory.vmem_bytes = size("vmem_mib", 1 << 20);
   chip.memory.scoped_vmem_bytes = size("scoped_vmem_mib", 1 << 20);
+  chip.memory.vmem_banks = file.powerOfTwo("memory.vmem_banks", chip.sublanes, 1024);
   chip.memory.smem_bytes = size("smem_kib", 1 << 10);
   chip.memory.hbm_bytes = size("hbm_gb", 1e9);
   chip.memory.tall_operand_tiles = file.integers("memory.tall_operand_tiles");
@@ -149,7 +150,8 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
 std::string_view nameOf(Feature feature) {
   constexpr EnumArray<Feature, std::string_view> kNames = {
       {"bf16_arithmetic", "bf16_functions", "bf16_compare", "bf16_divide", "s16_add",
-       "s16_arithmetic", "packed_select", "narrow_casts", "int2", "explicit_copies"}};
+       "s16_arithmetic", "packed_select", "narrow_casts", "int2", "explicit_copies",
+       "sublane_gather", "stochastic_rounding"}};
   return kNames[feature];
 }
 

@@ -27,6 +27,8 @@ enum class Feature : uint8_t {
   kNarrowCasts,  ///< Any cast of a narrow type other than bf16.
   kInt2,
   kExplicitCopies,
+  kSublaneGather,
+  kStochasticRounding,
   kCount
 };
 std::string_view nameOf(Feature feature);
@@ -89,6 +91,7 @@ struct Generation {
   struct {
     int64_t vmem_bytes = 0;
     int64_t scoped_vmem_bytes = 0;
+    int vmem_banks = 0;
     int64_t smem_bytes = 0;
     int64_t hbm_bytes = 0;
     /// Element widths whose tiles may be a whole vreg tall, in operands and in scratch.

@@ -61,6 +61,7 @@ enum class TimingClass : uint8_t {
   kVectorMultiply,
   kVectorSelect,
   kSublane,
+  kRandom,
   kMask,
   kLoad,
   kStore,

@@ -150,6 +150,7 @@ Buffer parseBuffer(Tokens& tokens) {
   if (tokens.accept("copies")) buffer.copies = numberIn<int>(tokens.take());
   if (tokens.accept("operand")) buffer.input = numberIn<int>(tokens.take());
   if (tokens.accept("result")) buffer.output = numberIn<int>(tokens.take());
+  if (tokens.accept("view_of")) buffer.view_of = numberIn<int>(tokens.take());
   buffer.steers = tokens.accept("steers");
   return buffer;
 }

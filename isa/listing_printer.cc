@@ -58,6 +58,7 @@ void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
   if (buffer.copies != 1) out << " copies:" << buffer.copies;
   if (buffer.input >= 0) out << " operand:" << buffer.input;
   if (buffer.output >= 0) out << " result:" << buffer.output;
+  if (buffer.view_of >= 0) out << " view_of:" << buffer.view_of;
   out << (buffer.steers ? " steers\n" : "\n");
 }
 

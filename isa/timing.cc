@@ -17,6 +17,7 @@ constexpr EnumArray<TimingClass, TimingClassInfo> kClasses = {{{
     {"vector_multiply", Slot::kVector},
     {"vector_select", Slot::kVector},
     {"sublane", Slot::kVector},
+    {"random", Slot::kVector, Pipe::kRandom},
     {"mask", Slot::kMisc},
     {"load", Slot::kLoad},
     {"store", Slot::kStore},
@@ -80,8 +81,24 @@ int unitCount(const Generation& chip, Opcode opcode) {
   return kind == "mxu" ? chip.mxu.count : chip.xlus;
 }
 
+uint32_t sublanesWithoutConflict(const Generation& chip, int64_t stride, uint32_t sublanes) {
+  if (stride == 0) return sublanes;
+  const int64_t period = chip.memory.vmem_banks / std::gcd(stride, chip.memory.vmem_banks);
+  uint32_t reached = 0;
+  for (uint32_t left = sublanes, busy = 0; left != 0; left &= left - 1) {
+    const uint32_t bank = 1U << std::countr_zero(left) % period;
+    if ((busy & bank) == 0) reached |= left & -left;
+    busy |= bank;
+  }
+  return reached;
+}
+
 int productVregs(const Generation& chip, Format lhs) {
   return packingOf(lhs) * chip.mxu.side / kLanes;
+}
+
+int accumulatorVregs(const Generation& chip) {
+  return chip.mxu.accumulators * chip.mxu.side / kLanes;
 }
 
 std::pair<int, int> accumulatorsOf(const Generation& chip, const Instruction& instruction) {
@@ -113,6 +130,7 @@ Timing timingOf(const Generation& chip, const Instruction& instruction,
                 .pipe = info.pipe,
                 .interval = chip.interval[timing_class],
                 .latency = chip.latency[timing_class]};
+  if (instruction.opcode == Opcode::kVGatherLane) timing.interval *= 2;
   if (info.pipe == Pipe::kMatMul) timing.interval = chip.mxu.multiply[instruction.format];
   if (info.pipe == Pipe::kMatPush) {
     timing.interval =

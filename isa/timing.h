@@ -17,13 +17,33 @@ enum class Slot : uint8_t { kScalar, kVector, kLoad, kStore, kExtended, kPop, kM
 std::string_view nameOf(Slot slot);
 
 /// A port of a unit that takes one instruction per interval.
-enum class Pipe : uint8_t { kNone, kEup, kXlu, kXluPop, kMatPush, kMatMul, kMatPop, kCount };
+enum class Pipe : uint8_t {
+  kNone,
+  kRandom,
+  kEup,
+  kXlu,
+  kXluPop,
+  kMatPush,
+  kMatMul,
+  kMatPop,
+  kCount
+};
 
 /// A first-in first-out queue of results. Each MXU and each XLU has its own.
 enum class Queue : uint8_t { kNone, kEup, kPermute, kReduce, kScalar, kTranspose, kMat, kCount };
 
 /// The most MXUs or XLUs that a core may have.
 constexpr int kMaxUnits = 16;
+/// Of each MXU.
+constexpr int kStagingRegisters = 2;
+/// The one that a push or a latch names.
+inline uint32_t stagingRegisterOf(const Instruction& instruction) {
+  return instruction.operands.back().value;
+}
+
+/// Of the `sublanes` of an access, a bit each, those that it can reach at once: the first in each
+/// bank of VMEM. Line n is in bank n mod `vmem_banks`.
+uint32_t sublanesWithoutConflict(const Generation& chip, int64_t stride, uint32_t sublanes);
 
 struct TimingClassInfo {
   std::string_view name;  ///< Its key under `[timing]` in a generation file; empty if it has none.
@@ -41,6 +61,8 @@ std::string_view unitKindOf(Opcode opcode);
 int unitCount(const Generation& chip, Opcode opcode);
 /// How many vregs a multiply gives.
 int productVregs(const Generation& chip, Format lhs);
+/// How many vregs of sums each MXU can keep.
+int accumulatorVregs(const Generation& chip);
 /// The accumulators that an instruction adds to or pops, in vregs: the first, and the end.
 std::pair<int, int> accumulatorsOf(const Generation& chip, const Instruction& instruction);
 /// How many results the instruction leaves in its queue.

@@ -119,6 +119,7 @@ class Verifier {
 
   void requireSpace(Operand buffer, Space space) const {
     require(program_.buffers[buffer.value].space == space, "its buffer is in the wrong memory");
+    require(program_.buffers[buffer.value].view_of < 0, "only a copy can name a view");
   }
 
   /// Checks the immediates and buffers that the simulator indexes with.
@@ -132,6 +133,9 @@ class Verifier {
       case Opcode::kVStore:
       case Opcode::kVStoreMasked:
         below(kSublanes, 1 << chip_.sublanes);
+        require(sublanesWithoutConflict(chip_, operands[kStride].asSigned(),
+                                        operands[kSublanes].value) == operands[kSublanes].value,
+                "two of its lines are in one bank");
         return requireSpace(operands[kBuffer], Space::kVmem);
       case Opcode::kSLoad:
       case Opcode::kSStore: return requireSpace(operands[kBuffer], Space::kSmem);
@@ -148,6 +152,17 @@ class Verifier {
         return requireSpace(dma.semaphore, Space::kSemaphore);
       }
       case Opcode::kVUnpack: return below(1, bitsOf(instruction.to) / bitsOf(instruction.format));
+      case Opcode::kMatPush:
+      case Opcode::kMatPushXpose:
+      case Opcode::kMatPushSplit:
+      case Opcode::kMatPushSplitXpose:
+      case Opcode::kMatLatch: return below(operands.size() - 1, kStagingRegisters);
+      case Opcode::kVGatherSublane:
+        return require(chip_.vpu.features.contains(Feature::kSublaneGather),
+                       "the VPU cannot gather");
+      case Opcode::kLog:
+        return require(program_.buffers[operands[0].value].space != Space::kSemaphore,
+                       "it cannot print semaphores");
       case Opcode::kGridIndex: return below(0, 64);
       case Opcode::kVBcastLane: return below(1, kLanes);
       case Opcode::kVXposeEnd: return below(1, kLanes / chip_.sublanes + 1);
@@ -164,7 +179,7 @@ class Verifier {
       require(!instruction.operands[1] || chip_.mxu.side > kLanes, "the MXU is one vreg wide");
     }
     const auto [first, end] = accumulatorsOf(chip_, instruction);
-    require(first >= 0 && first <= end && end <= chip_.mxu.accumulators * chip_.mxu.side / kLanes,
+    require(first >= 0 && first <= end && end <= accumulatorVregs(chip_),
             "the MXU has no such accumulator");
     const bool on_vpu = instruction.result.kind == Kind::kVector && instruction.to != Format::kNone;
     require(!on_vpu || std::min(bitsOf(instruction.format), bitsOf(instruction.to)) == 32 ||
@@ -214,13 +229,27 @@ void verifyBuffer(const Buffer& buffer, const Generation& chip) {
   if (!fits) badInput("buffer '{}' has an impossible shape or tiling", buffer.name);
 }
 
+void verifyView(const Buffer& view, const Program& program) {
+  const Buffer* base =
+      view.view_of < &view - program.buffers.data() ? &program.buffers[view.view_of] : nullptr;
+  const auto bytes = [&](const Buffer& buffer) {
+    return view.space == Space::kVmem ? buffer.bytes() : buffer.payloadBytes();
+  };
+  if (!base || base->view_of >= 0 || base->space != view.space || view.space == Space::kSemaphore ||
+      view.input >= 0 || view.output >= 0 || bytes(*base) != bytes(view))
+    badInput("buffer '{}' must be a view of an earlier buffer of its size", view.name);
+}
+
 }  // namespace
 
 void verify(const Program& program, const Generation& chip) {
   if (program.device != chip.name) {
     badInput("kernel '{}' was compiled for {}, not {}", program.name, program.device, chip.name);
   }
-  for (const Buffer& buffer : program.buffers) verifyBuffer(buffer, chip);
+  for (const Buffer& buffer : program.buffers) {
+    verifyBuffer(buffer, chip);
+    if (buffer.view_of >= 0) verifyView(buffer, program);
+  }
   Verifier verifier(program, chip);
   for (size_t block = 0; block < program.blocks.size(); ++block) verifier.verifyBlock(block);
 }

@@ -40,5 +40,9 @@ constexpr llvm::StringLiteral kCauseAttr = "tpu.cause";
 constexpr llvm::StringLiteral kRewriteAttr = "tpu.rewrite";
 /// On an operation that makes a vector: where its elements are. See `Layout`.
 constexpr llvm::StringLiteral kLayoutAttr = "tpu.layout";
+/// On an operation that could work in several layouts: the one to take in place of Mosaic's choice.
+constexpr llvm::StringLiteral kChoiceAttr = "tpu.layout_choice";
+/// On a relayout: which two operations disagreed, in words.
+constexpr llvm::StringLiteral kReasonAttr = "tpu.reason";
 
 }  // namespace tpusim::tpu

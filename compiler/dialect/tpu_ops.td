@@ -38,6 +38,14 @@ def Tpu_SqueezeOp : Tpu_UnaryOp<"memref_squeeze", "Drops axes of size 1", AnyMem
   let hasVerifier = 1;
 }
 
+def Tpu_RefReshapeOp : Tpu_UnaryOp<"memref_reshape", "The same memory in another shape", AnyMemRef> {
+  let hasVerifier = 1;
+}
+
+def Tpu_RefBitcastOp : Tpu_UnaryOp<"memref_bitcast", "The same memory; a new width rescales the rows", AnyMemRef> {
+  let hasVerifier = 1;
+}
+
 def Tpu_VectorStoreOp : Tpu_Op<"vector_store", "Stores a vector where `mask` is set", [AttrSizedOperandSegments]> {
   let arguments = (ins Vec:$value, Arg<AnyMemRef, "", [MemWrite]>:$base, Variadic<Index>:$indices,
                        DenseI32ArrayAttr:$strides, Optional<VectorOfNonZeroRankOf<[I1]>>:$mask, Flag:$add);
@@ -110,6 +118,34 @@ def Tpu_MatmulOp : Tpu_Op<"matmul", "acc + lhs x rhs", [Pure, AllTypesMatch<["ac
   let hasVerifier = 1;
 }
 
+def Tpu_PushRhsOp : Tpu_Op<"matmul_push_rhs", "Puts weights in a staging register of one MXU"> {
+  let arguments = (ins VectorOfRank<[2]>:$rhs, I32Attr:$mxu_index,
+                       DefaultValuedAttr<I32Attr, "0">:$staging_register, Flag:$transpose);
+  let assemblyFormat = "$rhs attr-dict `:` type($rhs)";
+}
+
+def Tpu_AccumulateLhsOp : Tpu_Op<"matmul_acc_lhs", "Adds lhs x weights to the accumulators from `acc` on"> {
+  let arguments = (ins I32Attr:$acc, VectorOfRank<[2]>:$lhs, I32Attr:$mxu_index,
+                       OptionalAttr<I32Attr>:$load_staged_rhs);
+  let assemblyFormat = "$acc `,` $lhs attr-dict `:` type($lhs)";
+}
+
+def Tpu_PopSumsOp : Tpu_Op<"matmul_pop", "Takes the accumulators from `acc` on, and clears them"> {
+  let arguments = (ins I32Attr:$acc, I32Attr:$mxu_index);
+  let results = (outs VectorOfRankAndType<[2], [F32, I32]>:$result);
+  let assemblyFormat = "$acc attr-dict `:` type($result)";
+}
+
+def Tpu_GatherOp : Tpu_Op<"dynamic_gather", "Picks along `dimensions`, by indices modulo their size",
+    [Pure, AllShapesMatch<["indices", "result"]>, AllElementTypesMatch<["source", "result"]>]> {
+  let arguments = (ins Vec:$source, VectorOfNonZeroRankOf<[AnyInteger]>:$indices, DenseI32ArrayAttr:$dimensions);
+  let results = (outs Vec:$result);
+  let assemblyFormat = [{
+    $source `[` $indices `]` `in` $dimensions attr-dict `:` type($source) `,` type($indices) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tpu_TransposeOp : Tpu_Op<"transpose", "Axis i of the result is axis `permutation[i]`",
                              [Pure, SameOperandsAndResultElementType]> {
   let arguments = (ins Vec:$input, DenseI64ArrayAttr:$permutation);
@@ -159,6 +195,36 @@ def Tpu_ReciprocalOp : Tpu_UnaryOp<"reciprocal", "1 / x; with `approx`, the EUP'
 }
 
 def Tpu_WeirdOp : Tpu_UnaryOp<"weird", "True for infinity and NaN", AnyType, [Elementwise]>;
+
+def Tpu_PackFieldsOp : Tpu_Op<"pack_elementwise", "Narrows each source into a field of an integer, the first lowest",
+                              [Pure, SameTypeOperands, Elementwise]> {
+  let arguments = (ins Variadic<VectorOfNonZeroRankOf<[F32, AnyInteger]>>:$sources, TypeAttr:$target_type);
+  let results = (outs VectorOfNonZeroRankOf<[AnyInteger]>:$result);
+  let assemblyFormat = "$sources attr-dict `:` type($sources) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tpu_UnpackFieldOp : Tpu_Op<"unpack_elementwise", "Widens one field of each integer", [Pure, Elementwise]> {
+  let arguments = (ins VectorOfNonZeroRankOf<[AnyInteger]>:$source, TypeAttr:$source_type, I32Attr:$index);
+  let results = (outs VectorOfNonZeroRankOf<[F32, AnyInteger]>:$result);
+  let assemblyFormat = "$source `,` $index attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tpu_StochasticConvertOp : Tpu_Op<"stochastic_convert", "Narrows f32, rounding up or down by the random bits",
+                                     [Pure, SameOperandsAndResultShape]> {
+  let arguments = (ins VectorOfNonZeroRankOf<[F32]>:$input, VectorOfNonZeroRankOf<[I32]>:$random);
+  let results = (outs VectorOfNonZeroRankOf<[AnyFloat]>:$result);
+  let assemblyFormat = "$input `,` $random attr-dict `:` type($input) `,` type($random) `->` type($result)";
+}
+
+def Tpu_SeedOp : Tpu_Op<"prng_set_seed_32", "Seeds the core's generator"> {
+  let arguments = (ins Variadic<I32>:$seeds);
+}
+
+def Tpu_RandomBitsOp : Tpu_Op<"prng_random_bits", "Draws from the core's generator"> {
+  let results = (outs VectorOfNonZeroRankOf<[I32]>:$result);
+}
 
 //===-- Copies and semaphores ----------------------------------------------===//
 
@@ -237,6 +303,25 @@ def Tpu_TraceStartOp : Tpu_Op<"trace_start", "Opens a span for the profiler"> {
   let arguments = (ins StrAttr:$message, I32Attr:$level);
 }
 def Tpu_TraceStopOp : Tpu_Op<"trace_stop", "Closes a span for the profiler">;
+def Tpu_TraceValueOp : Tpu_Op<"trace_value", "Gives the profiler a number"> {
+  let arguments = (ins AnyTypeOf<[I32, F32]>:$value, StrAttr:$label);
+  let assemblyFormat = "$value `,` $label attr-dict `:` type($value)";
+}
+
+def Tpu_DelayOp : Tpu_Op<"delay", "Pauses for some nanoseconds"> {
+  let arguments = (ins I32:$nanos);
+  let assemblyFormat = "$nanos attr-dict";
+}
+
+def Tpu_LogOp : Tpu_Op<"log", "Prints scalars: after the tag, or if `formatted`, in place of its $0, $x1 and so on"> {
+  let arguments = (ins Variadic<AnyTypeOf<[AnySignlessIntegerOrIndex, AnyFloat]>>:$inputs, StrAttr:$tag, Flag:$formatted);
+  let assemblyFormat = "$tag attr-dict (`:` `[` $inputs^ `]` `:` type($inputs))?";
+}
+
+def Tpu_LogBufferOp : Tpu_Op<"log_buffer", "Prints the contents of a reference"> {
+  let arguments = (ins AnyMemRef:$input, DenseI64ArrayAttr:$shape, StrAttr:$tag);
+  let assemblyFormat = "$tag attr-dict `:` $input `:` type($input)";
+}
 
 //===-- Ours ---------------------------------------------------------------===//
 

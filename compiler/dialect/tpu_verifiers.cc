@@ -1,5 +1,6 @@
 // The shape rules that the passes and the lowering rely on.
 #include <mlir/Dialect/Utils/IndexingUtils.h>
+#include <mlir/IR/TypeUtilities.h>
 
 #include "compiler/dialect/attribute_names.h"
 #include "compiler/dialect/tpu.h"
@@ -36,6 +37,33 @@ bool partitions(mlir::VectorType type, ArrayRef<int64_t> contracting, ArrayRef<i
 
 SmallVector<int64_t> sizesOf(mlir::VectorType type, ArrayRef<int64_t> axes) {
   return llvm::map_to_vector(axes, [&](int64_t axis) { return type.getDimSize(axis); });
+}
+
+int64_t widthOf(mlir::Type type) {
+  const mlir::Type element = mlir::getElementTypeOrSelf(type);
+  return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 0;
+}
+
+LogicalResult verifyBitcast(mlir::Operation* op, mlir::ShapedType from, mlir::ShapedType to) {
+  const auto inBits = [](mlir::ShapedType type) {
+    SmallVector<int64_t> shape(type.getShape());
+    shape.insert(shape.begin(), {1, 1});  // Below rank 2 there is one row.
+    shape.end()[-2] *= widthOf(type);
+    return shape;
+  };
+  return require(op,
+                 from.hasStaticShape() && to.hasStaticShape() && widthOf(from) > 0 &&
+                     inBits(from) == inBits(to),
+                 "may change only the rows, in step with the width");
+}
+
+/// How many of `field`, which `whole` narrows to, an element of `packed` holds. Zero if the types
+/// do not go together.
+int64_t fieldsIn(mlir::Type packed, mlir::Type whole, mlir::Type field) {
+  const bool fits = widthOf(packed) == widthOf(whole) && widthOf(field) > 0 &&
+                    widthOf(field) < widthOf(packed) &&
+                    field.isInteger() == mlir::getElementTypeOrSelf(whole).isInteger();
+  return fits ? widthOf(packed) / widthOf(field) : 0;
 }
 
 }  // namespace
@@ -144,19 +172,49 @@ LogicalResult ConcatenateOp::verify() {
 }
 
 LogicalResult RotateOp::verify() {
-  return require(*this, isAxis(getDimension(), getType()), "names an axis that does not exist");
+  return require(
+      *this,
+      isAxis(getDimension(), getType()) && isAxis(getStrideDimension().value_or(0), getType()),
+      "names an axis that does not exist");
 }
 
-LogicalResult BitcastOp::verify() {
-  const auto inBits = [](mlir::VectorType type) {
-    SmallVector<int64_t> shape(type.getShape());
-    shape.insert(shape.begin(), 1);  // A vector of rank 1 is one row.
-    shape[shape.size() - 2] *=
-        type.getElementType().isIntOrFloat() ? type.getElementTypeBitWidth() : 0;
-    return shape;
-  };
-  return require(*this, inBits(getInput().getType()) == inBits(getType()),
-                 "may change only the rows, in step with the width");
+LogicalResult BitcastOp::verify() { return verifyBitcast(*this, getInput().getType(), getType()); }
+
+LogicalResult RefBitcastOp::verify() {
+  return verifyBitcast(*this, getInput().getType(), getType());
+}
+
+LogicalResult RefReshapeOp::verify() {
+  const mlir::MemRefType input = getInput().getType();
+  return require(*this,
+                 input.hasStaticShape() && getType().hasStaticShape() &&
+                     input.getNumElements() == getType().getNumElements() &&
+                     input.getElementType() == getType().getElementType(),
+                 "needs static shapes of as many elements, and one element type");
+}
+
+LogicalResult GatherOp::verify() {
+  const mlir::VectorType source = getSource().getType();
+  SmallVector<int64_t> shape(source.getShape());
+  for (const int32_t axis : getDimensions()) {
+    if (!isAxis(axis, source) || !isAxis(axis, getType()))
+      return emitOpError("names an axis that does not exist");
+    shape[axis] = getType().getDimSize(axis);
+  }
+  return require(*this, getType().getShape() == ArrayRef(shape), "needs equal sizes on other axes");
+}
+
+LogicalResult PackFieldsOp::verify() {
+  return require(
+      *this,
+      !getSources().empty() && std::ssize(getSources()) ==
+                                   fieldsIn(getType(), getSources()[0].getType(), getTargetType()),
+      "needs a source for each field, and sources and a result of one width");
+}
+
+LogicalResult UnpackFieldOp::verify() {
+  return require(*this, getIndex() < fieldsIn(getSource().getType(), getType(), getSourceType()),
+                 "needs a field that exists, and a source and a result of one width");
 }
 
 LogicalResult IotaOp::verify() {

@@ -40,6 +40,8 @@ struct Layout {
   Pair offsets = {0, 0};
   LinearMap map;
 
+  /// The map of `count` consecutive rows or columns.
+  static LinearMap run(Direction direction, int count);
   /// Tiles of `tile_rows` by 128, side by side until the vreg is full.
   static Layout tiled(int bits, int sublanes, int tile_rows, Pair axes);
   /// One tile to a vreg, as the MXU and the XLU need it.
@@ -52,8 +54,12 @@ struct Layout {
   /// Rows of 128 elements in a vreg: strip `sublane * packing + slot`.
   int strips() const;
   int sublanes() const { return strips() * bits / 32; }
+  int slotBits() const;
   int window(Direction direction) const;
   bool isReplicated(Direction direction) const;
+  bool isReplicated() const { return isReplicated(kRows) || isReplicated(kColumns); }
+  /// Whether it is `tiled`, or a native layout replicated. Those are the ones that packing keeps.
+  bool isRegular() const { return *this == atWidth(bits); }
 
   /// The coordinate in the window of a strip's first lane.
   Pair coordinateOf(int strip) const;
@@ -67,11 +73,23 @@ struct Layout {
   /// The layout after unpacking or packing, which keep the order of the strips. Packing may choose
   /// taller tiles if this layout is native.
   Layout resized(int new_bits, int tile_rows) const;
+  /// The same, with tiles no taller than they are.
+  Layout atWidth(int new_bits) const { return resized(new_bits, window(kRows)); }
 
   /// Such as "axes(0,1) offsets(0,0) slot(r0) sublane(r1,r2,c7) lane(c0..c6)".
   std::string str() const;
   /// Empty unless the text is a layout that the planner can work with.
   static std::optional<Layout> parse(std::string_view text);
+  /// As Mosaic names offsets and tiles, such as "{*,70},(8,128)", where `*` is replicated. ",T"
+  /// follows if the last two axes have changed places. A layout that has no such name gives `str`.
+  std::string brief(const Shape& shape) const;
+  static std::optional<Layout> parseBrief(std::string_view text, int bits, int sublanes,
+                                          const Shape& shape);
+  /// Whether a vector of this shape and width can have it.
+  bool suits(const Shape& shape, int element_bits, int chip_sublanes) const {
+    return bits == element_bits && sublanes() == chip_sublanes &&
+           std::max(axes[kRows], axes[kColumns]) < std::ssize(shape);
+  }
 
   bool operator==(const Layout&) const = default;
 };

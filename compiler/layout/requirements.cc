@@ -8,17 +8,35 @@ namespace tpusim::compiler {
 
 using isa::kLanes;
 
-Layout layoutOf(Operation* op, int sublanes) {
-  const auto text = op->getAttrOfType<mlir::StringAttr>(tpu::kLayoutAttr);
+Layout layoutIn(Operation* op, StringRef name, Value value, int sublanes) {
+  const auto text = op->getAttrOfType<mlir::StringAttr>(name);
   const std::optional<Layout> layout = text ? Layout::parse(text.getValue()) : std::nullopt;
-  const Type type = op->getResult(0).getType();
-  const Shape shape = shapeOf(type);
-  if (!layout || layout->bits != bitsOf(type, op) || layout->sublanes() != sublanes ||
-      std::max(layout->axes[kRows], layout->axes[kColumns]) >= std::ssize(shape)) {
+  const Shape shape = shapeOf(value.getType());
+  if (!layout || !layout->suits(shape, bitsOf(value.getType(), op), sublanes))
     failAt(op, ErrorKind::kInput,
-           fmt::format("{} is missing, or is no layout for this vector", tpu::kLayoutAttr.str()));
-  }
+           fmt::format("{} is missing, or is no layout for this vector", name.str()));
   return layout->fittedTo(shape);
+}
+
+Layout layoutOf(Operation* op, int sublanes) {
+  return layoutIn(op, tpu::kLayoutAttr, op->getResult(0), sublanes);
+}
+
+/// How many of the last axes lie inside a line.
+static size_t axesInLine(const isa::Buffer& buffer) {
+  return isa::packingOf(buffer.type.format) > 1 ? buffer.tiling.axes
+                                                : std::min(buffer.tiling.axes, 1);
+}
+
+bool splitsLines(const RefView& view) {
+  return llvm::any_of(ArrayRef(view.axes).take_back(axesInLine(view.buffer)),
+                      [](const ViewAxis& axis) { return axis.stride != 1; });
+}
+
+RefView withoutGaps(RefView view) {
+  for (ViewAxis& axis : llvm::MutableArrayRef(view.axes).take_back(axesInLine(view.buffer)))
+    axis.size = (axis.size - 1) * std::exchange(axis.stride, 1) + 1;
+  return view;
 }
 
 RowMode rowModeOf(const RefView& view) {
@@ -34,6 +52,8 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   if (buffer.space != isa::Space::kVmem || buffer.tiling.axes == 0) {
     unsupported(user, "a vector access outside tiled VMEM");
   }
+  if (llvm::any_of(view.axes, [](const ViewAxis& axis) { return axis.stride < 0; }))
+    unsupported(user, "a negative stride");
   const int bits = isa::bitsOf(buffer.type.format);
   const int packing = 32 / bits;
   const auto named = [](const ViewAxis& axis) { return axis.size > 1 ? axis.shown_as : kNoAxis; };
@@ -42,7 +62,7 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   };
 
   const ViewAxis& columns = view.axes.back();
-  if (columns.stride != 1) unsupported(user, "a stride along the last axis");
+
   if (buffer.tiling.axes == 1) {
     Layout layout = Layout::tiled(bits, sublanes, 1, {kNoAxis, named(columns)});
     layout.offsets[kColumns] = within(columns, kLanes * packing);
@@ -50,7 +70,7 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   }
 
   const ViewAxis& rows = view.axes[view.axes.size() - 2];
-  if (rows.stride != 1 && packing > 1) unsupported(user, "a stride over packed rows");
+
   const Pair axes = {named(rows), named(columns)};
   const RowMode mode = rowModeOf(view);
   Layout layout =
@@ -63,6 +83,16 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   }
   layout.offsets[kColumns] = within(columns, kLanes);
   return layout;
+}
+
+bool canAccess(const RefView& view, const Layout& layout, Operation* user) {
+  const Layout usual = layoutOfAccess(view, layout.sublanes(), user);
+  if (view.buffer.tiling.axes != 2 || splitsLines(view)) return layout == usual;
+  const int packing = 32 / layout.bits;
+  return layout.axes == usual.axes && !layout.isReplicated() &&
+         layout.map.dividedBy(Layout::run(kColumns, kLanes) * Layout::run(kRows, packing)) &&
+         (layout.offsets[kRows] - usual.offsets[kRows]) % packing == 0 &&
+         (layout.offsets[kColumns] - usual.offsets[kColumns]) % kLanes == 0;
 }
 
 MatmulLayouts layoutsOf(tpu::MatmulOp matmul, int sublanes) {

@@ -9,6 +9,8 @@ namespace tpusim::compiler {
 
 /// The layout that `tpu-assign-layouts` gave the result of `op`.
 Layout layoutOf(Operation* op, int sublanes);
+/// The layout for `value` in the attribute `name` of `op`.
+Layout layoutIn(Operation* op, StringRef name, Value value, int sublanes);
 
 /// How the rows of a VMEM access map to lines.
 enum class RowMode : uint8_t {
@@ -18,8 +20,16 @@ enum class RowMode : uint8_t {
 };
 RowMode rowModeOf(const RefView& view);
 
-/// The layout in which a load or a store moves no element inside its line.
+/// Whether the strides of an access skip lanes or slots, which no instruction can.
+bool splitsLines(const RefView& view);
+/// The view with the elements that such strides skip.
+RefView withoutGaps(RefView view);
+
+/// The layout that Mosaic gives a load or a store. It moves no element inside its line.
 Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user);
+/// Whether `layout` moves none either, so that the access can have it at the price of reaching its
+/// lines in another order.
+bool canAccess(const RefView& view, const Layout& layout, Operation* user);
 
 struct MatmulLayouts {
   Layout lhs;

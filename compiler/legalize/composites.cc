@@ -53,7 +53,6 @@ void expandReduceIndex(tpu::ReduceIndexOp reduction, const isa::Generation& chip
 }
 
 void expandRoll(tpu::RotateOp roll, const isa::Generation& chip) {
-  if (roll.getStride().value_or(0) != 0) unsupported(roll, "a roll with a stride");
   if (constantCodeOf(roll.getAmount()) || roll->hasAttr(tpu::kCauseAttr)) return;
   Rewriter b(roll, chip, causeOf(roll));
   const auto number = [&](int64_t value) {
@@ -70,8 +69,11 @@ void expandRoll(tpu::RotateOp roll, const isa::Generation& chip) {
   const Type element = roll.getType().getElementType();
   const bool selects_narrow =
       bitsOf(element, roll) >= 8 && chip.vpu.features.contains(isa::Feature::kPackedSelect);
-  Value value = selects_narrow || isMask(element) ? Value(roll.getValue())
-                                                  : b.widen(roll.getValue(), /*is_signed=*/true);
+  Value value = roll.getValue();
+  if (roll.getStride().value_or(0) != 0)
+    value = b.make<tpu::RotateOp>(value, number(0), roll.getDimensionAttr(), roll.getStrideAttr(),
+                                  roll.getStrideDimensionAttr());
+  if (!selects_narrow && !isMask(element)) value = b.widen(value, /*is_signed=*/true);
   int64_t step = 1;
   if (roll.getDimension() + 1 == roll.getType().getRank() && size % isa::kLanes == 0) {
     step = isa::kLanes;
@@ -83,6 +85,73 @@ void expandRoll(tpu::RotateOp roll, const isa::Generation& chip) {
     value = b.make<arith::SelectOp>(is_set, rolled(value, number(step)), value);
   }
   b.replaceWith(b.narrow(value, element));
+}
+
+void expandGather(tpu::GatherOp gather, const isa::Generation& chip) {
+  if (gather.getDimensions().size() != 1)
+    unsupported(gather, "a gather along several axes at once");
+  Rewriter b(gather, chip, causeOf(gather));
+  VectorType type = gather.getType();
+  if (gather.getSource().getType().getDimSize(gather.getDimensions()[0]) == 1)
+    return b.replaceWith(b.make<vector::BroadcastOp>(type, gather.getSource()));
+  if (!isNarrow(type) && !isNarrow(gather.getIndices().getType())) return;
+  // The codes move, whatever they stand for.
+  const Type codes = b.getIntegerType(type.getElementTypeBitWidth());
+  const auto as = [&](Value value, Type element) {
+    const Type wanted = withElement(value.getType(), element);
+    return wanted == value.getType() ? value : b.make<arith::BitcastOp>(wanted, value);
+  };
+  const Value source = b.widen(as(gather.getSource(), codes), /*is_signed=*/false);
+  const Value picked = b.make<tpu::GatherOp>(type.clone(b.getI32Type()), source,
+                                             b.widen(gather.getIndices(), /*is_signed=*/true),
+                                             gather.getDimensions());
+  b.replaceWith(as(b.narrow(picked, codes), type.getElementType()));
+}
+
+void expandStochasticConvert(tpu::StochasticConvertOp convert, const Policy& policy) {
+  const auto hasIt = [](const isa::Generation& chip) {
+    return chip.vpu.features.contains(isa::Feature::kStochasticRounding);
+  };
+  if (!hasIt(policy.chip))
+    policy.permit(convert, {Evidence::kRefuses, "stochastic rounding",
+                            "add the random bits and mask them off by hand",
+                            "Stochastic convert not supported", "", hasIt});
+  const isa::Format format = formatOf(convert.getType(), convert);
+  if (isa::bitsOf(format) == 32 || format == isa::Format::kE8m0) unsupportedOperation(convert);
+  Rewriter b(convert, policy.chip, isa::Cause::kCast);
+  const Value x = convert.getInput();
+  const Type words = convert.getRandom().getType();
+  const auto bits = [&](uint32_t value) {
+    return b.constant(words, b.getI32IntegerAttr(static_cast<int32_t>(value)));
+  };
+  const auto real = [&](float value) { return b.constant(x.getType(), b.getF32FloatAttr(value)); };
+  const auto asWords = [&](Value value) { return b.make<arith::BitcastOp>(words, value); };
+  const auto asReal = [&](Value value) { return b.make<arith::BitcastOp>(x.getType(), value); };
+
+  const isa::FloatFields fields = isa::fieldsOf(format);
+  const uint32_t dropped = isa::lowBits(std::numeric_limits<float>::digits - 1 - fields.mantissa);
+  const auto rounded = [&](Value value) {
+    const Value noise = b.make<arith::AndIOp>(convert.getRandom(), bits(dropped));
+    return asReal(
+        b.make<arith::AndIOp>(b.make<arith::AddIOp>(asWords(value), noise), bits(~dropped)));
+  };
+  Value result;
+  if (format == isa::Format::kBf16) {
+    result = rounded(x);
+  } else {
+    // With the smallest normal number added, a subnormal one has the step of the normal ones.
+    const Value smallest = real(std::ldexp(1.0F, 1 - fields.bias));
+    const Value size = b.make<math::AbsFOp>(x);
+    const Value anchor = b.make<arith::SelectOp>(
+        b.make<arith::CmpFOp>(arith::CmpFPredicate::OLT, size, smallest), smallest, real(0));
+    const Value magnitude =
+        b.make<arith::SubFOp>(rounded(b.make<arith::AddFOp>(size, anchor)), anchor);
+    result = asReal(b.make<arith::OrIOp>(asWords(magnitude),
+                                         b.make<arith::AndIOp>(asWords(x), bits(isa::kSignBit))));
+  }
+  const Value is_weird = b.make<tpu::WeirdOp>(withElement(words, b.getI1Type()), x);
+  b.replaceWith(
+      b.narrow(b.make<arith::SelectOp>(is_weird, x, result), convert.getType().getElementType()));
 }
 
 }  // namespace tpusim::compiler

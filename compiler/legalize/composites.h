@@ -13,4 +13,12 @@ void expandReduceIndex(tpu::ReduceIndexOp reduction, const isa::Generation& chip
 /// one step.
 void expandRoll(tpu::RotateOp roll, const isa::Generation& chip);
 
+/// Leaves only gathers of 32-bit elements by 32-bit indices, along one axis of more than one
+/// element.
+void expandGather(tpu::GatherOp gather, const isa::Generation& chip);
+
+/// Adds the low random bits to those that the narrow format drops, and truncates. How the chip uses
+/// the bits is not public, so this is assumed.
+void expandStochasticConvert(tpu::StochasticConvertOp convert, const Policy& policy);
+
 }  // namespace tpusim::compiler

@@ -102,7 +102,9 @@ std::optional<Feature> featureFor(Operation* op, Format format) {
 
 /// Whether `op` only moves or masks bits, which works at any width.
 bool isBitwise(Operation* op, Type data) {
-  if (llvm::isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::BitcastOp>(op)) return true;
+  if (llvm::isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::BitcastOp, tpu::PackFieldsOp,
+                tpu::UnpackFieldOp>(op))
+    return true;
   if (llvm::isa<arith::SelectOp>(op)) return !llvm::isa<VectorType>(data) || isMask(data);
   return llvm::isa<arith::NegFOp, math::AbsFOp>(op) && llvm::isa<VectorType>(data) &&
          mlir::getElementTypeOrSelf(data).isBF16();
@@ -166,6 +168,10 @@ void widenOperation(Operation* op, const Policy& policy) {
 /// Warns of what runs here as it is, but that JAX's own tests skip on this chip, or users report
 /// refused.
 void warnOfGaps(Operation* op, const isa::Generation& chip) {
+  if (llvm::isa<tpu::RandomBitsOp>(op))
+    warnAt(op, "random-bits-differ",
+           "the chip's generator is not public, so these are good random bits, but not the ones "
+           "that a TPU gives");
   if (!op->getParentOfType<tpu::BodyOp>() || op->getNumOperands() == 0) return;
   const Type input = op->getOperand(0).getType();
   const Type element = mlir::getElementTypeOrSelf(input);
@@ -177,6 +183,20 @@ void warnOfGaps(Operation* op, const isa::Generation& chip) {
   if (llvm::isa<tpu::EnqueueDmaOp>(op)) require(Feature::kExplicitCopies, "a kernel's own copies");
   if (llvm::isa<tpu::ReduceIndexOp>(op) && element.isBF16())
     require(Feature::kBf16Functions, "argmax and argmin of bf16");
+  if (auto gather = dyn_cast<tpu::GatherOp>(op); gather && gather.getDimensions().size() == 1) {
+    const int64_t back = gather.getType().getRank() - gather.getDimensions()[0];
+    if (back == 2) require(Feature::kSublaneGather, "a gather along rows");
+    const int64_t held = back == 1 ? isa::kLanes : chip.sublanes * 32 / bitsOf(input, op);
+    if (shapeOf(input).end()[-back] > held)
+      mayRefuse(op, "Multiple source vregs along gather dimension",
+                fmt::format("Gather from at most {} elements at a time", held));
+  }
+  if (auto roll = dyn_cast<tpu::RotateOp>(op); roll && !constantCodeOf(roll.getAmount())) {
+    const int64_t back = roll.getType().getRank() - roll.getDimension();
+    if (back <= 2 && shapeOf(input).end()[-back] % (back == 1 ? isa::kLanes : chip.sublanes) != 0)
+      mayRefuse(op, "unsupported unaligned shape",
+                "Pad the axis to whole vregs, or roll by a constant");
+  }
   if (isNumericCast(op) &&
       (element.isInteger(2) || mlir::getElementTypeOrSelf(op->getResult(0)).isInteger(2)))
     require(Feature::kInt2, "2-bit integers");
@@ -194,6 +214,9 @@ void legalize(func::FuncOp kernel, const Policy& policy) {
     if (auto reduction = dyn_cast<tpu::ReduceIndexOp>(op))
       return expandReduceIndex(reduction, policy.chip);
     if (auto roll = dyn_cast<tpu::RotateOp>(op)) return expandRoll(roll, policy.chip);
+    if (auto gather = dyn_cast<tpu::GatherOp>(op)) return expandGather(gather, policy.chip);
+    if (auto convert = dyn_cast<tpu::StochasticConvertOp>(op))
+      return expandStochasticConvert(convert, policy);
     if (isNumericCast(op)) return legalizeCast(op, policy);
     if (llvm::isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
       const bool is_signed = llvm::isa<arith::IndexCastOp>(op);

@@ -1,6 +1,9 @@
 // Loads and stores.
 #include "compiler/diagnostics.h"
+#include "compiler/layout/requirements.h"
 #include "compiler/lower/addressing.h"
+#include "compiler/lower/assemble.h"
+#include "compiler/lower/lines.h"
 #include "compiler/lower/planner.h"
 #include "compiler/types.h"
 
@@ -9,16 +12,9 @@ namespace {
 
 using isa::kLanes;
 
-/// What one instruction reaches: sublane s at line `offset + s * stride`.
-struct Lines {
-  int64_t offset;
-  int64_t stride;
-  uint32_t sublanes;
-};
-
 /// The memory of one vreg.
 struct Footprint {
-  SmallVector<Lines, 1> lines;
+  Reaches reaches;
   /// The elements of the vector, widened over the buffer's own padding, which any store may
   /// clobber.
   SmallVector<Rectangle, 8> cells;
@@ -40,12 +36,7 @@ class VectorAccess {
     address_ = lineAddress(l_, view_);
   }
 
-  Operand load(const Index& cell) {
-    Operand vreg = imm(0);
-    for (const Lines& lines : footprintOf(cell).lines)
-      vreg = l_.integer(Alu::kOr, vreg, l_.emit(Opcode::kVLoad, operandsOf(lines)));
-    return vreg;
-  }
+  Operand load(const Index& cell) { return port().load(footprintOf(cell).reaches); }
 
   /// `user_mask` is all ones for a plain store.
   void store(const Index& cell, Operand user_mask) {
@@ -59,42 +50,17 @@ class VectorAccess {
     if (packing_ > 1 && (!footprint.fills_words || user_mask != isa::kAllOnes)) {
       value = l_.select(std::exchange(mask, isa::kAllOnes), value, load(cell));
     }
-    for (const Lines& lines : footprint.lines) {
-      isa::Operands operands = operandsOf(lines);
-      operands.push_back(value);
-      if (mask != isa::kAllOnes) operands.push_back(mask);
-      l_.emit(mask == isa::kAllOnes ? Opcode::kVStore : Opcode::kVStoreMasked, operands);
-    }
+    port().store(footprint.reaches, value, mask);
   }
 
  private:
-  isa::Operands operandsOf(const Lines& lines) const {
-    return {address_.buffer, address_.base, imm(lines.offset), imm(lines.stride),
-            imm(lines.sublanes)};
-  }
+  LinePort port() const { return {l_, address_.buffer, address_.base}; }
 
   int64_t lineOf(const Index& element) const {
     Index index;
     for (const ViewAxis& axis : view_.axes)
       index.push_back(axis.offset + (axis.shown_as < 0 ? 0 : element[axis.shown_as] * axis.stride));
     return view_.buffer.placeOf(index).line;
-  }
-
-  static void addLine(SmallVector<Lines, 1>& groups, int sublane, int64_t line) {
-    if (!groups.empty()) {
-      Lines& last = groups.back();
-      const int first = std::countr_zero(last.sublanes);
-      const int64_t first_line = last.offset + first * last.stride;
-      if (std::has_single_bit(last.sublanes) && (line - first_line) % (sublane - first) == 0) {
-        last.stride = (line - first_line) / (sublane - first);
-        last.offset = first_line - first * last.stride;
-      }
-      if (last.offset + sublane * last.stride == line) {
-        last.sublanes |= 1U << sublane;
-        return;
-      }
-    }
-    groups.push_back({line - sublane, 1, 1U << sublane});
   }
 
   /// Whether an empty strip lies after the end of the buffer.
@@ -106,6 +72,7 @@ class VectorAccess {
 
   Footprint footprintOf(const Index& cell) const {
     Footprint footprint;
+    LineMap lines(tiles_.layout().sublanes());
     for (int sublane = 0; sublane < tiles_.layout().sublanes(); ++sublane) {
       std::optional<Rectangle> first;
       bool uniform = true;
@@ -117,7 +84,7 @@ class VectorAccess {
         }
         const Rectangle lanes{number, number + 1, strip->first_lane,
                               ends_[kColumns] ? kLanes : strip->end_lane};
-        if (!first) addLine(footprint.lines, sublane, lineOf(strip->first));
+        if (!first) lines[sublane] = lineOf(strip->first);
         first = first.value_or(lanes);
         uniform =
             uniform && first->first_lane == lanes.first_lane && first->end_lane == lanes.end_lane;
@@ -128,6 +95,7 @@ class VectorAccess {
       footprint.fills_lines =
           footprint.fills_lines && uniform && first->end_lane - first->first_lane == kLanes;
     }
+    footprint.reaches = cover(lines, l_.chip());
     return footprint;
   }
 
@@ -138,6 +106,84 @@ class VectorAccess {
   std::array<bool, 2> ends_{};
   Address address_;
 };
+
+/// An access whose strides skip lanes or slots. It reaches every element in between as well, and
+/// the planner picks or spreads the ones that are meant.
+class GappedAccess {
+ public:
+  GappedAccess(Lowering& lowering, const Access& access, Operation* op)
+      : l_(lowering),
+        hull_(withoutGaps(access.view)),
+        shape_(shapeOf(access.value.getType())),
+        steps_(shape_.size(), 1),
+        layout_(layoutOfAccess(hull_, lowering.chip().sublanes, op)) {
+    for (const auto [axis, whole] : llvm::zip(access.view.axes, hull_.axes)) {
+      if (axis.stride == whole.stride) continue;
+      if (axis.stride == 0) unsupported(op, "a stride of 0 inside a line");
+      shape_[axis.shown_as] = whole.size;
+      steps_[axis.shown_as] = axis.stride;
+    }
+  }
+
+  const RefView& hull() const { return hull_; }
+  Tiles blank() const { return {shape_, layout_}; }
+
+  Tiles pick(const Tiles& whole, const Tiles& result) const {
+    return gather(l_, result.shape(), result.layout(), [&](Index element) {
+      for (size_t axis = 0; axis < element.size(); ++axis) element[axis] *= steps_[axis];
+      return Origin{&whole, element, run()};
+    });
+  }
+
+  /// The gaps are zero.
+  Tiles spread(const Tiles& part) const {
+    const Tiles zeros = blank();
+    return gather(l_, shape_, layout_, [&](const Index& element) {
+      Origin origin{&part, element, run()};
+      for (size_t axis = 0; axis < element.size(); ++axis) {
+        if (element[axis] % steps_[axis] != 0) return Origin{&zeros, element, run()};
+        origin.element[axis] /= steps_[axis];
+      }
+      return origin;
+    });
+  }
+
+ private:
+  int64_t run() const { return steps_.back() == 1 ? kLanes : 1; }
+
+  Lowering& l_;
+  RefView hull_;
+  Shape shape_;
+  Shape steps_;
+  Layout layout_;
+};
+
+Tiles load(Lowering& l, const RefView& view, Tiles result) {
+  VectorAccess memory(l, view, result);
+  result.generate([&](const Index& cell) { return memory.load(cell); });
+  return result;
+}
+
+void store(Lowering& l, const RefView& view, const Tiles& value, const Tiles& masks) {
+  VectorAccess memory(l, view, value);
+  forEachIndex(value.grid(),
+               [&](const Index& cell) { memory.store(cell, asMask(l, masks.at(cell))); });
+}
+
+void lowerLoad(Lowering& l, Operation* op, const Access& access) {
+  if (!splitsLines(access.view)) return l.bind(access.value, load(l, access.view, l.resultOf(op)));
+  const GappedAccess gapped(l, access, op);
+  l.bind(access.value, gapped.pick(load(l, gapped.hull(), gapped.blank()), l.resultOf(op)));
+}
+
+void lowerStore(Lowering& l, Operation* op, const Access& access) {
+  const Tiles& value = l.tiles(access.value);
+  const Tiles masks = access.mask ? narrowMasks(l, l.tiles(access.mask), value.layout())
+                                  : Tiles(value.shape(), value.layout(), isa::kAllOnes);
+  if (!splitsLines(access.view)) return store(l, access.view, value, masks);
+  const GappedAccess gapped(l, access, op);
+  store(l, gapped.hull(), gapped.spread(value), gapped.spread(masks));
+}
 
 void lowerScalarAccess(Lowering& l, Operation* op, const Access& access) {
   if (access.view.buffer.space != isa::Space::kSmem)
@@ -157,18 +203,8 @@ bool lowerAccess(Lowering& lowering, Operation* op) {
   if (isMask(access->value.getType())) unsupported(op, "booleans in memory");
   if (fileOf(access->value.getType()) == Kind::kScalar) {
     lowerScalarAccess(lowering, op, *access);
-  } else if (access->is_store) {
-    const Tiles& value = lowering.tiles(access->value);
-    const Tiles masks = access->mask
-                            ? narrowMasks(lowering, lowering.tiles(access->mask), value.layout())
-                            : Tiles(value.shape(), value.layout(), isa::kAllOnes);
-    VectorAccess memory(lowering, access->view, value);
-    forEachIndex(value.grid(), [&](const Index& cell) { memory.store(cell, masks.at(cell)); });
   } else {
-    Tiles result = lowering.resultOf(op);
-    VectorAccess memory(lowering, access->view, result);
-    result.generate([&](const Index& cell) { return memory.load(cell); });
-    lowering.bind(access->value, result);
+    access->is_store ? lowerStore(lowering, op, *access) : lowerLoad(lowering, op, *access);
   }
   return true;
 }

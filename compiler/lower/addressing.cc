@@ -1,6 +1,7 @@
 #include "compiler/lower/addressing.h"
 
 #include "compiler/layout/requirements.h"
+#include "compiler/lower/recipes.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -26,8 +27,12 @@ void checkBounds(Lowering& l, const RefView& view) {
 
 Operand dynamicStart(Lowering& lowering, const ViewAxis& axis) {
   Operand sum = imm(0);
-  for (const Value term : axis.terms) sum = lowering.scalar(kAdd, sum, lowering.operand(term));
-  return sum;
+  for (const auto [value, times] : axis.terms)
+    sum = lowering.scalar(kAdd, sum, lowering.scalar(kMul, lowering.operand(value), imm(times)));
+  if (axis.over == 1) return sum;
+  lowering.check(Opcode::kCheckMultiple, sum, imm(axis.over),
+                 "a reshape or bitcast needs whole rows, but the start of the slice under it");
+  return recipes::divideIntegers(lowering, Kind::kScalar, kDiv, Format::kS32, sum, imm(axis.over));
 }
 
 Operand startOf(Lowering& lowering, const ViewAxis& axis) {

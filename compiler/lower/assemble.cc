@@ -1,10 +1,13 @@
 #include "compiler/lower/assemble.h"
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 #include <algorithm>
 #include <optional>
 #include <vector>
 
 #include "compiler/lower/packing.h"
+#include "compiler/lower/trip.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -28,6 +31,8 @@ struct Group {
   }
 };
 
+using Groups = std::vector<Group>;
+
 /// The same pieces in whole words, if no element has to leave its slot or its neighbours.
 std::optional<std::vector<Piece>> inWords(std::span<const Piece> pieces, int packing) {
   std::vector<Piece> words;
@@ -47,8 +52,8 @@ std::optional<std::vector<Piece>> inWords(std::span<const Piece> pieces, int pac
   return words;
 }
 
-std::vector<Group> groupsOf(std::span<const Piece> words, int sublanes) {
-  std::vector<Group> groups;
+Groups groupsOf(std::span<const Piece> words, int sublanes) {
+  Groups groups;
   for (const Piece& piece : words) {
     Piece shared = piece;
     shared.strip = shared.source_strip = 0;
@@ -91,33 +96,161 @@ std::optional<Operand> combineHalves(Emitter& emitter, const Group& low, const G
   return std::nullopt;
 }
 
-Operand assembleWords(Emitter& emitter, std::span<const Piece> words) {
-  const int sublanes = emitter.chip().sublanes;
-  const std::vector<Group> groups = groupsOf(words, sublanes);
-  if (groups.empty()) return imm(0);
-  const auto staysPut = [&](const Group& group) {
-    return group.shared.source == groups[0].shared.source && group.shared.move == LaneMove() &&
-           group.shifts(0, 0, sublanes);
-  };
-  if (std::ranges::all_of(groups, staysPut)) return groups[0].shared.source;
-
-  std::optional<Operand> result =
-      groups.size() == 2 ? combineHalves(emitter, groups[0], groups[1]) : std::nullopt;
-  if (!result) {
-    for (const Group& group : groups) {
-      const Operand moved = moveSublanes(emitter, moveLanes(emitter, group.shared), group);
-      std::vector<Rectangle> covered;
-      for (int s = 0; result && s < sublanes; ++s) {
-        if (group.sublanes[s] != kUnused)
-          covered.push_back({s, s + 1, group.shared.first_lane, group.shared.end_lane});
-      }
-      result = result ? emitter.select(emitter.maskOf(32, covered), moved, *result) : moved;
-    }
+/// Puts the sublanes that `is_used` names, in the lanes of `piece`, over what there is so far.
+Operand overlay(Emitter& emitter, Operand under, Operand over, const Piece& piece,
+                llvm::function_ref<bool(int)> is_used) {
+  if (!under) return over;
+  std::vector<Rectangle> covered;
+  for (int s = 0; s < emitter.chip().sublanes; ++s) {
+    if (is_used(s)) covered.push_back({s, s + 1, piece.first_lane, piece.end_lane});
   }
-  return result.value_or(imm(0));
+  return emitter.select(emitter.maskOf(32, covered), over, under);
 }
 
+bool isRenaming(const Groups& groups) {
+  return std::ranges::all_of(groups, [&](const Group& group) {
+    return group.shared.source == groups[0].shared.source && group.shared.move == LaneMove() &&
+           group.shifts(0, 0, static_cast<int>(group.sublanes.size()));
+  });
+}
+
+Operand inRegisters(Emitter& emitter, const Groups& groups) {
+  if (groups.size() == 2) {
+    if (const std::optional<Operand> both = combineHalves(emitter, groups[0], groups[1]))
+      return *both;
+  }
+  Operand result;
+  for (const Group& group : groups) {
+    result =
+        overlay(emitter, result, moveSublanes(emitter, moveLanes(emitter, group.shared), group),
+                group.shared, [&](int s) { return group.sublanes[s] != kUnused; });
+  }
+  return result;
+}
+
+/// What the result has in one range of lanes. One trip through VMEM can bring it all.
+struct Layer {
+  Piece lanes;
+  Picks picks;
+};
+
+std::vector<Layer> layersOf(Emitter& emitter, const Groups& groups) {
+  std::vector<Layer> layers;
+  for (const Group& group : groups) {
+    const Piece lanes{.first_lane = group.shared.first_lane, .end_lane = group.shared.end_lane};
+    auto layer = std::ranges::find(layers, lanes, &Layer::lanes);
+    if (layer == layers.end()) layer = layers.insert(layer, {lanes, Picks(group.sublanes.size())});
+    const Operand moved = moveLanes(emitter, group.shared);
+    for (size_t s = 0; s < group.sublanes.size(); ++s) {
+      if (group.sublanes[s] != kUnused) layer->picks[s] = {moved, group.sublanes[s]};
+    }
+  }
+  return layers;
+}
+
+/// Makes one vreg with `join`, which gets whole words and never a mere renaming.
+Operand assembleOne(Emitter& emitter, int bits, std::span<const Piece> pieces,
+                    llvm::function_ref<Operand(const Groups&)> join) {
+  const int sublanes = emitter.chip().sublanes;
+  const auto ofWords = [&](std::span<const Piece> words) {
+    const Groups groups = groupsOf(words, sublanes);
+    if (groups.empty()) return imm(0);
+    return isRenaming(groups) ? groups[0].shared.source : join(groups);
+  };
+  const int packing = 32 / bits;
+  if (const auto words = inWords(pieces, packing)) return ofWords(*words);
+
+  const Format codes = isa::integerFormat(bits, false);
+  std::vector<std::vector<Piece>> unpacked(packing);
+  for (Piece piece : pieces) {
+    const int part = piece.strip / sublanes;
+    piece.source = unpack(emitter, asWords(emitter, piece.source), piece.source_strip / sublanes,
+                          codes, Format::kU32);
+    piece.strip %= sublanes;
+    piece.source_strip %= sublanes;
+    unpacked[part].push_back(piece);
+  }
+  std::vector<Operand> parts;
+  parts.reserve(packing);
+  for (const std::vector<Piece>& part : unpacked) parts.push_back(ofWords(part));
+  return pack(emitter, parts, Format::kU32, codes);
+}
+
+class Assembler {
+ public:
+  Assembler(Emitter& emitter, int bits, std::span<const std::vector<Piece>> vregs)
+      : e_(emitter), bits_(bits), vregs_(vregs) {}
+
+  /// The plan in registers is priced by emitting it. If it loses, nothing uses it, and it is
+  /// dropped with the other dead code.
+  std::vector<Operand> run() {
+    double in_registers = 0;
+    std::vector<Layer> movable;
+    std::vector<Operand> results = each([&](const Groups& groups) {
+      const std::vector<Layer> layers = layersForVmem(groups);
+      movable.insert(movable.end(), layers.begin(), layers.end());
+      const size_t mark = e_.mark();
+      const Operand result = inRegisters(e_, groups);
+      // Either way a select joins each layer to the one before.
+      if (!layers.empty())
+        in_registers += e_.costSince(mark) -
+                        static_cast<double>(layers.size() - 1) * e_.costOf(isa::Slot::kVector);
+      return result;
+    });
+    if (movable.empty()) return results;
+
+    const auto [cost, pitch] = cheapestPitch(movable);
+    if (e_.way == Way::kCheapest &&
+        cost + e_.chip().latency[isa::TimingClass::kStore] >= in_registers)
+      return results;
+    Trip trip(e_, pitch, /*is_trial=*/false);
+    return each([&](const Groups& groups) {
+      Operand result;
+      for (const Layer& layer : layersForVmem(groups))
+        result = overlay(e_, result, trip.fetch(layer.picks), layer.lanes,
+                         [&](int s) { return layer.picks[s].has_value(); });
+      return result ? result : inRegisters(e_, groups);
+    });
+  }
+
+ private:
+  std::vector<Operand> each(llvm::function_ref<Operand(const Groups&)> join) const {
+    std::vector<Operand> results;
+    results.reserve(vregs_.size());
+    for (const std::vector<Piece>& pieces : vregs_)
+      results.push_back(assembleOne(e_, bits_, pieces, join));
+    return results;
+  }
+
+  /// None if the vreg stays in registers, as one that draws on two sources or fewer always should.
+  std::vector<Layer> layersForVmem(const Groups& groups) const {
+    if (e_.way == Way::kInRegisters || (e_.way == Way::kCheapest && groups.size() <= 2)) return {};
+    std::vector<Layer> layers = layersOf(e_, groups);
+    if (e_.way == Way::kCheapest && groups.size() <= 2 * layers.size()) layers.clear();
+    return layers;
+  }
+
+  std::pair<double, int> cheapestPitch(std::span<const Layer> layers) const {
+    std::pair<double, int> best{std::numeric_limits<double>::infinity(), 0};
+    for (const int gap : {0, 1, 2, 4}) {
+      Trip trial(e_, e_.chip().sublanes + gap, /*is_trial=*/true);
+      for (const Layer& layer : layers) trial.fetch(layer.picks);
+      best = std::min(best, {trial.cost(), e_.chip().sublanes + gap});
+    }
+    return best;
+  }
+
+  Emitter& e_;
+  int bits_;
+  std::span<const std::vector<Piece>> vregs_;
+};
+
 }  // namespace
+
+std::vector<Operand> assemble(Emitter& emitter, int bits,
+                              std::span<const std::vector<Piece>> vregs) {
+  return Assembler(emitter, bits, vregs).run();
+}
 
 Operand asWords(Emitter& emitter, Operand operand) {
   return operand.kind == Kind::kMask ? emitter.select(operand, isa::kAllOnes, imm(0)) : operand;
@@ -125,28 +258,6 @@ Operand asWords(Emitter& emitter, Operand operand) {
 
 Operand asMask(Emitter& emitter, Operand words) {
   return words.kind == Kind::kVector ? emitter.compute(Opcode::kMMov, {words}) : words;
-}
-
-Operand assemble(Emitter& emitter, int bits, std::span<const Piece> pieces) {
-  const int packing = 32 / bits;
-  if (const auto words = inWords(pieces, packing)) return assembleWords(emitter, *words);
-
-  // Elements change slots: unpack them to a word each, assemble those, and pack again.
-  const int sublanes = emitter.chip().sublanes;
-  const Format codes = isa::integerFormat(bits, false);
-  std::vector<std::vector<Piece>> unpacked(packing);
-  for (Piece piece : pieces) {
-    const int part = piece.strip / sublanes;
-    piece.source =
-        unpack(emitter, piece.source, piece.source_strip / sublanes, codes, Format::kU32);
-    piece.strip %= sublanes;
-    piece.source_strip %= sublanes;
-    unpacked[part].push_back(piece);
-  }
-  std::vector<Operand> parts;
-  parts.reserve(packing);
-  for (const std::vector<Piece>& part : unpacked) parts.push_back(assembleWords(emitter, part));
-  return pack(emitter, parts, Format::kU32, codes);
 }
 
 }  // namespace tpusim::compiler

@@ -1,4 +1,8 @@
-// The planner's last step: one vreg out of pieces of others.
+// The planner's last step: vregs out of pieces of others.
+//
+// Elements that change slots are unpacked first, and packed again at the end. Lanes move on an XLU.
+// That leaves whole sublanes, which go either through rotates, permutes and selects or through
+// VMEM, whichever costs less over all the vregs together.
 #pragma once
 
 #include <span>
@@ -27,8 +31,10 @@ struct Piece {
   bool operator==(const Piece&) const = default;
 };
 
-/// `pieces` must be in the order of their strips. What none of them covers is garbage.
-Operand assemble(Emitter& emitter, int bits, std::span<const Piece> pieces);
+/// A vreg for each list of pieces, which must be in the order of their strips. What no piece covers
+/// is garbage.
+std::vector<Operand> assemble(Emitter& emitter, int bits,
+                              std::span<const std::vector<Piece>> vregs);
 
 /// A mask's bits in a vreg, where they can be moved. Any other operand stays as it is.
 Operand asWords(Emitter& emitter, Operand operand);

@@ -61,6 +61,10 @@ template <Operand (*kRecipe)(Emitter&, Operand)>
 Operand recipe(const Step& s) {
   return kRecipe(s.e, s.in[0]);
 }
+template <Operand (*kRecipe)(Emitter&, Operand, Operand)>
+Operand recipe(const Step& s) {
+  return kRecipe(s.e, s.in[0], s.in[1]);
+}
 template <Format kFrom, Format kTo>
 Operand conversion(const Step& s) {
   return s.convert(kFrom, kTo);
@@ -119,6 +123,17 @@ Operand divideFloats(const Step& s) {
   return s.in[0] == immFloat(1) ? inverse : s.apply(kMul, s.in[0], inverse);
 }
 
+Operand packSources(const Step& s) {
+  return packFields(s.e, s.in, s.format,
+                    formatOf(cast<tpu::PackFieldsOp>(s.op).getTargetType(), s.op));
+}
+
+Operand unpackSource(const Step& s) {
+  auto op = cast<tpu::UnpackFieldOp>(s.op);
+  return unpackField(s.e, s.in[0], static_cast<int>(op.getIndex()),
+                     formatOf(op.getSourceType(), op), isa::bitsOf(s.format));
+}
+
 const Rule* ruleFor(Operation* op) {
   static const llvm::StringMap<Rule> kRules = {
       {"arith.addf", {direct<kAdd>}},
@@ -171,7 +186,13 @@ const Rule* ruleFor(Operation* op) {
       {"math.tanh", {direct<kTanh>, true}},
       {"math.sqrt", {recipe<recipes::sqrt>, true}},
       {"math.rsqrt", {recipe<recipes::rsqrt>, true}},
-      {"math.powf", {[](const Step& s) { return recipes::pow(s.e, s.in[0], s.in[1]); }, true}},
+      {"math.sin", {recipe<recipes::sin>, true}},
+      {"math.cos", {recipe<recipes::cos>, true}},
+      {"math.tan", {recipe<recipes::tan>, true}},
+      {"math.atan2", {recipe<recipes::atan2>, true}},
+      {"math.erf", {recipe<recipes::erf>, true}},
+      {"arith.remf", {recipe<recipes::remainder>, true}},
+      {"math.powf", {recipe<recipes::pow>, true}},
       {"math.fpowi",
        {[](const Step& s) {
           return recipes::pow(s.e, s.in[0],
@@ -179,6 +200,8 @@ const Rule* ruleFor(Operation* op) {
         },
         true}},
       {"tpu.reciprocal", {reciprocal, true}},
+      {"tpu.pack_elementwise", {packSources}},
+      {"tpu.unpack_elementwise", {unpackSource}},
       {"tpu.weird", {direct<kWeird>, true}},
   };
   const auto found = kRules.find(op->getName().getStringRef());

@@ -67,6 +67,8 @@ std::optional<Operand> fold(Opcode opcode, const isa::Operands& in, Format forma
     case Opcode::kVToScalar:
     case Opcode::kVRotSublane:
     case Opcode::kVPermSublane:
+    case Opcode::kVGatherSublane:
+    case Opcode::kVGatherLane:
     case Opcode::kVRotLane:
     case Opcode::kVBcastLane: return constant ? std::optional(in[0]) : std::nullopt;
     default: break;
@@ -203,6 +205,7 @@ void Emitter::assign(std::span<const Operand> targets, std::span<const Operand> 
 void Emitter::openBlock() {
   program_.blocks.push_back({.in_body = in_body_});
   computed_ = {};
+  next_scratch_line = 0;
 }
 
 Operand Emitter::startBlock() {
@@ -213,6 +216,25 @@ Operand Emitter::startBlock() {
 void Emitter::setInBody(bool in_body) {
   startBlock();
   program_.blocks.back().in_body = in_body_ = in_body;
+}
+
+Operand Emitter::ownBuffer(isa::Buffer buffer) {
+  buffer.role = isa::Role::kInternal;
+  std::vector<isa::Buffer>& buffers = program_.buffers;
+  auto known = std::ranges::find_if(buffers, [&](const isa::Buffer& other) {
+    return other.role == buffer.role && other.name == buffer.name;
+  });
+  if (known == buffers.end()) known = buffers.insert(known, buffer);
+  known->type.shape[0] = std::max(known->type.shape[0], buffer.type.shape[0]);
+  return {Kind::kBuffer, static_cast<uint32_t>(known - buffers.begin())};
+}
+
+double Emitter::costSince(size_t mark) const {
+  double cost = 0;
+  for (const isa::Instruction& instruction :
+       std::span(program_.blocks.back().instructions).subspan(mark))
+    cost += costOf(isa::infoOf(instruction.info().timing).slot);
+  return cost;
 }
 
 size_t Emitter::branchForward(Opcode opcode, Operand condition) {

@@ -27,6 +27,10 @@ struct Rectangle {
   int end_lane;
 };
 
+/// How the planner moves data between sublanes. Kernels always take the cheapest way; the others
+/// are there to be measured against it.
+enum class Way : uint8_t { kCheapest, kInRegisters, kThroughVmem };
+
 /// Constants fold, and within a block an instruction that was already emitted is used again. So
 /// callers ask for what they need vreg by vreg, and a splat or a broadcast costs one register.
 class Emitter {
@@ -81,6 +85,20 @@ class Emitter {
   /// A branch whose target `land` gives later. Returns its block.
   size_t branchForward(Opcode opcode, Operand condition);
   void land(size_t branch);
+
+  /// A buffer for the compiler's own use. There is one of each name, as long as the longest asked
+  /// for.
+  Operand ownBuffer(isa::Buffer buffer);
+
+  /// A position in the current block.
+  size_t mark() const { return program_.blocks.back().instructions.size(); }
+  /// What the instructions since then cost: each its share of a cycle of the slots that it can use.
+  double costSince(size_t mark) const;
+  double costOf(isa::Slot slot) const { return 1.0 / chip_.slots[slot]; }
+
+  Way way = Way::kCheapest;
+  /// Where the next trip through VMEM starts, so that it need not wait for the one before.
+  int64_t next_scratch_line = 0;
 
  private:
   isa::Instruction& append(Opcode opcode, const isa::Operands& operands);

@@ -21,8 +21,10 @@ class ControlFlow {
  private:
   void enter(Operation* op) {
     isa::Site site = siteOf(op->getLoc());
-    const auto rewrite = op->getAttrOfType<mlir::StringAttr>(tpu::kRewriteAttr);
-    site.what = rewrite ? rewrite.getValue() : op->getName().getStringRef();
+    site.what = op->getName().getStringRef();
+    for (const StringRef name : {tpu::kRewriteAttr, tpu::kReasonAttr}) {
+      if (const auto text = op->getAttrOfType<mlir::StringAttr>(name)) site.what = text.getValue();
+    }
     l_.setOrigin(site, causeOf(op));
   }
 
@@ -33,7 +35,7 @@ class ControlFlow {
     }
     // Views are traced where they are used, and the profiler's marks change neither values nor
     // time.
-    if (llvm::isa<tpu::SliceOp, tpu::SqueezeOp, tpu::TraceStartOp, tpu::TraceStopOp>(op)) return;
+    if (isView(op) || llvm::isa<tpu::TraceStartOp, tpu::TraceStopOp, tpu::TraceValueOp>(op)) return;
     if (op->getNumRegions() > 0 && llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>)) {
       unsupported(op, "a reference that a loop carries");
     }
@@ -43,7 +45,8 @@ class ControlFlow {
     }
     enter(op);
     if (lowerElementwise(l_, op) || lowerCreation(l_, op) || lowerAccess(l_, op) ||
-        lowerMovement(l_, op) || lowerCopyOrSignal(l_, op)) {
+        lowerMovement(l_, op) || lowerCopyOrSignal(l_, op) || lowerExplicitMxu(l_, op) ||
+        lowerRandom(l_, op) || lowerDebugging(l_, op)) {
       return;
     }
     llvm::TypeSwitch<Operation*>(op)

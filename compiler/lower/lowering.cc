@@ -26,6 +26,25 @@ Operand Lowering::bufferFor(Value root) {
   return entry->second;
 }
 
+Operand Lowering::bufferFor(const RefView& view) {
+  const Operand base = bufferFor(view.root);
+  std::vector<isa::Buffer>& buffers = program().buffers;
+  const isa::Buffer& own = view.buffer;
+  if (own.type == buffers[base.value].type) return base;
+  auto known = std::ranges::find_if(buffers, [&](const isa::Buffer& other) {
+    return other.view_of == base.asSigned() && other.type == own.type &&
+           other.tiling.rows == own.tiling.rows;
+  });
+  if (known == buffers.end())
+    known = buffers.insert(known, {.name = own.name,
+                                   .space = own.space,
+                                   .role = own.role,
+                                   .type = own.type,
+                                   .tiling = own.tiling,
+                                   .view_of = base.asSigned()});
+  return {Kind::kBuffer, static_cast<uint32_t>(known - buffers.begin())};
+}
+
 Kind fileOf(Type type) {
   if (!llvm::isa<VectorType>(type)) return Kind::kScalar;
   return isMask(type) ? Kind::kMask : Kind::kVector;

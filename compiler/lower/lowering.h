@@ -5,7 +5,7 @@
 
 #include "compiler/lower/emitter.h"
 #include "compiler/lower/tiles.h"
-#include "compiler/mlir.h"
+#include "compiler/memory/ref_view.h"
 
 namespace tpusim::compiler {
 
@@ -25,6 +25,8 @@ class Lowering : public Emitter {
 
   /// The program's buffer for a kernel argument or an allocation.
   Operand bufferFor(Value root);
+  /// The same, or a view of it if `view` shows it in another shape or width.
+  Operand bufferFor(const RefView& view);
 
   /// Matmuls take turns at which MXU they start with, so that small ones spread out.
   int next_mxu = 0;
@@ -43,6 +45,9 @@ bool lowerAccess(Lowering& lowering, Operation* op);
 bool lowerCopyOrSignal(Lowering& lowering, Operation* op);
 bool lowerCreation(Lowering& lowering, Operation* op);
 bool lowerMovement(Lowering& lowering, Operation* op);
+bool lowerExplicitMxu(Lowering& lowering, Operation* op);
+bool lowerRandom(Lowering& lowering, Operation* op);
+bool lowerDebugging(Lowering& lowering, Operation* op);
 
 void lowerReduction(Lowering& lowering, vector::MultiDimReductionOp reduction);
 void lowerMatmul(Lowering& lowering, tpu::MatmulOp matmul);

@@ -157,7 +157,7 @@ class MatmulLowering {
           [&](const Job& job, int64_t step, int unit) { push(job, job.depths[tile], step, unit); });
       inStep([](const Job& job) { return job.end_step - job.first_step; },
              [&](const Job& job, int64_t step, int unit) {
-               if (step == 0) l_.emit(Opcode::kMatLatch, {}, Format::kNone, unit);
+               if (step == 0) l_.emit(Opcode::kMatLatch, {imm(0)}, Format::kNone, unit);
                multiply(job, job.depths[tile], step, unit);
                if (tile + 1 == job.depths.size()) popResults(job, step, unit);
              });
@@ -203,6 +203,7 @@ class MatmulLowering {
     isa::Operands vregs =
         operandsAt(rhs_, cell, corner, along_depth, split_ ? along_depth : kColumns);
     if (split_ && !vregs[1]) vregs[1] = imm(0);
+    vregs.push_back(imm(0));
     constexpr Opcode kPushes[2][2] = {{Opcode::kMatPush, Opcode::kMatPushXpose},
                                       {Opcode::kMatPushSplit, Opcode::kMatPushSplitXpose}};
     l_.emit(kPushes[split_ ? 1 : 0][transposed_ ? 1 : 0], vregs, rhs_format_, unit);

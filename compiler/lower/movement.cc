@@ -3,6 +3,7 @@
 #include "compiler/layout/slices.h"
 #include "compiler/layout/views.h"
 #include "compiler/lower/assemble.h"
+#include "compiler/lower/look_up.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/lower/planner.h"
 #include "compiler/types.h"
@@ -68,6 +69,8 @@ Tiles reshape(Lowering& l, const Tiles& source, Tiles result) {
     result.vregs = source.vregs;
     return result;
   }
+  if (regrouped(source.layout(), source.shape(), result.shape()) == result.layout())
+    return renamed(source, result.shape(), result.layout());
   // Consecutive elements stay together along the fastest axes, so those are the ones to pair.
   const int from = fastestAxis(source.shape());
   const int to = fastestAxis(result.shape());
@@ -81,8 +84,15 @@ Tiles reshape(Lowering& l, const Tiles& source, Tiles result) {
   });
 }
 
-/// Joins `parts` along `axis`, and starts `shift` elements before their end.
-Tiles join(Lowering& l, ValueRange parts, const Tiles& result, int axis, int64_t shift) {
+/// How far a roll moves elements: by `amount`, and by `stride` more for each step along `axis`.
+struct Shift {
+  int64_t amount = 0;
+  int64_t stride = 0;
+  int axis = 0;
+};
+
+/// Joins `parts` along `axis`, and rolls the whole.
+Tiles join(Lowering& l, ValueRange parts, const Tiles& result, int axis, Shift shift = {}) {
   std::vector<Tiles> oriented;
   std::vector<int64_t> ends;
   for (const Value part : parts) {
@@ -93,10 +103,12 @@ Tiles join(Lowering& l, ValueRange parts, const Tiles& result, int axis, int64_t
   }
   const int64_t total = ends.back();
   return gather(l, result.shape(), result.layout(), [&](const Index& element) {
-    const int64_t position = ((element[axis] - shift) % total + total) % total;
+    const int64_t distance = shift.amount + shift.stride * element[shift.axis];
+    const int64_t position = ((element[axis] - distance) % total + total) % total;
     const size_t part = llvm::upper_bound(ends, position) - ends.begin();
     Origin from{&oriented[part], element,
                 axis == result.layout().axes[kColumns] ? ends[part] - position : kLanes};
+    if (shift.stride != 0 && shift.axis == result.layout().axes[kColumns]) from.run = 1;
     from.element[axis] = position - (part == 0 ? 0 : ends[part - 1]);
     return from;
   });
@@ -135,14 +147,18 @@ Tiles move(Lowering& l, Operation* op) {
         return view(l, source, result, Shape(axes.begin(), axes.end()), origin(source));
       })
       .Case([&](tpu::ConcatenateOp concatenate) {
-        return join(l, op->getOperands(), result, static_cast<int>(concatenate.getDimension()), 0);
+        return join(l, op->getOperands(), result, static_cast<int>(concatenate.getDimension()));
       })
       .Case([&](tpu::RotateOp rotate) {
         const Operand amount = l.operand(rotate.getAmount());
         if (!amount.isImmediate())
           return rollLanes(l, relayout(l, source, result.layout()), amount);
         return join(l, op->getOperands().take_front(), result, rotate.getDimension(),
-                    amount.asSigned());
+                    {amount.asSigned(), rotate.getStride().value_or(0),
+                     rotate.getStrideDimension().value_or(0)});
+      })
+      .Case([&](tpu::GatherOp pick) {
+        return lookUp(l, source, l.tiles(pick.getIndices()), pick.getDimensions()[0]);
       })
       .Default([&](Operation* /*bitcast*/) {
         result.vregs = source.vregs;
@@ -156,7 +172,7 @@ bool lowerMovement(Lowering& lowering, Operation* op) {
   if (llvm::isa<vector::ExtractOp, vector::ExtractStridedSliceOp>(op)) {
     lowerSlice(lowering, op);
   } else if (llvm::isa<tpu::RelayoutOp, vector::ShapeCastOp, vector::BroadcastOp, tpu::TransposeOp,
-                       tpu::ConcatenateOp, tpu::RotateOp, tpu::BitcastOp>(op)) {
+                       tpu::ConcatenateOp, tpu::RotateOp, tpu::BitcastOp, tpu::GatherOp>(op)) {
     lowering.bind(op->getResult(0), move(lowering, op));
   } else {
     return false;

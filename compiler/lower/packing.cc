@@ -139,7 +139,46 @@ Operand packByShifts(Emitter& e, std::span<const Operand> parts) {
   return packed;
 }
 
+/// `pattern` in each element of `bits`.
+Operand inEach(int bits, uint32_t pattern) { return imm(~0U / isa::lowBits(bits) * pattern); }
+
 }  // namespace
+
+Operand packFields(Emitter& e, std::span<const Operand> sources, Format from, Format to) {
+  const int width = isa::bitsOf(to);
+  Operand packed = imm(0);
+  for (int shift = 0; const Operand source : sources) {
+    const Operand code = isa::isFloat(from) ? encodeFloats(e, source, to) : source;
+    const bool is_clean = isa::isFloat(from) && e.chip().converts(from, to);
+    const Operand field =
+        is_clean ? code : e.integer(kAnd, code, inEach(isa::bitsOf(from), isa::lowBits(width)));
+    packed = e.integer(kOr, packed, e.integer(kShiftLeft, field, imm(shift)));
+    shift += width;
+  }
+  return packed;
+}
+
+Operand unpackField(Emitter& e, Operand vreg, int index, Format from, int bits) {
+  const int width = isa::bitsOf(from);
+  if (bits == 32) {
+    const Operand raised = e.integer(kShiftLeft, vreg, imm(32 - (index + 1) * width));
+    if (from == Format::kBf16)
+      return index == 0 ? raised : e.integer(kAnd, raised, imm(~isa::lowBits(16)));
+    const Operand code =
+        e.integer(isa::isFloat(from) || isa::isSigned(from) ? kShiftRightSigned : kShiftRight,
+                  raised, imm(32 - width));
+    return isa::isFloat(from) ? decodeFloats(e, code, from) : code;
+  }
+  const Operand field = e.integer(kAnd, e.integer(kShiftRight, vreg, imm(int64_t{index} * width)),
+                                  inEach(bits, isa::lowBits(width)));
+  if (!isa::isSigned(from)) return field;
+  // No shift stops at the end of an element, so the sign is copied upwards in steps that double.
+  Operand signs = e.integer(kAnd, field, inEach(bits, 1U << (width - 1)));
+  for (int copies = 1, wanted = bits - width + 1; copies < wanted; copies *= 2)
+    signs =
+        e.integer(kOr, signs, e.integer(kShiftLeft, signs, imm(std::min(copies, wanted - copies))));
+  return e.integer(kOr, field, signs);
+}
 
 Operand permuteSublanes(Emitter& e, Operand vreg, std::span<const int> sources) {
   uint64_t digits = 0;

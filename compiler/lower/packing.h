@@ -21,6 +21,12 @@ Operand pack(Emitter& e, std::span<const Operand> parts, Format from, Format to)
 /// The same for masks over 32-bit elements.
 Operand packMasks(Emitter& e, std::span<const Operand> parts);
 
+/// Narrows the elements of each source into one field of the same element of the result, the first
+/// lowest. Nothing leaves its word.
+Operand packFields(Emitter& e, std::span<const Operand> sources, Format from, Format to);
+/// Widens field `index` of each element of `bits` over the whole element.
+Operand unpackField(Emitter& e, Operand vreg, int index, Format from, int bits);
+
 /// Sublane s of the result is sublane `sources[s]`.
 Operand permuteSublanes(Emitter& e, Operand vreg, std::span<const int> sources);
 

@@ -122,12 +122,12 @@ Tiles narrowWith(const Tiles& source, const Layout& layout,
 
 Tiles gather(Emitter& emitter, const Shape& shape, const Layout& layout, Route route) {
   Tiles result(shape, layout);
-  std::vector<Piece> pieces;
-  result.generate([&](const Index& cell) {
-    pieces.clear();
-    collectPieces(result, cell, route, pieces);
-    return assemble(emitter, layout.bits, pieces);
+  std::vector<std::vector<Piece>> pieces;
+  pieces.reserve(result.vregs.size());
+  forEachIndex(result.grid(), [&](const Index& cell) {
+    collectPieces(result, cell, route, pieces.emplace_back());
   });
+  result.vregs = assemble(emitter, layout.bits, pieces);
   return result;
 }
 
@@ -148,6 +148,18 @@ Tiles relayout(Emitter& emitter, const Tiles& source, const Layout& layout) {
   const Tiles oriented = orient(emitter, source, layout, identityAxes(source.shape().size()));
   return gather(emitter, source.shape(), layout,
                 [&](const Index& element) { return Origin{&oriented, element, kLanes}; });
+}
+
+Tiles renamed(const Tiles& source, const Shape& shape, const Layout& layout) {
+  Tiles result(shape, layout);
+  result.generate([&](const Index& cell) {
+    for (int number = 0; number < layout.strips(); ++number) {
+      if (const std::optional<Strip> strip = result.stripAt(cell, number))
+        return source.find(unflatten(flatten(strip->first, shape), source.shape())).vreg;
+    }
+    return imm(0);
+  });
+  return result;
 }
 
 Tiles widen(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to) {

@@ -3,7 +3,7 @@
 //
 // It works a strip at a time. For a strip of the result, the layout's map gives the elements, the
 // route gives their origin, and the inverse of the source's map gives a vreg, a strip and a lane.
-// Pieces that come from one vreg by one lane movement are fetched together, and selects join them.
+// Pieces that come from one vreg by one lane movement are fetched together; see assemble.h.
 // What needs no movement emits nothing. Lanes cross to another axis only through `orient`.
 #pragma once
 
@@ -36,6 +36,9 @@ Tiles orient(Emitter& emitter, const Tiles& source, const Layout& result, const 
 
 /// The same vector in another layout.
 Tiles relayout(Emitter& emitter, const Tiles& source, const Layout& layout);
+
+/// The same vregs as a vector of another shape, in a layout that `regrouped` gave.
+Tiles renamed(const Tiles& source, const Shape& shape, const Layout& layout);
 
 /// Unpacks or packs each vreg into `layout`, which must be `Layout::resized` of the source's.
 Tiles widen(Emitter& emitter, const Tiles& source, const Layout& layout, Format from, Format to);

@@ -11,9 +11,6 @@ constexpr Operand kOne = immFloat(1);
 constexpr Operand kHalf = immFloat(0.5);
 constexpr Operand kInfinity = imm(isa::kInfinity);
 
-Operand magnitudeOf(Emitter& e, Operand x) { return e.integer(kAnd, x, imm(~isa::kSignBit)); }
-Operand signOf(Emitter& e, Operand x) { return e.integer(kAnd, x, imm(isa::kSignBit)); }
-
 /// A Newton step makes NaN of zeros and infinities, where the estimate is already right.
 Operand unlessWeird(Emitter& e, Operand x, Operand estimate, Operand refined) {
   return e.select(e.mask(kOr, e.real(kWeird, x), e.real(kWeird, estimate)), estimate, refined);
@@ -24,8 +21,23 @@ Operand refineRsqrt(Emitter& e, Operand x, Operand estimate) {
   return e.real(kMul, estimate, e.real(kSub, immFloat(1.5), e.real(kMul, nearly_one, kHalf)));
 }
 
-/// Restoring division, a bit at a time. Returns the quotient and the remainder.
+/// By a multiplication with the rounded-up reciprocal (Granlund and Montgomery, 1994).
+Operand divideByConstant(Emitter& e, Operand a, uint32_t divisor) {
+  const int bits = std::bit_width(divisor - 1);
+  const uint64_t excess = (uint64_t{1} << bits) - divisor;
+  const Operand high = multiplyHigh(e, a, imm(static_cast<int64_t>((excess << 32) / divisor + 1)));
+  const Operand mean =
+      e.integer(kAdd, high, e.integer(kShiftRight, e.integer(kSub, a, high), imm(1)));
+  return e.integer(kShiftRight, mean, imm(bits - 1));
+}
+
+/// Returns the quotient and the remainder. A divisor that varies takes restoring division, a bit at
+/// a time.
 std::pair<Operand, Operand> divideUnsigned(Emitter& e, Operand a, Operand b) {
+  if (b.isImmediate() && b.value >= 2) {
+    const Operand quotient = divideByConstant(e, a, b.value);
+    return {quotient, e.integer(kSub, a, e.integer(kMul, quotient, b))};
+  }
   Operand quotient = imm(0);
   Operand remainder = a;
   for (int bit = 31; bit >= 0; --bit) {
@@ -39,6 +51,20 @@ std::pair<Operand, Operand> divideUnsigned(Emitter& e, Operand a, Operand b) {
 }
 
 }  // namespace
+
+Operand magnitudeOf(Emitter& e, Operand x) { return e.integer(kAnd, x, imm(~isa::kSignBit)); }
+Operand signOf(Emitter& e, Operand x) { return e.integer(kAnd, x, imm(isa::kSignBit)); }
+
+Operand multiplyHigh(Emitter& e, Operand a, Operand b) {
+  const auto low = [&](Operand x) { return e.integer(kAnd, x, imm(0xffff)); };
+  const auto high = [&](Operand x) { return e.integer(kShiftRight, x, imm(16)); };
+  const auto plusProduct = [&](Operand sum, Operand x, Operand y) {
+    return e.integer(kAdd, sum, e.integer(kMul, x, y));
+  };
+  const Operand first = plusProduct(high(e.integer(kMul, low(a), low(b))), high(a), low(b));
+  const Operand second = plusProduct(low(first), low(a), high(b));
+  return plusProduct(e.integer(kAdd, high(first), high(second)), high(a), high(b));
+}
 
 Operand reciprocal(Emitter& e, Operand x) {
   const Operand estimate = e.real(kReciprocal, x);

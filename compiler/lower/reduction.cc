@@ -81,7 +81,8 @@ class Reducer {
   Operand withoutPadding(const Index& cell) const {
     const auto held = [&](Direction direction) {
       const int64_t window = source_.layout().window(direction);
-      if (!reduces(direction)) return Pair{0, static_cast<int>(window)};
+      if (!reduces(direction))
+        return Pair{0, direction == kRows ? l_.chip().sublanes : isa::kLanes};
       const int64_t origin = source_.originOf(cell, 0)[direction];
       return Pair{static_cast<int>(std::max<int64_t>(-origin, 0)),
                   static_cast<int>(std::min(source_.sizeAlong(direction) - origin, window))};

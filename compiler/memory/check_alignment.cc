@@ -1,6 +1,7 @@
 // `tpu-check-alignment`. A lasting rule of the real compiler refuses; a gap in some of its versions
 // warns.
 #include "compiler/diagnostics.h"
+#include "compiler/layout/requirements.h"
 #include "compiler/memory/divisibility.h"
 #include "compiler/memory/ref_view.h"
 #include "compiler/passes.h"
@@ -57,6 +58,12 @@ void checkAccess(Operation* op, const RefView& view) {
   const isa::Buffer& buffer = view.buffer;
   if (buffer.space != isa::Space::kVmem) return;
   const ViewAxis& columns = view.axes.back();
+  if (splitsLines(view)) {
+    mayRefuse(
+        op,
+        columns.stride != 1 ? "Stride on last dim is not 1" : "Strided load with non 32-bit data",
+        "Stride over rows alone, of a reference bitcast to 32 bits");
+  }
   if (buffer.tiling.axes == 2) {
     const ViewAxis& rows = view.axes.end()[-2];
     const bool is_one_row = rows.size == 1 && isa::bitsOf(buffer.type.format) == 32;
@@ -114,8 +121,7 @@ std::optional<Violation> violationOf(tpu::SliceOp slice, const ViewAxis& axis, i
 
 bool isCopied(Value ref) {
   return llvm::any_of(ref.getUsers(), [](Operation* user) {
-    return llvm::isa<tpu::EnqueueDmaOp>(user) ||
-           (llvm::isa<tpu::SliceOp, tpu::SqueezeOp>(user) && isCopied(user->getResult(0)));
+    return llvm::isa<tpu::EnqueueDmaOp>(user) || (isView(user) && isCopied(user->getResult(0)));
   });
 }
 
@@ -177,6 +183,8 @@ void check(func::FuncOp kernel) {
       if (auto copy = dyn_cast<tpu::EnqueueDmaOp>(op)) checkWindow(copy);
     } else if (auto slice = dyn_cast<tpu::SliceOp>(op)) {
       checkSlice(slice);
+    } else if (isView(op)) {
+      viewOf(op->getResult(0), op);  // It warns of what it cannot vouch for.
     } else if (const std::optional<Access> access = accessOf(op)) {
       checkAccess(op, access->view);
     }

@@ -1,6 +1,7 @@
 #include "compiler/memory/ref_view.h"
 
 #include "compiler/diagnostics.h"
+#include "compiler/memory/retype.h"
 #include "compiler/types.h"
 
 namespace tpusim::compiler {
@@ -10,7 +11,7 @@ void moveStart(ViewAxis& axis, Value by) {
   if (const std::optional<int64_t> fixed = mlir::getConstantIntValue(by)) {
     axis.offset += *fixed;
   } else {
-    axis.terms.push_back(by);
+    axis.terms.push_back({by, axis.over});
   }
 }
 
@@ -77,6 +78,10 @@ bool isAllocation(Operation* op) {
   return llvm::isa<tpu::AllocOp, tpu::SemAllocOp, memref::AllocaOp>(op);
 }
 
+bool isView(Operation* op) {
+  return llvm::isa<tpu::SliceOp, tpu::SqueezeOp, tpu::RefReshapeOp, tpu::RefBitcastOp>(op);
+}
+
 isa::Buffer bufferOf(Value root) {
   const auto argument = dyn_cast<mlir::BlockArgument>(root);
   Operation* owner = argument ? argument.getOwner()->getParentOp() : root.getDefiningOp();
@@ -128,6 +133,10 @@ RefView viewOf(Value ref, Operation* user) {
     }
     return view;
   }
+  if (auto reshape = llvm::dyn_cast_or_null<tpu::RefReshapeOp>(op))
+    return retyped(viewOf(reshape.getInput(), user), reshape);
+  if (auto bitcast = llvm::dyn_cast_or_null<tpu::RefBitcastOp>(op))
+    return retyped(viewOf(bitcast.getInput(), user), bitcast);
   if (op ? !isAllocation(op) : !llvm::isa<func::FuncOp>(ref.getParentBlock()->getParentOp())) {
     if (op) unsupportedOperation(op);
     unsupported(user, "a reference that a loop carries");

@@ -1,4 +1,4 @@
-// References, traced back through their slices and squeezes to the buffer that they show.
+// References, traced back through their slices, reshapes and bitcasts to the buffer that they show.
 #pragma once
 
 #include "compiler/mlir.h"
@@ -8,9 +8,14 @@ namespace tpusim::compiler {
 
 /// The part of one axis of a buffer that a view covers.
 struct ViewAxis {
-  /// It starts at `offset` plus the sum of `terms`.
+  struct Term {
+    Value value;
+    int64_t times;
+  };
+  /// It starts at `offset` plus the sum of `terms` divided by `over`, which must come out whole.
   int64_t offset = 0;
-  SmallVector<Value, 1> terms;
+  SmallVector<Term, 1> terms;
+  int64_t over = 1;
   int64_t size = 1;
   Value dynamic_size;  ///< Replaces `size` if set.
   int64_t stride = 1;
@@ -24,12 +29,15 @@ struct ViewAxis {
 struct RefView {
   /// An argument of the kernel, or an allocation.
   Value root;
+  /// The root's, in the shape and the width that reshapes and bitcasts have given it.
   isa::Buffer buffer;
   /// One for each axis of the buffer.
   SmallVector<ViewAxis> axes;
 };
 
 bool isAllocation(Operation* op);
+/// Whether `op` gives another view of a reference.
+bool isView(Operation* op);
 /// The buffer of a root. It has no tiling before `tpu-tile-memory`.
 isa::Buffer bufferOf(Value root);
 

@@ -17,11 +17,6 @@ from jax._src import test_util
 from jax._src.pallas.mosaic import tpu_info
 
 
-def simulated_kind() -> str:
-    """Inside a `tpusim.device` block, the chip's name as JAX spells it."""
-    return str(tpu_info.get_device_kind())
-
-
 def _asked_by_machinery() -> bool:
     """Whether the caller of the function that calls this is part of JAX's core, or of tpusim."""
     module = sys._getframe(2).f_globals.get("__name__", "")
@@ -47,11 +42,12 @@ def _with_tpu_backend(name: str) -> Any:
 
 
 @contextlib.contextmanager
-def as_tpu(kind: str, cores: int) -> Iterator[None]:
+def as_tpu() -> Iterator[None]:
+    """As the chip of the enclosing `tpusim.device` block."""
     patches = [
         _attribute("platform", "tpu"),
-        _attribute("device_kind", kind),
-        mock.patch.object(jax.Device, "num_cores", cores, create=True),
+        _attribute("device_kind", tpu_info.get_device_kind()),
+        mock.patch.object(jax.Device, "num_cores", tpu_info.get_num_device_cores(), create=True),
         mock.patch.object(jax, "default_backend", lambda: "cpu" if _asked_by_machinery() else "tpu"),
         mock.patch.object(test_util, "device_under_test", lambda: "tpu"),
         *map(_with_tpu_backend, ("devices", "local_devices", "device_count", "local_device_count")),

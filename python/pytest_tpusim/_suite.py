@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import pytest
-from jax.experimental.pallas import tpu as pltpu
 
 import tpusim
 from pytest_tpusim import _disguise, _jax_test_modules
@@ -34,9 +33,7 @@ class SimulatedSuite:
             self._stack.enter_context(self._block())
         except tpusim.Error as error:
             raise pytest.UsageError(f"--tpusim: {error}") from None
-        self._stack.enter_context(
-            _disguise.as_tpu(_disguise.simulated_kind(), pltpu.get_tpu_info().num_cores)
-        )
+        self._stack.enter_context(_disguise.as_tpu())
         _jax_test_modules.provide()
 
     def close(self) -> None:

@@ -35,6 +35,12 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
     simd::select(values[0], b, c, out, count);
     return merge(a);
   }
+  if (instruction.opcode == isa::Opcode::kVGatherSublane ||
+      instruction.opcode == isa::Opcode::kVGatherLane) {
+    compute(instruction, {a, values[1]}, scalars, destination);
+    for (size_t i = 0; i < count; ++i) out[i] |= b[i] ? ~0U : 0;
+    return;
+  }
   if (info.formats == isa::Formats::kPack || info.formats == isa::Formats::kUnpack) {
     const int bits = isa::bitsOf(instruction.format);
     const std::array<Vreg, 2> whole{pool.take(), pool.take()};

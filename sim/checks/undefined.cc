@@ -24,8 +24,7 @@ UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Gener
       pool_(chip.sublanes),
       zeros_(filled(0, kUnread).bits),
       scalar_sites_(chip.registers[isa::Kind::kScalar]),
-      mxus_(chip.mxu.count,
-            {.sums = std::vector<Shadow>(chip.mxu.accumulators * chip.mxu.side / kLanes)}) {
+      mxus_(chip.mxu.count, {.sums = std::vector<Shadow>(isa::accumulatorVregs(chip))}) {
   for (const Storage& storage : memory) shadows_.emplace_back(storage);
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask})
     registers_[file].resize(chip.registers[file]);
@@ -93,8 +92,8 @@ void UndefinedTracker::onVector(const Instruction& instruction, const Inputs& va
     case isa::TimingClass::kMatPush: return push(instruction);
     case isa::TimingClass::kMatMul: return multiply(instruction);
     case isa::TimingClass::kMatLatch:
-      return void(mxus_[instruction.unit].current =
-                      std::exchange(mxus_[instruction.unit].staged, {}));
+      return void(mxus_[instruction.unit].current = std::exchange(
+                      mxus_[instruction.unit].staged[isa::stagingRegisterOf(instruction)], {}));
     case isa::TimingClass::kToScalar:
       return deliverScalar(instruction, of(in[0]).bits && of(in[0]).bits[0]
                                             ? std::optional(of(in[0]).site)
@@ -199,7 +198,7 @@ bool UndefinedTracker::scanStrip(Shadow shadow, isa::Format format, int strip,
 }
 
 void UndefinedTracker::push(const Instruction& instruction) {
-  Weights& weights = mxus_[instruction.unit].staged;
+  Weights& weights = mxus_[instruction.unit].staged[isa::stagingRegisterOf(instruction)];
   weights.is_split = isa::isSplitPush(instruction.opcode);
   const int strips = isa::packingOf(instruction.format) * chip_.sublanes;
   for (int half = 0; half < 2; ++half) {

@@ -42,7 +42,7 @@ class UndefinedTracker {
     bool is_split = false;
   };
   struct MxuShadow {
-    Weights staged;
+    std::array<Weights, isa::kStagingRegisters> staged;
     Weights current;
     std::vector<Shadow> sums;
   };

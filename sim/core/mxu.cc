@@ -26,25 +26,26 @@ Mxu::Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool, Prod
       side_(chip.mxu.side),
       pool_(&pool),
       queue_(&queue),
-      staged_{zeros(side_ * side_)},
       current_{zeros(side_ * side_)},
-      sums_(chip.mxu.accumulators * side_ / kLanes) {}
+      sums_(isa::accumulatorVregs(chip)) {}
 
-float& Mxu::staged(int row, int column) {
-  return staged_
+float& Mxu::weightAt(Weights& weights, int row, int column) const {
+  return weights
       .panels[(column / kPanelColumns * side_ + row) * kPanelColumns + column % kPanelColumns];
 }
 
 void Mxu::push(const isa::Instruction& instruction, Row vregs) {
-  const isa::Format format = staged_.format = instruction.format;
+  Weights& staged = staged_[isa::stagingRegisterOf(instruction)];
+  if (!staged.panels) staged.panels = zeros(side_ * side_);
+  const isa::Format format = staged.format = instruction.format;
   const bool transposed = isa::isTransposingPush(instruction.opcode);
-  const bool split = staged_.is_split = isa::isSplitPush(instruction.opcode);
+  const bool split = staged.is_split = isa::isSplitPush(instruction.opcode);
   const int packing = isa::packingOf(format);
   const int strips = packing * pool_->sublanes();
-  if (staged_.pushed + strips > (split ? kLanes : side_)) {
+  if (staged.pushed + strips > (split ? kLanes : side_)) {
     fail(ErrorKind::kFault, "more weights were pushed than MXU {} holds", instruction.unit);
   }
-  queue_->await(staged_.last_use);
+  queue_->await(staged.last_use);
   const int width = vregs[1] ? 2 * kLanes : kLanes;
   for (int strip = 0; strip < strips; ++strip) {
     alignas(64) float values[2 * kLanes];
@@ -52,32 +53,36 @@ void Mxu::push(const isa::Instruction& instruction, Row vregs) {
       simd::mxuOperand(format, strip % packing, sublaneOf(vregs[first / kLanes], strip / packing),
                        values + first, kLanes);
     }
-    const int position = staged_.pushed++;
+    const int position = staged.pushed++;
     if (transposed) {
       for (int first = 0; first < width; first += kLanes) {
-        float* column = split ? &staged(0, first + position) : &staged(first, position);
+        float* column =
+            split ? &weightAt(staged, 0, first + position) : &weightAt(staged, first, position);
         for (ptrdiff_t i = 0; i < kLanes; ++i) column[i * kPanelColumns] = values[first + i];
       }
     } else {
       for (int i = 0; i < width; i += kPanelColumns) {
-        std::copy_n(values + i, kPanelColumns, &staged(position, i));
+        std::copy_n(values + i, kPanelColumns, &weightAt(staged, position, i));
       }
     }
   }
   const int across = split ? kLanes : width;
-  staged_.depth = transposed ? across : staged_.pushed;
-  staged_.columns = transposed ? staged_.pushed : across;
+  staged.depth = transposed ? across : staged.pushed;
+  staged.columns = transposed ? staged.pushed : across;
 }
 
-void Mxu::latch() {
-  for (int column = staged_.columns; column % kLanes != 0; ++column) {
-    for (int row = 0; row < staged_.depth; ++row) {
-      staged(row, column) = 0;
-      if (staged_.is_split) staged(row, kLanes + column) = 0;
+void Mxu::latch(const isa::Instruction& instruction) {
+  Weights& staged = staged_[isa::stagingRegisterOf(instruction)];
+  if (staged.pushed == 0)
+    fail(ErrorKind::kFault, "MXU {} loads weights that were never pushed", instruction.unit);
+  for (int column = staged.columns; column % kLanes != 0; ++column) {
+    for (int row = 0; row < staged.depth; ++row) {
+      weightAt(staged, row, column) = 0;
+      if (staged.is_split) weightAt(staged, row, kLanes + column) = 0;
     }
   }
-  std::swap(staged_, current_);
-  staged_.pushed = staged_.depth = staged_.columns = 0;
+  std::swap(staged, current_);
+  staged.pushed = staged.depth = staged.columns = 0;
 }
 
 const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
@@ -98,6 +103,9 @@ const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
 
 void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator) {
   const int packing = isa::packingOf(format);
+  if (!chip_->mxu.native.contains({format, current_.format}))
+    fail(ErrorKind::kFault, "the MXU holds no weights that it can multiply {} by",
+         isa::nameOf(format));
   const int sublanes = pool_->sublanes();
   const int rows = packing * sublanes;
   const int depth = std::min(current_.depth, vregs[1] ? 2 * kLanes : kLanes);

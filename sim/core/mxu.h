@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 
+#include "isa/timing.h"
 #include "sim/core/product_queue.h"
 #include "sim/core/vreg_pool.h"
 #include "sim/launch.h"
@@ -20,7 +21,7 @@ class Mxu {
   Mxu(const isa::Generation& chip, MxuNumerics numerics, VregPool& pool, ProductQueue& queue);
 
   void push(const isa::Instruction& instruction, Row vregs);
-  void latch();
+  void latch(const isa::Instruction& instruction);
   /// Queues the results by rows, and within a row of vregs by columns. With an `accumulator`, adds
   /// them to those from that one on instead.
   void multiply(isa::Format format, Row vregs, std::optional<int> accumulator);
@@ -50,7 +51,7 @@ class Mxu {
   /// Adds the oldest of `unsummed_` to its accumulator.
   void sumOne();
 
-  float& staged(int row, int column);
+  float& weightAt(Weights& weights, int row, int column) const;
   /// The chip's summation for these operands, or null if the fast one is wanted or is exact.
   const isa::Summation* summationFor(isa::Format lhs) const;
 
@@ -59,7 +60,7 @@ class Mxu {
   int side_;
   VregPool* pool_;
   ProductQueue* queue_;
-  Weights staged_;
+  std::array<Weights, isa::kStagingRegisters> staged_;
   Weights current_;
   /// Null where nothing has been added yet.
   std::vector<Vreg> sums_;

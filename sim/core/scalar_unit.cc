@@ -65,6 +65,9 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
       if (readSigned(in[0]) % in[1].asSigned() == 0) return;
       fail(ErrorKind::kFault, "{} is {}, which is not a multiple of {}",
            program_.sites[instruction.site].what, readSigned(in[0]), in[1].value);
+    case Opcode::kCheckTrue:
+      if (read(in[0]) != 0) return;
+      fail(ErrorKind::kFault, "a check failed: {}", program_.sites[instruction.site].what);
     case Opcode::kGridIndex:
       grid_step_.resize(std::max<size_t>(grid_step_.size(), in[0].value + 1));
       grid_step_[in[0].value] = readSigned(in[1]);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <span>
 
 #include "isa/timing.h"
@@ -42,7 +41,8 @@ class Scoreboard {
     for (const isa::Kind file : isa::kRegisterFiles) {
       first_register_[file] = std::exchange(count, count + chip.registers[file]);
     }
-    ready_.resize(count);
+    first_sum_ = count;
+    ready_.resize(count + chip.mxu.count * isa::accumulatorVregs(chip));
     for (const auto& [resource, left] : pending) ready_[resource] = left;
   }
 
@@ -94,6 +94,10 @@ class Scoreboard {
   }
 
   int64_t& ready(isa::Operand reg) { return ready_[first_register_[reg.kind] + reg.value]; }
+  /// When the last product has been added to an accumulator.
+  int64_t& summed(const Instruction& instruction, int entry) {
+    return ready_[first_sum_ + entry * chip_.mxu.count + instruction.unit];
+  }
   int64_t& port(const Instruction& instruction, auto number) {
     return ready_[instruction.unit * kMaxPorts + static_cast<int>(number)];
   }
@@ -116,8 +120,7 @@ class Scoreboard {
     if (instruction.opcode == Opcode::kMatLatch)
       earliest.require(port(instruction, kStagedWeights), Stall::kPipe);
     if (instruction.opcode == Opcode::kPopAcc)
-      earliest.require(summed_[{instruction.unit, instruction.operands[0].asSigned()}],
-                       Stall::kQueue);
+      earliest.require(summed(instruction, instruction.operands[0].asSigned()), Stall::kQueue);
     if (instruction.info().timing == isa::TimingClass::kMatMul)
       earliest.require(port(instruction, kCurrentWeights), Stall::kPipe);
     // The chip issues a branch early and fills its delay slots. Here it comes last in its block, so
@@ -135,7 +138,7 @@ class Scoreboard {
     if (cost.pipe == isa::Pipe::kMatPush) port(instruction, kStagedWeights) = done;
     if (instruction.opcode == Opcode::kMatLatch) port(instruction, kCurrentWeights) = done;
     for (auto [entry, end] = isa::accumulatorsOf(chip_, instruction); entry < end; ++entry)
-      summed_[{instruction.unit, entry}] = done;
+      summed(instruction, entry) = done;
     if (isa::isStore(instruction.opcode)) stores_.emplace_back(&instruction, done);
     const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
     if (popped != isa::Queue::kNone) queues_[popped][instruction.unit].pop_front();
@@ -146,10 +149,10 @@ class Scoreboard {
   const isa::Program& program_;
   const isa::Generation& chip_;
   EnumArray<isa::Kind, int32_t> first_register_{};
+  int32_t first_sum_ = 0;
   std::vector<int64_t> ready_;
   EnumArray<isa::Queue, std::array<std::deque<int64_t>, isa::kMaxUnits>> queues_;
-  /// By MXU and accumulator, when its last product has been added.
-  std::map<std::pair<int, int>, int64_t> summed_;
+
   /// Stores of this block that a load cannot see yet, and when it can.
   std::vector<std::pair<const Instruction*, int64_t>> stores_;
 };

@@ -79,6 +79,11 @@ void permuteSublanes(const uint32_t* in, uint64_t digits, Destination out) {
   }
 }
 
+void gatherSublanes(const uint32_t* in, const uint32_t* indices, Destination out) {
+  for (int i = 0; i < out.sublanes * kLanes; ++i)
+    out.words[i] = sublaneOf(in, static_cast<int>(indices[i] % out.sublanes))[i % kLanes];
+}
+
 void combineHalves(const uint32_t* first, const uint32_t* second, int half, Destination out) {
   const int height = out.sublanes / 2;
   std::copy_n(sublaneOf(first, half * height), height * kLanes, out.words);
@@ -97,6 +102,11 @@ void broadcastLane(const uint32_t* in, int lane, Destination out) {
   for (int s = 0; s < out.sublanes; ++s) {
     std::fill_n(sublaneOf(out.words, s), kLanes, sublaneOf(in, s)[lane]);
   }
+}
+
+void gatherLanes(const uint32_t* in, const uint32_t* indices, Destination out) {
+  for (int i = 0; i < out.sublanes * kLanes; ++i)
+    out.words[i] = sublaneOf(in, i / kLanes)[indices[i] % kLanes];
 }
 
 void reduceLanes(isa::Alu alu, Format format, const uint32_t* in, Destination out) {

@@ -23,10 +23,12 @@ void createMask(isa::Format format, int first_strip, int end_strip, int first_la
 
 void rotateSublanes(const uint32_t* in, int count, Destination out);
 void permuteSublanes(const uint32_t* in, uint64_t digits, Destination out);
+void gatherSublanes(const uint32_t* in, const uint32_t* indices, Destination out);
 void combineHalves(const uint32_t* first, const uint32_t* second, int half, Destination out);
 
 void rotateLanes(const uint32_t* in, int count, Destination out);
 void broadcastLane(const uint32_t* in, int lane, Destination out);
+void gatherLanes(const uint32_t* in, const uint32_t* indices, Destination out);
 /// Combines lane i with lane i + 64, then i + 32 and so on. The chip's order is not public.
 void reduceLanes(isa::Alu alu, isa::Format format, const uint32_t* in, Destination out);
 /// Vreg `number` of the transpose of the stacked `rows`. Lanes beyond the last row are zero.

@@ -61,7 +61,7 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
     case Opcode::kMatPushSplit:
     case Opcode::kMatPushSplitXpose:
       return mxus_[instruction.unit].push(instruction, {in[0], in[1]});
-    case Opcode::kMatLatch: return mxus_[instruction.unit].latch();
+    case Opcode::kMatLatch: return mxus_[instruction.unit].latch(instruction);
     case Opcode::kMatMul:
       return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]}, std::nullopt);
     case Opcode::kMatMulAcc:

@@ -96,7 +96,7 @@ def test_a_block_that_splits_a_tile_is_refused():
 
     block = pl.BlockSpec((8, 128), lambda i: (i, 0))
     x = whole((64, 128), jnp.int8)
-    with pytest.raises(tpusim.CompileError, match="(?s)multiple of 32.*test_verdicts.py:") as caught:
+    with pytest.raises(tpusim.CompileError, match=r"(?s)multiple of 32.*test_verdicts\.py:") as caught:
         simulate(
             pl.pallas_call(kernel, Shape(x.shape, x.dtype), grid=(8,), in_specs=[block], out_specs=block), x
         )

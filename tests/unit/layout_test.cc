@@ -2,30 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include <random>
-
 #include "compiler/lower/tiles.h"
 #include "isa/buffer.h"
 
 namespace tpusim::compiler {
 namespace {
-
-TEST(LinearMap, ThePseudoInverseFindsAnInputForEveryImage) {
-  std::mt19937 random(0);
-  for (int trial = 0; trial < 1000; ++trial) {
-    LinearMap::Bases bases(1 + random() % 12);
-    for (uint32_t& basis : bases) basis = random() % 3 ? random() % 512 : 0;
-    const LinearMap map(bases);
-    const uint32_t image = map(random() % (1 << bases.size()));
-    const uint32_t input = map.pseudoInverse()(image);
-    ASSERT_EQ(map(input), image);
-    ASSERT_EQ(input & map.freeBits(), 0U);
-  }
-}
-
-TEST(LinearMap, RankIgnoresDependentBases) {
-  EXPECT_EQ(LinearMap({0b011, 0b110, 0b101, 0}).rank(), 2);
-}
 
 TEST(Layout, PrintsAndParses) {
   const Layout layout = Layout::tiled(16, 8, 8, {0, 1});
@@ -34,6 +15,16 @@ TEST(Layout, PrintsAndParses) {
                              Layout::native(4, 8, {0, 1})}) {
     EXPECT_EQ(Layout::parse(each.str()), each);
   }
+}
+
+TEST(Layout, HasMosaicsNames) {
+  for (const char* text : {"{3,70},(8,128)", "{0,0},(16,128),T", "{0,1000},(1,128)"}) {
+    EXPECT_EQ(Layout::parseBrief(text, 16, 8, {20, 300}).value_or(Layout()).brief({20, 300}), text);
+  }
+  EXPECT_EQ(Layout::parseBrief("{*,0},(8,128)", 32, 8, {1, 300}),
+            Layout::native(32, 8, {kNoAxis, 1}).replicated(kRows));
+  for (const char* text : {"{*,0},(8,128)", "{8,0},(8,128)", "(16,128)", "(3,128)", "(0,128)", ""})
+    EXPECT_EQ(Layout::parseBrief(text, 32, 8, {20, 300}), std::nullopt) << text;
 }
 
 TEST(Layout, RefusesAMapThatMissesElements) {

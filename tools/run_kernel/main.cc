@@ -55,6 +55,8 @@ ExitStatus printTables(const Options& options) {
     options.json.empty() ? fmt::print("{}", deviceTable(devices))
                          : emitJson(deviceJson(devices), options.json);
   if (options.compat_costs) fmt::print("{}", compatCosts(devices));
+  if (options.layout_costs) fmt::print("{}", layoutCosts(devices));
+  if (!options.draw.empty()) fmt::print("{}", drawLayouts(options));
   return kSuccess;
 }
 

@@ -31,12 +31,14 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
   po::options_description results("Results", kWidth);
   po::options_description goldens("Comparing with a golden", kWidth);
   po::options_description passes("Testing passes", kWidth);
+  po::options_description layouts("Layouts", kWidth);
   po::options_description other("Other", kWidth);
   // clang-format off
   running.add_options()
       ("device", value(o.device, "NAME"), "a generation or a .toml device file (default: v5e)")
       ("compat", value(o.compat, "on|off|all"), "emulate what the real compiler would (default), nothing, or anything")
       ("xla_mosaic_compat_mode", po::value<bool>()->value_name("true|false"), "XLA's name for --compat on or off")
+      ("layouts", value(o.layouts, "mosaic|best"), "choose layouts as the real compiler does (default), or search for the fastest")
       ("mxu-numerics", po::value<std::string>()->value_name("fast|exact")->notifier([&o](const std::string& name) { o.launch.mxu_numerics = sim::mxuNumericsNamed(name); }),
        "sum products in f32 (default), or as the chip does")
       ("input", value(o.inputs, "FILE"), ".npy, .npz or .safetensors, in the order of the operands; repeatable")
@@ -57,6 +59,11 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("passes", value(pipelines, "PIPELINE"), "add MLIR passes after the import")
       ("check-passes", po::bool_switch(&o.check_passes), "run with one more of those passes at a time, and name the first that changes a bit")
       ("load-pass-plugin", value(o.plugins, "FILE"), "a shared library with more passes; repeatable");
+  layouts.add_options()
+      ("vector", value(o.vector, "TYPE"), "such as 'bf16[32,256]', for --draw")
+      ("draw", value(o.draw, "LAYOUT"), "show where that vector's elements are in a layout, such as '{0,70},(8,128)'")
+      ("convert-to", value(o.convert_to, "LAYOUT"), "also draw this one, and price the conversion")
+      ("layout-costs", po::bool_switch(&o.layout_costs), "time some conversions and gathers against always going through VMEM");
   other.add_options()
       ("list-devices", po::bool_switch(&o.list_devices), "print each generation's figures and native types")
       ("compat-costs", po::bool_switch(&o.compat_costs), "time a matmul of every pair of types on every generation, or on --device")
@@ -64,14 +71,17 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("version", "print the version");
   // clang-format on
   po::options_description all(kWidth);
-  all.add(running).add(results).add(goldens).add(passes).add(other);
+  all.add(running).add(results).add(goldens).add(passes).add(layouts).add(other);
   return all;
 }
 
 void checkCombination(const Options& o) {
   compiler::compatNamed(o.compat);
-  const bool is_table = o.list_devices || o.compat_costs;
-  if (is_table && !o.kernel.empty()) badInput("--list-devices and --compat-costs take no kernel");
+  if (o.draw.empty() != o.vector.empty() || (o.draw.empty() && !o.convert_to.empty()))
+    badInput("--draw and --vector go together, and --convert-to needs both");
+  const bool is_table = o.list_devices || o.compat_costs || o.layout_costs || !o.draw.empty();
+  if (is_table && !o.kernel.empty())
+    badInput("--list-devices, --compat-costs, --layout-costs and --draw take no kernel");
   if (!is_table && o.kernel.empty())
     badInput("name a kernel file, or one of {}. See --help", kernels::builtInNames());
   if (o.timing_only && (!o.output.empty() || !o.expect.empty() || o.check_passes)) {

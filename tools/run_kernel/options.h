@@ -14,6 +14,7 @@ struct Options {
   std::string kernel;
   std::string device;
   std::string compat = "on";
+  std::string layouts = "mosaic";
   std::vector<std::string> inputs;
   uint64_t seed = 0;
   bool timing_only = false;
@@ -34,6 +35,10 @@ struct Options {
   /// These need no kernel.
   bool list_devices = false;
   bool compat_costs = false;
+  bool layout_costs = false;
+  std::string vector;
+  std::string draw;
+  std::string convert_to;
 };
 
 /// Empty if the command only asked for help or the version, which have then been printed.

@@ -55,6 +55,7 @@ Source::Source(const Options& options, std::vector<Shape> input_shapes)
 compiler::CompileOptions Source::compileOptions(std::span<const std::string> passes) const {
   return {.device = options_.device,
           .compat = options_.compat,
+          .layouts = options_.layouts,
           .passes = {passes.begin(), passes.end()},
           .input_shapes = input_shapes_};
 }

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/run_kernel/options.h"
+
 namespace tpusim::cli {
 
 /// The one named, or else every built-in generation.
@@ -15,6 +17,11 @@ std::string deviceJson(const std::vector<std::string>& devices);
 
 /// `--compat-costs`.
 std::string compatCosts(const std::vector<std::string>& devices);
+
+/// `--layout-costs`.
+std::string layoutCosts(const std::vector<std::string>& devices);
+/// `--draw` and `--convert-to`, which are for one device.
+std::string drawLayouts(const Options& options);
 
 /// The first row is the heading.
 std::string markdownTable(const std::vector<std::vector<std::string>>& rows);

@@ -1,0 +1,75 @@
+// The layouts given so far, and the means to bring a value into another.
+#pragma once
+
+#include <map>
+
+#include "compiler/layout/layout.h"
+#include "compiler/mlir.h"
+
+namespace tpusim::compiler {
+
+/// Where a search departs from Mosaic. Each operation that has a choice numbers its alternatives
+/// from 1. The copies of an unrolled operation share a source location, and so choose alike.
+struct Decisions {
+  /// A location, and the name of an operation.
+  using Place = std::pair<const void*, const void*>;
+  struct Move {
+    Place place;
+    int alternative;
+    /// Whether it lets a load or a store take the layout of the operation beside it.
+    bool frees_access;
+    bool operator==(const Move&) const = default;
+  };
+
+  std::map<Place, int> taken;
+  /// Filled in by an assignment: each alternative that would have made a difference, in order.
+  std::vector<Move> offered;
+};
+
+class Assignment {
+ public:
+  /// Without `decisions`, only a `tpu.layout_choice` departs from Mosaic.
+  Assignment(int sublanes, Decisions* decisions) : sublanes(sublanes), decisions_(decisions) {}
+
+  bool has(Value value) const { return entries_.contains(value); }
+  Layout of(Value value) const { return entries_.at(value).layout; }
+  /// The layout follows from that of `source`, if given, or else from the value's own operation.
+  void set(Value value, const Layout& layout, Value source = {});
+
+  /// Makes `operand` arrive in `layout`, which its user takes from `leader`, if from any operand.
+  void require(mlir::OpOperand& operand, const Layout& layout, Value leader = {});
+
+  /// Alternatives may be empty, so that the others keep their numbers.
+  using Alternatives = SmallVector<std::optional<Layout>>;
+  /// The layout that `op` takes for `value`: `usual`, unless something decides otherwise.
+  Layout choose(Operation* op, Value value, const Layout& usual,
+                llvm::function_ref<Alternatives()> alternatives);
+
+  /// Whether the value can be made in any layout, so that it need never be moved.
+  static bool isFlexible(Value value);
+  /// Erases what was made again in another layout and has no use left.
+  static void eraseLeftovers(func::FuncOp kernel);
+
+  const int sublanes;
+
+ private:
+  struct Entry {
+    Layout layout;
+    /// The operation that it goes back to.
+    Operation* origin;
+  };
+
+  bool takes(Operation* op, int alternative);
+  /// The same value, made in `layout` in the first place; null if it cannot be.
+  Value remade(Value value, const Layout& layout);
+  std::string reasonFor(Value value, Operation* user, const Layout& layout, Value leader) const;
+
+  Decisions* decisions_;
+  llvm::DenseMap<Value, Entry> entries_;
+  llvm::DenseSet<std::pair<Decisions::Place, int>> offered_;
+};
+
+/// Gives each vector of the kernel a layout.
+void assignLayouts(func::FuncOp kernel, int sublanes, Decisions* decisions = nullptr);
+
+}  // namespace tpusim::compiler

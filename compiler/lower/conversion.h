@@ -1,0 +1,18 @@
+// Programs that do nothing but one movement, to price it and to test it. No MLIR shows through.
+//
+// Their operands and their result are vregs as they are, in arrays of u32[vregs, sublanes, 128].
+// Their body loads those from VMEM, moves the elements with the cause `relayout`, and stores them.
+#pragma once
+
+#include "compiler/layout/layout.h"
+#include "compiler/lower/emitter.h"
+
+namespace tpusim::compiler {
+
+isa::Program conversionProgram(const isa::Generation& chip, const Shape& shape, const Layout& from,
+                               const Layout& to, Way way);
+
+/// Takes a matrix of words and its indices, both in the native layout.
+isa::Program gatherProgram(const isa::Generation& chip, const Shape& shape, int axis, Way way);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,111 @@
+// The operations with which a kernel drives an MXU that has accumulators by itself.
+//
+// An accumulator's address counts vregs. That is assumed: it fits the `mrb` numbers in public
+// dumps, and JAX's own test, whose address 128 would lie beyond 128 accumulators of whole rows.
+#include "compiler/diagnostics.h"
+#include "compiler/lower/lowering.h"
+#include "compiler/types.h"
+#include "isa/timing.h"
+
+namespace tpusim::compiler {
+namespace {
+
+class ExplicitMxu {
+ public:
+  ExplicitMxu(Lowering& lowering, Operation* op, uint32_t unit)
+      : l_(lowering), mxu_(lowering.chip().mxu), op_(op), unit_(static_cast<int>(unit)) {
+    require(mxu_.accumulators > 0, "has no accumulators in its MXUs. Use jnp.dot");
+    require(std::cmp_less(unit, mxu_.count), fmt::format("has {} MXUs", mxu_.count));
+  }
+
+  void push(tpu::PushRhsOp op) {
+    const Tiles& rhs = l_.tiles(op.getRhs());
+    const Format format = formatIn(mxu_.push, op.getRhs());
+    require(rhs.shape() == Shape{mxu_.side, mxu_.side},
+            fmt::format("takes weights of {0} by {0}", mxu_.side));
+    for (int64_t row = 0; row < rhs.grid()[0]; ++row) {
+      l_.emit(op.getTranspose() ? Opcode::kMatPushXpose : Opcode::kMatPush,
+              rowOf(rhs, row, staging(op.getStagingRegister())), format, unit_);
+    }
+  }
+
+  void accumulate(tpu::AccumulateLhsOp op) {
+    const Tiles& lhs = l_.tiles(op.getLhs());
+    const Format format = formatIn(mxu_.multiply, op.getLhs());
+    checkRows(lhs, op.getAcc());
+    if (const std::optional<uint32_t> staged = op.getLoadStagedRhs())
+      l_.emit(Opcode::kMatLatch, {staging(*staged)}, Format::kNone, unit_);
+    for (int64_t row = 0; row < lhs.grid()[0]; ++row)
+      l_.emit(Opcode::kMatMulAcc,
+              rowOf(lhs, row, imm(op.getAcc() + row * isa::productVregs(l_.chip(), format))),
+              format, unit_);
+  }
+
+  void pop(tpu::PopSumsOp op) {
+    Tiles sums = l_.resultOf(op);
+    checkRows(sums, op.getAcc());
+    for (int64_t address = op.getAcc(); Operand& vreg : sums.vregs)
+      vreg = l_.emit(Opcode::kPopAcc, {imm(address++)}, Format::kNone, unit_);
+    l_.bind(op, sums);
+  }
+
+ private:
+  void require(bool condition, const std::string& fact, const std::string& code = "") const {
+    if (!condition)
+      refuse(op_, code,
+             fmt::format("this MXU operation is not possible: {} {}", l_.chip().name, fact));
+  }
+
+  Format formatIn(const EnumArray<Format, int>& intervals, Value operand) const {
+    const Format format = formatOf(operand.getType(), op_);
+    require(intervals[format] > 0, fmt::format("does not multiply {}", isa::nameOf(format)),
+            "E2001");
+    return format;
+  }
+
+  Operand staging(uint32_t number) const {
+    require(number < isa::kStagingRegisters,
+            fmt::format("has {} staging registers in each MXU", isa::kStagingRegisters));
+    return imm(number);
+  }
+
+  void checkRows(const Tiles& tiles, int64_t address) const {
+    const Shape& shape = tiles.shape();
+    require(shape[1] == mxu_.side && shape[0] % tiles.layout().strips() == 0,
+            fmt::format("takes {} columns, and a multiple of {} rows", mxu_.side,
+                        tiles.layout().strips()));
+    const int vregs = isa::accumulatorVregs(l_.chip());
+    require(address + product(shape) / isa::kLanes / l_.chip().sublanes <= vregs,
+            fmt::format("has accumulators for {} vregs in each MXU", vregs));
+  }
+
+  static isa::Operands rowOf(const Tiles& tiles, int64_t row, Operand last) {
+    return {tiles.at({row, 0}), tiles.grid()[1] > 1 ? tiles.at({row, 1}) : Operand(), last};
+  }
+
+  Lowering& l_;
+  const isa::Generation::Mxu& mxu_;
+  Operation* op_;
+  int unit_;
+};
+
+}  // namespace
+
+bool lowerExplicitMxu(Lowering& lowering, Operation* op) {
+  if (auto push = dyn_cast<tpu::PushRhsOp>(op)) {
+    // A matmul takes whichever MXU, register and accumulator it likes.
+    op->getParentOfType<func::FuncOp>().walk([](tpu::MatmulOp matmul) {
+      unsupported(matmul, "a dot product in a kernel that also drives the MXU itself");
+    });
+    ExplicitMxu(lowering, op, push.getMxuIndex()).push(push);
+  } else if (auto accumulate = dyn_cast<tpu::AccumulateLhsOp>(op)) {
+    ExplicitMxu(lowering, op, accumulate.getMxuIndex()).accumulate(accumulate);
+  } else if (auto pop = dyn_cast<tpu::PopSumsOp>(op)) {
+    ExplicitMxu(lowering, op, pop.getMxuIndex()).pop(pop);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace tpusim::compiler
