@@ -56,6 +56,7 @@ struct Buffer {
   /// The pipeline's buffers have a first axis that counts their copies; others have one copy.
   int copies = 1;
   /// For HBM: which operand of the launch it starts as, and which result it becomes, or -1.
+  /// Semaphores that have either outlive the launch, and the array holds a handle for each.
   int input = -1;
   int output = -1;
   /// Whether its contents can reach a branch, an address or the size of a DMA.
@@ -63,6 +64,14 @@ struct Buffer {
   /// If it is only another buffer seen in another shape or width: that one's number, or else -1.
   /// Such a *view* has no memory of its own, and only copies name it.
   int view_of = -1;
+  /// For semaphores: a copy adds 1 to these, and to any others its bytes.
+  bool regular = false;
+  /// For the barrier semaphore, which outlives the launch too: its `collective_id`. Otherwise -1.
+  int barrier = -1;
+
+  bool outlivesLaunch() const {
+    return space == Space::kSemaphore && (input >= 0 || output >= 0 || barrier >= 0);
+  }
 
   /// Lines from one index to the next along an untiled axis of a tiled buffer.
   int64_t linesPerStep(size_t axis) const;

@@ -11,6 +11,7 @@
 #include "isa/error.h"
 #include "isa/figures.h"
 #include "isa/files.h"
+#include "isa/topology.h"
 
 namespace tpusim::isa {
 
@@ -113,6 +114,27 @@ void readMemory(Figures& file, Generation& chip) {
   chip.dma.write_rate = rate("write_gb_per_s");
   chip.dma.mixed_rate = rate("mixed_gb_per_s");
   chip.dma.local_rate = rate("local_gb_per_s");
+  chip.dma.regular_semaphores = file.flag("dma.regular_semaphores");
+}
+
+void readLinks(Figures& file, Generation& chip, const std::string& path) {
+  const auto rate = [&](const std::string& key) {
+    return file.number(key, 0.001, 1e7) / chip.clock_ghz;
+  };
+  const auto cycles = [&](const std::string& key) {
+    return std::llround(file.number(key, 0.0, 1e9) * chip.clock_ghz);
+  };
+  chip.ici.pod = parseSliceShape(file.word("ici.pod"));
+  if (chip.ici.pod.empty()) badInput("{}: ici.pod must be a shape such as \"16x16\"", path);
+  chip.ici.wrap_length = file.number("ici.wrap_length", 0, 1024);
+  chip.ici.cube = file.number("ici.cube", 0, 1024);
+  chip.ici.power_of_two_offsets = file.flag("ici.power_of_two_offsets");
+  chip.ici.link_rate = rate("ici.link_gb_per_s");
+  chip.ici.hop_latency = cycles("ici.hop_ns");
+  chip.ici.copy_latency = cycles("ici.copy_ns");
+  chip.ici.signal_latency = cycles("ici.signal_ns");
+  chip.dcn.rate = rate("dcn.gb_per_s");
+  chip.dcn.latency = cycles("dcn.latency_ns");
 }
 
 /// The text of the built-in generation with this name.
@@ -141,6 +163,7 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
   readMxu(file, chip);
   readTypes(file, chip);
   readMemory(file, chip);
+  readLinks(file, chip, path);
   chip.assumed = file.finish();
   return chip;
 }

@@ -106,11 +106,32 @@ struct Generation {
     double mixed_rate = 0;  ///< Reads and writes together, while both are under way.
     double local_rate = 0;  ///< Copies that do not touch HBM.
     double cycles_per_piece = 0;
+    bool regular_semaphores = false;  ///< Whether a copy may add 1 to a regular semaphore.
   } dma;
+
+  struct {
+    Shape pod;  ///< The largest slice. Its rank is the torus's.
+    /// An axis wraps around if it is this long, or if the slice is made of cubes of this side.
+    int wrap_length = 0;
+    int cube = 0;
+    bool power_of_two_offsets = false;  ///< Copies are documented to reach no other chips.
+    double link_rate = 0;               ///< Of one direction.
+    int64_t hop_latency = 0;
+    /// Beside those of its hops.
+    int64_t copy_latency = 0;
+    int64_t signal_latency = 0;
+  } ici;
+
+  struct {
+    double rate = 0;  ///< Out of one chip, and again into it.
+    int64_t latency = 0;
+  } dcn;
 
   /// Keys of the figures that are marked assumed, or not marked at all.
   std::vector<std::string> assumed;
 
+  /// How many cores share a chip's HBM and links.
+  int cores() const { return megacore ? 2 : 1; }
   /// Whether one instruction converts `from` to `to`, of which at least one is narrow.
   bool converts(Format from, Format to) const;
   /// Multiplies and adds per second, with a left operand of this format.

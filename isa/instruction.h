@@ -154,6 +154,7 @@ constexpr bool isLoad(Opcode opcode) {
 constexpr bool isStore(Opcode opcode) {
   return infoOf(opcode).timing == TimingClass::kStore || opcode == Opcode::kSStore;
 }
+constexpr bool isDma(Opcode opcode) { return infoOf(opcode).timing == TimingClass::kDma; }
 constexpr bool endsBlock(Opcode opcode) {
   const TimingClass timing = infoOf(opcode).timing;
   return timing == TimingClass::kBranch || timing == TimingClass::kDma ||

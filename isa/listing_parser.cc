@@ -151,6 +151,8 @@ Buffer parseBuffer(Tokens& tokens) {
   if (tokens.accept("operand")) buffer.input = numberIn<int>(tokens.take());
   if (tokens.accept("result")) buffer.output = numberIn<int>(tokens.take());
   if (tokens.accept("view_of")) buffer.view_of = numberIn<int>(tokens.take());
+  if (tokens.accept("barrier")) buffer.barrier = numberIn<int>(tokens.take());
+  buffer.regular = tokens.accept("regular");
   buffer.steers = tokens.accept("steers");
   return buffer;
 }
@@ -165,6 +167,7 @@ void parseLine(Tokens& tokens, Program& program) {
     program.name = tokens.take();
     if (tokens.accept("device")) program.device = tokens.take();
     if (tokens.accept("vmem_limit")) program.vmem_limit_bytes = numberIn<int64_t>(tokens.take());
+    if (tokens.accept("cores")) program.cores = numberIn<int>(tokens.take());
     program.scheduled = tokens.accept("scheduled");
     program.needs_values = tokens.accept("needs_values");
   } else if (tokens.accept("warning")) {

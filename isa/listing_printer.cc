@@ -59,6 +59,8 @@ void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
   if (buffer.input >= 0) out << " operand:" << buffer.input;
   if (buffer.output >= 0) out << " result:" << buffer.output;
   if (buffer.view_of >= 0) out << " view_of:" << buffer.view_of;
+  if (buffer.barrier >= 0) out << " barrier:" << buffer.barrier;
+  if (buffer.regular) out << " regular";
   out << (buffer.steers ? " steers\n" : "\n");
 }
 
@@ -77,6 +79,7 @@ std::string printListing(const Program& program) {
   std::ostringstream out;
   out << kListingMagic << ' ' << kListingVersion << "\nkernel " << std::quoted(program.name)
       << " device:" << std::quoted(program.device) << " vmem_limit:" << program.vmem_limit_bytes
+      << (program.cores > 1 ? fmt::format(" cores:{}", program.cores) : "")
       << (program.scheduled ? " scheduled" : "")
       << (program.needs_values ? " needs_values\n" : "\n");
   for (const Warning& warning : program.warnings) {

@@ -25,6 +25,16 @@ std::string Site::location() const {
 std::vector<const Buffer*> Program::inputs() const { return orderedBy(buffers, &Buffer::input); }
 std::vector<const Buffer*> Program::outputs() const { return orderedBy(buffers, &Buffer::output); }
 
+bool Program::contains(Opcode opcode) const {
+  return std::ranges::any_of(blocks, [&](const Block& block) {
+    return std::ranges::count(block.instructions, opcode, &Instruction::opcode) > 0;
+  });
+}
+
+bool Program::communicates() const {
+  return contains(Opcode::kDmaRemote) || contains(Opcode::kSignalRemote);
+}
+
 DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma) {
   const Operand* next = dma.operands.data();
   const auto box = [&] {
@@ -35,7 +45,8 @@ DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma) {
   };
   const BoxOperands source = box();
   const BoxOperands target = box();
-  return {source, target, next[0], next[1]};
+  if (dma.opcode == Opcode::kDmaStart) return {source, target, next[0], next[1]};
+  return {source, target, next[0], next[1], next[2], next[3], next[4], next[5]};
 }
 
 }  // namespace tpusim::isa

@@ -1,4 +1,4 @@
-// What one core runs for one launch: the compiler's output and the simulator's input.
+// What each core runs for one launch: the compiler's output and the simulator's input.
 #pragma once
 
 #include <cstdint>
@@ -49,6 +49,8 @@ struct Program {
   /// The cause whose instructions are free. Set only in the reruns that price a cause.
   std::optional<Cause> waived;
   int64_t vmem_limit_bytes = 0;
+  /// How many cores of each chip run it. They share its buffers in HBM, and no others.
+  int cores = 1;
 
   /// From the compiler, for every report.
   std::vector<Warning> warnings;
@@ -59,6 +61,9 @@ struct Program {
   /// The HBM buffers of the launch's operands, and of its results, in order.
   std::vector<const Buffer*> inputs() const;
   std::vector<const Buffer*> outputs() const;
+  bool contains(Opcode opcode) const;
+  /// Whether it can reach another core, of its own chip or any other.
+  bool communicates() const;
 };
 
 /// One end of a DMA: a start and a size for each axis of a buffer.
@@ -72,6 +77,11 @@ struct DmaOperands {
   BoxOperands target;
   Operand semaphore;
   Operand semaphore_index;
+  /// These are absent unless it is remote.
+  Operand sent_semaphore;
+  Operand sent_index;
+  Operand device;
+  Operand core;
 };
 DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma);
 

@@ -141,14 +141,17 @@ class Verifier {
       case Opcode::kSStore: return requireSpace(operands[kBuffer], Space::kSmem);
       case Opcode::kWait:
       case Opcode::kSignal:
+      case Opcode::kSignalRemote:
       case Opcode::kSemRead: return requireSpace(operands[0], Space::kSemaphore);
-      case Opcode::kDmaStart: {
+      case Opcode::kDmaStart:
+      case Opcode::kDmaRemote: {
         const DmaOperands dma = dmaOperandsOf(program_, instruction);
         const Buffer& source = program_.buffers[dma.source.buffer];
         const Buffer& target = program_.buffers[dma.target.buffer];
         require(source.space != Space::kSemaphore && target.space != Space::kSemaphore &&
                     bitsOf(source.type.format) == bitsOf(target.type.format),
                 "it cannot copy between these buffers");
+        if (dma.sent_semaphore) requireSpace(dma.sent_semaphore, Space::kSemaphore);
         return requireSpace(dma.semaphore, Space::kSemaphore);
       }
       case Opcode::kVUnpack: return below(1, bitsOf(instruction.to) / bitsOf(instruction.format));
@@ -216,8 +219,10 @@ void verifyBuffer(const Buffer& buffer, const Generation& chip) {
   const Shape& shape = buffer.type.shape;
   double elements = 1;
   for (const int64_t size : shape) elements *= static_cast<double>(size);
-  const bool on_host = buffer.space == Space::kHbm;
   const bool tiled = buffer.tiling.axes > 0;
+  const bool on_host =
+      buffer.space == Space::kHbm ||
+      (buffer.space == Space::kSemaphore && buffer.type.format == Format::kS16 && !tiled);
   const bool fits =
       std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) && elements < 0x1p40 &&
       buffer.copies >= 1 && buffer.tiling.axes >= 0 &&
@@ -249,6 +254,10 @@ void verify(const Program& program, const Generation& chip) {
   for (const Buffer& buffer : program.buffers) {
     verifyBuffer(buffer, chip);
     if (buffer.view_of >= 0) verifyView(buffer, program);
+  }
+  if (program.cores < 1 || program.cores > chip.cores()) {
+    badInput("kernel '{}' is for {} cores, and a launch on {} has {}", program.name, program.cores,
+             chip.name, chip.cores());
   }
   Verifier verifier(program, chip);
   for (size_t block = 0; block < program.blocks.size(); ++block) verifier.verifyBlock(block);

@@ -1,9 +1,11 @@
 // `tpusim._native`: the driver, for the Python package alone.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
@@ -58,10 +60,11 @@ auto* checked(const Bytes& bytes, const isa::Buffer& buffer) {
       bytes.data());
 }
 
-driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<InputBytes>>& inputs,
-                      const std::vector<OutputBytes>& outputs, const std::string& mxu_numerics,
-                      std::optional<int64_t> max_cycles, const Switch& stop) {
-  const isa::Program& program = kernel.compiled->program();
+/// A device's logical id, its chip, its operands and its results.
+using Part = std::tuple<int, int, std::vector<std::optional<InputBytes>>, std::vector<OutputBytes>>;
+
+driver::Part partOf(const isa::Program& program, const Part& part) {
+  const auto& [id, chip, inputs, outputs] = part;
   sim::LaunchArrays arrays;
   for (const isa::Buffer* buffer : program.inputs()) {
     const std::optional<InputBytes>& bytes = inputs.at(buffer->input);
@@ -70,6 +73,16 @@ driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<Inpu
   for (const isa::Buffer* buffer : program.outputs()) {
     if (!outputs.empty()) arrays.outputs.push_back(checked(outputs.at(buffer->output), *buffer));
   }
+  return {{.chip = chip, .id = id}, arrays};
+}
+
+driver::Launch launch(const Kernel& kernel, const std::vector<Part>& parts,
+                      const std::string& topology, int chips, const std::string& mxu_numerics,
+                      std::optional<int64_t> max_cycles, const Switch& stop,
+                      sim::Backlog* backlog) {
+  std::vector<driver::Part> bound;
+  bound.reserve(parts.size());
+  for (const Part& part : parts) bound.push_back(partOf(kernel.compiled->program(), part));
   sim::LaunchOptions options{.mxu_numerics = sim::mxuNumericsNamed(mxu_numerics)};
   options.max_cycles = max_cycles.value_or(options.max_cycles);
   options.poll = [stopped = stop.is_set] {
@@ -77,7 +90,8 @@ driver::Launch launch(const Kernel& kernel, const std::vector<std::optional<Inpu
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
-  return {kernel.compiled, arrays, options};
+  return {kernel.compiled, bound, driver::topologyFor(topology, chips, kernel.compiled->chip()),
+          options, backlog};
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -105,7 +119,24 @@ NB_MODULE(_native, module) {  // NOLINT
   module.def("jax_device_kind",
              [](const std::string& device) { return isa::loadGeneration(device).jax_device_kind; });
 
+  module.def("device_cores",
+             [](const std::string& device) { return isa::loadGeneration(device).cores(); });
+  module.def("check_topology", [](const std::string& topology, const std::string& device) {
+    isa::Topology::parse(topology, isa::loadGeneration(device));
+  });
+
+  nb::class_<sim::Backlog>(module, "Backlog")
+      .def(nb::init())
+      .def("copy", [](const sim::Backlog& self) { return self; })
+      .def("is_empty", &sim::Backlog::empty)
+      .def("require_empty", &sim::Backlog::requireEmpty)
+      .def("results", [](sim::Backlog& self) { return self.results(); });
+
   nb::class_<driver::Launch>(module, "Launch")
+      .def_static("joined",
+                  [](const std::vector<driver::Launch>& launches) {
+                    return driver::Launch::joined(launches);
+                  })
       .def("json", [](const driver::Launch& self) { return traces::toJson(self.report()); })
       .def(
           "text", [](const driver::Launch& self) { return traces::toText(self.fullReport()); },
@@ -123,7 +154,11 @@ NB_MODULE(_native, module) {  // NOLINT
 
   nb::class_<Kernel>(module, "Kernel")
       .def_prop_ro("steering", steeringOf)
-      .def("launch", launch, nb::arg("inputs"), nb::arg("outputs"), nb::arg("mxu_numerics"),
-           nb::arg("max_cycles").none(), nb::arg("stop"), WithoutGil());
+      .def_prop_ro("name", [](const Kernel& self) { return self.compiled->program().name; })
+      .def_prop_ro("is_independent",
+                   [](const Kernel& self) { return self.compiled->isIndependent(); })
+      .def("launch", launch, nb::arg("parts"), nb::arg("topology"), nb::arg("chips"),
+           nb::arg("mxu_numerics"), nb::arg("max_cycles").none(), nb::arg("stop"),
+           nb::arg("backlog").none(), WithoutGil());
   module.def("compile", compile, WithoutGil());
 }

@@ -2,11 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "isa/program.h"
+#include "isa/topology.h"
 
 namespace tpusim::sim {
+
+struct CoreId {
+  int chip = 0;  ///< Its number in the topology.
+  int core = 0;
+
+  auto operator<=>(const CoreId&) const = default;
+};
 
 /// What held a bundle back.
 enum class Stall : uint8_t { kNone, kOperand, kPipe, kQueue, kStoreToLoad, kBranch };
@@ -26,27 +35,56 @@ struct BlockTiming {
   std::vector<BundleIssue> bundles;
 };
 
+/// The queue in which a copy waits its turn. A chip has one of each of the first three, and one for
+/// each link that leaves it.
+enum class Path : uint8_t { kHbmRead, kHbmWrite, kOnChip, kIci, kDcn, kCount };
+
+/// One copy. The times are cycles of the run, in rising order.
 struct Transfer {
-  const isa::Buffer* source;
-  const isa::Buffer* target;
-  int64_t bytes;
-  int64_t pieces;  ///< Contiguous stretches of HBM.
-  int64_t start;   ///< The cycle in which the core started it.
+  CoreId from;
+  CoreId to;
+  /// The buffers and the instruction that started it. Null for a `Copy` task.
+  const isa::Buffer* source = nullptr;
+  const isa::Buffer* target = nullptr;
+  const isa::Instruction* instruction = nullptr;
+  bool reads_hbm = false;
+  bool writes_hbm = false;
+  int64_t bytes = 0;
+  int64_t pieces = 0;  ///< Contiguous stretches of HBM.
+  Path path = Path::kOnChip;
+  /// It has a share of each of these from its first byte to its last. Empty within a chip.
+  isa::Route route;
+
+  int64_t start = 0;
+  int64_t first_byte = 0;  ///< It reached the head of its queue.
+  int64_t last_byte = 0;   ///< It left the queue.
+  int64_t end = 0;         ///< It landed.
 };
 
-/// The cycles of `blockRan` and `waited` add up to those of the launch.
+/// Hears of one task. A core's `blockRan` and `waited` add up to the cycles from the start of the
+/// launch to its `coreFinished`. Each core's events come in order, but a core runs ahead of the
+/// others and of its copies.
 class Listener {
  public:
   virtual ~Listener() = default;
 
+  /// Whether to call `blockIssued`, which is asked once for each core.
+  virtual bool followsBlocks() const { return false; }
+
+  virtual void coreStarted(CoreId /*core*/, int64_t /*cycle*/) {}
+  virtual void coreFinished(CoreId /*core*/, int64_t /*cycle*/) {}
+  /// One run of a block. Runs and cores with equal timing mostly share the object.
+  virtual void blockIssued(CoreId /*core*/, const std::shared_ptr<const BlockTiming>& /*timing*/,
+                           int64_t /*start*/) {}
   /// Runs with equal timing are announced together, some time after they happened.
-  virtual void blockRan(const BlockTiming& /*timing*/, int64_t /*runs*/) {}
+  virtual void blockRan(CoreId /*core*/, const BlockTiming& /*timing*/, int64_t /*runs*/) {}
   /// The core stood at the wait that ends `block`.
-  virtual void waited(uint32_t /*block*/, int64_t /*start*/, int64_t /*cycles*/) {}
-  virtual void transferEnded(const Transfer& /*transfer*/, int64_t /*end*/) {}
+  virtual void waited(CoreId /*core*/, uint32_t /*block*/, int64_t /*start*/, int64_t /*cycles*/) {}
+  /// Of a copy that outlives the run, the times still to come are given as the end of the run.
+  virtual void transferEnded(const Transfer& /*transfer*/) {}
   virtual void warned(const Warning& /*warning*/) {}
-  /// HBM moved data without a pause.
-  virtual void hbmWasBusy(int64_t /*start*/, int64_t /*cycles*/) {}
+  /// A chip's HBM served its own queues without a pause.
+  virtual void hbmWasBusy(int /*chip*/, int64_t /*start*/, int64_t /*cycles*/) {}
 };
 
 }  // namespace tpusim::sim

@@ -1,4 +1,4 @@
-// The simulator's one entry point.
+// What a launch works on, and how. sim/run.h runs it.
 #pragma once
 
 #include <cstddef>
@@ -42,10 +42,5 @@ struct LaunchOptions {
   /// Called now and then; throws to stop the launch.
   std::function<void()> poll;
 };
-
-/// Runs a scheduled program that passes `isa::verify`, and returns its cycles. Any thread may call
-/// this; launches take turns.
-int64_t launch(const isa::Program& program, const isa::Generation& chip, const LaunchArrays& arrays,
-               const LaunchOptions& options, Listener& listener);
 
 }  // namespace tpusim::sim

@@ -24,7 +24,36 @@ json::object objectOf(const MemoryUse& memory) {
           {"buffers", buffers}};
 }
 
+json::object objectOf(const Traffic& traffic) {
+  return {{"sent_bytes", traffic.sent_bytes}, {"copies", traffic.copies}};
+}
+
+/// The far end of a DCN port is null.
+json::object objectOf(const LinkUse& use, const Report& report) {
+  const auto end = [](int chip) { return chip == isa::kDcn ? json::value() : json::value(chip); };
+  return {{"source", end(use.link.source)},
+          {"target", end(use.link.target)},
+          {"bytes", use.bytes},
+          {"busy_cycles", use.busy_cycles},
+          {"utilization", report.shareOf(use.busy_cycles)}};
+}
+
+json::object objectOf(const ChipUse& use, const Report& report) {
+  const Index coordinates = report.topology.coordinatesOf(use.chip);
+  return {{"chip", use.chip},
+          {"slice", report.topology.sliceOf(use.chip)},
+          {"coordinates", json::array(coordinates.begin(), coordinates.end())},
+          {"cycles", use.cycles},
+          {"body_cycles", use.body_cycles},
+          {"sent_bytes", use.sent_bytes},
+          {"received_bytes", use.received_bytes}};
+}
+
 json::object objectOf(const Report& report) {
+  json::array chips;
+  for (const ChipUse& chip : report.chips) chips.push_back(objectOf(chip, report));
+  json::array links;
+  for (const LinkUse& link : report.links) links.push_back(objectOf(link, report));
   json::object units;
   for (const Unit unit : all<Unit>()) {
     units[key(nameOf(unit))] = {{"busy_cycles", report.busy_cycles[unit]},
@@ -65,7 +94,14 @@ json::object objectOf(const Report& report) {
       {"vmem", objectOf(report.vmem)},
       {"smem", objectOf(report.smem)},
       {"hbm", {{"read_bytes", report.hbm_read_bytes}, {"written_bytes", report.hbm_written_bytes}}},
-      {"ici", json::object{{"sent_bytes", 0}}},  // A launch runs on one chip.
+      {"ici", objectOf(report.ici)},
+      {"dcn", objectOf(report.dcn)},
+      {"topology", report.topology.str()},
+      {"cores_per_chip", report.cores_per_chip},
+      {"chips", chips},
+      {"slowest_chip", report.slowest_chip},
+      {"links", links},
+      {"busiest_link", links.empty() ? json::value() : links.front()},
       {"lines", lines},
       {"rewrites", rewrites},
       {"warnings", warnings},

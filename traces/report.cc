@@ -10,14 +10,35 @@ std::string_view nameOf(Unit unit) {
   return kNames[unit];
 }
 
-double Report::utilization(Unit unit) const {
-  return cycles == 0 ? 0 : static_cast<double>(busy_cycles[unit]) / static_cast<double>(cycles);
+double Report::shareOf(int64_t part) const {
+  return cycles == 0 ? 0 : std::min(static_cast<double>(part) / static_cast<double>(cycles), 1.0);
 }
 
 std::optional<Unit> Report::bound() const {
   const Unit busiest =
       std::ranges::max(all<Unit>(), {}, [&](Unit unit) { return busy_cycles[unit]; });
   return utilization(busiest) >= 0.5 ? std::optional(busiest) : std::nullopt;
+}
+
+Report joined(std::span<const Report> parts) {
+  const Report& slowest = *std::ranges::max_element(parts, {}, &Report::cycles);
+  Report whole = slowest;
+  for (const Report& part : parts) {
+    if (&part == &slowest) continue;
+    whole.hbm_read_bytes += part.hbm_read_bytes;
+    whole.hbm_written_bytes += part.hbm_written_bytes;
+    whole.chips.insert(whole.chips.end(), part.chips.begin(), part.chips.end());
+    for (const isa::Cause cause : all<isa::Cause>())
+      whole.overhead[cause].instructions += part.overhead[cause].instructions;
+    for (size_t i = 0; i < part.rewrites.size(); ++i)
+      whole.rewrites[i].instructions += part.rewrites[i].instructions;
+    for (const Warning& warning : part.warnings) {
+      if (std::ranges::count(whole.warnings, warning.code, &Warning::code) == 0)
+        whole.warnings.push_back(warning);
+    }
+  }
+  std::ranges::sort(whole.chips, {}, &ChipUse::chip);
+  return whole;
 }
 
 int64_t MemoryUse::peakBytes() const {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "isa/error.h"
 #include "isa/instruction.h"
 #include "isa/shape.h"
+#include "isa/topology.h"
 
 namespace tpusim::traces {
 
@@ -56,6 +58,30 @@ struct Rewrite {
   int64_t cycles;
 };
 
+/// The times are those of its slowest core.
+struct ChipUse {
+  int chip;
+  int64_t cycles = 0;
+  int64_t body_cycles = 0;
+  int64_t sent_bytes = 0;
+  int64_t received_bytes = 0;
+};
+
+/// Between chips, counted once whatever the hops.
+struct Traffic {
+  int64_t sent_bytes = 0;
+  int64_t copies = 0;
+};
+
+struct LinkUse {
+  isa::Link link;
+  int64_t bytes;
+  /// What its bytes would take at the link's full rate.
+  int64_t busy_cycles;
+};
+
+/// Counts of bytes and instructions are over all cores. Times are those of the core that finished
+/// last, of its chip's HBM, and of the busiest link.
 struct Report {
   std::string kernel;
   std::string device;
@@ -69,6 +95,16 @@ struct Report {
   MemoryUse smem;
   int64_t hbm_read_bytes = 0;
   int64_t hbm_written_bytes = 0;
+  Traffic ici;
+  Traffic dcn;
+
+  isa::Topology topology;
+  int cores_per_chip = 1;
+  /// Those that ran the kernel, by number.
+  std::vector<ChipUse> chips;
+  int slowest_chip = 0;
+  /// Those that carried any bytes, the busiest first.
+  std::vector<LinkUse> links;
 
   /// The dearest first. They add up to `cycles`.
   std::vector<LineCycles> lines;
@@ -77,9 +113,15 @@ struct Report {
   /// The keys of the device file that are guesses.
   std::vector<std::string> assumed;
 
-  double utilization(Unit unit) const;
+  /// Of the launch's cycles.
+  double shareOf(int64_t part) const;
+  double utilization(Unit unit) const { return shareOf(busy_cycles[unit]); }
   /// The busiest unit, or nothing if none is busy for even half the time: then latency bounds it.
   std::optional<Unit> bound() const;
 };
+
+/// One report for launches of a kernel that ran side by side on different chips, and sent nothing
+/// to one another.
+Report joined(std::span<const Report> parts);
 
 }  // namespace tpusim::traces

@@ -1,6 +1,7 @@
 #include "traces/report_builder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "isa/timing.h"
@@ -10,62 +11,102 @@ namespace tpusim::traces {
 using isa::Pipe;
 using isa::Slot;
 
-ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation& chip)
+ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation& chip,
+                             const isa::Topology& topology)
     : program_(program),
       chip_(chip),
       report_{.kernel = program.name,
               .device = chip.name,
               .vmem = {.limit_bytes = program.vmem_limit_bytes},
               .smem = {.limit_bytes = chip.memory.smem_bytes},
+              .topology = topology,
+              .cores_per_chip = program.cores,
               .warnings = program.warnings,
               .assumed = chip.assumed},
-      runs_by_block_(program.blocks.size()),
-      cycles_by_site_(program.sites.size()) {}
+      all_runs_by_block_(program.blocks.size()) {}
 
-void ReportBuilder::charge(const isa::Block& block, const isa::Instruction& owner, int64_t cycles) {
-  report_.cycles += cycles;
-  if (block.in_body) report_.body_cycles += cycles;
-  if (owner.cause == isa::Cause::kCompat) rewrites_[owner.site].cycles += cycles;
-  (block.in_body ? cycles_by_site_[owner.site] : pipeline_cycles_) += cycles;
+void ReportBuilder::coreStarted(sim::CoreId core, int64_t /*cycle*/) {
+  running_[core] = {.id = core,
+                    .runs_by_block = std::vector<int64_t>(program_.blocks.size()),
+                    .cycles_by_site = std::vector<int64_t>(program_.sites.size())};
+  chips_[core.chip].use.chip = core.chip;
 }
 
-void ReportBuilder::blockRan(const sim::BlockTiming& timing, int64_t runs) {
-  runs_by_block_[timing.block] += runs;
+void ReportBuilder::coreFinished(sim::CoreId core, int64_t /*cycle*/) {
+  CoreTally tally = std::move(running_.extract(core).mapped());
+  ChipUse& chip = chips_[core.chip].use;
+  if (tally.cycles > chip.cycles)
+    std::tie(chip.cycles, chip.body_cycles) = std::pair(tally.cycles, tally.body_cycles);
+  if (slowest_.runs_by_block.empty() || tally.cycles > slowest_.cycles ||
+      (tally.cycles == slowest_.cycles && core < slowest_.id))
+    slowest_ = std::move(tally);
+}
+
+void ReportBuilder::charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner,
+                           int64_t cycles) {
+  core.cycles += cycles;
+  if (block.in_body) core.body_cycles += cycles;
+  if (owner.cause == isa::Cause::kCompat) core.compat_cycles_by_site[owner.site] += cycles;
+  (block.in_body ? core.cycles_by_site[owner.site] : core.pipeline_cycles) += cycles;
+}
+
+void ReportBuilder::blockRan(sim::CoreId core, const sim::BlockTiming& timing, int64_t runs) {
+  CoreTally& tally = running_.at(core);
+  tally.runs_by_block[timing.block] += runs;
+  all_runs_by_block_[timing.block] += runs;
   const isa::Block& block = program_.blocks[timing.block];
   int64_t previous = -1;
   for (const sim::BundleIssue& bundle : timing.bundles) {
-    charge(block, block.instructions[bundle.owner], (bundle.offset - previous) * runs);
+    charge(tally, block, block.instructions[bundle.owner], (bundle.offset - previous) * runs);
     previous = bundle.offset;
   }
 }
 
-void ReportBuilder::waited(uint32_t block, int64_t /*start*/, int64_t cycles) {
-  charge(program_.blocks[block], program_.blocks[block].instructions.back(), cycles);
+void ReportBuilder::waited(sim::CoreId core, uint32_t number, int64_t /*start*/, int64_t cycles) {
+  const isa::Block& block = program_.blocks[number];
+  charge(running_.at(core), block, block.instructions.back(), cycles);
 }
 
-void ReportBuilder::transferEnded(const sim::Transfer& transfer, int64_t /*end*/) {
-  if (transfer.source->space == isa::Space::kHbm) report_.hbm_read_bytes += transfer.bytes;
-  if (transfer.target->space == isa::Space::kHbm) report_.hbm_written_bytes += transfer.bytes;
+void ReportBuilder::transferEnded(const sim::Transfer& transfer) {
+  if (transfer.reads_hbm) report_.hbm_read_bytes += transfer.bytes;
+  if (transfer.writes_hbm) report_.hbm_written_bytes += transfer.bytes;
+  if (transfer.route.empty()) return;
+  Traffic& traffic = transfer.path == sim::Path::kDcn ? report_.dcn : report_.ici;
+  traffic.sent_bytes += transfer.bytes;
+  ++traffic.copies;
+  for (const isa::Link link : transfer.route) bytes_by_link_[link] += transfer.bytes;
+  const auto bytes = static_cast<double>(transfer.bytes);
+  ChipTally& source = chips_[transfer.from.chip];
+  source.use.sent_bytes += transfer.bytes;
+  if (transfer.reads_hbm) source.hbm_cycles += bytes / chip_.dma.read_rate;
+  ChipTally& target = chips_[transfer.to.chip];
+  target.use.received_bytes += transfer.bytes;
+  if (transfer.writes_hbm) target.hbm_cycles += bytes / chip_.dma.write_rate;
 }
 
-void ReportBuilder::hbmWasBusy(int64_t /*start*/, int64_t cycles) {
-  report_.busy_cycles[Unit::kHbm] += cycles;
+void ReportBuilder::hbmWasBusy(int chip, int64_t /*start*/, int64_t cycles) {
+  chips_[chip].hbm_cycles += static_cast<double>(cycles);
 }
 
 void ReportBuilder::countInstructions() {
   EnumArray<Slot, int64_t> slots{};
   EnumArray<Pipe, int64_t> pipes{};
-  for (size_t block = 0; block < program_.blocks.size(); ++block) {
-    const int64_t runs = runs_by_block_[block];
+  std::map<uint32_t, int64_t> compat_by_site;
+  for (size_t block = 0; block < slowest_.runs_by_block.size(); ++block) {
+    const int64_t runs = slowest_.runs_by_block[block];
     for (const isa::Instruction& instruction : program_.blocks[block].instructions) {
       const isa::Timing timing = isa::timingOf(chip_, instruction, program_.waived);
       if (timing.free) continue;
       slots[timing.slot] += runs;
       pipes[timing.pipe] += runs * timing.interval;
-      report_.overhead[instruction.cause].instructions += runs;
+      report_.overhead[instruction.cause].instructions += all_runs_by_block_[block];
       if (instruction.cause == isa::Cause::kCompat)
-        rewrites_[instruction.site].instructions += runs;
+        compat_by_site[instruction.site] += all_runs_by_block_[block];
     }
+  }
+  for (const auto& [site, instructions] : compat_by_site) {
+    report_.rewrites.push_back({program_.sites[site].what, program_.sites[site].location(),
+                                instructions, slowest_.compat_cycles_by_site[site]});
   }
   // A unit with several ports is as busy as its busiest, averaged over its copies.
   const auto slot = [&](Slot kind) { return ceilDiv(slots[kind], chip_.slots[kind]); };
@@ -95,9 +136,9 @@ void ReportBuilder::listBuffers() {
 }
 
 void ReportBuilder::listLines() {
-  std::map<std::string, int64_t> by_location{{"pipeline", pipeline_cycles_}};
-  for (size_t site = 0; site < program_.sites.size(); ++site)
-    by_location[program_.sites[site].location()] += cycles_by_site_[site];
+  std::map<std::string, int64_t> by_location{{"pipeline", slowest_.pipeline_cycles}};
+  for (size_t site = 0; site < slowest_.cycles_by_site.size(); ++site)
+    by_location[program_.sites[site].location()] += slowest_.cycles_by_site[site];
   for (const auto& [location, cycles] : by_location) {
     if (cycles > 0) report_.lines.push_back({location, cycles});
   }
@@ -105,15 +146,29 @@ void ReportBuilder::listLines() {
                     [](const LineCycles& line) { return std::pair(-line.cycles, line.location); });
 }
 
+void ReportBuilder::listChipsAndLinks() {
+  report_.slowest_chip = slowest_.id.chip;
+  report_.busy_cycles[Unit::kHbm] =
+      std::min<int64_t>(std::llround(chips_[slowest_.id.chip].hbm_cycles), report_.cycles);
+  for (const auto& [number, chip] : chips_) report_.chips.push_back(chip.use);
+  for (const auto& [link, bytes] : bytes_by_link_) {
+    const double rate = link.isDcn() ? chip_.dcn.rate : chip_.ici.link_rate;
+    report_.links.push_back({link, bytes, std::llround(static_cast<double>(bytes) / rate)});
+  }
+  std::ranges::sort(report_.links, {},
+                    [](const LinkUse& use) { return std::pair(-use.busy_cycles, use.link); });
+  if (!report_.links.empty())
+    report_.busy_cycles[Unit::kIci] = std::min(report_.links.front().busy_cycles, report_.cycles);
+}
+
 Report ReportBuilder::finish() {
+  report_.cycles = slowest_.cycles;
+  report_.body_cycles = slowest_.body_cycles;
   report_.time_us = chip_.microseconds(report_.cycles);
   countInstructions();
   listBuffers();
   listLines();
-  for (const auto& [site, tally] : rewrites_) {
-    report_.rewrites.push_back({program_.sites[site].what, program_.sites[site].location(),
-                                tally.instructions, tally.cycles});
-  }
+  listChipsAndLinks();
   return std::move(report_);
 }
 

@@ -12,30 +12,50 @@ namespace tpusim::traces {
 /// Listens to one launch and adds it up.
 class ReportBuilder : public sim::Listener {
  public:
-  ReportBuilder(const isa::Program& program, const isa::Generation& chip);
+  ReportBuilder(const isa::Program& program, const isa::Generation& chip,
+                const isa::Topology& topology);
 
-  void blockRan(const sim::BlockTiming& timing, int64_t runs) override;
-  void waited(uint32_t block, int64_t start, int64_t cycles) override;
-  void transferEnded(const sim::Transfer& transfer, int64_t end) override;
+  void coreStarted(sim::CoreId core, int64_t cycle) override;
+  void coreFinished(sim::CoreId core, int64_t cycle) override;
+  void blockRan(sim::CoreId core, const sim::BlockTiming& timing, int64_t runs) override;
+  void waited(sim::CoreId core, uint32_t number, int64_t start, int64_t cycles) override;
+  void transferEnded(const sim::Transfer& transfer) override;
   void warned(const Warning& warning) override { report_.warnings.push_back(warning); }
-  void hbmWasBusy(int64_t start, int64_t cycles) override;
+  void hbmWasBusy(int chip, int64_t start, int64_t cycles) override;
 
   Report finish();
 
  private:
-  void charge(const isa::Block& block, const isa::Instruction& owner, int64_t cycles);
+  struct CoreTally {
+    sim::CoreId id;
+    int64_t cycles = 0;
+    int64_t body_cycles = 0;
+    int64_t pipeline_cycles = 0;
+    std::vector<int64_t> runs_by_block;
+    std::vector<int64_t> cycles_by_site;
+    std::map<uint32_t, int64_t> compat_cycles_by_site;
+  };
+  struct ChipTally {
+    ChipUse use{};
+    double hbm_cycles = 0;
+  };
+
+  static void charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner,
+                     int64_t cycles);
   void countInstructions();
   void listBuffers();
   void listLines();
+  void listChipsAndLinks();
 
   const isa::Program& program_;
   const isa::Generation& chip_;
   Report report_;
-  std::vector<int64_t> runs_by_block_;
-  std::vector<int64_t> cycles_by_site_;
-  int64_t pipeline_cycles_ = 0;
-  /// By site. Only the counts are filled in.
-  std::map<uint32_t, Rewrite> rewrites_;
+  std::map<sim::CoreId, CoreTally> running_;
+  /// Of the cores that have finished.
+  CoreTally slowest_;
+  std::vector<int64_t> all_runs_by_block_;
+  std::map<int, ChipTally> chips_;
+  std::map<isa::Link, int64_t> bytes_by_link_;
 };
 
 }  // namespace tpusim::traces

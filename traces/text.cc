@@ -1,5 +1,6 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 
@@ -69,6 +70,33 @@ std::string memoryText(const Report& report) {
                             sizeText(report.hbm_written_bytes));
 }
 
+std::string nameOfEnd(int chip) { return chip == isa::kDcn ? "DCN" : fmt::format("chip {}", chip); }
+
+/// Empty for a launch on one core.
+std::string chipsText(const Report& report) {
+  const std::string cores = report.cores_per_chip > 1
+                                ? fmt::format("{} cores", report.cores_per_chip)
+                                : std::string("1 core");
+  if (report.chips.size() <= 1)
+    return report.cores_per_chip > 1 ? fmt::format("Chip\n  {} share the grid\n", cores) : "";
+  const int64_t fastest = std::ranges::min(report.chips, {}, &ChipUse::cycles).cycles;
+  std::string text = fmt::format(
+      "Chips\n  used      {} of {}, with {} each\n  slowest   chip {} at ({}), {} cycles after the "
+      "fastest\n",
+      withCommas(std::ssize(report.chips)), report.topology.str(), cores, report.slowest_chip,
+      fmt::join(report.topology.coordinatesOf(report.slowest_chip), ", "),
+      withCommas(report.cycles - fastest));
+  if (report.links.empty()) return text;
+  const LinkUse& busiest = report.links.front();
+  text += fmt::format("  sent      {} over ICI", sizeText(report.ici.sent_bytes));
+  if (report.dcn.sent_bytes > 0)
+    text += fmt::format(", {} over DCN", sizeText(report.dcn.sent_bytes));
+  return text + fmt::format(", on {} links\n  busiest   link from {} to {}: {}, {:.0f}% busy\n",
+                            withCommas(std::ssize(report.links)), nameOfEnd(busiest.link.source),
+                            nameOfEnd(busiest.link.target), sizeText(busiest.bytes),
+                            100 * report.shareOf(busiest.busy_cycles));
+}
+
 }  // namespace
 
 std::string withCommas(int64_t number) {
@@ -84,7 +112,7 @@ std::string toText(const Report& report) {
     if (report.busy_cycles[unit] > 0)
       text += fmt::format("  {:<9} {}\n", nameOf(unit), bar(report.utilization(unit)));
   }
-  text += overheadsText(report) + memoryText(report) + "Cycles by line\n";
+  text += chipsText(report) + overheadsText(report) + memoryText(report) + "Cycles by line\n";
   for (const LineCycles& line :
        std::span(report.lines).first(std::min(report.lines.size(), kLinesShown))) {
     text += fmt::format("  {:3.0f}%      {}\n", 100 * shareOf(line.cycles, report.cycles),

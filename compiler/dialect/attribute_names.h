@@ -25,6 +25,11 @@ constexpr llvm::StringLiteral kCompatAttr = "tpu.compat_mode";
 constexpr llvm::StringLiteral kWarningsAttr = "tpu.warnings";
 /// On a kernel, as Mosaic has it: which axes of the grid could be split over cores.
 constexpr llvm::StringLiteral kSemanticsAttr = "dimension_semantics";
+/// On a kernel that more than one core of a chip runs: how many, or 0 for as many as the chip has.
+constexpr llvm::StringLiteral kCoresAttr = "tpu.cores";
+/// On a kernel: which barrier semaphore is its own, and whether it goes without the entry barrier.
+constexpr llvm::StringLiteral kCollectiveIdAttr = "tpu.collective_id";
+constexpr llvm::StringLiteral kSkipBarrierAttr = "tpu.skip_device_barrier";
 /// On a kernel whose arguments have become whole arrays in HBM.
 constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";
 

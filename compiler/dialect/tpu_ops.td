@@ -257,6 +257,17 @@ def Tpu_SemAllocOp : Tpu_Op<"sem_alloc", "Semaphores for the enclosing region"> 
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
+def Tpu_SemBarrierOp : Tpu_Op<"sem_barrier", "The semaphore of the kernel's collective_id"> {
+  let results = (outs Semaphores:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+class Tpu_PlaceOp<string mnemonic, string summary> : Tpu_Op<mnemonic, summary, [Pure]> {
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+def Tpu_DeviceIdOp : Tpu_PlaceOp<"device_id", "The position of this device in its mesh">;
+
 def Tpu_SemSignalOp : Tpu_Op<"sem_signal", "Adds to a semaphore", [AttrSizedOperandSegments]> {
   let arguments = (ins Semaphores:$semaphore, I32:$amount, Optional<I32>:$device_id,
                        Optional<I32>:$core_id, Optional<I32>:$subcore_id);
@@ -339,6 +350,10 @@ def Tpu_AllocOp : Tpu_Op<"alloc", "A buffer that lasts for the whole launch"> {
   let results = (outs AnyStaticShapeMemRef:$result);
   let assemblyFormat = "$name $role (`copies` $copies^)? attr-dict `:` type($result)";
 }
+
+def Tpu_DeviceCountOp : Tpu_PlaceOp<"device_count", "How many devices run the launch">;
+def Tpu_CoreIdOp : Tpu_PlaceOp<"core_id", "Which core of its device this is">;
+def Tpu_CoreCountOp : Tpu_PlaceOp<"core_count", "How many cores of each device run the launch">;
 
 def Tpu_GridStepOp : Tpu_Op<"grid_step", "Says which step of the grid begins, for messages"> {
   let arguments = (ins Variadic<I32>:$indices);

@@ -138,6 +138,11 @@ class Importer {
 
   void copyOptions(stablehlo::CustomCallOp call, const llvm::json::Object& config,
                    func::FuncOp kernel) {
+    const llvm::json::Object& call_config = *config.getObject("custom_call_config");
+    if (const std::optional<int64_t> id = call_config.getInteger("collective_id"))
+      kernel->setAttr(tpu::kCollectiveIdAttr, builder_.getI64IntegerAttr(*id));
+    if (call_config.getBoolean("skip_device_barrier").value_or(false))
+      kernel->setAttr(tpu::kSkipBarrierAttr, builder_.getUnitAttr());
     if (const llvm::json::Array* scoped = config.getArray("scoped_memory_configs");
         scoped && !scoped->empty()) {
       const llvm::json::Object* vmem = scoped->front().getAsObject();

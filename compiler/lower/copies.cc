@@ -1,4 +1,4 @@
-// DMAs and semaphores.
+// DMAs and semaphores, and the ids by which cores name one another.
 #include "compiler/diagnostics.h"
 #include "compiler/lower/addressing.h"
 #include "compiler/types.h"
@@ -20,15 +20,43 @@ void emitOnSemaphore(Lowering& l, Opcode opcode, Operation* op, Value semaphore,
   if (amount != imm(0)) l.emit(opcode, operands);
 }
 
-void requireLocal(Operation* op, Value device, Value core) {
-  if (device || core) unsupported(op, "copies and signals between cores or chips");
+Operand ownCore(Lowering& l) {
+  return l.program().cores == 1 ? imm(0) : l.compute(Opcode::kSCore, {});
+}
+
+/// Adds the device and the core that `op` names. One that it leaves out is the core's own.
+template <typename Op>
+void appendPeer(Lowering& l, Op op, isa::Operands& operands) {
+  if (op.getSubcoreId()) unsupported(op, "copies and signals to SparseCores");
+  operands.push_back(op.getDeviceId() ? l.operand(op.getDeviceId())
+                                      : l.compute(Opcode::kSDevice, {}));
+  operands.push_back(op.getCoreId() ? l.operand(op.getCoreId()) : ownCore(l));
+}
+
+bool isRegular(Value semaphore) {
+  return llvm::isa<tpu::SemaphoreType>(mlir::getElementTypeOrSelf(semaphore));
+}
+
+void lowerSignal(Lowering& l, tpu::SemSignalOp signal) {
+  const Operand amount = l.operand(signal.getAmount());
+  if (!signal.getDeviceId() && !signal.getCoreId())
+    return emitOnSemaphore(l, Opcode::kSignal, signal, signal.getSemaphore(), amount);
+  isa::Operands operands = semaphoreOperands(l, signal.getSemaphore(), signal);
+  operands.push_back(amount);
+  appendPeer(l, signal, operands);
+  l.emit(Opcode::kSignalRemote, operands);
 }
 
 void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
-  requireLocal(dma, dma.getDeviceId(), dma.getCoreId());
+  const bool is_remote = dma.getDeviceId() || dma.getCoreId();
   const Value semaphore = dma.getTargetSemaphore();
-  if (!semaphore || !llvm::isa<tpu::DmaSemaphoreType>(mlir::getElementTypeOrSelf(semaphore))) {
-    unsupported(dma, "a copy without a DMA semaphore");
+  if (!semaphore) unsupported(dma, "a copy without a semaphore");
+  if (is_remote != static_cast<bool>(dma.getSourceSemaphore()))
+    refuse(dma, "", "a remote copy needs a semaphore for its source, and a local one has none.");
+  if (isRegular(semaphore) && !l.chip().dma.regular_semaphores) {
+    refuse(dma, "",
+           fmt::format("a copy on {} cannot raise a regular semaphore. Use SemaphoreType.DMA.",
+                       l.chip().name));
   }
   isa::Operands operands;
   for (const Value ref : {dma.getSource(), dma.getTarget()}) {
@@ -37,9 +65,12 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
     for (const ViewAxis& axis : view.axes)
       operands.insert(operands.end(), {startOf(l, axis), sizeOf(l, axis)});
   }
-  const isa::Operands flag = semaphoreOperands(l, semaphore, dma);
-  operands.insert(operands.end(), flag.begin(), flag.end());
-  l.emit(Opcode::kDmaStart, operands);
+  llvm::append_range(operands, semaphoreOperands(l, semaphore, dma));
+  if (is_remote) {
+    llvm::append_range(operands, semaphoreOperands(l, dma.getSourceSemaphore(), dma));
+    appendPeer(l, dma, operands);
+  }
+  l.emit(is_remote ? Opcode::kDmaRemote : Opcode::kDmaStart, operands);
 }
 
 Operand bytesOf(Lowering& l, const RefView& view) {
@@ -58,13 +89,21 @@ bool lowerCopyOrSignal(Lowering& l, Operation* op) {
   if (auto dma = dyn_cast<tpu::EnqueueDmaOp>(op)) {
     lowerDma(l, dma);
   } else if (auto wait = dyn_cast<tpu::WaitDmaOp>(op)) {
-    emitOnSemaphore(l, Opcode::kWait, op, wait.getSemaphore(),
-                    bytesOf(l, viewOf(wait.getDst(), op)));
+    emitOnSemaphore(
+        l, Opcode::kWait, op, wait.getSemaphore(),
+        isRegular(wait.getSemaphore()) ? imm(1) : bytesOf(l, viewOf(wait.getDst(), op)));
   } else if (auto wait = dyn_cast<tpu::SemWaitOp>(op)) {
     emitOnSemaphore(l, Opcode::kWait, op, wait.getSemaphore(), l.operand(wait.getAmount()));
   } else if (auto signal = dyn_cast<tpu::SemSignalOp>(op)) {
-    requireLocal(op, signal.getDeviceId(), signal.getCoreId());
-    emitOnSemaphore(l, Opcode::kSignal, op, signal.getSemaphore(), l.operand(signal.getAmount()));
+    lowerSignal(l, signal);
+  } else if (llvm::isa<tpu::DeviceIdOp>(op)) {
+    l.bind(op->getResult(0), l.compute(Opcode::kSDevice, {}));
+  } else if (llvm::isa<tpu::DeviceCountOp>(op)) {
+    l.bind(op->getResult(0), l.compute(Opcode::kSDevices, {}));
+  } else if (llvm::isa<tpu::CoreIdOp>(op)) {
+    l.bind(op->getResult(0), ownCore(l));
+  } else if (llvm::isa<tpu::CoreCountOp>(op)) {
+    l.bind(op->getResult(0), imm(l.program().cores));
   } else if (auto read = dyn_cast<tpu::SemReadOp>(op)) {
     l.emit(Opcode::kFence, {});
     l.bind(read, l.emit(Opcode::kSemRead, semaphoreOperands(l, read.getSemaphore(), op)));

@@ -187,11 +187,16 @@ class ControlFlow {
   Lowering& l_;
 };
 
-bool hasParallelAxis(func::FuncOp kernel) {
-  const auto axes = kernel->getAttrOfType<mlir::ArrayAttr>(tpu::kSemanticsAttr);
-  return axes &&
-         llvm::is_contained(axes, tpu::DimensionSemanticsAttr::get(
-                                      kernel.getContext(), tpu::DimensionSemantics::parallel));
+int coresOf(func::FuncOp kernel, const isa::Generation& chip) {
+  const auto wanted = kernel->getAttrOfType<mlir::IntegerAttr>(tpu::kCoresAttr);
+  if (!wanted) return 1;
+  if (wanted.getValue().ugt(chip.cores())) {
+    refuse(kernel, "",
+           fmt::format("the kernel maps over {} cores, and a device of {} has {}. "
+                       "pltpu.create_tensorcore_mesh finds their number.",
+                       wanted.getInt(), chip.name, chip.cores()));
+  }
+  return wanted.getInt() == 0 ? chip.cores() : static_cast<int>(wanted.getInt());
 }
 
 }  // namespace
@@ -201,15 +206,8 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
   isa::Program program{.name = (name ? name.getValue() : kernel.getName()).str(),
                        .device = chip.name,
                        .vmem_limit_bytes = vmemLimitOf(kernel, chip),
+                       .cores = coresOf(kernel, chip),
                        .warnings = warningsOf(kernel)};
-  if (chip.megacore && hasParallelAxis(kernel)) {
-    program.warnings.push_back(
-        {"one-core-only",
-         fmt::format("{} would split this grid over two cores, which tpusim cannot do yet: these "
-                     "are the cycles of one core doing all of it",
-                     chip.name),
-         siteOf(kernel.getLoc()).location()});
-  }
   Lowering lowering(program, chip);
   lowering.setOrigin(siteOf(kernel.getLoc()), isa::Cause::kPipeline);
   for (const Value array : kernel.getArguments()) lowering.bufferFor(array);

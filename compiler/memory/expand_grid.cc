@@ -8,8 +8,10 @@
 //       if the next step has another output block, or there is none: write this slot back
 //     wait for both slots of the output
 //
-// With one slot, the next block is fetched after the body, so nothing overlaps.
+// With one slot, the next block is fetched after the body, so nothing overlaps. Where cores share
+// the grid, each runs this over its own part of one axis.
 #include "compiler/diagnostics.h"
+#include "compiler/memory/peers.h"
 #include "compiler/memory/window.h"
 #include "compiler/passes.h"
 #include "compiler/types.h"
@@ -62,15 +64,19 @@ class GridExpander {
     b_.setInsertionPoint(old);
     auto expanded = func::FuncOp::create(b_, old.getName(), b_.getFunctionType({}, {}));
     for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr,
-                                 tpu::kCompatAttr, tpu::kSemanticsAttr}) {
+                                 tpu::kCompatAttr, tpu::kCollectiveIdAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());
     b_.setInsertionPointToStart(expanded.addEntryBlock());
 
     declareArrays(expanded);
+    split_ = chooseSplit(kernel_);
+    if (split_) expanded->setAttr(tpu::kCoresAttr, b_.getI64IntegerAttr(split_->cores));
+    buildBarriers(b_, old, split_.has_value());
     fetchScalars();
     allocateBuffers();
+    divideGrid();
     buildLoop();
     func::ReturnOp::create(b_);
 
@@ -163,9 +169,12 @@ class GridExpander {
     for (const auto [i, spec] : llvm::enumerate(kernel_.windows)) {
       const size_t array = leadingOperands() + i;
       const isa::Space space = spaceOf(spec.type, kernel_.function);
-      if (space == isa::Space::kSemaphore)
-        unsupported(kernel_.function, "semaphores that outlive a kernel");
-      if (space != isa::Space::kHbm) {
+      if (space == isa::Space::kSemaphore) {
+        auto function = cast<func::FuncOp>(arrays_[array].getParentBlock()->getParentOp());
+        arrays_[array].setType(spec.type);
+        function.setType(b_.getFunctionType(function.front().getArgumentTypes(), {}));
+        values_.map(spec.argument, arrays_[array]);
+      } else if (space != isa::Space::kHbm) {
         const Role role = array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
         windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), role);
       } else if (shapeOf(spec.type) == shapeOf(arrays_[array].getType())) {
@@ -182,9 +191,30 @@ class GridExpander {
     values_.map(kernel_.prefetched, prefetched_);
   }
 
+  /// Gives each core as long a run of the split axis as the first has, while steps are left.
+  void divideGrid() {
+    extents_ = bounds_;
+    if (!split_) return;
+    const Value size = bounds_[split_->axis];
+    const Value cores = tpu::CoreCountOp::create(b_);
+    const Value share =
+        b_.createOrFold<arith::DivSIOp>(b_.add(size, b_.sub(cores, b_.number(1))), cores);
+    origin_ = b_.mul(tpu::CoreIdOp::create(b_), share);
+    extents_[split_->axis] =
+        split_->cores > 0 ? b_.number(1) : b_.min(share, b_.sub(size, origin_));
+  }
+
+  /// From indices into the core's part of the grid.
+  SmallVector<Value> inWholeGrid(ArrayRef<Value> indices) {
+    SmallVector<Value> whole(indices);
+    if (split_) whole[split_->axis] = b_.add(whole[split_->axis], origin_);
+    return whole;
+  }
+
   SmallVector<Value> positionOf(Window& window, ArrayRef<Value> indices) {
-    return window.positionAt(
-        llvm::to_vector(llvm::concat<const Value>(indices, ArrayRef(prefetched_))));
+    SmallVector<Value> arguments = inWholeGrid(indices);
+    llvm::append_range(arguments, prefetched_);
+    return window.positionAt(arguments);
   }
 
   Value otherSlot(const Window& window, Value slot) {
@@ -195,14 +225,15 @@ class GridExpander {
     const Value zero = b_.number(0);
     Value steps = b_.number(1);
     double static_steps = 1;
-    for (const auto [size, bound] : llvm::zip(kernel_.grid, bounds_)) {
-      steps = b_.mul(steps, bound);
+    for (const auto [size, extent] : llvm::zip(kernel_.grid, extents_)) {
+      steps = b_.mul(steps, extent);
       if (mlir::ShapedType::isStatic(size)) static_steps *= static_cast<double>(size);
     }
     if (static_steps > INT32_MAX) unsupported(kernel_.function, "a grid of more than 2^31 steps");
 
     State first{SmallVector<Value>(bounds_.size(), zero)};
-    const Value any = b_.differ(steps, zero);
+    const Value any =
+        kernel_.dynamicAxes() == 0 ? b_.truth(static_steps > 0) : b_.differ(steps, zero);
     for (Window& window : windows_) {
       const auto fetch = [&] { return window.startCopy(positionOf(window, first.indices), zero); };
       first.windows.push_back({zero, window.isOutput() ? zero : b_.when(any, fetch), zero});
@@ -225,13 +256,13 @@ class GridExpander {
 
   State buildStep(const State& now) {
     const Value zero = b_.number(0);
-    if (!now.indices.empty()) tpu::GridStepOp::create(b_, now.indices);
+    if (!now.indices.empty()) tpu::GridStepOp::create(b_, inWholeGrid(now.indices));
     // After the last step the indices wrap to zero, where every index map is safe to evaluate.
     State next = now;
     Value is_last = b_.truth(true);
     for (size_t axis = bounds_.size(); axis-- > 0;) {
       const Value raised = b_.add(now.indices[axis], b_.asNumber(is_last));
-      if (kernel_.grid[axis] != 1) is_last = b_.equal(raised, bounds_[axis]);
+      if (kernel_.grid[axis] != 1) is_last = b_.equal(raised, extents_[axis]);
       next.indices[axis] = kernel_.grid[axis] == 1 ? zero : b_.select(is_last, zero, raised);
     }
 
@@ -267,7 +298,7 @@ class GridExpander {
       window.wait(progress.slot, progress.pending);
       values_.map(window.spec().argument, window.view(progress.slot));
     }
-    buildBody(now.indices);
+    buildBody(inWholeGrid(now.indices));
     for (size_t i = 0; i < windows_.size(); ++i) {
       if (!runsAhead(windows_[i])) advance(i);
     }
@@ -294,6 +325,10 @@ class GridExpander {
   /// The launch's operands, then its results.
   SmallVector<Value> arrays_;
   SmallVector<Value> bounds_;
+  std::optional<Split> split_;
+  /// The core's part of the grid: its size along each axis, and where it starts on the split one.
+  SmallVector<Value> extents_;
+  Value origin_;
   SmallVector<Value> prefetched_;
   SmallVector<Window, 0> windows_;
   /// From the old function's values to the new one's.

@@ -18,6 +18,10 @@ void moveStart(ViewAxis& axis, Value by) {
 void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
   auto kernel = cast<func::FuncOp>(argument.getOwner()->getParentOp());
   const mlir::FunctionType signature = signatureOf(kernel);
+  if (buffer.space == isa::Space::kSemaphore) {  // The array holds their handles.
+    buffer.type.format = isa::Format::kS16;
+    buffer.steers = true;
+  }
   const auto position = [&](StringRef name, ArrayRef<Type> types) {
     const auto attribute =
         kernel.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), name);
@@ -75,7 +79,7 @@ Access masked(Op store, Access access) {
 }  // namespace
 
 bool isAllocation(Operation* op) {
-  return llvm::isa<tpu::AllocOp, tpu::SemAllocOp, memref::AllocaOp>(op);
+  return llvm::isa<tpu::AllocOp, tpu::SemAllocOp, tpu::SemBarrierOp, memref::AllocaOp>(op);
 }
 
 bool isView(Operation* op) {
@@ -100,6 +104,13 @@ isa::Buffer bufferOf(Value root) {
     }
     if (alloc.getCopies() && type.getRank() > 0)
       buffer.copies = static_cast<int>(type.getDimSize(0));
+  }
+  buffer.regular = llvm::isa<tpu::SemaphoreType>(type.getElementType());
+  if (llvm::isa<tpu::SemBarrierOp>(owner)) {
+    const auto id = owner->getParentOfType<func::FuncOp>()->getAttrOfType<mlir::IntegerAttr>(
+        tpu::kCollectiveIdAttr);
+    buffer.name = "barrier";
+    buffer.barrier = id ? static_cast<int>(id.getValue().getLimitedValue(INT32_MAX)) : 0;
   }
   if (const auto pair = llvm::dyn_cast_or_null<mlir::DenseI32ArrayAttr>(tiling);
       pair && pair.size() == 2) {

@@ -94,7 +94,7 @@ void markSteering(isa::Program& program) {
         instruction.info().timing == isa::TimingClass::kFree) {
       steering.markOperands(instruction);
     }
-    if (isa::isStore(instruction.opcode) || instruction.opcode == Opcode::kDmaStart)
+    if (isa::isStore(instruction.opcode) || isa::isDma(instruction.opcode))
       memory_writers.push_back(&instruction);
   });
 
@@ -104,7 +104,7 @@ void markSteering(isa::Program& program) {
       grew |= !std::exchange(program.buffers[buffer].steers, true);
     };
     for (const Instruction* writer : memory_writers) {
-      if (writer->opcode != Opcode::kDmaStart) {
+      if (!isa::isDma(writer->opcode)) {
         if (program.buffers[writer->operands[isa::kBuffer].value].steers)
           steering.markOperands(*writer);
       } else if (const isa::DmaOperands dma = isa::dmaOperandsOf(program, *writer);

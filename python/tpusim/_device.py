@@ -6,16 +6,17 @@ import collections
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import jax
 import numpy as np
 
-from tpusim import _jax_internals
+from tpusim import _jax_internals, _native
 from tpusim._errors import Error, UnsupportedError
 from tpusim._kernel import KernelCall, LaunchOptions, Target, compile_kernel
-from tpusim._report import Run
+from tpusim._meeting import Dispatch
+from tpusim._report import Report, Run
 
 
 @dataclass
@@ -25,6 +26,9 @@ class _Block:
     options: LaunchOptions = field(default_factory=LaunchOptions)
     run: Run = field(default_factory=Run)
     faults: list[BaseException] = field(default_factory=list)
+    backlog: _native.Backlog = field(default_factory=_native.Backlog)
+    #: While a function for several devices runs.
+    dispatch: Dispatch | None = None
 
 
 class _Channel:
@@ -39,20 +43,41 @@ class _Channel:
         self.target = target
         self.block = _Block()
 
-    def accept(self, call: KernelCall) -> Callable[..., list[np.ndarray]]:
+    def accept(self, call: KernelCall) -> _jax_internals.HostKernel:
         kernel = compile_kernel(call, self.target)
 
-        def launch(*operands: np.ndarray) -> list[np.ndarray]:
+        def launch(operands: Sequence[np.ndarray], place: _jax_internals.Place | None) -> list[np.ndarray]:
             block = self.block
+            if place is not None:
+                if block.dispatch is None:
+                    raise UnsupportedError("call a sharded function in the block that compiled it")
+                return block.dispatch.launch(kernel, place.site, place.device, operands)
             try:
-                results, report = kernel.run(operands, block.options)
+                results, finished = kernel.run({0: operands}, [0], block.options, block.backlog)
             except (Error, KeyboardInterrupt) as fault:
                 block.faults.append(fault)
                 raise
-            block.run.reports.append(report)
-            return results
+            block.run.reports.append(Report(finished))
+            return results[0]
 
         return launch
+
+    @contextlib.contextmanager
+    def dispatching(self, chips: Sequence[int]) -> Iterator[None]:
+        block = self.block
+        dispatch = block.dispatch = Dispatch(chips, block.options, block.backlog)
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError):
+            if dispatch.fault is None:
+                raise
+        finally:
+            dispatch.abandon()
+        block.dispatch = None
+        if dispatch.fault is not None:
+            block.faults.append(dispatch.fault)
+            raise dispatch.fault from None
+        block.run.reports += dispatch.reports()
 
 
 _idle_channels: dict[Target, list[_Channel]] = collections.defaultdict(list)
@@ -90,6 +115,7 @@ def _simulating(target: Target, block: _Block) -> Iterator[Run]:
                 raise
     if block.faults:
         raise block.faults[0] from None
+    block.backlog.require_empty()
 
 
 def device(
@@ -100,6 +126,7 @@ def device(
     passes: str = "",
     mxu_numerics: str = "fast",
     max_cycles: int | None = None,
+    topology: str | None = None,
 ) -> contextlib.AbstractContextManager[Run]:
     """Within the block, this thread's Pallas TPU kernels run on a simulated TPU.
 
@@ -110,6 +137,8 @@ def device(
         passes: An MLIR pass pipeline to run on each kernel after its import.
         mxu_numerics: "fast" sums products in f32; "exact" sums them as the chip does, slowly.
         max_cycles: A launch that runs longer faults. The default is about ten seconds of TPU time.
+        topology: The chips, such as "2x4" or "4x4x4". JAX's device i is chip i, in row-major order.
+            The default is the smallest usual slice that has the devices of each launch.
 
     Returns:
         A context manager that gives a `Run`, whose reports are complete when the block ends. A
@@ -118,4 +147,4 @@ def device(
     if jax.default_backend() != "cpu":
         raise UnsupportedError("tpusim.device needs JAX on the CPU: set JAX_PLATFORMS=cpu")
     target = Target.named(device, compat, layouts, passes)
-    return _simulating(target, _Block(LaunchOptions(mxu_numerics, max_cycles)))
+    return _simulating(target, _Block(LaunchOptions(mxu_numerics, max_cycles, target.checked(topology))))

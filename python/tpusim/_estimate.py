@@ -5,6 +5,7 @@ Nothing is computed unless it steers: a kernel's branches or addresses, or a hos
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -15,10 +16,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from tpusim import _jax_internals as internals
+from tpusim import _native
 from tpusim._errors import InputError, UnsupportedError
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._lazy import Lazy, Unknown
-from tpusim._report import Run
+from tpusim._report import Report, Run
+from tpusim._shards import Shards
 
 #: The primitives that only call a jaxpr, and the parameter that holds it.
 _CALLS = {
@@ -39,6 +42,9 @@ class _Recorder:
 
     def accept(self, call: KernelCall) -> NoReturn:
         raise _Lowered(call)
+
+    def dispatching(self, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
 
 class _Lowered(BaseException):
@@ -82,6 +88,9 @@ class _Estimator:
         self._target = target
         self._options = options
         self._kernels: dict[internals.Equation, Kernel] = {}
+        #: While inside a `shard_map`.
+        self._shards: Shards | None = None
+        self.backlog = _native.Backlog()
         self.run = Run()
 
     def call(self, function: Any, arguments: Sequence[Lazy]) -> list[Lazy]:
@@ -103,8 +112,17 @@ class _Estimator:
         name = equation.primitive.name
         if name in _CALLS:  # Even without a kernel: a result may depend on the known inputs alone.
             return self.call(equation.params[_CALLS[name]], inputs)
+        if name == "shard_map" and (
+            _has_kernel(equation) or equation.params["mesh"].size > jax.device_count()
+        ):
+            return self._shard_map(equation, inputs)
         if not _has_kernel(equation):
-            return Lazy.results_of(functools.partial(internals.bind, equation), inputs, len(equation.outvars))
+            function = functools.partial(
+                internals.bind_on_shards if self._shards else internals.bind, equation
+            )
+            return self._on_each_device(
+                function, inputs, len(equation.outvars), internals.uses_mesh_axes(equation)
+            )
         if equation.primitive in internals.KERNEL_PRIMITIVES:
             return self._launch(equation, inputs)
         if name == "run_state":
@@ -120,10 +138,50 @@ class _Estimator:
             )
         return rules[name](inputs, **equation.params)
 
+    def _on_each_device(
+        self,
+        function: Callable[..., Sequence[Any]],
+        inputs: Sequence[Lazy],
+        count: int,
+        uses_axes: bool = False,
+    ) -> list[Lazy]:
+        shards = self._shards
+        if shards is None:
+            return Lazy.results_of(function, inputs, count)
+        return Lazy.results_of(lambda *values: shards.apply(function, values, uses_axes), inputs, count)
+
+    def _decide(self, value: Lazy, purpose: str) -> Any:
+        """A value that steers the host."""
+        forced = _force(value, purpose)
+        if self._shards is None:
+            return forced
+        first, *others = self._shards.scatter(forced, np.asarray)
+        if any(other != first for other in others):
+            raise UnsupportedError(
+                f"tpusim.estimate does not support {purpose} that differs between devices yet; tpusim.device does"
+            )
+        return first
+
+    def _shard_map(self, equation: internals.Equation, inputs: list[Lazy]) -> list[Lazy]:
+        params = equation.params
+        mesh = params["mesh"]
+        if self._shards is not None or {*params["newly_manual_axes"]} != {*mesh.axis_names}:
+            raise UnsupportedError("tpusim.estimate needs one `shard_map` over all the axes of its mesh")
+        shards = self._shards = Shards(internals.with_devices(mesh))
+        arguments = [
+            Lazy.of(functools.partial(shards.split, spec=spec), value)
+            for value, spec in zip(inputs, params["in_specs"], strict=True)
+        ]
+        results = self.call(internals.shard_map_body(equation), arguments)
+        self._shards = None
+        return [
+            Lazy.of(functools.partial(shards.merge, spec=spec), value)
+            for value, spec in zip(results, params["out_specs"], strict=True)
+        ]
+
     def _compile(self, equation: internals.Equation) -> Kernel:
-        alone = jax.jit(functools.partial(internals.bind, equation))
         try:
-            alone.trace(*(atom.aval for atom in equation.invars)).lower(lowering_platforms=("tpu",))
+            internals.lower_for_tpu(equation, self._shards.mesh if self._shards else None)
         except _Lowered as lowered:
             call = lowered.call
         else:
@@ -133,19 +191,40 @@ class _Estimator:
     def _launch(self, equation: internals.Equation, inputs: list[Lazy]) -> list[Lazy]:
         if equation not in self._kernels:
             self._kernels[equation] = self._compile(equation)
-        kernel = self._kernels[equation]
-        operands = [
-            _as_operand(_force(value, f"a kernel, as its operand {i}")) if steers else None
+        kernel, shards, before = self._kernels[equation], self._shards, self.backlog.copy()
+        chips = shards.chips if shards else [0]
+
+        def by_device(values: Sequence[Any]) -> dict[int, list[Any]]:
+            columns: list[Sequence[Any]] = [
+                [None] * len(chips)
+                if value is None
+                else shards.scatter(value, _as_operand)
+                if shards
+                else [_as_operand(value)]
+                for value in values
+            ]
+            return {device: [column[device] for column in columns] for device in range(len(chips))}
+
+        steering = [
+            _force(value, f"a kernel, as its operand {i}") if steers else None
             for i, (value, steers) in enumerate(zip(inputs, kernel.steering, strict=True))
         ]
-        self.run.reports.append(kernel.time(operands, self._options))
+        self.run.reports.append(Report(kernel.time(by_device(steering), chips, self._options, self.backlog)))
+        avals: list[Any] = [var.aval for var in equation.outvars]
+        handles = self.backlog.results()
 
-        def compute(*values: Any) -> list[np.ndarray]:
-            results, _ = kernel.run([*map(_as_operand, values)], self._options)
-            avals: list[Any] = [var.aval for var in equation.outvars]
-            return [result.astype(aval.dtype) for result, aval in zip(results, avals, strict=True)]
+        def compute(*values: Any) -> list[Any]:
+            results, _ = kernel.run(by_device(values), chips, self._options, before)
+            columns = [
+                [own[i] if i in handles else own[i].astype(aval.dtype) for own in results.values()]
+                for i, aval in enumerate(avals)
+            ]
+            return [shards.gather(column) if shards else column[0] for column in columns]
 
-        return Lazy.results_of(compute, inputs, len(equation.outvars))
+        return [
+            Lazy.known(np.array(handles[i], np.int16).reshape(avals[i].shape)) if i in handles else result
+            for i, result in enumerate(Lazy.results_of(compute, inputs, len(avals)))
+        ]
 
     def _scan(
         self,
@@ -162,13 +241,16 @@ class _Estimator:
         consts, carry, xs = inputs[:num_consts], inputs[num_consts:split], inputs[split:]
         rows = {}
         for step in reversed(range(length)) if reverse else range(length):
-            slices = [Lazy.of(lambda x, step=step: x[step], x) for x in xs]
+            slices = [self._on_each_device(lambda x, step=step: [x[step]], [x], 1)[0] for x in xs]
             results = self.call(jaxpr, consts + carry + slices)
             carry, rows[step] = results[:num_carry], results[num_carry:]
 
         def stack(position: int, aval: Any) -> Lazy:
             column = [rows[step][position] for step in range(length)]
-            return Lazy.of(lambda *ys: jnp.asarray(ys, aval.dtype).reshape(length, *aval.shape), *column)
+            shape = (length, *aval.shape)
+            return self._on_each_device(lambda *ys: [jnp.asarray(ys, aval.dtype).reshape(shape)], column, 1)[
+                0
+            ]
 
         return carry + [stack(position, aval) for position, aval in enumerate(jaxpr.out_avals[num_carry:])]
 
@@ -179,7 +261,7 @@ class _Estimator:
         cond_consts, body_consts, carry = inputs[:cond_nconsts], inputs[cond_nconsts:split], inputs[split:]
         if cond_jaxpr.out_avals[0].shape:
             raise UnsupportedError("tpusim.estimate does not support kernels inside a vmapped while loop yet")
-        while _force(self.call(cond_jaxpr, cond_consts + carry)[0], "a loop around a kernel"):
+        while self._decide(self.call(cond_jaxpr, cond_consts + carry)[0], "a loop around a kernel"):
             carry = self.call(body_jaxpr, body_consts + carry)
         return carry
 
@@ -187,7 +269,7 @@ class _Estimator:
         if platforms := params.get("branches_platforms"):  # Of `lax.platform_dependent`; None is its default.
             index = next(i for i, names in enumerate(platforms) if names is None or "tpu" in names)
         else:
-            index = int(np.clip(_force(inputs[0], "a branch around a kernel"), 0, len(branches) - 1))
+            index = int(np.clip(self._decide(inputs[0], "a branch around a kernel"), 0, len(branches) - 1))
         return self.call(branches[index], inputs[1:])
 
 
@@ -200,13 +282,15 @@ def estimate(
     passes: str = "",
     mxu_numerics: str = "fast",
     max_cycles: int | None = None,
+    topology: str | None = None,
 ) -> Run:
     """Counts the cycles of the kernels in `function(*args)`, without computing their values.
 
     Args:
         function: Anything that `jax.jit` takes.
         *args: Arrays, or a `jax.ShapeDtypeStruct` for any whose values steer no branch or address.
-        device, compat, layouts, passes, mxu_numerics, max_cycles: As for `tpusim.device`.
+        device, compat, layouts, passes, mxu_numerics, max_cycles, topology: As for `tpusim.device`.
+            A `shard_map` may be over an `AbstractMesh` of any size, whose position i is chip i.
 
     Returns:
         The same reports as a run with values gives.
@@ -218,7 +302,8 @@ def estimate(
         else Lazy.of(functools.partial(jnp.asarray, leaf))
         for path, leaf in jax.tree_util.tree_leaves_with_path(args)
     ]
-    estimator = _Estimator(target, LaunchOptions(mxu_numerics, max_cycles))
+    estimator = _Estimator(target, LaunchOptions(mxu_numerics, max_cycles, target.checked(topology)))
     with internals.routed_to(_recorder_for(target)):
         estimator.call(internals.as_jit_runs(jax.make_jaxpr(function)(*args)), inputs)
+    estimator.backlog.require_empty()
     return estimator.run

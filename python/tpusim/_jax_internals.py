@@ -7,15 +7,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-from jax._src import callback, core, dispatch, pjit, source_info_util, tpu_custom_call
-from jax._src.interpreters import mlir, partial_eval
-from jax._src.lib.mlir import ir
+from jax._src import callback, core, dispatch, pjit, sharding_impls, source_info_util, tpu_custom_call
+from jax._src import mesh as mesh_lib
+from jax._src.interpreters import mlir, partial_eval, pxla
+from jax._src.lib.mlir import ir, passmanager
+from jax._src.lib.mlir.dialects import hlo
 from jax._src.pallas import mpmd, pallas_call
 from jax._src.pallas.mosaic import pallas_call_registration, tpu_info
 from jax._src.state import discharge, types
@@ -33,14 +36,32 @@ jaxprs_in_params = core.jaxprs_in_params
 KERNEL_PRIMITIVES = (pallas_call.pallas_call_p, mpmd.mpmd_map_p)
 
 
+#: Marks the callbacks in which the devices of a mesh meet.
+_MEETING = "tpusim.meeting"
+
+
+class Place(NamedTuple):
+    """Who calls back for a kernel under `shard_map`, and from which call of it in the program."""
+
+    device: int
+    site: int
+
+
+#: Takes a kernel's operands, and a place if several devices run it.
+HostKernel = Callable[[Sequence[np.ndarray], Place | None], Sequence[np.ndarray]]
+
+
 class Route(Protocol):
     """Where the kernels that JAX lowers go. It is part of JAX's cache keys, by identity."""
 
     @property
     def target(self) -> Target: ...
 
-    def accept(self, call: KernelCall) -> Callable[..., Sequence[np.ndarray]]:
+    def accept(self, call: KernelCall) -> HostKernel:
         """Returns the host function that stands for the kernel."""
+
+    def dispatching(self, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
+        """Surrounds each whole run of a function for several devices, given by logical id."""
 
 
 _route = jax.make_user_context(None)
@@ -81,9 +102,21 @@ def _lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, *
     results = tuple((tuple(aval.shape), np.dtype(aval.dtype)) for aval in params["out_avals"])
     function = route.accept(KernelCall(_module_text(ctx, operands, params), results))
     # An export for a TPU keeps the real call, which is also what refuses to partition a kernel.
-    context = ctx.module_context
-    if tuple(context.platforms) != ("cpu",) or getattr(context.axis_context, "num_devices", 1) != 1:
+    axes = ctx.module_context.axis_context
+    if isinstance(axes, sharding_impls.SPMDAxisContext):
+        is_manual = {*axes.manual_axes, *axes.mesh.manual_axes} == {*axes.mesh.axis_names}
+        devices = axes.mesh.size
+    else:
+        devices = getattr(axes, "num_devices", 1)
+        is_manual = devices == 1
+    if tuple(ctx.module_context.platforms) != ("cpu",) or not is_manual:
         return original(ctx, *operands, **params)
+    if devices == 1:
+        return _call_back(ctx, lambda *arrays: function(arrays, None), operands)
+    return _call_back_on_each_device(ctx, function, operands)
+
+
+def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     values, _, _ = callback.emit_python_callback(
         ctx,
         function,
@@ -95,6 +128,75 @@ def _lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, *
         returns_token=False,
     )
     return values
+
+
+def _call_back_on_each_device(ctx: Any, function: HostKernel, operands: Sequence[Any]) -> Any:
+    """The site and the baton are placeholders until `_order_meetings`."""
+
+    def meet(
+        device: np.ndarray, site: np.ndarray, baton: np.ndarray, *arrays: np.ndarray
+    ) -> list[np.ndarray]:
+        return [baton, *function(arrays, Place(int(device), int(site)))]
+
+    word = core.ShapedArray((), np.uint32)
+    zero = mlir.ir_constant(np.uint32(0))
+    extended = ctx.replace(avals_in=[word] * 3 + list(ctx.avals_in), avals_out=[word, *ctx.avals_out])
+    baton, *values = _call_back(extended, meet, [hlo.partition_id(), zero, zero, *operands])
+    baton.owner.attributes[_MEETING] = ir.UnitAttr.get()
+    return values
+
+
+def _meetings_in(module: Any) -> list[Any]:
+    found = []
+
+    def visit(operation: Any) -> Any:
+        if _MEETING in operation.attributes:
+            found.append(operation)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return found
+
+
+def _order_meetings(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Lowers a function as usual, then makes its devices agree on which launch is which.
+
+    XLA may run independent callbacks in another order on each device, and JAX lowers equal calls to
+    one function. So each call is inlined and numbered, and takes a baton from the one before it.
+    """
+    lowered = usual(*args, **kwargs)
+    if _route.value is None or not _meetings_in(lowered.module):
+        return lowered
+    with lowered.module.context:
+        passmanager.PassManager.parse("builtin.module(inline{default-pipeline=})").run(
+            lowered.module.operation
+        )
+        batons: dict[Any, Any] = {}
+        for site, meeting in zip(itertools.count(), _meetings_in(lowered.module)):
+            with ir.InsertionPoint(meeting), meeting.location:
+                meeting.operands[1] = mlir.ir_constant(np.uint32(site))
+            meeting.operands[2] = batons.get(meeting.block, meeting.operands[2])
+            batons[meeting.block] = meeting.results[0]
+    return lowered
+
+
+def _execute(usual: Callable[..., Any], executable: Any, *args: Any) -> Any:
+    """Only here is it known which devices a function runs on: JAX lowers it once for any."""
+    route: Route | None = _route.value
+    devices = executable._local_devices
+    if route is None or len(devices) == 1 or not executable.has_host_callbacks:
+        return usual(executable, *args)
+    wait_for_callbacks()
+    with route.dispatching([device.id for device in devices]):
+        results = jax.block_until_ready(usual(executable, *args))
+        wait_for_callbacks()  # The function may have no results.
+    return results
+
+
+def _cores_of_device(_: jax.Device) -> int:
+    if _route.value is None:
+        raise AttributeError("a CPU device has `num_cores` only inside `tpusim.device`")
+    return int(_route.value.target.cores)
 
 
 def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
@@ -141,8 +243,13 @@ def _install_hooks() -> None:
     usual = tpu_custom_call._tpu_custom_call_lowering
     tpu_custom_call._tpu_custom_call_lowering = functools.partial(_lower_custom_call, usual)
     pjit._get_fastpath_data = functools.partial(_after_dispatch, pjit._get_fastpath_data)
+    mlir.lower_jaxpr_to_module = functools.partial(_order_meetings, mlir.lower_jaxpr_to_module)
+    execute = pxla.ExecuteReplicated.__call__
+    pxla.ExecuteReplicated.__call__ = lambda *args: _execute(execute, *args)  # type: ignore[method-assign]
+    if not hasattr(jax.Device, "num_cores"):
+        jax.Device.num_cores = property(_cores_of_device)
     _answer("get_device_kind", lambda route: route.target.jax_device_kind)
-    _answer("get_num_device_cores", lambda route: 1)
+    _answer("get_num_device_cores", lambda route: route.target.cores)
 
 
 def wait_for_callbacks() -> None:
@@ -161,10 +268,54 @@ def bind(equation: Equation, *values: Any) -> list[Any]:
     return list(result) if primitive.multiple_results else [result]
 
 
+def bind_on_shards(equation: Equation, *values: Any) -> list[Any]:
+    """The same for an equation of a `shard_map`, whose axes are now those of `vmap`s."""
+    primitive = equation.primitive
+    if primitive.name in ("pvary", "pbroadcast"):
+        return list(values)
+    if primitive.name == "psum_invariant":
+        return [jax.lax.psum(value, equation.params["axes"]) for value in values]
+    params = {name: None if name.endswith("sharding") else value for name, value in equation.params.items()}
+    result = primitive.bind(*values, **primitive.get_bind_params(params))
+    return list(result) if primitive.multiple_results else [result]
+
+
+def uses_mesh_axes(equation: Equation) -> bool:
+    return any(isinstance(effect, core.NamedAxisEffect) for effect in equation.effects)
+
+
+def lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
+    """Lowers an equation alone. If it is from a `shard_map`, `mesh` is that one's."""
+    function = functools.partial(bind, equation)
+    avals: list[Any] = [atom.aval for atom in equation.invars]
+    if mesh is None:
+        jax.jit(function).trace(*avals).lower(lowering_platforms=("tpu",))
+        return
+
+    whole = jax.sharding.PartitionSpec()
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+        mapped = jax.shard_map(function, in_specs=whole, out_specs=whole, check_vma=False)
+        plain = [core.ShapedArray(aval.shape, aval.dtype, memory_space=aval.memory_space) for aval in avals]
+        jax.jit(mapped).trace(*plain).lower(lowering_platforms=("tpu",))
+
+
 def without_refs(equation: Equation) -> core.ClosedJaxpr:
     """What a `run_state` does, as a function of arrays."""
     avals = [atom.aval for atom in equation.invars]
     return jax.make_jaxpr(functools.partial(discharge._run_state_impl, **equation.params))(*avals)
+
+
+def with_devices(mesh: Any) -> Any:
+    """The mesh of `jax.set_mesh`, if a `shard_map` has only its abstract form."""
+    concrete = mesh_lib.get_concrete_mesh()
+    return concrete if not concrete.empty and mesh == concrete.abstract_mesh else mesh
+
+
+def shard_map_body(equation: Equation) -> core.ClosedJaxpr:
+    """Without the references that it makes."""
+    body = core.ClosedJaxpr(equation.params["jaxpr"], ())
+    with core.extend_axis_env_nd(equation.params["mesh"].shape.items()):
+        return as_jit_runs(body)
 
 
 def as_jit_runs(closed: core.ClosedJaxpr) -> core.ClosedJaxpr:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ import numpy as np
 
 from tpusim import _native
 from tpusim._errors import InputError
-from tpusim._report import Report
 
 
 def _check_choice(name: str, value: str, *choices: str) -> None:
@@ -30,6 +30,7 @@ class Target:
     layouts: str
     passes: str
     jax_device_kind: str
+    cores: int
     file_contents: bytes  # Of a device file, so that editing it makes another target.
 
     @classmethod
@@ -39,10 +40,19 @@ class Target:
         _check_choice("compat", compat, "on", "off", "all")
         _check_choice("layouts", layouts, "mosaic", "best")
         name = os.fspath(device)
-        kind = _native.jax_device_kind(name)
+        kind, cores = _native.jax_device_kind(name), _native.device_cores(name)
         if name.lower().endswith(".toml"):
-            return cls(os.path.abspath(name), compat, layouts, passes, kind, Path(name).read_bytes())
-        return cls(name, compat, layouts, passes, kind, b"")
+            return cls(os.path.abspath(name), compat, layouts, passes, kind, cores, Path(name).read_bytes())
+        return cls(name, compat, layouts, passes, kind, cores, b"")
+
+    def checked(self, topology: str | None) -> str:
+        """As `LaunchOptions` takes it."""
+        if topology is None:
+            return ""
+        if not isinstance(topology, str):
+            raise InputError(f"topology must be a string such as '2x4', not {topology!r}")
+        _native.check_topology(topology, self.device)
+        return topology
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,10 @@ class KernelCall:
 class LaunchOptions:
     mxu_numerics: str = "fast"
     max_cycles: int | None = None
+    topology: str = ""  # Empty for the smallest usual slice that has the launch's chips.
     stop: _native.Switch = field(default_factory=_native.Switch)
+    #: Held during a launch, since those with the same options share a backlog.
+    turn: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
         _check_choice("mxu_numerics", self.mxu_numerics, "fast", "exact")
@@ -71,29 +84,72 @@ def _bytes_of(array: Any) -> np.ndarray:
 
 
 class Kernel:
+    """Its launches take operands by logical device id, and `chips` gives each id's chip.
+
+    With no backlog, a launch may leave nothing behind.
+    """
+
     def __init__(self, call: KernelCall, target: Target) -> None:
         self._native = _native.compile(
             call.module, target.device, target.compat, target.layouts, target.passes
         )
         self._results = call.results
+        self.name = self._native.name
         #: For each operand, whether timing the kernel takes its values.
         self.steering = self._native.steering
+        #: Whether devices may launch it one at a time.
+        self.is_independent = self._native.is_independent
 
-    def run(self, operands: Sequence[Any], options: LaunchOptions) -> tuple[list[np.ndarray], Report]:
-        results = [np.empty(shape, dtype) for shape, dtype in self._results]
-        launch = self._native.launch(
-            [*map(_bytes_of, operands)],
-            [*map(_bytes_of, results)],
-            options.mxu_numerics,
-            options.max_cycles,
-            options.stop,
-        )
-        return results, Report(launch)
+    def zeros(self) -> list[np.ndarray]:
+        return [np.zeros(shape, dtype) for shape, dtype in self._results]
 
-    def time(self, operands: Sequence[Any | None], options: LaunchOptions) -> Report:
+    def run(
+        self,
+        operands: Mapping[int, Sequence[Any]],
+        chips: Sequence[int],
+        options: LaunchOptions,
+        backlog: _native.Backlog | None,
+    ) -> tuple[dict[int, list[np.ndarray]], _native.Launch]:
+        results = {device: self.zeros() for device in operands}
+        return results, self._launch(operands, results, chips, options, backlog)
+
+    def time(
+        self,
+        operands: Mapping[int, Sequence[Any | None]],
+        chips: Sequence[int],
+        options: LaunchOptions,
+        backlog: _native.Backlog,
+    ) -> _native.Launch:
         """An operand that does not steer may be None."""
-        inputs = [None if operand is None else _bytes_of(operand) for operand in operands]
-        return Report(self._native.launch(inputs, [], options.mxu_numerics, options.max_cycles, options.stop))
+        return self._launch(operands, {}, chips, options, backlog)
+
+    def _launch(
+        self,
+        operands: Mapping[int, Sequence[Any | None]],
+        results: Mapping[int, Sequence[np.ndarray]],
+        chips: Sequence[int],
+        options: LaunchOptions,
+        backlog: _native.Backlog | None,
+    ) -> _native.Launch:
+        parts = [
+            (
+                device,
+                chips[device],
+                [None if operand is None else _bytes_of(operand) for operand in own],
+                [*map(_bytes_of, results.get(device, ()))],
+            )
+            for device, own in operands.items()
+        ]
+        with options.turn:
+            return self._native.launch(
+                parts,
+                options.topology,
+                max(chips) + 1,
+                options.mxu_numerics,
+                options.max_cycles,
+                options.stop,
+                backlog,
+            )
 
 
 @functools.lru_cache(maxsize=32)

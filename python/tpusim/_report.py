@@ -43,8 +43,31 @@ class Hbm:
 
 
 @dataclass(frozen=True)
-class Ici:
+class Traffic:
     sent_bytes: int
+    copies: int
+
+
+@dataclass(frozen=True)
+class Chip:
+    chip: int
+    slice: int
+    coordinates: list[int]
+    cycles: int
+    body_cycles: int
+    sent_bytes: int
+    received_bytes: int
+
+
+@dataclass(frozen=True)
+class Link:
+    """One direction of a link. The far end of a DCN port is None."""
+
+    source: int | None
+    target: int | None
+    bytes: int
+    busy_cycles: int
+    utilization: float
 
 
 @dataclass(frozen=True)
@@ -104,7 +127,14 @@ class Report:
         self.vmem = Memory._of(data["vmem"])
         self.smem = Memory._of(data["smem"])
         self.hbm = Hbm(**data["hbm"])
-        self.ici = Ici(**data["ici"])
+        self.ici = Traffic(**data["ici"])
+        self.dcn = Traffic(**data["dcn"])
+        self.topology: str = data["topology"]
+        self.cores_per_chip: int = data["cores_per_chip"]
+        self.chips = [Chip(**item) for item in data["chips"]]
+        self.slowest_chip: int = data["slowest_chip"]
+        self.links = [Link(**item) for item in data["links"]]
+        self.busiest_link = self.links[0] if self.links else None
         self.lines = [Line(**item) for item in data["lines"]]
         self.rewrites = [Rewrite(**item) for item in data["rewrites"]]
         self.warnings = [LaunchWarning(**item) for item in data["warnings"]]

@@ -6,81 +6,274 @@
 
 namespace tpusim::sim {
 
-RaceChecker::RaceChecker(const isa::Program& program, std::vector<Storage>& memory)
-    : program_(program), memory_(memory), users_(program.buffers.size()) {
-  for (const isa::Buffer& buffer : program.buffers)
-    watched_.push_back(buffer.input >= 0 && buffer.output >= 0);
+struct TrackedCopy {
+  std::array<HeldBox, 2> ends;  ///< The source, then the target.
+  int core;
+  uint32_t site;
+  VectorClock clock;
+  std::optional<int> channel;
+  /// The waits that first made sure of each.
+  std::optional<Moment> sent;
+  std::optional<Moment> landed;
+  /// For each end, whether it is among the `users` and the `uses` of its history.
+  std::array<bool, 2> is_counted{};
+  std::array<bool, 2> is_recorded{};
+};
+
+namespace {
+
+bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
+
+/// The row-major positions of its first and last elements.
+std::pair<int64_t, int64_t> extentOf(const Box& box) {
+  Index last = box.start;
+  for (size_t axis = 0; axis < last.size(); ++axis) last[axis] += box.size[axis] - 1;
+  const Shape& shape = box.storage->buffer().type.shape;
+  const int64_t first = flatten(box.start, shape);
+  return {first, std::max(first, flatten(last, shape))};
+}
+
+}  // namespace
+
+const HeldBox& RaceChecker::Use::memory() const { return copy->ends[writes]; }
+
+bool RaceChecker::Use::isOverFor(const VectorClock& clock) const {
+  return (copy->landed && copy->landed->isKnownTo(clock)) ||
+         (!writes && copy->sent && copy->sent->isKnownTo(clock));
+}
+
+RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores)
+    : program_(program),
+      cores_(std::move(cores)),
+      order_(static_cast<int>(cores_.size())),
+      watched_(program.buffers.size()),
+      shared_(program.buffers.size()),
+      histories_(cores_.size(), std::vector<History>(program.buffers.size())) {
+  std::vector<bool> copied_to(program.buffers.size());
   for (const isa::Block& block : program.blocks) {
-    if (!block.in_body || block.instructions.empty() ||
-        block.instructions.back().opcode != isa::Opcode::kDmaStart)
-      continue;
+    if (block.instructions.empty() || !isa::isDma(block.instructions.back().opcode)) continue;
     const isa::DmaOperands dma = isa::dmaOperandsOf(program, block.instructions.back());
-    watched_[dma.source.buffer] = watched_[dma.target.buffer] = true;
+    copied_to[dma.target.buffer] = true;
+    if (dma.device) shared_[dma.target.buffer] = true;
+    if (block.in_body || dma.device)
+      watched_[dma.source.buffer] = watched_[dma.target.buffer] = true;
+  }
+  for (size_t number = 0; number < program.buffers.size(); ++number) {
+    const isa::Buffer& buffer = program.buffers[number];
+    if (buffer.space != isa::Space::kHbm) continue;
+    const bool is_aliased = buffer.input >= 0 && buffer.output >= 0;
+    shared_[number] = shared_[number] || program.cores > 1;
+    watched_[number] = copied_to[number] && (watched_[number] || is_aliased || shared_[number]);
   }
 }
 
-void RaceChecker::count(const Copy& copy, int change) {
-  for (const Box* box : {&copy.source, &copy.target}) {
-    if (!watched_[numberOf(*box)] || box->storage->buffer().space == isa::Space::kHbm) continue;
-    std::vector<Users>& users = users_[numberOf(*box)];
-    users.resize(box->storage->size());
-    for (const int64_t address : box->addresses())
-      (box == &copy.target ? users[address].writers : users[address].readers) += change;
+uint32_t RaceChecker::numberOf(const Box& box) const {
+  return &box.storage->buffer() - program_.buffers.data();
+}
+
+RaceChecker::UseRange RaceChecker::usesNear(const HeldBox& memory) {
+  History& history = historyOf(memory);
+  const auto [first, last] = extentOf(memory.box);
+  return {history.uses.lower_bound(first - history.reach), history.uses.upper_bound(last)};
+}
+
+std::string RaceChecker::on(int core) const {
+  if (cores_.size() == 1) return "";
+  return fmt::format(" on chip {}, core {}", cores_[core].chip, cores_[core].core);
+}
+
+std::string RaceChecker::describe(const Use& use) const {
+  const HeldBox& memory = use.memory();
+  const bool is_elsewhere = isInHbm(memory.box)
+                                ? cores_[memory.core].chip != cores_[use.copy->core].chip
+                                : memory.core != use.copy->core;
+  return memory.box.str() + (is_elsewhere ? on(memory.core) : "");
+}
+
+void RaceChecker::report(const std::string& action, const Use& other) const {
+  const bool is_split_output = program_.cores > 1 && !program_.communicates() &&
+                               isInHbm(other.memory().box) &&
+                               other.memory().box.storage->buffer().output >= 0;
+  fail(
+      ErrorKind::kFault,
+      "data race: {} while a copy may still be {} {}\n  That copy was started at {}{}. Wait for it "
+      "first; copies that share a semaphore must all be awaited.{}",
+      action, other.writes ? "writing" : "reading", describe(other),
+      program_.sites[other.copy->site].location(), on(other.copy->core),
+      is_split_output ? "\n  Two cores share this grid: an axis is \"parallel\" only if its steps "
+                        "write different parts of each output."
+                      : "");
+}
+
+void RaceChecker::check(const Use& use) {
+  const TrackedCopy& copy = *use.copy;
+  for (const auto& [first, other] : usesNear(use.memory())) {
+    if (other.copy == use.copy || (!use.writes && !other.writes)) continue;
+    if (!other.memory().box.overlaps(use.memory().box) || other.isOverFor(copy.clock)) continue;
+    if (use.writes && other.writes && copy.channel && copy.channel == other.copy->channel) continue;
+    report(fmt::format("a copy, started at {}{}, {} {}", program_.sites[copy.site].location(),
+                       on(copy.core), use.writes ? "writes" : "reads", describe(use)),
+           other);
   }
+  if (use.writes) checkAccesses(use);
 }
 
-void RaceChecker::report(const std::string& action, const Copy& copy, bool it_writes) const {
-  fail(ErrorKind::kFault,
-       "data race: {} while a copy may still be {} {}\n  That copy was started at {}. Wait for it "
-       "first; copies that "
-       "share a semaphore must all be awaited.",
-       action, it_writes ? "writing" : "reading", (it_writes ? copy.target : copy.source).str(),
-       program_.sites[copy.site].location());
-}
-
-void RaceChecker::started(const Box& source, const Box& target, const int64_t* semaphore,
-                          int64_t bytes, uint32_t site) {
-  const bool is_watched = watched_[numberOf(source)] || watched_[numberOf(target)];
-  for (size_t i = 0; is_watched && i < flags_.size(); ++i) {
-    for (const Copy& other : flags_[i].copies) {
-      if (other.target.overlaps(source)) report("a copy reads " + source.str(), other, true);
-      if (other.target.overlaps(target)) report("a copy writes " + target.str(), other, true);
-      if (other.source.overlaps(target)) report("a copy writes " + target.str(), other, false);
+void RaceChecker::checkAccesses(const Use& use) {
+  const HeldBox& target = use.memory();
+  const History& history = historyOf(target);
+  if (history.accesses.empty()) return;
+  for (const int64_t address : target.box.addresses()) {
+    for (const bool stores : {true, false}) {
+      const Access access = history.accesses[address][stores];
+      if (Moment{target.core, access.epoch}.isKnownTo(use.copy->clock)) continue;
+      fail(
+          ErrorKind::kFault,
+          "data race: a copy, started at {}{}, writes {} while the kernel there may be {} it\n  "
+          "That access is at {}. It must either precede a signal that the sender awaits, or follow "
+          "a wait that only this copy can satisfy.",
+          program_.sites[use.copy->site].location(), on(use.copy->core), describe(use),
+          stores ? "writing" : "reading", program_.sites[access.site].location());
     }
   }
-  if (!is_watched) return;
-  auto flag = std::ranges::find(flags_, semaphore, &Flag::semaphore);
-  if (flag == flags_.end()) flag = flags_.insert(flag, {semaphore});
-  flag->bytes_left += bytes;
-  count(flag->copies.emplace_back(Copy{source, target, site}), 1);
 }
 
-void RaceChecker::waited(const int64_t* semaphore, int64_t amount) {
-  const auto flag = std::ranges::find(flags_, semaphore, &Flag::semaphore);
-  if (flag == flags_.end()) return;
-  flag->bytes_left -= amount;
-  if (flag->bytes_left > 0) return;
-  for (const Copy& copy : flag->copies) count(copy, -1);
-  flags_.erase(flag);
+void RaceChecker::setCounted(const Use& use, bool is_counted) {
+  const Box& box = use.memory().box;
+  if (isInHbm(box) || std::exchange(use.copy->is_counted[use.writes], is_counted) == is_counted)
+    return;
+  std::vector<Users>& users = historyOf(use.memory()).users;
+  users.resize(box.storage->size());
+  for (const int64_t address : box.addresses())
+    (use.writes ? users[address].writers : users[address].readers) += is_counted ? 1 : -1;
 }
 
-void RaceChecker::access(const isa::Instruction& instruction, int64_t base) const {
-  const uint32_t buffer = instruction.operands[isa::kBuffer].value;
-  const bool stores = isa::isStore(instruction.opcode);
-  isa::forEachLine(instruction, [&](int64_t offset, int /*sublane*/) {
-    const int64_t address = base + offset;
-    if (address < 0 || address >= std::ssize(users_[buffer])) return;
-    const Users users = users_[buffer][address];
-    if (users.writers == 0 && (users.readers == 0 || !stores)) return;
-    for (const Flag& flag : flags_) {
-      for (const Copy& copy : flag.copies) {
-        const Box& box = users.writers > 0 ? copy.target : copy.source;
-        if (numberOf(box) != buffer || std::ranges::count(box.addresses(), address) == 0) continue;
-        report(fmt::format("the kernel {} {}", stores ? "writes" : "reads",
-                           program_.buffers[buffer].name),
-               copy, users.writers > 0);
+/// The use replaces those that are over and that it covers: whatever would race with one of them
+/// races with it too.
+void RaceChecker::record(const Use& use) {
+  setCounted(use, true);
+  if (std::exchange(use.copy->is_recorded[use.writes], true)) return;
+  History& history = historyOf(use.memory());
+  const UseRange near = usesNear(use.memory());
+  for (auto entry = near.begin(); entry != near.end();) {
+    const Use& other = entry->second;
+    if ((use.writes || !other.writes) && use.memory().box.contains(other.memory().box) &&
+        other.isOverFor(use.copy->clock)) {
+      setCounted(other, false);
+      other.copy->is_recorded[other.writes] = false;
+      entry = history.uses.erase(entry);
+    } else {
+      ++entry;
+    }
+  }
+  const auto [first, last] = extentOf(use.memory().box);
+  history.reach = std::max(history.reach, last - first);
+  history.uses.emplace(first, use);
+}
+
+/// The holder has seen the use end. Only other cores can still race with it.
+void RaceChecker::retire(const Use& use) {
+  if (!use.copy->is_recorded[use.writes]) return;
+  setCounted(use, false);
+  if (shared_[numberOf(use.memory().box)]) return;
+  auto& uses = historyOf(use.memory()).uses;
+  auto entry = uses.lower_bound(extentOf(use.memory().box).first);
+  while (entry->second.copy != use.copy || entry->second.writes != use.writes) ++entry;
+  uses.erase(entry);
+  use.copy->is_recorded[use.writes] = false;
+}
+
+void RaceChecker::conclude(int core, const Ending& ending) {
+  std::optional<Moment>& moment = ending.is_landing ? ending.copy->landed : ending.copy->sent;
+  if (moment) return;
+  moment = order_.now(core);
+  if (ending.is_landing) retire({ending.copy, true});
+  if (ending.copy->core == core) retire({ending.copy, false});
+}
+
+void RaceChecker::raise(int owner, const int64_t* semaphore, Raise raise) {
+  const std::vector<Ending> doubted = order_.raise(owner, semaphore, std::move(raise));
+  for (const Ending& ending : doubted)
+    (ending.is_landing ? ending.copy->landed : ending.copy->sent).reset();
+  for (const Ending& ending : doubted) {
+    const Use use{ending.copy, ending.is_landing};
+    // One that is no longer recorded was overwritten in good order, or is in private memory.
+    if (!ending.copy->is_recorded[use.writes]) continue;
+    check(use);
+    setCounted(use, true);
+  }
+}
+
+void RaceChecker::started(int core, const CopyEnd& source, const CopyEnd& target, uint32_t site) {
+  if (!watched_[numberOf(source.memory.box)] && !watched_[numberOf(target.memory.box)]) return;
+  const auto copy = std::make_shared<TrackedCopy>(
+      TrackedCopy{{source.memory, target.memory}, core, site, order_.release(core)});
+  if (cores_[core].chip != cores_[target.owner].chip) {
+    copy->channel = core * static_cast<int>(cores_.size()) + target.owner;
+    channels_[*copy->channel].push_back(copy);
+  }
+  for (const CopyEnd* end : {&source, &target}) {
+    if (!end->semaphore) continue;
+    raise(end->owner, end->semaphore,
+          {core, copy->clock, end->amount, end->is_whole, copy->channel,
+           Ending{copy, end == &target}});
+  }
+  for (const bool writes : {false, true}) {
+    const Use use{copy, writes};
+    if (!watched_[numberOf(use.memory().box)]) continue;
+    check(use);
+    record(use);
+  }
+}
+
+void RaceChecker::signalled(int core, int owner, const int64_t* semaphore, int64_t amount) {
+  raise(owner, semaphore, {core, order_.release(core), amount});
+}
+
+void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {
+  for (const Ending& ending : order_.wait(core, semaphore, amount)) {
+    if (ending.is_landing && ending.copy->channel) {
+      // Those ahead of it in its channel have landed too, whatever their semaphores.
+      auto& channel = channels_[*ending.copy->channel];
+      const auto last = std::ranges::find(channel, ending.copy);
+      if (last != channel.end()) {
+        std::for_each(channel.begin(), last, [&](const auto& ahead) { conclude(core, {ahead}); });
+        channel.erase(channel.begin(), last + 1);
       }
     }
+    conclude(core, ending);
+  }
+}
+
+/// The counts say that a copy may be using the line. The core may still know better, from a signal.
+void RaceChecker::resolve(int core, const isa::Instruction& instruction, int64_t address) {
+  const uint32_t buffer = instruction.operands[isa::kBuffer].value;
+  const bool stores = isa::isStore(instruction.opcode);
+  for (const auto& [first, use] : histories_[core][buffer].uses) {
+    if (use.isOverFor(order_.clockOf(core))) {
+      setCounted(use, false);
+    } else if ((stores || use.writes) &&
+               std::ranges::count(use.memory().box.addresses(), address) > 0) {
+      report(fmt::format("the kernel {} {}", stores ? "writes" : "reads",
+                         program_.buffers[buffer].name),
+             use);
+    }
+  }
+}
+
+void RaceChecker::access(int core, const isa::Instruction& instruction, int64_t base) {
+  const uint32_t number = instruction.operands[isa::kBuffer].value;
+  const bool stores = isa::isStore(instruction.opcode);
+  History& history = histories_[core][number];
+  if (shared_[number] && history.accesses.empty())
+    history.accesses.resize(addressesIn(program_.buffers[number]));
+  const Access access{order_.now(core).epoch, instruction.site};
+  isa::forEachLine(instruction, [&](int64_t offset, int /*sublane*/) {
+    const int64_t address = base + offset;
+    if (address < 0) return;
+    if (address < std::ssize(history.accesses)) history.accesses[address][stores] = access;
+    if (address >= std::ssize(history.users)) return;
+    const Users users = history.users[address];
+    if (users.writers > 0 || (stores && users.readers > 0)) resolve(core, instruction, address);
   });
 }
 

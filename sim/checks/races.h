@@ -1,56 +1,111 @@
-// Finds accesses that no wait orders against a copy.
+// Finds two uses of the same memory, one of them a write, that nothing orders.
 //
-// It goes by order alone, never by which happened to finish first. Copies that share a semaphore
-// may land in any order, so each of them is under way until waits have taken the bytes of them all.
+// It goes by happens-before alone (see ordering.h), never by which happened to finish first. A core
+// loads and stores only in its own memory, so every race has a copy in it. A copy is checked
+// against earlier copies, and against the receiver's last load and store of each line. A load or
+// store is checked against the copies that its core has not seen end.
 #pragma once
 
+#include <deque>
+#include <map>
 #include <vector>
 
+#include "sim/checks/ordering.h"
 #include "sim/memory/box.h"
 
 namespace tpusim::sim {
 
+/// A box, and the core that holds it. A chip's first core holds its HBM.
+struct HeldBox {
+  Box box;
+  int core;
+};
+
+/// One end of a copy: its memory, and the semaphore that says when the copy is done with that.
+struct CopyEnd {
+  HeldBox memory;
+  const int64_t* semaphore;  ///< Null for the source of a local copy.
+  int owner;
+  int64_t amount;
+  bool is_whole;
+};
+
+/// Cores are numbered by their position in the launch. Each method throws if it finds a race.
 class RaceChecker {
  public:
-  RaceChecker(const isa::Program& program, std::vector<Storage>& memory);
+  RaceChecker(const isa::Program& program, std::vector<CoreId> cores);
 
   /// Whether `access` has to see this buffer's loads and stores. The pipeline orders its own
-  /// copies, so only those that the kernel copies itself need it, and arrays that are aliased.
+  /// copies, so only those that the kernel copies itself need it.
   bool watches(uint32_t buffer) const { return watched_[buffer]; }
+  /// Whether anything has told `core` that `other` has entered the kernel.
+  bool knowsOf(int core, int other) const { return order_.clockOf(core)[other] > 0; }
 
-  // Each throws if it races.
-  void started(const Box& source, const Box& target, const int64_t* semaphore, int64_t bytes,
-               uint32_t site);
-  void access(const isa::Instruction& instruction, int64_t base) const;
-
-  void waited(const int64_t* semaphore, int64_t amount);
+  void access(int core, const isa::Instruction& instruction, int64_t base);
+  void started(int core, const CopyEnd& source, const CopyEnd& target, uint32_t site);
+  void signalled(int core, int owner, const int64_t* semaphore, int64_t amount);
+  void waited(int core, const int64_t* semaphore, int64_t amount);
 
  private:
-  struct Copy {
-    Box source;
-    Box target;
-    uint32_t site;
+  /// A copy's reading of its source, or its writing of its target.
+  struct Use {
+    std::shared_ptr<TrackedCopy> copy;
+    bool writes;
+
+    const HeldBox& memory() const;
+    bool isOverFor(const VectorClock& clock) const;
   };
-  struct Flag {
-    const int64_t* semaphore;
-    int64_t bytes_left = 0;
-    std::vector<Copy> copies;
-  };
-  /// How many copies under way read, and write, a line or an element.
+  /// How many copies that the holder has not seen end read, and write, a line or an element.
   struct Users {
     int32_t readers = 0;
     int32_t writers = 0;
   };
+  struct Access {
+    uint32_t epoch = 0;
+    uint32_t site = 0;
+  };
+  /// One core's buffer.
+  struct History {
+    std::vector<Users> users;
+    /// The last load and the last store of each line, if other cores can write to it.
+    std::vector<std::array<Access, 2>> accesses;
+    /// By the row-major position of their first element. No last element is further on than
+    /// `reach`.
+    std::multimap<int64_t, Use> uses;
+    int64_t reach = 0;
+  };
+  using UseRange = std::ranges::subrange<std::multimap<int64_t, Use>::iterator>;
 
-  size_t numberOf(const Box& box) const { return box.storage - memory_.data(); }
-  void count(const Copy& copy, int change);
-  [[noreturn]] void report(const std::string& action, const Copy& copy, bool it_writes) const;
+  uint32_t numberOf(const Box& box) const;
+  History& historyOf(const HeldBox& memory) {
+    return histories_[memory.core][numberOf(memory.box)];
+  }
+  /// At least those that overlap.
+  UseRange usesNear(const HeldBox& memory);
+  void check(const Use& use);
+  void checkAccesses(const Use& use);
+  void record(const Use& use);
+  void setCounted(const Use& use, bool is_counted);
+  void retire(const Use& use);
+  void conclude(int core, const Ending& ending);
+  void raise(int owner, const int64_t* semaphore, Raise raise);
+  void resolve(int core, const isa::Instruction& instruction, int64_t address);
+
+  /// Such as " on chip 2, core 0". Empty in a launch of one core.
+  std::string on(int core) const;
+  std::string describe(const Use& use) const;
+  [[noreturn]] void report(const std::string& action, const Use& other) const;
 
   const isa::Program& program_;
-  std::vector<Storage>& memory_;
+  std::vector<CoreId> cores_;
+  Ordering order_;
+  // By buffer.
   std::vector<bool> watched_;
-  std::vector<std::vector<Users>> users_;
-  std::vector<Flag> flags_;
+  std::vector<bool> shared_;  ///< More than one core can reach it.
+  /// By core and buffer.
+  std::vector<std::vector<History>> histories_;
+  /// By channel, the copies that are not known to have landed.
+  std::map<int, std::deque<std::shared_ptr<TrackedCopy>>> channels_;
 };
 
 }  // namespace tpusim::sim

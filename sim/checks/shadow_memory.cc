@@ -20,7 +20,8 @@ bool allZero(const uint32_t* words, int count) {
 
 ShadowMemory::ShadowMemory(const Storage& storage)
     : buffer_(&storage.buffer()), size_(storage.size()) {
-  if (buffer_->input < 0) states_.assign(size_, kUndefined);
+  if (buffer_->input < 0 && buffer_->space != isa::Space::kSemaphore)
+    states_.assign(size_, kUndefined);
   if (buffer_->space != isa::Space::kHbm) sites_.assign(size_, kUnread);
 }
 

@@ -252,8 +252,8 @@ void UndefinedTracker::multiply(const Instruction& instruction) {
   }
 }
 
-void UndefinedTracker::onCopy(const Box& source, const Box& target) {
-  copy(shadowOf(source), source, shadowOf(target), target);
+void UndefinedTracker::onCopy(const Box& source, UndefinedTracker& receiver, const Box& target) {
+  copy(shadowOf(source), source, receiver.shadowOf(target), target);
 }
 
 void UndefinedTracker::forget(const Box& box) {

@@ -21,7 +21,8 @@ class UndefinedTracker {
 
   void onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values);
-  void onCopy(const Box& source, const Box& target);
+  /// `receiver` follows the core that holds the target.
+  void onCopy(const Box& source, UndefinedTracker& receiver, const Box& target);
   /// The box's contents are no longer to be relied on.
   void forget(const Box& box);
 

@@ -4,40 +4,59 @@
 
 namespace tpusim::sim {
 
-Clock::Clock(const isa::Program& program, const isa::Generation& chip, size_t capacity,
-             Listener& listener)
+std::shared_ptr<const TimingCache::Entry> TimingCache::find(const isa::Program& program,
+                                                            uint32_t block,
+                                                            const Pending& on_entry) {
+  if (bundles_ > capacity_) {
+    entries_.clear();
+    bundles_ = 0;
+  }
+  auto& known = entries_[&program.blocks[block]];
+  const auto found = std::ranges::find(known, on_entry, &Entry::on_entry);
+  if (found != known.end()) return *found;
+  Entry entry{.on_entry = on_entry, .on_exit = on_entry};
+  entry.timing = std::make_shared<BlockTiming>(issueBlock(program, chip_, block, entry.on_exit));
+  bundles_ += 1 + entry.timing->bundles.size();
+  return known.emplace_back(std::make_shared<Entry>(std::move(entry)));
+}
+
+Clock::Clock(const isa::Program& program, TimingCache& cache, Listener& listener, CoreId core,
+             int64_t start)
     : program_(program),
-      chip_(chip),
-      capacity_(capacity),
+      cache_(cache),
       listener_(listener),
-      entries_(program.blocks.size()) {}
+      core_(core),
+      is_followed_(listener.followsBlocks()),
+      now_(start),
+      tallies_(program.blocks.size()) {}
 
 void Clock::runBlock(uint32_t block) {
-  std::vector<Entry>& known = entries_[block];
-  auto entry = std::ranges::find(known, pending_, &Entry::on_entry);
-  if (entry == known.end()) {
-    entry = known.insert(entry, {.on_entry = pending_, .on_exit = pending_});
-    entry->timing = issueBlock(program_, chip_, block, entry->on_exit);
-    bundles_ += 1 + entry->timing.bundles.size();
+  std::vector<Tally>& known = tallies_[block];
+  auto tally =
+      std::ranges::find_if(known, [&](const Tally& it) { return it.entry->on_entry == pending_; });
+  if (tally == known.end()) {
+    tally = known.insert(tally, {cache_.find(program_, block, pending_)});
+    bundles_ += 1 + tally->entry->timing->bundles.size();
   }
-  ++entry->runs;
-  now_ += entry->timing.cycles;
-  pending_ = entry->on_exit;
-  if (bundles_ > capacity_) flush();
+  ++tally->runs;
+  if (is_followed_) listener_.blockIssued(core_, tally->entry->timing, now_);
+  now_ += tally->entry->timing->cycles;
+  pending_ = tally->entry->on_exit;
+  if (bundles_ > cache_.capacity()) flush();
 }
 
 void Clock::waitUntil(int64_t cycle, uint32_t block) {
   const int64_t cycles = cycle - now_;
   if (cycles <= 0) return;
-  listener_.waited(block, now_, cycles);
+  listener_.waited(core_, block, now_, cycles);
   now_ = cycle;
   std::erase_if(pending_, [&](const auto& busy) { return busy.second <= cycles; });
   for (auto& busy : pending_) busy.second -= static_cast<int32_t>(cycles);
 }
 
 void Clock::flush() {
-  for (std::vector<Entry>& known : entries_) {
-    for (const Entry& entry : known) listener_.blockRan(entry.timing, entry.runs);
+  for (std::vector<Tally>& known : tallies_) {
+    for (const Tally& tally : known) listener_.blockRan(core_, *tally.entry->timing, tally.runs);
     known.clear();
   }
   bundles_ = 0;

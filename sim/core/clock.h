@@ -3,17 +3,42 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <vector>
 
 #include "sim/core/scoreboard.h"
 
 namespace tpusim::sim {
 
+/// The timings that the cores and launches of a run share.
+class TimingCache {
+ public:
+  struct Entry {
+    Pending on_entry;
+    Pending on_exit;
+    std::shared_ptr<const BlockTiming> timing;
+  };
+
+  /// Timings are forgotten whenever they hold more than `capacity` bundles in all.
+  TimingCache(const isa::Generation& chip, size_t capacity) : chip_(chip), capacity_(capacity) {}
+
+  size_t capacity() const { return capacity_; }
+  std::shared_ptr<const Entry> find(const isa::Program& program, uint32_t block,
+                                    const Pending& on_entry);
+
+ private:
+  const isa::Generation& chip_;
+  size_t capacity_;
+  /// Few states reach any one block, so a list will do.
+  std::map<const isa::Block*, std::vector<std::shared_ptr<const Entry>>> entries_;
+  size_t bundles_ = 0;
+};
+
 class Clock {
  public:
-  /// Timings are forgotten whenever they hold more than `capacity` bundles in all.
-  Clock(const isa::Program& program, const isa::Generation& chip, size_t capacity,
-        Listener& listener);
+  Clock(const isa::Program& program, TimingCache& cache, Listener& listener, CoreId core,
+        int64_t start);
 
   int64_t now() const { return now_; }
   void runBlock(uint32_t block);
@@ -23,21 +48,20 @@ class Clock {
   void flush();
 
  private:
-  struct Entry {
-    Pending on_entry;
-    Pending on_exit;
-    BlockTiming timing;
+  struct Tally {
+    std::shared_ptr<const TimingCache::Entry> entry;
     int64_t runs = 0;
   };
 
   const isa::Program& program_;
-  const isa::Generation& chip_;
-  size_t capacity_;
+  TimingCache& cache_;
   Listener& listener_;
-  int64_t now_ = 0;
+  CoreId core_;
+  bool is_followed_;
+  int64_t now_;
   Pending pending_;
-  /// By block. Few states reach any one block, so a list will do.
-  std::vector<std::vector<Entry>> entries_;
+  /// By block.
+  std::vector<std::vector<Tally>> tallies_;
   size_t bundles_ = 0;
 };
 

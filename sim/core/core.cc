@@ -2,57 +2,65 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "isa/error.h"
-#include "sim/memory/box.h"
 
 namespace tpusim::sim {
 
 using isa::Instruction;
 using isa::Opcode;
 
-Core::Core(const isa::Program& program, const isa::Generation& chip, const LaunchArrays& arrays,
-           const LaunchOptions& options, Listener& listener, DmaPort start_dma)
-    : program_(program),
+bool Commons::mayRace(const Instruction& instruction) const {
+  return races && (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) &&
+         races->watches(instruction.operands[isa::kBuffer].value);
+}
+
+void Commons::warn(Warning warning) {
+  const auto isAlike = [&](const Warning& other) {
+    return other.code == warning.code && other.location == warning.location;
+  };
+  if (std::ranges::none_of(warnings, isAlike)) warnings.push_back(std::move(warning));
+}
+
+Core::Core(Commons& commons, int number, CoreId id, int device, const LaunchArrays& arrays)
+    : commons_(commons),
+      program_(commons.program),
+      number_(number),
+      id_(id),
       arrays_(arrays),
-      options_(options),
-      listener_(listener),
-      start_dma_(std::move(start_dma)),
-      scalars_(program, chip, memory_),
-      clock_(program, chip, options.timing_cache_bundles, listener) {
-  const bool with_values = !arrays.outputs.empty() || program.needs_values;
-  for (const isa::Buffer& buffer : program.buffers)
-    memory_.emplace_back(buffer, arrays, with_values);
-  if (with_values) vectors_.emplace(chip, options.mxu_numerics, scalars_, memory_);
-  if (options.checks) races_.emplace(program, memory_);
-  if (options.checks && !arrays.outputs.empty())
-    undefined_.emplace(program, chip, memory_, scalars_);
-  for (const isa::Block& block : program.blocks) {
-    auto& executed = executed_.emplace_back();
-    for (const Instruction& instruction : block.instructions) {
-      if (isa::endsBlock(instruction.opcode)) continue;
-      if (with_values || isa::isScalarSide(instruction.opcode) || mayRace(instruction))
-        executed.push_back(&instruction);
+      scalars_(program_, commons.chip, memory_, {device, commons.devices, id.core}),
+      clock_(program_, commons.timings, commons.listener, id, commons.start) {
+  memory_.reserve(program_.buffers.size());
+  for (const isa::Buffer& buffer : program_.buffers) {
+    if (buffer.space == isa::Space::kHbm && id.core > 0) {
+      memory_.emplace_back(buffer);
+    } else {
+      memory_.emplace_back(buffer, arrays, commons.with_values);
     }
   }
+  if (commons.with_values) {
+    vectors_ =
+        std::make_unique<VectorUnit>(commons.chip, commons.options.mxu_numerics, scalars_, memory_);
+  }
+  if (commons.options.checks && !arrays.outputs.empty())
+    undefined_ = std::make_unique<UndefinedTracker>(program_, commons.chip, memory_, scalars_);
 }
 
-std::string Core::where() const {
-  const isa::Site site = current_ ? program_.sites[current_->site] : isa::Site{};
+std::string Core::placeOf(const Instruction* instruction) const {
+  const isa::Site site = instruction ? program_.sites[instruction->site] : isa::Site{};
   const Index& step = scalars_.gridStep();
   return fmt::format(
-      "at {}, in kernel '{}' on chip 0, core 0{}", site.location(), program_.name,
-      step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
-}
-
-bool Core::mayRace(const Instruction& instruction) const {
-  return races_ && (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) &&
-         races_->watches(instruction.operands[isa::kBuffer].value);
+      "at {}, in kernel '{}' on chip {}, core {}{}", site.location(), program_.name, id_.chip,
+      id_.core, step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
 }
 
 void Core::execute(const Instruction& instruction) {
   current_ = &instruction;
-  if (mayRace(instruction))
-    races_->access(instruction, scalars_.readSigned(instruction.operands[isa::kBase]));
+  if (commons_.races && commons_.mayRace(instruction)) {
+    commons_.races->access(number_, instruction,
+                           scalars_.readSigned(instruction.operands[isa::kBase]));
+  }
   if (isa::isScalarSide(instruction.opcode)) {
     if (undefined_) undefined_->onScalar(instruction);
     scalars_.execute(instruction);
@@ -65,7 +73,7 @@ void Core::execute(const Instruction& instruction) {
 
 std::optional<int64_t> Core::run(int64_t now) {
   try {
-    while (block_ < program_.blocks.size()) {
+    while (!hasFinished()) {
       if (!at_block_end_) runBlock();
       const auto& instructions = program_.blocks[block_].instructions;
       if (instructions.empty()) {
@@ -76,24 +84,28 @@ std::optional<int64_t> Core::run(int64_t now) {
       }
       at_block_end_ = false;
     }
-    return std::nullopt;
   } catch (const Error& error) {
     throw Error(error.kind(), fmt::format("{}\n  {}", error.what(), where()), error.code());
   }
+  vectors_.reset();  // Its threads would take time from the cores that still run.
+  clock_.flush();
+  commons_.listener.coreFinished(id_, clock_.now());
+  return std::nullopt;
 }
 
 void Core::runBlock() {
-  for (const Instruction* instruction : executed_[block_]) execute(*instruction);
+  const LaunchOptions& options = commons_.options;
+  for (const Instruction* instruction : commons_.executed[block_]) execute(*instruction);
   clock_.runBlock(block_);
-  if (clock_.now() > options_.max_cycles) {
+  if (clock_.now() - commons_.start > options.max_cycles) {
     fail(ErrorKind::kFault, "the launch passed the limit of {} cycles: does a loop never end?",
-         options_.max_cycles);
+         options.max_cycles);
   }
   constexpr size_t kWorkPerPoll = 1 << 16;
-  work_since_poll_ += 1 + executed_[block_].size();
-  if (options_.poll && work_since_poll_ > kWorkPerPoll) {
-    work_since_poll_ = 0;
-    options_.poll();
+  commons_.work_since_poll += 1 + commons_.executed[block_].size();
+  if (options.poll && commons_.work_since_poll > kWorkPerPoll) {
+    commons_.work_since_poll = 0;
+    options.poll();
   }
 }
 
@@ -105,18 +117,17 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
       if ((scalars_.read(in[1]) != 0) != (last.opcode == Opcode::kBranch)) break;
       block_ = in[0].value;
       return true;
-    case Opcode::kDmaStart: startDma(last); break;
+    case Opcode::kDmaStart:
+    case Opcode::kDmaRemote: startDma(last); break;
     case Opcode::kSignal:
-      scalars_.semaphore(in[0], in[1]) += scalars_.readSigned(in[2]);
-      last_raised_at_[&scalars_.semaphore(in[0], in[1])] = &last;
-      break;
+    case Opcode::kSignalRemote: signal(last); break;
     case Opcode::kWait: {
-      // Whatever the count holds arrived by `now`. So if that suffices, there is no need to let the
-      // rest of the chip catch up.
+      // Whatever the count holds arrived by `now`, and only this core takes from it. So if that
+      // suffices, there is no need to let the rest of the run catch up.
       int64_t& count = scalars_.semaphore(in[0], in[1]);
       if (count < scalars_.readSigned(in[2])) return false;
       count -= scalars_.readSigned(in[2]);
-      if (races_) races_->waited(&count, scalars_.readSigned(in[2]));
+      if (commons_.races) commons_.races->waited(number_, &count, scalars_.readSigned(in[2]));
       clock_.waitUntil(now, block_);
       break;
     }
@@ -129,92 +140,54 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
   return true;
 }
 
-/// The pipeline promises nothing of an output's slot once it has left, nor of the part of an
-/// input's slot that an edge block does not fill.
-void Core::trackCopy(const Box& source, const Box& target) {
-  const auto slotOf = [](const Box& box) {
-    Box slot{box.storage, Index(box.start.size(), 0), box.storage->buffer().type.shape};
-    std::tie(slot.start[0], slot.size[0]) = std::pair(box.start[0], box.size[0]);
-    return slot;
-  };
-  const auto isWindow = [&](const Box& box) {
-    return !program_.blocks[block_].in_body && box.storage->buffer().space != isa::Space::kHbm &&
-           !box.start.empty();
-  };
-  if (isWindow(target) && slotOf(target).size != target.size) undefined_->forget(slotOf(target));
-  undefined_->onCopy(source, target);
-  if (isWindow(source)) undefined_->forget(slotOf(source));
+std::string Core::describeWait() {
+  const isa::Operands& in = current_->operands;
+  return fmt::format("waits for {}[{}] to reach {}, but it holds {}",
+                     program_.buffers[in[0].value].name, scalars_.read(in[1]),
+                     scalars_.readSigned(in[2]), scalars_.semaphore(in[0], in[1]));
 }
 
-/// The data moves at once. A kernel that has no race cannot tell.
-void Core::startDma(const Instruction& instruction) {
-  const auto boxOf = [&](const isa::BoxOperands& operands) {
-    Box box{&memory_[operands.buffer]};
-    for (size_t i = 0; i < operands.bounds.size(); i += 2) {
-      box.start.push_back(scalars_.readSigned(operands.bounds[i]));
-      box.size.push_back(scalars_.readSigned(operands.bounds[i + 1]));
+void Core::checkSemaphores(Storage& storage) {
+  for (int64_t i = 0; i < storage.size(); ++i) {
+    const auto raiser = last_raised_.find(&storage.semaphore(i));
+    const int handle = storage.handleOf(i);
+    if (raiser == last_raised_.end() || (handle == 0 && storage.semaphore(i) == 0)) continue;
+    const std::string name = fmt::format("{}[{}]", storage.buffer().name, i);
+    const std::string raised = raiser->second.core->placeOf(raiser->second.instruction);
+    if (handle != 0) {
+      Backlog::Semaphore& lasting = commons_.backlog.semaphore(handle, id_);
+      std::tie(lasting.name, lasting.raised) = std::tie(name, raised);
+      continue;
     }
-    if (!box.inBounds()) fail(ErrorKind::kFault, "out of bounds: a DMA names {}", box.str());
-    return box;
-  };
-  const isa::DmaOperands dma = isa::dmaOperandsOf(program_, instruction);
-  const Box source = boxOf(dma.source);
-  const Box target = boxOf(dma.target);
-  if (product(source.size) != product(target.size)) {
-    fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} and {}", source.str(),
-         target.str());
+    const std::string owner =
+        raiser->second.core == this ? "" : fmt::format(" of chip {}, core {}", id_.chip, id_.core);
+    throw Error(ErrorKind::kFault,
+                fmt::format("E0200: semaphore {}{} has a nonzero value upon exit from a Mosaic "
+                            "kernel: {}\n  Wait for every copy and signal. It was last raised {}",
+                            name, owner, storage.semaphore(i), raised),
+                "E0200");
   }
-
-  const isa::Buffer& from = source.storage->buffer();
-  const isa::Buffer& to = target.storage->buffer();
-  const auto hbmPieces = [](const Box& box) {
-    return box.storage->buffer().space == isa::Space::kHbm ? box.pieces() : 0;
-  };
-  const DmaRequest request{
-      .transfer = {.source = &from,
-                   .target = &to,
-                   .bytes = ceilDiv(product(source.size) * isa::bitsOf(from.type.format), 8),
-                   .pieces = hbmPieces(source) + hbmPieces(target),
-                   .start = clock_.now()},
-      .semaphore = &scalars_.semaphore(dma.semaphore, dma.semaphore_index)};
-  if (races_)
-    races_->started(source, target, request.semaphore, request.transfer.bytes, instruction.site);
-  if (undefined_) trackCopy(source, target);
-  copy(source, target, instruction.site);
-  last_raised_at_[request.semaphore] = &instruction;
-  start_dma_(request);
 }
 
-int64_t Core::finish() {
-  if (block_ < program_.blocks.size()) {
-    const isa::Operands& in = current_->operands;
-    fail(ErrorKind::kFault,
-         "deadlock: the core waits for {}[{}] to reach {}, but it holds {} and no copy is under "
-         "way\n  {}",
-         program_.buffers[in[0].value].name, scalars_.read(in[1]), scalars_.readSigned(in[2]),
-         scalars_.semaphore(in[0], in[1]), where());
-  }
+void Core::finish() {
   for (Storage& storage : memory_) {
     const isa::Buffer& buffer = storage.buffer();
-    for (int64_t i = 0; buffer.space == isa::Space::kSemaphore && i < storage.size(); ++i) {
-      if (storage.semaphore(i) == 0) continue;
-      current_ = last_raised_at_[&storage.semaphore(i)];
-      throw Error(ErrorKind::kFault,
-                  fmt::format("E0200: semaphore {}[{}] has a nonzero value upon exit from a Mosaic "
-                              "kernel: {}\n  Wait for every "
-                              "copy and signal. It was last raised {}",
-                              buffer.name, i, storage.semaphore(i), where()),
-                  "E0200");
-    }
-    if (arrays_.origins && buffer.output >= 0) {
+    if (buffer.space == isa::Space::kSemaphore) checkSemaphores(storage);
+    if (arrays_.origins && buffer.output >= 0 && id_.core == 0) {
       arrays_.origins->resize(arrays_.outputs.size());
       (*arrays_.origins)[buffer.output] = std::move(storage.origins());
     }
   }
-  for (const Warning& warning : undefined_ ? undefined_->warnings() : std::vector<Warning>())
-    listener_.warned(warning);
-  clock_.flush();
-  return clock_.now();
+  // Chips mostly have the same to say, so only the first that has anything says it.
+  const auto isUndefined = [](const Warning& warning) {
+    return warning.code == "undefined-output";
+  };
+  if (!undefined_ || std::ranges::any_of(commons_.warnings, isUndefined)) return;
+  for (Warning& warning : undefined_->warnings()) {
+    if (commons_.topology.chips() > 1)
+      warning.message = fmt::format("On chip {}, {}", id_.chip, warning.message);
+    commons_.warnings.push_back(std::move(warning));
+  }
 }
 
 }  // namespace tpusim::sim

@@ -1,61 +1,123 @@
 // One TensorCore: follows the program's control flow, giving each block to the units for its values
-// and to the clock for its time.
+// and to the clock for its time. What it sends, to itself or to other cores, is in sending.cc.
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include <deque>
 #include <optional>
 #include <vector>
 
+#include "sim/backlog.h"
 #include "sim/checks/races.h"
 #include "sim/checks/undefined.h"
 #include "sim/core/clock.h"
 #include "sim/core/scalar_unit.h"
 #include "sim/core/vector_unit.h"
-#include "sim/fabric/dma_request.h"
 #include "sim/launch.h"
 
 namespace tpusim::sim {
 
+class Core;
+
+/// What a launch gets from its run.
+struct Surroundings {
+  const isa::Generation& chip;
+  const isa::Topology& topology;
+  const LaunchOptions& options;
+  Listener& listener;
+  TimingCache& timings;
+  Backlog& backlog;
+  std::function<void(Message)> send;
+  int64_t start;
+};
+
+/// What the cores of a launch share.
+struct Commons : Surroundings {
+  const isa::Program& program;
+  int devices = 0;
+  bool with_values = false;
+  /// Device by device.
+  std::vector<std::unique_ptr<Core>> cores;
+  std::optional<RaceChecker> races;
+  /// By block, the instructions that this launch executes, less the one that ends the block.
+  std::vector<std::vector<const isa::Instruction*>> executed;
+  /// One for each code and location.
+  std::vector<Warning> warnings;
+  /// Raises that are under way, of semaphores that end with the launch.
+  int64_t raises_due = 0;
+  size_t work_since_poll = 0;
+
+  bool mayRace(const isa::Instruction& instruction) const;
+  void warn(Warning warning);
+};
+
 class Core {
  public:
-  Core(const isa::Program& program, const isa::Generation& chip, const LaunchArrays& arrays,
-       const LaunchOptions& options, Listener& listener, DmaPort start_dma);
+  /// `number` is its position in `commons.cores`, and `device` its logical id.
+  Core(Commons& commons, int number, CoreId id, int device, const LaunchArrays& arrays);
 
-  /// Runs until the program ends or needs something from the rest of the chip, which has reached
-  /// cycle `now`. Call it again whenever a copy lands, and in the cycle that it returns, if any.
+  CoreId id() const { return id_; }
+  int64_t now() const { return clock_.now(); }
+  bool hasFinished() const { return block_ == program_.blocks.size(); }
+  std::vector<Storage>& memory() { return memory_; }
+
+  /// Runs until the program ends or needs something from the rest of the run, which has reached
+  /// cycle `now`. Call it again whenever one of its semaphores rises, and in the cycle that it
+  /// returns, if any.
   std::optional<int64_t> run(int64_t now);
-  void complete(const DmaRequest& request) { *request.semaphore += request.transfer.bytes; }
-  /// Returns the launch's cycles. Call it once nothing else can happen.
-  int64_t finish();
+  /// Call once every core has finished, and all that they sent has landed. Faults on a semaphore
+  /// that is left raised.
+  void finish();
+
+  /// Of a core that stands at a wait: that instruction, and what it lacks, in words.
+  const isa::Instruction& current() const { return *current_; }
+  std::string describeWait();
+  /// Such as "at k.py:3, in kernel 'k' on chip 0, core 0".
+  std::string where() const { return placeOf(current_); }
 
  private:
+  /// The instruction that last raised a semaphore, and the core that ran it.
+  struct Raiser {
+    const Core* core;
+    const isa::Instruction* instruction;
+  };
+
   void runBlock();
   void execute(const isa::Instruction& instruction);
-  bool mayRace(const isa::Instruction& instruction) const;
-  void trackCopy(const Box& source, const Box& target);
   /// Returns false if the core has to stay at the end of this block for now.
   bool leaveBlock(const isa::Instruction& last, int64_t now);
-  void startDma(const isa::Instruction& instruction);
-  std::string where() const;
+  std::string placeOf(const isa::Instruction* instruction) const;
+  void checkSemaphores(Storage& storage);
 
+  void startDma(const isa::Instruction& instruction);
+  void signal(const isa::Instruction& instruction);
+  /// Itself if the operands are absent.
+  Core& peerAt(isa::Operand device, isa::Operand core);
+  HeldBox boxIn(const Core& core, const isa::BoxOperands& operands) const;
+  /// One of `owner`'s semaphores, at an index from this core's registers.
+  std::pair<Flag, int64_t*> flagOf(Core& owner, isa::Operand buffer, isa::Operand index,
+                                   int64_t amount);
+  void send(const Core& receiver, Message message);
+  void checkRoute(const Core& receiver, const Box& target);
+  void trackCopy(const HeldBox& source, const HeldBox& target);
+
+  Commons& commons_;
   const isa::Program& program_;
-  const LaunchArrays& arrays_;
-  const LaunchOptions& options_;
-  Listener& listener_;
-  DmaPort start_dma_;
+  int number_;
+  CoreId id_;
+  LaunchArrays arrays_;
+  /// A chip's HBM is in that of its first core.
   std::vector<Storage> memory_;
   ScalarUnit scalars_;
-  std::optional<VectorUnit> vectors_;
-  std::optional<RaceChecker> races_;
-  std::optional<UndefinedTracker> undefined_;
+  std::unique_ptr<VectorUnit> vectors_;
+  std::unique_ptr<UndefinedTracker> undefined_;
   Clock clock_;
-  /// By block, the instructions that this launch executes, less the one that ends the block.
-  std::vector<std::vector<const isa::Instruction*>> executed_;
 
   uint32_t block_ = 0;
   bool at_block_end_ = false;
   const isa::Instruction* current_ = nullptr;
-  boost::unordered_flat_map<const int64_t*, const isa::Instruction*> last_raised_at_;
-  size_t work_since_poll_ = 0;
+  boost::unordered_flat_map<const int64_t*, Raiser> last_raised_;
 };
 
 }  // namespace tpusim::sim

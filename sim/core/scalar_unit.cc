@@ -13,8 +13,11 @@ void checkAddress(const Storage& storage, int64_t address) {
 }
 
 ScalarUnit::ScalarUnit(const isa::Program& program, const isa::Generation& chip,
-                       std::vector<Storage>& memory)
-    : program_(program), memory_(memory), registers_(chip.registers[isa::Kind::kScalar], kPoison) {}
+                       std::vector<Storage>& memory, Position position)
+    : program_(program),
+      memory_(memory),
+      position_(position),
+      registers_(chip.registers[isa::Kind::kScalar], kPoison) {}
 
 int64_t& ScalarUnit::semaphore(isa::Operand buffer, isa::Operand index) {
   checkAddress(memory_[buffer.value], readSigned(index));
@@ -37,6 +40,9 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
   uint32_t value = 0;
   switch (instruction.opcode) {
     case Opcode::kSSelect: value = read(in[read(in[0]) ? 1 : 2]); break;
+    case Opcode::kSDevice: value = position_.device; break;
+    case Opcode::kSDevices: value = position_.devices; break;
+    case Opcode::kSCore: value = position_.core; break;
     case Opcode::kSCvt:
       value = isa::convert(instruction.format, instruction.to, read(in[0]));
       break;

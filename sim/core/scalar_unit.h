@@ -11,11 +11,18 @@
 
 namespace tpusim::sim {
 
+/// Where a core is in its launch.
+struct Position {
+  int device;
+  int devices;
+  int core;
+};
+
 /// A fault throws an `Error` that says what went wrong; the core adds where.
 class ScalarUnit {
  public:
-  ScalarUnit(const isa::Program& program, const isa::Generation& chip,
-             std::vector<Storage>& memory);
+  ScalarUnit(const isa::Program& program, const isa::Generation& chip, std::vector<Storage>& memory,
+             Position position);
 
   /// Any scalar-side instruction but those that end a block.
   void execute(const isa::Instruction& instruction);
@@ -37,6 +44,7 @@ class ScalarUnit {
  private:
   const isa::Program& program_;
   std::vector<Storage>& memory_;
+  Position position_;
   std::vector<uint32_t> registers_;
   std::deque<uint32_t> from_vector_;
   Index grid_step_;

@@ -2,75 +2,148 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-
-#include "sim/fabric/ticks.h"
 
 namespace tpusim::sim {
+namespace {
 
-DmaEngine::DmaEngine(const sc_core::sc_module_name& name, const isa::Generation& chip,
-                     Listener& listener, DmaPort landed)
-    : sc_module(name), chip_(chip), listener_(listener), landed_(std::move(landed)) {
+/// What the chip's own queues keep of HBM, even if a device file's links could take it all.
+constexpr double kLeastHbmShare = 0.1;
+
+Path pathOf(const Transfer& transfer) {
+  if (!transfer.route.empty()) return transfer.route.front().isDcn() ? Path::kDcn : Path::kIci;
+  if (transfer.writes_hbm) return Path::kHbmWrite;
+  return transfer.reads_hbm ? Path::kHbmRead : Path::kOnChip;
+}
+
+}  // namespace
+
+DmaEngine::DmaEngine(const sc_core::sc_module_name& name, int number, const isa::Generation& chip,
+                     const Hooks& hooks)
+    : sc_module(name),
+      to_network("to_network"),
+      from_network("from_network"),
+      number_(number),
+      chip_(chip),
+      hooks_(hooks) {
+  to_network.register_nb_transport_bw(this, &DmaEngine::onOutgoing);
+  from_network.register_nb_transport_fw(this, &DmaEngine::onIncoming);
   SC_METHOD(advance);
   sensitive << next_;
   dont_initialize();
 }
 
-void DmaEngine::start(const DmaRequest& request) {
-  arriving_.push_back(request);
-  // Of two notifications, an event keeps the earlier.
-  next_.notify(timeOf(request.transfer.start + chip_.dma.latency) - sc_core::sc_time_stamp());
+void DmaEngine::start(Message& message) {
+  Transfer& transfer = message.transfer;
+  const bool stays = transfer.route.empty();
+  transfer.path = pathOf(transfer);
+  message.work = static_cast<double>(transfer.bytes);
+  if (message.is_signal) {
+    message.due = transfer.start + chip_.ici.signal_latency;
+    message.has_crossed = stays;
+  } else if (stays) {
+    message.due = transfer.start + chip_.dma.latency;
+    message.work += static_cast<double>(std::max<int64_t>(transfer.pieces - 1, 0)) *
+                    (chip_.dma.cycles_per_piece * chip_.dma.read_rate);
+    if (transfer.reads_hbm && transfer.writes_hbm) message.work *= 2;
+  } else {
+    message.due = transfer.start + chip_.ici.copy_latency;
+  }
+  hold(message);
 }
 
-double DmaEngine::rateOf(Lane lane) const {
-  if (lane == Lane::kLocal) return chip_.dma.local_rate;
-  if (!lanes_[Lane::kRead].empty() && !lanes_[Lane::kWrite].empty())
-    return chip_.dma.mixed_rate / 2;
-  return lane == Lane::kRead ? chip_.dma.read_rate : chip_.dma.write_rate;
+void DmaEngine::hold(Message& message) {
+  held_.emplace(std::tuple(message.due, message.transfer.from, message.sequence), &message);
+  notifyAt(next_, message.due);
 }
 
-void DmaEngine::admit(const DmaRequest& request) {
-  const Transfer& transfer = request.transfer;
-  const bool reads = transfer.source->space == isa::Space::kHbm;
-  const bool writes = transfer.target->space == isa::Space::kHbm;
-  const double piece_cost = chip_.dma.cycles_per_piece * chip_.dma.read_rate;
-  double work = static_cast<double>(transfer.bytes) +
-                static_cast<double>(std::max<int64_t>(transfer.pieces - 1, 0)) * piece_cost;
-  if (reads && writes) work *= 2;
-  Lane lane = reads ? Lane::kRead : Lane::kLocal;
-  if (writes) lane = Lane::kWrite;
-  lanes_[lane].push_back({request, work});
+double DmaEngine::rateOf(Path path) const {
+  if (path == Path::kOnChip) return chip_.dma.local_rate;
+  const double share = std::max(1 - network_load_, kLeastHbmShare);
+  if (isDraining(Path::kHbmRead) && isDraining(Path::kHbmWrite))
+    return share * chip_.dma.mixed_rate / 2;
+  return share * (path == Path::kHbmRead ? chip_.dma.read_rate : chip_.dma.write_rate);
 }
 
-/// Runs whenever a request arrives or completes. In between, every rate is constant.
+void DmaEngine::settle() {
+  const int64_t since = std::exchange(updated_, currentCycle());
+  const int64_t elapsed = updated_ - since;
+  if (elapsed == 0) return;
+  Listener* told = nullptr;
+  for (const Path path : kQueues) {
+    if (!isDraining(path)) continue;
+    Message& head = *queueOf(path).front();
+    head.work -= rateOf(path) * static_cast<double>(elapsed);
+    if (path == Path::kOnChip || head.listener == told) continue;
+    told = head.listener;
+    told->hbmWasBusy(number_, since, elapsed);
+  }
+}
+
+void DmaEngine::admit(Message& message) {
+  if (message.has_crossed) return hooks_.landed(message);
+  if (message.transfer.route.empty()) {
+    message.transfer.first_byte = updated_;
+    return queueOf(message.transfer.path).push_back(&message);
+  }
+  Phase phase = Phase::kSend;
+  sc_core::sc_time delay;
+  to_network->nb_transport_fw(message, phase, delay);
+}
+
+/// Runs whenever a message is due or a head has drained. In between, every rate is constant.
 void DmaEngine::advance() {
-  const int64_t now = cyclesOf(sc_core::sc_time_stamp());
-  const int64_t elapsed = now - std::exchange(updated_, now);
-  if (hbmIsBusy()) listener_.hbmWasBusy(now - elapsed, elapsed);
-  for (const Lane lane : all<Lane>()) {
-    if (!lanes_[lane].empty())
-      lanes_[lane].front().work -= rateOf(lane) * static_cast<double>(elapsed);
-  }
-  for (; !arriving_.empty() && arriving_.front().transfer.start + chip_.dma.latency <= now;
-       arriving_.pop_front()) {
-    admit(arriving_.front());
-  }
-  for (auto& queue : lanes_) {
-    for (; !queue.empty() && queue.front().work <= 0; queue.pop_front()) {
-      listener_.transferEnded(queue.front().request.transfer, now);
-      landed_(queue.front().request);
+  settle();
+  while (!held_.empty() && held_.begin()->second->due <= updated_)
+    admit(*held_.extract(held_.begin()).mapped());
+  for (std::deque<Message*>& queue : queues_) {
+    while (!queue.empty() && queue.front()->work <= 0) {
+      Message& drained = *queue.front();
+      queue.pop_front();
+      if (!queue.empty()) queue.front()->transfer.first_byte = updated_;
+      drained.transfer.last_byte = updated_;
+      hooks_.sent(drained);
+      hooks_.landed(drained);
     }
   }
+  scheduleNext();
+}
 
-  constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
-  int64_t delay =
-      arriving_.empty() ? kNever : arriving_.front().transfer.start + chip_.dma.latency - now;
-  for (const Lane lane : all<Lane>()) {
-    if (lanes_[lane].empty()) continue;
-    delay =
-        std::min(delay, static_cast<int64_t>(std::ceil(lanes_[lane].front().work / rateOf(lane))));
+void DmaEngine::scheduleNext() {
+  if (!held_.empty()) notifyAt(next_, held_.begin()->second->due);
+  for (const Path path : kQueues) {
+    if (!isDraining(path)) continue;
+    const double cycles = std::ceil(queueOf(path).front()->work / rateOf(path));
+    notifyAt(next_, updated_ + static_cast<int64_t>(cycles));
   }
-  if (delay != kNever) next_.notify(timeOf(delay));
+}
+
+void DmaEngine::addNetworkLoad(double share) {
+  constexpr double kRoundingError = 1e-9;
+  settle();
+  network_load_ += share;
+  if (network_load_ < kRoundingError) network_load_ = 0;
+  scheduleNext();
+}
+
+tlm::tlm_sync_enum DmaEngine::onOutgoing(Message& message, Phase& phase,
+                                         sc_core::sc_time& /*delay*/) {
+  if (phase == Phase::kPaced) {
+    addNetworkLoad(message.rate_change / chip_.dma.read_rate);
+  } else {
+    hooks_.sent(message);
+  }
+  return tlm::TLM_ACCEPTED;
+}
+
+tlm::tlm_sync_enum DmaEngine::onIncoming(Message& message, Phase& phase, sc_core::sc_time& delay) {
+  if (phase == Phase::kPaced) {
+    addNetworkLoad(message.rate_change / chip_.dma.write_rate);
+  } else {
+    message.has_crossed = true;
+    message.due = currentCycle() + cyclesOf(delay);
+    hold(message);
+  }
+  return tlm::TLM_ACCEPTED;
 }
 
 }  // namespace tpusim::sim

@@ -1,47 +1,68 @@
-// The time that copies take.
+// One chip's DMA engine and HBM, which its cores share.
 //
-// A request first spends the fixed latency, during which any number can overlap. It then joins one
-// of three first-in first-out queues: HBM reads, HBM writes, or copies inside the chip. The head of
-// each queue drains at that queue's rate. While both HBM queues drain, each gets half the mixed
-// rate.
+// A message first spends a fixed latency, during which any number can overlap. A copy within the
+// chip then joins one of three first-in first-out queues: HBM reads, HBM writes, or copies that
+// touch no HBM. The head of each queue drains at that queue's rate. While both HBM queues drain,
+// each gets half the mixed rate. What the network draws from HBM, or pours in, comes off first.
 #pragma once
 
-#include <systemc>
+#include "sim/fabric/protocol.h"
 
+#include <tlm_utils/passthrough_target_socket.h>
+#include <tlm_utils/simple_initiator_socket.h>
+
+#include <array>
 #include <deque>
+#include <functional>
+#include <map>
 
 #include "isa/generation.h"
-#include "sim/fabric/dma_request.h"
 
 namespace tpusim::sim {
 
 class DmaEngine : public sc_core::sc_module {
  public:
-  SC_HAS_PROCESS(DmaEngine);
-  /// `landed` is called in the cycle in which a copy completes.
-  DmaEngine(const sc_core::sc_module_name& name, const isa::Generation& chip, Listener& listener,
-            DmaPort landed);
-
-  /// Requests must come in the order of their start, which may lie in SystemC's future.
-  void start(const DmaRequest& request);
-
- private:
-  enum class Lane : uint8_t { kRead, kWrite, kLocal, kCount };
-  struct Draining {
-    DmaRequest request;
-    double work;  ///< Bytes still to move, with the cost of its pieces turned into bytes.
+  /// Each is called in the cycle in which that happens to a message.
+  struct Hooks {
+    std::function<void(Message&)> sent;
+    std::function<void(Message&)> landed;
   };
 
-  void advance();
-  void admit(const DmaRequest& request);
-  double rateOf(Lane lane) const;
-  bool hbmIsBusy() const { return !lanes_[Lane::kRead].empty() || !lanes_[Lane::kWrite].empty(); }
+  SC_HAS_PROCESS(DmaEngine);
+  DmaEngine(const sc_core::sc_module_name& name, int number, const isa::Generation& chip,
+            const Hooks& hooks);
 
+  /// Takes a new message from this chip. Its start may lie in SystemC's future.
+  void start(Message& message);
+  /// Takes one that is under way: from this chip or, if it has crossed, to it.
+  void hold(Message& message);
+  /// Brings the `work` of its messages up to date.
+  void settle();
+
+  tlm_utils::simple_initiator_socket<DmaEngine, kSocketWidth, Protocol> to_network;
+  tlm_utils::passthrough_target_socket<DmaEngine, kSocketWidth, Protocol> from_network;
+
+ private:
+  static constexpr std::array kQueues = {Path::kHbmRead, Path::kHbmWrite, Path::kOnChip};
+
+  void advance();
+  void admit(Message& message);
+  void scheduleNext();
+  double rateOf(Path path) const;
+  std::deque<Message*>& queueOf(Path path) { return queues_[static_cast<size_t>(path)]; }
+  bool isDraining(Path path) const { return !queues_[static_cast<size_t>(path)].empty(); }
+  void addNetworkLoad(double share);
+  tlm::tlm_sync_enum onOutgoing(Message& message, Phase& phase, sc_core::sc_time& delay);
+  tlm::tlm_sync_enum onIncoming(Message& message, Phase& phase, sc_core::sc_time& delay);
+
+  int number_;
   const isa::Generation& chip_;
-  Listener& listener_;
-  DmaPort landed_;
-  std::deque<DmaRequest> arriving_;
-  EnumArray<Lane, std::deque<Draining>> lanes_;
+  const Hooks& hooks_;
+  /// By when they are due, their core and their sequence.
+  std::map<std::tuple<int64_t, CoreId, uint64_t>, Message*> held_;
+  std::array<std::deque<Message*>, kQueues.size()> queues_;
+  /// The share of HBM's time that copies between chips take.
+  double network_load_ = 0;
   int64_t updated_ = 0;
   sc_core::sc_event next_;
 };

@@ -72,6 +72,16 @@ bool Box::overlaps(const Box& other) const {
   return true;
 }
 
+bool Box::contains(const Box& other) const {
+  if (storage != other.storage) return false;
+  for (size_t axis = 0; axis < start.size(); ++axis) {
+    if (other.start[axis] < start[axis] ||
+        other.start[axis] + other.size[axis] > start[axis] + size[axis])
+      return false;
+  }
+  return true;
+}
+
 Shape Box::unitShape() const {
   const isa::Buffer& buffer = storage->buffer();
   Shape unit(start.size(), 1);

@@ -20,6 +20,7 @@ struct Box {
   std::string str() const;
 
   bool overlaps(const Box& other) const;
+  bool contains(const Box& other) const;
   /// The lines of VMEM, or else the elements, that it has any part of.
   std::vector<int64_t> addresses() const;
   /// Whether it has all of each of those.

@@ -10,10 +10,14 @@ namespace tpusim::sim {
 
 using isa::Space;
 
+int64_t addressesIn(const isa::Buffer& buffer) {
+  return buffer.space == Space::kVmem ? buffer.bytes() / (int64_t{4} * isa::kLanes)
+                                      : product(buffer.type.shape);
+}
+
 Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values)
-    : buffer_(&buffer) {
+    : buffer_(&buffer), size_(addressesIn(buffer)) {
   const int64_t elements = product(buffer.type.shape);
-  size_ = buffer.space == Space::kVmem ? buffer.bytes() / (int64_t{4} * isa::kLanes) : elements;
   if (buffer.space == Space::kSemaphore) {
     semaphores_.resize(elements);
   } else if (buffer.space == Space::kHbm) {

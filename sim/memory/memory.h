@@ -14,11 +14,16 @@ namespace tpusim::sim {
 /// What memory holds before it is written: NaN in every float format that has one, and -1.
 constexpr uint32_t kPoison = 0xffffffff;
 
+/// Its lines if it is in VMEM, or else its elements.
+int64_t addressesIn(const isa::Buffer& buffer);
+
 /// One buffer. VMEM is tiled and packed as on the chip. HBM is the caller's row-major array, so no
 /// operand is copied; its tiling matters only to the timing of DMAs.
 class Storage {
  public:
   Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values);
+  /// An empty place, for a buffer that another core holds.
+  explicit Storage(const isa::Buffer& buffer) : buffer_(&buffer) {}
 
   const isa::Buffer& buffer() const { return *buffer_; }
   /// False for the buffers that a timing-only launch does without.
@@ -28,7 +33,13 @@ class Storage {
   int64_t size() const { return size_; }
   uint32_t* line(int64_t number) const { return words_.get() + number * isa::kLanes; }
   uint32_t& word(int64_t number) const { return words_[number]; }
-  int64_t& semaphore(int64_t number) { return semaphores_[number]; }
+  int64_t& semaphore(int64_t number) {
+    return lasting_.empty() ? semaphores_[number] : *lasting_[number].second;
+  }
+  /// Of a semaphore that outlives the launch, or else 0.
+  int handleOf(int64_t number) const { return lasting_.empty() ? 0 : lasting_[number].first; }
+  /// Gives each such semaphore in turn its handle and its count.
+  void bindNext(int handle, int64_t& count) { lasting_.emplace_back(handle, &count); }
 
   /// Move the codes of `count` elements along the last axis, which may not cross a multiple of 128.
   void read(const Index& start, int count, uint32_t* codes) const;
@@ -48,6 +59,7 @@ class Storage {
   std::vector<std::byte> own_host_;
   hwy::AlignedFreeUniquePtr<uint32_t[]> words_;
   std::vector<int64_t> semaphores_;
+  std::vector<std::pair<int, int64_t*>> lasting_;
   std::vector<uint32_t> origins_;
 };
 

@@ -27,8 +27,8 @@ int64_t cyclesOf(const std::string& code) {
     )" + code + "\nend",
                                                  "test");
   isa::verify(program, chip);
-  sim::Listener nobody;
-  return sim::launch(program, chip, {}, {.max_cycles = 100'000}, nobody);
+  const sim::Task task{sim::Launch{&program, {{}}}};
+  return sim::run({&task, 1}, chip, {}, {.max_cycles = 100'000}).front().end;
 }
 
 TEST(Issue, ABundleTakesACycle) {

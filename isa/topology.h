@@ -1,0 +1,68 @@
+// How chips are joined: slices in which ICI links make a mesh or a torus, and DCN between slices.
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include <string>
+#include <string_view>
+
+#include "isa/shape.h"
+
+namespace tpusim::isa {
+
+struct Generation;
+
+/// Stands for the far end of a chip's DCN port.
+constexpr int kDcn = -1;
+
+/// One direction of a link: from a chip to its neighbour, or between a chip and `kDcn`.
+struct Link {
+  int source;
+  int target;
+
+  bool isDcn() const { return source == kDcn || target == kDcn; }
+  auto operator<=>(const Link&) const = default;
+};
+using Route = boost::container::small_vector<Link, 2>;
+
+/// Equal slices. Chips are numbered slice after slice, and within a slice in row-major order:
+///
+///     "2x4":  0 - 1 - 2 - 3      The route from 0 to 6 is 0, 4, 5, 6: the first axis first.
+///             |   |   |   |
+///             4 - 5 - 6 - 7      "2x4:2" adds the chips 8 to 15, which DCN joins to these.
+class Topology {
+ public:
+  /// One chip.
+  Topology() = default;
+  /// Reads "2x4", "4x4x4", or "2x4:3" for three slices. Throws unless `chip` can form it.
+  static Topology parse(std::string_view text, const Generation& chip);
+  /// The smallest usual slice that has `chips`, `slices` times over. Throws if no slice has.
+  static Topology fitting(int chips, const Generation& chip, int slices = 1);
+
+  /// As `parse` reads it.
+  std::string str() const;
+  const Shape& shape() const { return shape_; }
+  int slices() const { return slices_; }
+  int chipsPerSlice() const { return static_cast<int>(product(shape_)); }
+  int chips() const { return slices_ * chipsPerSlice(); }
+  int sliceOf(int chip) const { return chip / chipsPerSlice(); }
+  Index coordinatesOf(int chip) const { return unflatten(chip % chipsPerSlice(), shape_); }
+  bool wraps(size_t axis) const { return wraps_ >> axis & 1; }
+
+  /// The signed steps along each axis between two chips of a slice, the shorter way round.
+  Index offsetBetween(int source, int target) const;
+  /// Dimension-ordered within a slice. Empty from a chip to itself.
+  Route route(int source, int target) const;
+
+ private:
+  Topology(Shape shape, int slices, const Generation& chip);
+
+  Shape shape_{1};
+  int slices_ = 1;
+  unsigned wraps_ = 0;  ///< A bit for each axis.
+};
+
+/// The sizes in a text such as "4x4x8". Empty if it is anything else.
+Shape parseSliceShape(std::string_view text);
+
+}  // namespace tpusim::isa

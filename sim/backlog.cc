@@ -1,0 +1,53 @@
+#include "sim/backlog.h"
+
+#include "isa/error.h"
+
+namespace tpusim::sim {
+namespace {
+
+/// What each semaphore has still to get.
+std::map<std::pair<int, CoreId>, int64_t> expectedFrom(const std::vector<Message>& messages) {
+  std::map<std::pair<int, CoreId>, int64_t> expected;
+  for (const Message& message : messages) {
+    for (const std::optional<Flag>& flag : {message.on_sent, message.on_landed}) {
+      if (flag) expected[{flag->handle, flag->owner}] += flag->amount;
+    }
+  }
+  return expected;
+}
+
+}  // namespace
+
+int16_t Backlog::newHandle() {
+  for (int tries = 0; tries < INT16_MAX; ++tries) {
+    last_handle_ = static_cast<int16_t>(last_handle_ % INT16_MAX + 1);
+    const auto next = semaphores_.lower_bound({last_handle_, CoreId{}});
+    if (next == semaphores_.end() || next->first.first != last_handle_) return last_handle_;
+  }
+  fail(ErrorKind::kFault, "more than {} semaphores outlive their kernels at once", INT16_MAX);
+}
+
+void Backlog::suspend(std::vector<Message> messages) {
+  messages_ = std::move(messages);
+  const auto expected = expectedFrom(messages_);
+  std::erase_if(semaphores_, [&](const auto& entry) {
+    return entry.second.count == 0 && !expected.contains(entry.first);
+  });
+}
+
+void Backlog::requireEmpty() const {
+  auto expected = expectedFrom(messages_);
+  for (const auto& [key, semaphore] : semaphores_) {
+    const int64_t count = semaphore.count + expected[key];
+    if (count == 0) continue;
+    throw Error(
+        ErrorKind::kFault,
+        fmt::format("E0200: semaphore {} of chip {}, core {} has a nonzero value upon exit "
+                    "from a Mosaic kernel: {}\n  It outlives its kernel, but no later one "
+                    "waits for it. It was last raised {}",
+                    semaphore.name, key.second.chip, key.second.core, count, semaphore.raised),
+        "E0200");
+  }
+}
+
+}  // namespace tpusim::sim

@@ -1,0 +1,100 @@
+#include "sim/checks/ordering.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <ranges>
+
+namespace tpusim::sim {
+namespace {
+
+/// How many of a semaphore's latest conclusions a late sender can take back.
+constexpr size_t kConclusionsKept = 256;
+
+}  // namespace
+
+Ordering::Ordering(int cores) : clocks_(cores, VectorClock(cores, 0)) {
+  for (int core = 0; core < cores; ++core) clocks_[core][core] = 1;
+}
+
+VectorClock Ordering::release(int core) {
+  VectorClock clock = clocks_[core];
+  ++clocks_[core][core];
+  return clock;
+}
+
+std::vector<Ending> Ordering::raise(int owner, const int64_t* semaphore, Raise raise) {
+  Ledger& ledger = ledgers_[semaphore];
+  ledger.slack += raise.amount;
+  std::vector<Ending> doubted;
+  for (auto past = ledger.concluded.end();
+       past != ledger.concluded.begin() && (--past)->epoch > raise.clock[owner];) {
+    if (raise.channel && raise.channel == past->raise.channel) continue;
+    past->margin -= raise.amount;
+    if (past->margin >= 0) continue;
+    if (past->raise.ending) doubted.push_back(*past->raise.ending);
+    ledger.open.insert(ledger.open.begin(), std::move(past->raise));
+    past = ledger.concluded.erase(past);
+  }
+  if (raise.ending || raise.sender != owner) ledger.open.push_back(std::move(raise));
+  return doubted;
+}
+
+/// For each core, the wait learns the latest epoch that more than the slack vouches for.
+void Ordering::learnClocks(int owner, const Ledger& ledger) {
+  VectorClock& clock = clocks_[owner];
+  std::vector<std::pair<uint32_t, int64_t>> news;
+  for (size_t core = 0; core < clock.size(); ++core) {
+    news.clear();
+    for (const Raise& raise : ledger.open) {
+      if (raise.clock[core] > clock[core]) news.emplace_back(raise.clock[core], raise.amount);
+    }
+    std::ranges::sort(news, std::greater());
+    for (int64_t vouched = 0; const auto [epoch, amount] : news) {
+      vouched += amount;
+      if (vouched <= ledger.slack) continue;
+      clock[core] = epoch;
+      break;
+    }
+  }
+}
+
+std::vector<Ending> Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
+  const auto found = ledgers_.find(semaphore);
+  if (found == ledgers_.end()) return {};
+  Ledger& ledger = found->second;
+  // What an earlier launch sent is not in the ledger.
+  ledger.slack = std::max<int64_t>(ledger.slack - amount, 0);
+  if (std::ranges::any_of(ledger.open, [&](const Raise& raise) { return raise.sender != owner; }))
+    learnClocks(owner, ledger);
+
+  // Part of a copy can be missing only if all that follows it in its channel is missing too.
+  std::map<int, int64_t> following;
+  std::vector<int64_t> margins(ledger.open.size());
+  for (size_t i = margins.size(); i-- > 0;) {
+    const Raise& raise = ledger.open[i];
+    margins[i] = (raise.is_whole ? raise.amount - 1 : 0) - ledger.slack;
+    if (!raise.channel) continue;
+    margins[i] += following[*raise.channel];
+    following[*raise.channel] += raise.amount;
+  }
+
+  std::vector<Ending> sure;
+  std::vector<Raise> open;
+  for (size_t i = 0; i < margins.size(); ++i) {
+    Raise& raise = ledger.open[i];
+    if (raise.ending && margins[i] >= 0) {
+      sure.push_back(*raise.ending);
+      if (clocks_.size() > 1)
+        ledger.concluded.push_back({std::move(raise), now(owner).epoch, margins[i]});
+      if (ledger.concluded.size() > kConclusionsKept) ledger.concluded.pop_front();
+    } else if (raise.ending ||
+               !std::ranges::equal(raise.clock, clocks_[owner], std::less_equal())) {
+      open.push_back(std::move(raise));
+    }
+  }
+  ledger.open = std::move(open);
+  return sure;
+}
+
+}  // namespace tpusim::sim
