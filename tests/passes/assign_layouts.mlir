@@ -5,9 +5,10 @@
 // CHECK: %[[A:.*]] = vector.load {{.*}} offsets(3,70)
 // CHECK: %[[B:.*]] = vector.load {{.*}} offsets(0,0)
 // CHECK: %[[MOVED:.*]] = tpu.relayout %[[B]] {{.*}} offsets(3,70)
+// CHECK-SAME: vector.load at {{.*}}:[[@LINE+10]] gives {0,0},(8,128), but arith.addf takes {3,70},(8,128) from vector.load at {{.*}}:[[@LINE+9]]"
 // CHECK: arith.addf %[[A]], %[[MOVED]]
 // CHECK-NEXT: tpu.relayout {{.*}} offsets(0,0)
-// CHECK-NEXT: vector.store
+// CHECK-NEXT: vector.store %
 func.func @offsets() attributes {tpu.signature = () -> ()} {
   %ref = tpu.alloc "x" "scratch" : memref<16x256xf32>
   %c0 = arith.constant 0 : index
@@ -38,7 +39,7 @@ func.func @reduction() attributes {tpu.signature = () -> ()} {
 // CHECK: tpu.transpose {{.*}} "axes(1,0)
 // CHECK: tpu.relayout {{.*}} "axes(0,1) offsets(0,0) slot(r0) sublane(r1,r2,r3)
 // CHECK: tpu.relayout {{.*}} "axes(1,0) offsets(0,0) slot(r0) sublane(r1,r2,r3)
-// CHECK-NEXT: tpu.matmul
+// CHECK-NEXT: = tpu.matmul
 func.func @matmul() attributes {tpu.signature = () -> ()} {
   %ref = tpu.alloc "x" "scratch" : memref<16x256xbf16>
   %c0 = arith.constant 0 : index
@@ -46,5 +47,25 @@ func.func @matmul() attributes {tpu.signature = () -> ()} {
   %x = vector.load %ref[%c0, %c0] : memref<16x256xbf16>, vector<16x256xbf16>
   %t = tpu.transpose %x, [1, 0] : vector<16x256xbf16> -> vector<256x16xbf16>
   %y = tpu.matmul %x, %t, %zero : vector<16x256xbf16>, vector<256x16xbf16>, vector<16x16xf32> -> vector<16x16xf32>
+  return
+}
+
+// Reshapes, concatenations, bitcasts and reductions keep a layout wherever that moves nothing.
+// CHECK-LABEL: @free
+// CHECK-NOT: tpu.relayout
+// CHECK: tpu.concatenate {{.*}} slot(r0) sublane(r1,r2,c7)
+// CHECK-NEXT: tpu.bitcast {{.*}} slot() sublane(r0,r1,c7)
+// CHECK-NEXT: vector.shape_cast {{.*}}"axes(1,2) offsets(0,0) slot() sublane(r0,r1,c7)
+// CHECK-NOT: tpu.relayout
+// CHECK: vector.multi_reduction {{.*}}"axes(0,1) offsets(0,0) slot() sublane(r0,r1,c7)
+func.func @free() attributes {tpu.signature = () -> ()} {
+  %ref = tpu.alloc "x" "scratch" : memref<8x256xbf16>
+  %c0 = arith.constant 0 : index
+  %zero = arith.constant dense<0> : vector<4x256xi32>
+  %x = vector.load %ref[%c0, %c0] : memref<8x256xbf16>, vector<8x256xbf16>
+  %twice = tpu.concatenate %x, %x in 0 : vector<8x256xbf16>, vector<8x256xbf16> -> vector<16x256xbf16>
+  %words = tpu.bitcast %twice : vector<16x256xbf16> -> vector<8x256xi32>
+  %halves = vector.shape_cast %words : vector<8x256xi32> to vector<2x4x256xi32>
+  %sum = vector.multi_reduction <add>, %halves, %zero [0] : vector<2x4x256xi32> to vector<4x256xi32>
   return
 }

@@ -215,7 +215,8 @@ def test_fields_pack_and_unpack(dtype, field):
     (packed, *again), report = simulate(on_vmem(body), *parts)
     assert_equal(again, parts)
     width = jax.dtypes.itemsize_bits(field)
-    assert_equal(packed % 2**width, parts[0].astype(field).view(f"u{(width + 7) // 8}") % 2**width)
+    lowest = parts[0].astype(field).view(f"u{(width + 7) // 8}")
+    assert_equal(wide(packed) % 2**width, wide(lowest) % 2**width)
     assert not report.warnings
 
 
