@@ -84,6 +84,10 @@ class Pipeline {
                pass, reason.empty() ? StringRef(problem).split('\n').first.str() : reason.str());
     }
     const StringRef call = StringRef(pass).split('{').first.rtrim(')');
+    if (!options_.device.empty()) {
+      module_->setAttr(kRequestedDeviceAttr,
+                       mlir::StringAttr::get(module_.getContext(), options_.device));
+    }
     run(manager, call.substr(call.rfind('(') + 1));
   }
 
@@ -91,6 +95,7 @@ class Pipeline {
     const ErrorCatcher errors(module_.getContext());
     if (mlir::failed(manager.run(module_)))
       errors.rethrow(fmt::format("the pass '{}' failed", name.str()));
+    module_->removeAttr(kRequestedDeviceAttr);
     announce(name);
   }
 

@@ -30,10 +30,17 @@ void registerPasses() {
   });
 }
 
+std::string deviceFor(ModuleOp module, const std::string& device) {
+  if (!device.empty()) return device;
+  for (const StringRef name : {kRequestedDeviceAttr, tpu::kDeviceAttr}) {
+    if (const auto known = module->getAttrOfType<mlir::StringAttr>(name)) return known.str();
+  }
+  return isa::kDefaultDevice;
+}
+
 isa::Generation bindDevice(ModuleOp module, const std::string& device) {
   const auto bound = module->getAttrOfType<mlir::StringAttr>(tpu::kDeviceAttr);
-  const std::string fallback = bound ? bound.str() : isa::kDefaultDevice;
-  isa::Generation chip = isa::loadGeneration(device.empty() ? fallback : device);
+  isa::Generation chip = isa::loadGeneration(deviceFor(module, device));
   if (bound && bound != chip.name) {
     badInput(
         "this module is already compiled in part for {}, so it cannot run on {}; start from an "

@@ -14,6 +14,11 @@ void registerDialects(mlir::DialectRegistry& registry);
 /// Makes our passes and MLIR's general ones known by their flags. Safe to call again.
 void registerPasses();
 
+/// On the module while the passes of `--passes` run: the `--device` that it is compiled for.
+constexpr llvm::StringLiteral kRequestedDeviceAttr = "tpu.requested_device";
+/// The name or the file that a pass's `device` option comes to.
+std::string deviceFor(ModuleOp module, const std::string& device);
+
 /// The generation that a pass's `device` option asks for. Marks the module as being for it, and
 /// throws if it is already for another.
 isa::Generation bindDevice(ModuleOp module, const std::string& device);

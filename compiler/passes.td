@@ -22,6 +22,18 @@ def ImportPass : Tpu_Pass<"tpu-import"> {
   }];
 }
 
+def HoistMxScalesPass : Tpu_DevicePass<"tpu-hoist-mx-scales", [
+    Option<"when", "when", "std::string", "\"faster\"",
+           "faster: where safe and faster; safe: wherever safe; forced: unguarded, even if unsafe">,
+    Option<"lhs_codes", "lhs-codes", "std::string", "",
+           "Declares the left operand's scale codes, or else its exponent fields, as LOW:HIGH">,
+    Option<"rhs_codes", "rhs-codes", "std::string", "", "The same for the right operand">]> {
+  let summary = "Apply MXFP4 scales after each block's matmul, where that changes no bit";
+  let description = [{
+    It runs only on request, with `--passes`. docs/mxfp4.md is its manual.
+  }];
+}
+
 def ExpandGridPass : Tpu_Pass<"tpu-expand-grid"> {
   let summary = "Compile the grid and its windows into a loop, DMAs and semaphores";
   let description = [{

@@ -64,7 +64,7 @@ class GridExpander {
     b_.setInsertionPoint(old);
     auto expanded = func::FuncOp::create(b_, old.getName(), b_.getFunctionType({}, {}));
     for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr,
-                                 tpu::kCompatAttr, tpu::kCollectiveIdAttr}) {
+                                 tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());

@@ -34,7 +34,7 @@ class BlockScheduler {
   }
 
   /// Tries the block at several register pressures, and returns the shortest schedule.
-  std::vector<isa::Instruction> shortest(size_t number) const {
+  Bundles shortest(size_t number) const {
     const isa::Block& block = program_.blocks[number];
     const int all = capacity(number, Kind::kVector);
     const Pressure pressure = pressureOf(
@@ -56,7 +56,7 @@ class BlockScheduler {
     };
     if (pressure.peak <= all) attempt(all);
     for (const int eighths : kEighths) attempt(all * eighths / 8);
-    return std::move(best).value_or(Bundles()).instructions;
+    return std::move(best).value_or(Bundles());
   }
 
  private:
@@ -68,7 +68,7 @@ class BlockScheduler {
 
 }  // namespace
 
-isa::Program schedule(isa::Program program, const isa::Generation& chip) {
+isa::Program schedule(isa::Program program, const isa::Generation& chip, int64_t* cycles) {
   if (program.scheduled) return program;
   removeDeadCode(program);
   markSteering(program);
@@ -88,8 +88,11 @@ isa::Program schedule(isa::Program program, const isa::Generation& chip) {
   }
   allocateGlobals(program, chip, Kind::kVector, area, reservations);
   allocateGlobals(program, chip, Kind::kScalar, area, reservations);
-  for (size_t block = 0; block < program.blocks.size(); ++block)
-    program.blocks[block].instructions = scheduler.shortest(block);
+  for (size_t block = 0; block < program.blocks.size(); ++block) {
+    Bundles bundles = scheduler.shortest(block);
+    program.blocks[block].instructions = std::move(bundles.instructions);
+    if (cycles) *cycles += bundles.cycles;
+  }
   area.shrinkToFit();
   program.scheduled = true;
   return program;

@@ -13,7 +13,8 @@
 
 namespace tpusim::compiler {
 
-/// Does nothing to a program that is already scheduled.
-isa::Program schedule(isa::Program program, const isa::Generation& chip);
+/// Does nothing to a program that is already scheduled. Adds to `cycles`, if given, what it expects
+/// one run of each block to take.
+isa::Program schedule(isa::Program program, const isa::Generation& chip, int64_t* cycles = nullptr);
 
 }  // namespace tpusim::compiler
