@@ -15,7 +15,7 @@ from jax.experimental.pallas import tpu as pltpu
 from tpusim._errors import InputError
 from tpusim.mx._format import BLOCK, check_layout
 
-FORMS = ("dequantize", "direct", "factored")
+_FORMS = ("dequantize", "direct", "factored")
 
 _PER_WORD = 8
 _LANES = 128
@@ -47,9 +47,7 @@ def _padded(array: jax.Array, *shape: int) -> jax.Array:
 def _shape_of_matrix(blocks: Any, scales: Any) -> tuple[int, int]:
     check_layout(blocks, scales)
     if len(scales.shape) != 2 or 0 in scales.shape:
-        raise InputError(
-            f"the scales of a matrix are [rows, blocks], at least one of each, not {scales.shape}"
-        )
+        raise InputError(f"the scales of a matrix are [rows, blocks] and not empty, not {scales.shape}")
     return scales.shape[0], scales.shape[1] * BLOCK
 
 
@@ -147,9 +145,8 @@ def _shape_of_left(x: Any) -> tuple[int, int]:
     if isinstance(x, tuple):
         return _shape_of_matrix(*x)
     if x.dtype != jnp.bfloat16 or x.ndim != 2 or x.shape[0] == 0:
-        raise InputError(
-            f"x must be a bfloat16 matrix with at least one row, or (blocks, scales), not {x.dtype}{list(x.shape)}"
-        )
+        given = f"{x.dtype}{list(x.shape)}"
+        raise InputError(f"x must be a bfloat16 matrix that is not empty, or (blocks, scales), not {given}")
     return x.shape[0], x.shape[1]
 
 
@@ -164,8 +161,8 @@ def matmul(x: Any, weights: Weights, *, form: str = "dequantize", interpret: Any
             of unscaled elements and scales them, with no check that this is safe.
         interpret: As for `pl.pallas_call`, to run without a TPU or the simulator.
     """
-    if form not in FORMS:
-        raise InputError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}")
+    if form not in _FORMS:
+        raise InputError(f"form must be one of {', '.join(map(repr, _FORMS))}, not {form!r}")
     if not isinstance(weights, Weights):
         raise InputError(f"weights must come from mx.pack(blocks, scales), not be a {type(weights).__name__}")
     batch, length = _shape_of_left(x)

@@ -1,0 +1,82 @@
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import tpusim
+from kernels.lower import stablehlo_text
+from tests.support import BF16, DEVICES, assert_equal, simulate, whole, wide
+from tpusim import mx
+
+FORMS = ["dequantize", "direct", "factored"]
+
+
+def matrix(rows, depth, seed=0):
+    """Its scales are so close that every sum here is exact in any order."""
+    blocks = whole((rows, depth // 32, 16), np.uint8, 0, 256, seed)
+    return blocks, whole((rows, depth // 32), np.uint8, 126, 129, seed)
+
+
+def left(kind, rows, depth):
+    return matrix(rows, depth, seed=1) if kind == "mxfp4" else whole((rows, depth), BF16)
+
+
+def product(x, w):
+    return wide(mx.dequantize(*x) if isinstance(x, tuple) else x) @ wide(mx.dequantize(*w)).T
+
+
+@pytest.mark.parametrize("kind", ["bf16", "mxfp4"])
+@pytest.mark.parametrize("device", DEVICES)
+def test_every_form_on_every_generation(device, kind):
+    x, w = left(kind, 3, 160), matrix(70, 160)
+    with tpusim.device(device) as tpu:
+        results = jax.jit(lambda x, w: [mx.matmul(x, w, form=form) for form in FORMS])(x, mx.pack(*w))
+        assert_equal(results, [product(x, w)] * len(FORMS))
+    assert len(tpu.reports) == len(FORMS)
+    assert "real-compiler-may-refuse" not in {w.code for report in tpu.reports for w in report.warnings}
+
+
+@pytest.mark.parametrize(
+    ("kind", "form", "shape"),
+    [
+        ("bf16", "dequantize", (1, 2880, 600)),
+        ("bf16", "factored", (130, 1280, 100)),
+        ("mxfp4", "direct", (130, 1280, 100)),
+        ("mxfp4", "dequantize", (24, 1280, 600)),
+    ],
+)
+def test_many_tiles(kind, form, shape):
+    batch, depth, out = shape
+    x, w = left(kind, batch, depth), matrix(out, depth)
+    assert_equal(simulate(partial(mx.matmul, form=form), x, mx.pack(*w), device="v6e")[0], product(x, w))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_nan_scales_and_blocks_of_zeros(form):
+    x, w = matrix(4, 64, seed=1), matrix(8, 64)
+    for blocks, scales in (x, w):
+        blocks[1, 0], scales[1, 0], scales[2, 1] = 0, 0, 255
+    want = product(x, w)
+    assert np.isnan(want).sum() == 4 + 8 - 1
+    assert_equal(simulate(partial(mx.matmul, form=form), x, mx.pack(*w))[0], want)
+
+
+@pytest.mark.parametrize("kind", ["bf16", "mxfp4"])
+def test_the_kernels_need_no_simulator(kind):
+    x, w = left(kind, 3, 64), matrix(5, 64)
+    assert_equal(mx.matmul(x, mx.pack(*w), form="direct", interpret=True), product(x, w))
+    assert "tpu_custom_call" in stablehlo_text(mx.matmul, x, mx.pack(*w))
+
+
+def test_bad_operands():
+    w = matrix(8, 64)
+    for call, message in [
+        (lambda: mx.matmul(whole((2, 32), BF16), mx.pack(*w)), "32 elements, and those of the weights 64"),
+        (lambda: mx.matmul(whole((2, 64)), mx.pack(*w)), r"not float32\[2, 64\]"),
+        (lambda: mx.matmul(w, w), "must come from mx.pack"),
+        (lambda: mx.matmul(w, mx.pack(*w), form="fast"), "not 'fast'"),
+        (lambda: mx.pack(w[0][None], w[1][None]), r"\[rows, blocks\]"),
+    ]:
+        with pytest.raises(tpusim.InputError, match=message):
+            call()
