@@ -7,6 +7,7 @@ print(tpu.reports[0])
 run = tpusim.estimate(f, x, w, device="v6e")
 """
 
+from tpusim import mx
 from tpusim._device import device
 from tpusim._errors import CompileError, Error, InputError, KernelFault, UnsupportedError
 from tpusim._estimate import estimate
@@ -22,4 +23,5 @@ __all__ = [
     "UnsupportedError",
     "device",
     "estimate",
+    "mx",
 ]

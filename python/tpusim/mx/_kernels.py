@@ -181,6 +181,7 @@ def matmul(x: Any, weights: Weights, *, form: str = "dequantize", interpret: Any
     # cannot widen bytes.
     code_type = jnp.uint8 if generation >= 4 else jnp.int32
     scales = weights._scales.reshape(steps, blocks, width).astype(code_type)
+    left_scales = left_scales_spec = None
     if isinstance(x, tuple):
         left = _words_of_rows(jnp.asarray(x[0]), height, depth)
         left_spec = pl.BlockSpec((rows // _PER_WORD, step), lambda i, j, k: (i, k))
@@ -189,7 +190,6 @@ def matmul(x: Any, weights: Weights, *, form: str = "dequantize", interpret: Any
         left_scales_spec = pl.BlockSpec((None, rows, blocks), lambda i, j, k: (k, i, 0))
     else:
         left, left_spec = _padded(x, height, depth), pl.BlockSpec((rows, step), lambda i, j, k: (i, k))
-        left_scales = left_scales_spec = None
 
     result: jax.Array = pl.pallas_call(
         functools.partial(_kernel, form=form, generation=generation),
