@@ -6,7 +6,7 @@ import pytest
 
 import tpusim
 from kernels.lower import stablehlo_text
-from tests.support import BF16, DEVICES, assert_equal, simulate, whole, wide
+from tests.support import BF16, DEVICES, assert_equal, run_kernel, simulate, whole, wide
 from tpusim import mx
 
 FORMS = ["dequantize", "direct", "factored"]
@@ -69,11 +69,21 @@ def test_the_kernels_need_no_simulator(kind):
     assert "tpu_custom_call" in stablehlo_text(mx.matmul, x, mx.pack(*w))
 
 
+def test_a_kernel_that_needs_no_padding_runs_from_a_file(tmp_path):
+    direct = partial(mx.matmul, form="direct")
+    path = tmp_path / "kernel.mlir"
+    path.write_text(stablehlo_text(direct, whole((8, 256), BF16), mx.pack(*matrix(128, 256))))
+    done = run_kernel(path, "--passes", "tpu-hoist-mx-scales{when=safe}", "--check-passes")
+    assert "mx-scales-hoisted" in done.stdout
+
+
 def test_bad_operands():
     w = matrix(8, 64)
     for call, message in [
         (lambda: mx.matmul(whole((2, 32), BF16), mx.pack(*w)), "32 elements, and those of the weights 64"),
         (lambda: mx.matmul(whole((2, 64)), mx.pack(*w)), r"not float32\[2, 64\]"),
+        (lambda: mx.matmul(list(w), mx.pack(*w)), "not this list"),
+        (lambda: mx.pack([1], [2]), "blocks must be uint8, not <class 'list'>"),
         (lambda: mx.matmul(w, w), "must come from mx.pack"),
         (lambda: mx.matmul(w, mx.pack(*w), form="fast"), "not 'fast'"),
         (lambda: mx.pack(w[0][None], w[1][None]), r"\[rows, blocks\]"),

@@ -17,8 +17,8 @@ BLOCK_BYTES = BLOCK // 2
 def check_layout(blocks: Any, scales: Any) -> None:
     """Takes anything with a `dtype` and a `shape`."""
     for name, array in (("blocks", blocks), ("scales", scales)):
-        if array.dtype != np.uint8:
-            raise InputError(f"{name} must be uint8, not {array.dtype}")
+        if (found := getattr(array, "dtype", type(array))) != np.dtype(np.uint8):
+            raise InputError(f"{name} must be uint8, not {found}")
     if not scales.shape or tuple(blocks.shape) != (*scales.shape, BLOCK_BYTES):
         raise InputError(
             f"blocks must be [..., n, {BLOCK_BYTES}] and scales [..., n], "

@@ -30,7 +30,8 @@ class Weights:
 
     #: [depth / 8, columns]. A word holds eight elements along the depth, the first in its low bits.
     _words: jax.Array
-    #: [depth / 32, columns].
+    #: [steps, blocks, columns]. The scales of a step of the grid are fewer than a tile has rows, so
+    #: each step has a leading index of its own.
     _scales: jax.Array
     #: (out, in), without the padding.
     shape: tuple[int, int] = field(metadata={"static": True})
@@ -41,7 +42,12 @@ def _round_up(size: int, step: int) -> int:
 
 
 def _padded(array: jax.Array, *shape: int) -> jax.Array:
-    return jnp.pad(array, [(0, new - old) for old, new in zip(array.shape, shape, strict=True)])
+    widths = [(0, new - old) for old, new in zip(array.shape, shape, strict=True)]
+    return array if array.shape == shape else jnp.pad(array, widths)
+
+
+def _largest_tile(size: int, step: int, most: int) -> int:
+    return max(tile for tile in range(step, most + 1, step) if size % tile == 0)
 
 
 def _shape_of_matrix(blocks: Any, scales: Any) -> tuple[int, int]:
@@ -56,10 +62,11 @@ def pack(blocks: Any, scales: Any) -> Weights:
     out, depth = _shape_of_matrix(blocks, scales)
     columns = _LANES if out <= _LANES else _round_up(out, 2 * _LANES)
     padded_depth = _round_up(depth, _DEPTH_STEP)
+    steps = padded_depth // _largest_tile(padded_depth, _DEPTH_STEP, _MOST_DEPTH)
     words = lax.bitcast_convert_type(jnp.reshape(blocks, (out, -1, 4)), jnp.int32)
     return Weights(
         _padded(words.T, padded_depth // _PER_WORD, columns),
-        _padded(jnp.asarray(scales).T, padded_depth // BLOCK, columns),
+        _padded(jnp.asarray(scales).T, padded_depth // BLOCK, columns).reshape(steps, -1, columns),
         (out, depth),
     )
 
@@ -137,15 +144,12 @@ def _kernel(x: Any, x_scales: Any, words: Any, scales: Any, out: Any, *, form: s
     out[...] = total
 
 
-def _largest_tile(size: int, step: int, most: int) -> int:
-    return max(tile for tile in range(step, most + 1, step) if size % tile == 0)
-
-
 def _shape_of_left(x: Any) -> tuple[int, int]:
-    if isinstance(x, tuple):
+    if isinstance(x, tuple) and len(x) == 2:
         return _shape_of_matrix(*x)
-    if x.dtype != jnp.bfloat16 or x.ndim != 2 or x.shape[0] == 0:
-        given = f"{x.dtype}{list(x.shape)}"
+    is_array = hasattr(x, "dtype")
+    if not is_array or x.dtype != jnp.bfloat16 or x.ndim != 2 or x.shape[0] == 0:
+        given = f"{x.dtype}{list(x.shape)}" if is_array else f"this {type(x).__name__}"
         raise InputError(f"x must be a bfloat16 matrix that is not empty, or (blocks, scales), not {given}")
     return x.shape[0], x.shape[1]
 
@@ -171,16 +175,12 @@ def matmul(x: Any, weights: Weights, *, form: str = "dequantize", interpret: Any
     # Without a chip to ask, as when exporting, the kernel is the one that any chip from v4 on runs.
     generation = pltpu.get_tpu_info().generation if pltpu.is_tpu_device() and not interpret else 4
 
-    depth, width = weights._scales.shape[0] * BLOCK, weights._scales.shape[1]
+    steps, blocks, width = weights._scales.shape
+    step, depth = blocks * BLOCK, steps * blocks * BLOCK
     rows = _round_up(pl.cdiv(batch, pl.cdiv(batch, _MOST_ROWS)), 8 if batch <= _MOST_ROWS else 64)
     height = _round_up(batch, rows)
     columns = _largest_tile(width, _LANES, _MOST_COLUMNS)
-    step = _largest_tile(depth, _DEPTH_STEP, _MOST_DEPTH)
-    steps, blocks = depth // step, step // BLOCK
-    # A step's scales are fewer than a tile, so each step has its own leading index. Chips before v4
-    # cannot widen bytes.
-    code_type = jnp.uint8 if generation >= 4 else jnp.int32
-    scales = weights._scales.reshape(steps, blocks, width).astype(code_type)
+    code_type = jnp.uint8 if generation >= 4 else jnp.int32  # Older chips cannot widen bytes.
     left_scales = left_scales_spec = None
     if isinstance(x, tuple):
         left = _words_of_rows(jnp.asarray(x[0]), height, depth)
@@ -205,5 +205,5 @@ def matmul(x: Any, weights: Weights, *, form: str = "dequantize", interpret: Any
         compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel", "parallel", "arbitrary")),
         interpret=interpret,
         name=f"mxfp4_{form}",
-    )(left, left_scales, weights._words, scales)
+    )(left, left_scales, weights._words, weights._scales.astype(code_type))
     return result[:batch, : weights.shape[0]]
