@@ -41,8 +41,7 @@ Kernel compile(const std::string& module, const std::string& device, const std::
                          .compat = compat,
                          .layouts = layouts,
                          .passes = compiler::splitPipeline(passes)});
-  return {std::make_shared<driver::Kernel>(std::move(compiled.kernels.at(0)),
-                                           std::move(compiled.chip))};
+  return {std::make_shared<driver::Kernel>(compiled, 0)};
 }
 
 std::vector<bool> steeringOf(const Kernel& kernel) {

@@ -49,6 +49,24 @@ json::object objectOf(const ChipUse& use, const Report& report) {
           {"received_bytes", use.received_bytes}};
 }
 
+json::array arrayOf(const std::vector<LineCycles>& lines) {
+  json::array array;
+  for (const LineCycles& line : lines)
+    array.push_back({{"location", line.location}, {"cycles", line.cycles}});
+  return array;
+}
+
+json::array arrayOf(const std::vector<Rewrite>& rewrites) {
+  json::array array;
+  for (const Rewrite& rewrite : rewrites) {
+    array.push_back({{"what", rewrite.what},
+                     {"location", rewrite.location},
+                     {"instructions", rewrite.instructions},
+                     {"cycles", rewrite.cycles}});
+  }
+  return array;
+}
+
 json::object objectOf(const Report& report) {
   json::array chips;
   for (const ChipUse& chip : report.chips) chips.push_back(objectOf(chip, report));
@@ -66,16 +84,10 @@ json::object objectOf(const Report& report) {
         {"instructions", overhead.instructions},
         {"cycles", overhead.cycles ? json::value(*overhead.cycles) : json::value()}};
   }
-  json::array lines;
-  for (const LineCycles& line : report.lines)
-    lines.push_back({{"location", line.location}, {"cycles", line.cycles}});
-  json::array rewrites;
-  for (const Rewrite& rewrite : report.rewrites) {
-    rewrites.push_back({{"what", rewrite.what},
-                        {"location", rewrite.location},
-                        {"instructions", rewrite.instructions},
-                        {"cycles", rewrite.cycles}});
-  }
+  json::value search;
+  if (report.layout_search)
+    search = {{"saved_cycles", report.layout_search->saved_cycles},
+              {"lines", arrayOf(report.layout_search->lines)}};
   json::array warnings;
   for (const Warning& warning : report.warnings) {
     warnings.push_back(
@@ -102,8 +114,10 @@ json::object objectOf(const Report& report) {
       {"slowest_chip", report.slowest_chip},
       {"links", links},
       {"busiest_link", links.empty() ? json::value() : links.front()},
-      {"lines", lines},
-      {"rewrites", rewrites},
+      {"lines", arrayOf(report.lines)},
+      {"rewrites", arrayOf(report.rewrites)},
+      {"relayouts", arrayOf(report.relayouts)},
+      {"layout_search", search},
       {"warnings", warnings},
       {"assumed", json::value_from(report.assumed)}};
 }

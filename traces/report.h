@@ -49,7 +49,14 @@ struct LineCycles {
   int64_t cycles;
 };
 
-/// One thing that compat mode did.
+/// What the search for layouts gained over Mosaic's.
+struct LayoutSearch {
+  int64_t saved_cycles = 0;
+  /// What each line saved, the most first. They add up to `saved_cycles`, so some may be negative.
+  std::vector<LineCycles> lines;
+};
+
+/// One thing that compat mode did, or one relayout.
 struct Rewrite {
   std::string what;
   std::string location;
@@ -109,6 +116,10 @@ struct Report {
   /// The dearest first. They add up to `cycles`.
   std::vector<LineCycles> lines;
   std::vector<Rewrite> rewrites;
+  /// Those that take any instructions, the most first. Each says which operations disagreed.
+  std::vector<Rewrite> relayouts;
+  /// Only with the best layouts.
+  std::optional<LayoutSearch> layout_search;
   std::vector<Warning> warnings;
   /// The keys of the device file that are guesses.
   std::vector<std::string> assumed;
@@ -119,6 +130,9 @@ struct Report {
   /// The busiest unit, or nothing if none is busy for even half the time: then latency bounds it.
   std::optional<Unit> bound() const;
 };
+
+/// What `report` saves over `baseline`, a launch of the same kernel.
+LayoutSearch savingOver(const Report& baseline, const Report& report);
 
 /// One report for launches of a kernel that ran side by side on different chips, and sent nothing
 /// to one another.

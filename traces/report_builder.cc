@@ -11,6 +11,14 @@ namespace tpusim::traces {
 using isa::Pipe;
 using isa::Slot;
 
+namespace {
+
+bool isListed(isa::Cause cause) {
+  return cause == isa::Cause::kCompat || cause == isa::Cause::kRelayout;
+}
+
+}  // namespace
+
 ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation& chip,
                              const isa::Topology& topology)
     : program_(program),
@@ -46,7 +54,7 @@ void ReportBuilder::charge(CoreTally& core, const isa::Block& block, const isa::
                            int64_t cycles) {
   core.cycles += cycles;
   if (block.in_body) core.body_cycles += cycles;
-  if (owner.cause == isa::Cause::kCompat) core.compat_cycles_by_site[owner.site] += cycles;
+  if (isListed(owner.cause)) core.listed_cycles[{owner.cause, owner.site}] += cycles;
   (block.in_body ? core.cycles_by_site[owner.site] : core.pipeline_cycles) += cycles;
 }
 
@@ -91,7 +99,7 @@ void ReportBuilder::hbmWasBusy(int chip, int64_t /*start*/, int64_t cycles) {
 void ReportBuilder::countInstructions() {
   EnumArray<Slot, int64_t> slots{};
   EnumArray<Pipe, int64_t> pipes{};
-  std::map<uint32_t, int64_t> compat_by_site;
+  std::map<ListedSite, int64_t> listed;
   for (size_t block = 0; block < slowest_.runs_by_block.size(); ++block) {
     const int64_t runs = slowest_.runs_by_block[block];
     for (const isa::Instruction& instruction : program_.blocks[block].instructions) {
@@ -100,14 +108,18 @@ void ReportBuilder::countInstructions() {
       slots[timing.slot] += runs;
       pipes[timing.pipe] += runs * timing.interval;
       report_.overhead[instruction.cause].instructions += all_runs_by_block_[block];
-      if (instruction.cause == isa::Cause::kCompat)
-        compat_by_site[instruction.site] += all_runs_by_block_[block];
+      if (isListed(instruction.cause))
+        listed[{instruction.cause, instruction.site}] += all_runs_by_block_[block];
     }
   }
-  for (const auto& [site, instructions] : compat_by_site) {
-    report_.rewrites.push_back({program_.sites[site].what, program_.sites[site].location(),
-                                instructions, slowest_.compat_cycles_by_site[site]});
+  for (const auto& [key, instructions] : listed) {
+    const isa::Site& site = program_.sites[key.second];
+    (key.first == isa::Cause::kCompat ? report_.rewrites : report_.relayouts)
+        .push_back({site.what, site.location(), instructions, slowest_.listed_cycles[key]});
   }
+  std::ranges::sort(report_.relayouts, {}, [](const Rewrite& one) {
+    return std::tuple(-one.instructions, one.location, one.what);
+  });
   // A unit with several ports is as busy as its busiest, averaged over its copies.
   const auto slot = [&](Slot kind) { return ceilDiv(slots[kind], chip_.slots[kind]); };
   auto& busy = report_.busy_cycles;
@@ -125,7 +137,7 @@ void ReportBuilder::listBuffers() {
     for (const isa::Buffer& buffer : program_.buffers) {
       const bool in_vmem = buffer.space == isa::Space::kVmem;
       if ((!in_vmem && buffer.space != isa::Space::kSmem) || buffer.role != role ||
-          buffer.bytes() == 0)
+          buffer.bytes() == 0 || buffer.view_of >= 0)
         continue;
       (in_vmem ? report_.vmem : report_.smem)
           .buffers.push_back({buffer.name, buffer.billedBytes() / buffer.copies,

@@ -26,6 +26,8 @@ class ReportBuilder : public sim::Listener {
   Report finish();
 
  private:
+  /// A site of compat mode or of a relayout, which a report lists one by one.
+  using ListedSite = std::pair<isa::Cause, uint32_t>;
   struct CoreTally {
     sim::CoreId id;
     int64_t cycles = 0;
@@ -33,7 +35,7 @@ class ReportBuilder : public sim::Listener {
     int64_t pipeline_cycles = 0;
     std::vector<int64_t> runs_by_block;
     std::vector<int64_t> cycles_by_site;
-    std::map<uint32_t, int64_t> compat_cycles_by_site;
+    std::map<ListedSite, int64_t> listed_cycles;
   };
   struct ChipTally {
     ChipUse use{};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <regex>
 
 #include "traces/render.h"
 
@@ -34,6 +35,32 @@ std::string shortLocation(const std::string& location) {
   return std::filesystem::path(location).filename();
 }
 
+std::string rewritesText(std::span<const Rewrite> rewrites, size_t most) {
+  static const std::regex kFolder(R"(\S*/)");
+  std::string rows;
+  for (const Rewrite& rewrite : rewrites.first(std::min(rewrites.size(), most))) {
+    rows +=
+        fmt::format("    {}: {}, {} instructions in {} cycles of their own\n",
+                    shortLocation(rewrite.location), std::regex_replace(rewrite.what, kFolder, ""),
+                    withCommas(rewrite.instructions), withCommas(rewrite.cycles));
+  }
+  return rewrites.size() <= most ? rows
+                                 : fmt::format("{}    and {} more\n", rows, rewrites.size() - most);
+}
+
+std::string layoutsText(const Report& report) {
+  if (!report.layout_search) return "";
+  const auto& [saved, lines] = *report.layout_search;
+  if (saved == 0) return "Layouts\n  none were found that beat Mosaic's\n";
+  std::string text = fmt::format("Layouts\n  the search saved {} cycles ({:.1f}%) of Mosaic's\n",
+                                 withCommas(saved), 100 * shareOf(saved, report.cycles + saved));
+  for (const LineCycles& line : std::span(lines).first(std::min(lines.size(), kLinesShown))) {
+    if (line.cycles > 0)
+      text += fmt::format("    {}: {}\n", shortLocation(line.location), withCommas(line.cycles));
+  }
+  return text;
+}
+
 std::string overheadsText(const Report& report) {
   std::string rows;
   for (const isa::Cause cause : kOverheads) {
@@ -43,12 +70,8 @@ std::string overheadsText(const Report& report) {
     rows += fmt::format("  {:<9} {} instructions add {} cycles ({:.1f}%)\n", isa::nameOf(cause),
                         withCommas(overhead.instructions), withCommas(cycles),
                         100 * shareOf(cycles, report.cycles));
-    for (const Rewrite& rewrite :
-         cause == isa::Cause::kCompat ? report.rewrites : std::vector<Rewrite>()) {
-      rows += fmt::format("    {}: {}, {} instructions in {} cycles of their own\n",
-                          shortLocation(rewrite.location), rewrite.what,
-                          withCommas(rewrite.instructions), withCommas(rewrite.cycles));
-    }
+    if (cause == isa::Cause::kCompat) rows += rewritesText(report.rewrites, report.rewrites.size());
+    if (cause == isa::Cause::kRelayout) rows += rewritesText(report.relayouts, kLinesShown);
   }
   return "Overheads\n" + (rows.empty() ? "  none\n" : rows);
 }
@@ -112,7 +135,8 @@ std::string toText(const Report& report) {
     if (report.busy_cycles[unit] > 0)
       text += fmt::format("  {:<9} {}\n", nameOf(unit), bar(report.utilization(unit)));
   }
-  text += chipsText(report) + overheadsText(report) + memoryText(report) + "Cycles by line\n";
+  text += chipsText(report) + overheadsText(report) + layoutsText(report) + memoryText(report) +
+          "Cycles by line\n";
   for (const LineCycles& line :
        std::span(report.lines).first(std::min(report.lines.size(), kLinesShown))) {
     text += fmt::format("  {:3.0f}%      {}\n", 100 * shareOf(line.cycles, report.cycles),

@@ -61,7 +61,7 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
   isa::Operands operands;
   for (const Value ref : {dma.getSource(), dma.getTarget()}) {
     const RefView view = viewOf(ref, dma);
-    operands.push_back(l.bufferFor(view.root));
+    operands.push_back(l.bufferFor(view));
     for (const ViewAxis& axis : view.axes)
       operands.insert(operands.end(), {startOf(l, axis), sizeOf(l, axis)});
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "isa/timing.h"
+#include "isa/views.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -108,8 +109,8 @@ void markSteering(isa::Program& program) {
         if (program.buffers[writer->operands[isa::kBuffer].value].steers)
           steering.markOperands(*writer);
       } else if (const isa::DmaOperands dma = isa::dmaOperandsOf(program, *writer);
-                 program.buffers[dma.target.buffer].steers) {
-        markBuffer(dma.source.buffer);
+                 program.buffers[isa::baseOf(program, dma.target.buffer)].steers) {
+        markBuffer(isa::baseOf(program, dma.source.buffer));
       }
     }
     while (const Instruction* writer = steering.next()) {

@@ -85,6 +85,12 @@ class Rewrite:
 
 
 @dataclass(frozen=True)
+class LayoutSearch:
+    saved_cycles: int
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
 class LaunchWarning:
     code: str
     message: str
@@ -137,6 +143,13 @@ class Report:
         self.busiest_link = self.links[0] if self.links else None
         self.lines = [Line(**item) for item in data["lines"]]
         self.rewrites = [Rewrite(**item) for item in data["rewrites"]]
+        self.relayouts = [Rewrite(**item) for item in data["relayouts"]]
+        search = data["layout_search"]
+        self.layout_search = (
+            LayoutSearch(search["saved_cycles"], [Line(**item) for item in search["lines"]])
+            if search
+            else None
+        )
         self.warnings = [LaunchWarning(**item) for item in data["warnings"]]
         self.assumed: list[str] = data["assumed"]
 

@@ -24,15 +24,6 @@ namespace {
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
 
-/// The row-major positions of its first and last elements.
-std::pair<int64_t, int64_t> extentOf(const Box& box) {
-  Index last = box.start;
-  for (size_t axis = 0; axis < last.size(); ++axis) last[axis] += box.size[axis] - 1;
-  const Shape& shape = box.storage->buffer().type.shape;
-  const int64_t first = flatten(box.start, shape);
-  return {first, std::max(first, flatten(last, shape))};
-}
-
 }  // namespace
 
 const HeldBox& RaceChecker::Use::memory() const { return copy->ends[writes]; }
@@ -53,10 +44,11 @@ RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores)
   for (const isa::Block& block : program.blocks) {
     if (block.instructions.empty() || !isa::isDma(block.instructions.back().opcode)) continue;
     const isa::DmaOperands dma = isa::dmaOperandsOf(program, block.instructions.back());
-    copied_to[dma.target.buffer] = true;
-    if (dma.device) shared_[dma.target.buffer] = true;
+    const uint32_t target = isa::baseOf(program, dma.target.buffer);
+    copied_to[target] = true;
+    if (dma.device) shared_[target] = true;
     if (block.in_body || dma.device)
-      watched_[dma.source.buffer] = watched_[dma.target.buffer] = true;
+      watched_[isa::baseOf(program, dma.source.buffer)] = watched_[target] = true;
   }
   for (size_t number = 0; number < program.buffers.size(); ++number) {
     const isa::Buffer& buffer = program.buffers[number];
@@ -73,7 +65,7 @@ uint32_t RaceChecker::numberOf(const Box& box) const {
 
 RaceChecker::UseRange RaceChecker::usesNear(const HeldBox& memory) {
   History& history = historyOf(memory);
-  const auto [first, last] = extentOf(memory.box);
+  const auto [first, last] = memory.box.extent();
   return {history.uses.lower_bound(first - history.reach), history.uses.upper_bound(last)};
 }
 
@@ -165,7 +157,7 @@ void RaceChecker::record(const Use& use) {
       ++entry;
     }
   }
-  const auto [first, last] = extentOf(use.memory().box);
+  const auto [first, last] = use.memory().box.extent();
   history.reach = std::max(history.reach, last - first);
   history.uses.emplace(first, use);
 }
@@ -176,7 +168,7 @@ void RaceChecker::retire(const Use& use) {
   setCounted(use, false);
   if (shared_[numberOf(use.memory().box)]) return;
   auto& uses = historyOf(use.memory()).uses;
-  auto entry = uses.lower_bound(extentOf(use.memory().box).first);
+  auto entry = uses.lower_bound(use.memory().box.extent().first);
   while (entry->second.copy != use.copy || entry->second.writes != use.writes) ++entry;
   uses.erase(entry);
   use.copy->is_recorded[use.writes] = false;

@@ -109,7 +109,19 @@ void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& ta
   }
   std::array<uint32_t, kLanes> codes{};
   forEachStretch(source, target, [&](const Index& here, const Index& there, int count) {
-    to.write(there, count, codes.data(), from.read(here, count, codes.data()));
+    if (!source.view && !target.view)
+      return to.write(there, count, codes.data(), from.read(here, count, codes.data()));
+    // Through a view, an element of the base is defined or undefined as a whole.
+    std::array<uint32_t, kLanes> any{};
+    std::optional<uint32_t> site;
+    source.forEachPart(here, count, [&](const isa::ViewPart& part) {
+      const std::optional<uint32_t> found = from.read(part.base, part.count, codes.data());
+      for (int i = 0; found && i < part.count; ++i) any[part.first + i] |= codes[i];
+      if (found) site = found;
+    });
+    target.forEachPart(there, count, [&](const isa::ViewPart& part) {
+      to.write(part.base, part.count, &any[part.first], site);
+    });
   });
 }
 

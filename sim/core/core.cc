@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "isa/error.h"
+#include "sim/core/log.h"
 
 namespace tpusim::sim {
 
@@ -33,7 +35,7 @@ Core::Core(Commons& commons, int number, CoreId id, int device, const LaunchArra
       clock_(program_, commons.timings, commons.listener, id, commons.start) {
   memory_.reserve(program_.buffers.size());
   for (const isa::Buffer& buffer : program_.buffers) {
-    if (buffer.space == isa::Space::kHbm && id.core > 0) {
+    if ((buffer.space == isa::Space::kHbm && id.core > 0) || buffer.view_of >= 0) {
       memory_.emplace_back(buffer);
     } else {
       memory_.emplace_back(buffer, arrays, commons.with_values);
@@ -133,6 +135,18 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
     }
     case Opcode::kFence:
       if (now < clock_.now()) return false;
+      break;
+    case Opcode::kDelay:
+      clock_.waitUntil(
+          clock_.now() + std::llround(scalars_.readSigned(in[0]) * commons_.chip.clock_ghz),
+          block_);
+      break;
+    case Opcode::kLog:
+      // Only a launch that computes results prints, so the reruns that time it stay silent.
+      if (!arrays_.outputs.empty()) {
+        const Box box = boxIn(*this, {in[0].value, std::span(in.data(), in.size()).subspan(1)}).box;
+        fmt::print(stderr, "{}\n", logText(program_.sites[last.site].what, box));
+      }
       break;
     default: break;
   }

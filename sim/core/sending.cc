@@ -38,7 +38,9 @@ Core& Core::peerAt(Operand device_operand, Operand core_operand) {
 HeldBox Core::boxIn(const Core& core, const isa::BoxOperands& operands) const {
   const bool is_shared = program_.buffers[operands.buffer].space == isa::Space::kHbm;
   const int holder = core.number_ - (is_shared ? core.id_.core : 0);
-  Box box{&commons_.cores[holder]->memory_[operands.buffer]};
+  const uint32_t base = isa::baseOf(program_, operands.buffer);
+  Box box{.storage = &commons_.cores[holder]->memory_[base],
+          .view = base == operands.buffer ? nullptr : &program_.buffers[operands.buffer]};
   for (size_t i = 0; i < operands.bounds.size(); i += 2) {
     box.start.push_back(scalars_.readSigned(operands.bounds[i]));
     box.size.push_back(scalars_.readSigned(operands.bounds[i + 1]));
@@ -146,7 +148,7 @@ void Core::startDma(const Instruction& instruction) {
          to.str());
   }
 
-  const int bits = isa::bitsOf(from.storage->buffer().type.format);
+  const int bits = isa::bitsOf(from.buffer().type.format);
   Message message{.transfer = {.source = &from.storage->buffer(),
                                .target = &to.storage->buffer(),
                                .reads_hbm = isInHbm(from),

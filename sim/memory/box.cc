@@ -8,8 +8,90 @@ namespace tpusim::sim {
 
 using isa::kLanes;
 
-bool Box::inBounds() const {
+namespace {
+
+using Interval = std::pair<int64_t, int64_t>;
+
+/// The row-major positions that it has in its storage, in order.
+std::vector<Interval> intervalsOf(const Box& box) {
+  std::vector<Interval> intervals;
+  forEachStretch(box, box, [&](const Index& first, const Index& /*same*/, int count) {
+    box.forEachPart(first, count, [&](const isa::ViewPart& part) {
+      const int64_t position = flatten(part.base, box.storage->buffer().type.shape);
+      intervals.emplace_back(position, position + part.count);
+    });
+  });
+  std::ranges::sort(intervals);
+  return intervals;
+}
+
+bool shareAnElement(const Box& one, const Box& other) {
+  const std::vector<Interval> mine = intervalsOf(one);
+  return std::ranges::any_of(intervalsOf(other), [&](const Interval& interval) {
+    const auto next = std::ranges::upper_bound(mine, interval.first, {}, &Interval::second);
+    return next != mine.end() && next->first < interval.second;
+  });
+}
+
+/// Elements that no store produced keep no origin, unless they come from an operand.
+void copyOrigins(const Box& source, const Index& from, const Box& target, const Index& to,
+                 int count, uint32_t site) {
+  std::array<uint32_t, kLanes> origins{};
+  const auto at = [](const Box& box, const isa::ViewPart& part) {
+    return &box.storage->origins()[box.storage->originOf(part.base)];
+  };
+  source.forEachPart(from, count, [&](const isa::ViewPart& part) {
+    std::copy_n(at(source, part), part.count, &origins[part.first]);
+  });
+  if (source.storage->buffer().input >= 0) std::ranges::replace(origins, kNoOrigin, site);
+  target.forEachPart(to, count, [&](const isa::ViewPart& part) {
+    std::copy_n(&origins[part.first], part.count, at(target, part));
+  });
+}
+
+}  // namespace
+
+void Box::read(const Index& first, int count, uint32_t* codes) const {
+  if (!view) return storage->read(first, count, codes);
+  std::fill_n(codes, count, 0);
+  const uint32_t field = isa::lowBits(
+      std::min(isa::bitsOf(view->type.format), isa::bitsOf(storage->buffer().type.format)));
+  forEachPart(first, count, [&](const isa::ViewPart& part) {
+    alignas(64) uint32_t held[kLanes];
+    storage->read(part.base, part.count, held);
+    for (int i = 0; i < part.count; ++i)
+      codes[part.first + i] |= (held[i] >> part.base_shift & field) << part.shift;
+  });
+}
+
+void Box::write(const Index& first, int count, const uint32_t* codes) const {
+  if (!view) return storage->write(first, count, codes);
+  const uint32_t field = isa::lowBits(
+      std::min(isa::bitsOf(view->type.format), isa::bitsOf(storage->buffer().type.format)));
+  forEachPart(first, count, [&](const isa::ViewPart& part) {
+    alignas(64) uint32_t held[kLanes];
+    storage->read(part.base, part.count, held);
+    for (int i = 0; i < part.count; ++i)
+      held[i] = (held[i] & ~(field << part.base_shift)) |
+                (codes[part.first + i] >> part.shift & field) << part.base_shift;
+    storage->write(part.base, part.count, held);
+  });
+}
+
+std::pair<int64_t, int64_t> Box::extent() const {
   const Shape& shape = storage->buffer().type.shape;
+  if (view) {
+    const std::vector<Interval> intervals = intervalsOf(*this);
+    return intervals.empty() ? Interval()
+                             : Interval(intervals.front().first, intervals.back().second - 1);
+  }
+  Index last = start;
+  for (size_t axis = 0; axis < last.size(); ++axis) last[axis] += size[axis] - 1;
+  return {flatten(start, shape), std::max(flatten(start, shape), flatten(last, shape))};
+}
+
+bool Box::inBounds() const {
+  const Shape& shape = buffer().type.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (start[axis] < 0 || size[axis] < 0 || start[axis] + size[axis] > shape[axis]) return false;
   }
@@ -17,7 +99,7 @@ bool Box::inBounds() const {
 }
 
 int64_t Box::pieces() const {
-  const isa::Buffer& buffer = storage->buffer();
+  const isa::Buffer& buffer = this->buffer();
   const Shape& shape = buffer.type.shape;
   // From the innermost level of the layout outwards: once one is cut, each further one multiplies.
   int64_t count = 1;
@@ -40,30 +122,26 @@ int64_t Box::pieces() const {
 }
 
 std::string Box::str() const {
-  std::string text = storage->buffer().name + "[";
+  std::string text = buffer().name + "[";
   for (size_t axis = 0; axis < start.size(); ++axis) {
     text += fmt::format("{}{}:{}", axis ? ", " : "", start[axis], start[axis] + size[axis]);
   }
-  return text + "] of " + storage->buffer().type.str();
+  return text + "] of " + buffer().type.str();
 }
 
 void copy(const Box& source, const Box& target, uint32_t site) {
   if (!source.storage->exists() || !target.storage->exists()) return;
   alignas(64) uint32_t codes[kLanes];
   forEachStretch(source, target, [&](const Index& from, const Index& to, int count) {
-    source.storage->read(from, count, codes);
-    target.storage->write(to, count, codes);
-    if (target.storage->origins().empty()) return;
-    const uint32_t* origins = &source.storage->origins()[source.storage->originOf(from)];
-    const bool is_operand = source.storage->buffer().input >= 0;
-    std::replace_copy(origins, origins + count,
-                      &target.storage->origins()[target.storage->originOf(to)], kNoOrigin,
-                      is_operand ? site : kNoOrigin);
+    source.read(from, count, codes);
+    target.write(to, count, codes);
+    if (!target.storage->origins().empty()) copyOrigins(source, from, target, to, count, site);
   });
 }
 
 bool Box::overlaps(const Box& other) const {
   if (storage != other.storage) return false;
+  if (view != other.view) return shareAnElement(*this, other);
   for (size_t axis = 0; axis < start.size(); ++axis) {
     if (std::max(start[axis], other.start[axis]) >=
         std::min(start[axis] + size[axis], other.start[axis] + other.size[axis]))
@@ -73,7 +151,7 @@ bool Box::overlaps(const Box& other) const {
 }
 
 bool Box::contains(const Box& other) const {
-  if (storage != other.storage) return false;
+  if (storage != other.storage || view != other.view) return false;
   for (size_t axis = 0; axis < start.size(); ++axis) {
     if (other.start[axis] < start[axis] ||
         other.start[axis] + other.size[axis] > start[axis] + size[axis])
@@ -83,7 +161,7 @@ bool Box::contains(const Box& other) const {
 }
 
 Shape Box::unitShape() const {
-  const isa::Buffer& buffer = storage->buffer();
+  const isa::Buffer& buffer = this->buffer();
   Shape unit(start.size(), 1);
   if (buffer.space != isa::Space::kVmem) return unit;
   unit.back() = kLanes;
@@ -100,7 +178,7 @@ bool Box::fillsLines() const {
 }
 
 std::vector<int64_t> Box::addresses() const {
-  const isa::Buffer& buffer = storage->buffer();
+  const isa::Buffer& buffer = this->buffer();
   const Shape unit = unitShape();
   Shape counts;
   for (size_t axis = 0; axis < unit.size(); ++axis) {

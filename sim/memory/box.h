@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "isa/views.h"
 #include "sim/memory/memory.h"
 
 namespace tpusim::sim {
@@ -12,6 +13,20 @@ struct Box {
   Storage* storage;
   Index start;
   Shape size;
+  /// What `start` and `size` are indices of, if it is a view of the storage's buffer.
+  const isa::Buffer* view = nullptr;
+
+  const isa::Buffer& buffer() const { return view ? *view : storage->buffer(); }
+  /// Where in the storage `count` elements along the last axis are.
+  template <typename Visit>
+  void forEachPart(const Index& first, int count, Visit&& visit) const {
+    isa::forEachPart(buffer().type, storage->buffer().type, first, count, visit);
+  }
+  /// As the storage's, but in the box's own indices.
+  void read(const Index& first, int count, uint32_t* codes) const;
+  void write(const Index& first, int count, const uint32_t* codes) const;
+  /// The row-major positions in the storage of its first and last elements.
+  std::pair<int64_t, int64_t> extent() const;
 
   bool inBounds() const;
   /// How many contiguous stretches it makes in the buffer's tiled layout.
@@ -20,6 +35,7 @@ struct Box {
   std::string str() const;
 
   bool overlaps(const Box& other) const;
+  /// False where it is not plain to see, as between different views.
   bool contains(const Box& other) const;
   /// The lines of VMEM, or else the elements, that it has any part of.
   std::vector<int64_t> addresses() const;

@@ -138,4 +138,5 @@ def random_kernel(seed):
 def test_random_kernel(seed, tmp_path):
     body, x = random_kernel(seed)
     devices = [*DEVICES, what_if(tmp_path, "registers = { vector = 8, mask = 8 }")]  # The last spills a lot.
-    assert_as_on_cpu(body, x, device=devices[seed % len(devices)], compat="all")
+    layouts = "best" if seed % 3 == 0 else "mosaic"
+    assert_as_on_cpu(body, x, device=devices[seed % len(devices)], compat="all", layouts=layouts)

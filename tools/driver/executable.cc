@@ -25,8 +25,8 @@ int64_t Run::cycles() const {
 
 Executable::Executable(compiler::CompiledModule module)
     : module_(std::move(module)), types_(module_.inputs) {
-  for (isa::Program& program : module_.kernels)
-    kernels_.push_back(std::make_shared<Kernel>(std::move(program), module_.chip));
+  for (size_t number = 0; number < module_.kernels.size(); ++number)
+    kernels_.push_back(std::make_shared<Kernel>(module_, number));
   first_result_.push_back(types_.size());
   for (const compiler::Launch& launch : module_.launches) {
     for (const isa::Buffer* output : kernels_[launch.kernel]->program().outputs())

@@ -47,6 +47,12 @@ Kernel::Kernel(isa::Program lowered, isa::Generation chip)
   isa::verify(program_, chip_);
 }
 
+Kernel::Kernel(compiler::CompiledModule& module, size_t number)
+    : Kernel(std::move(module.kernels.at(number)), module.chip) {
+  if (!module.baselines.empty())
+    baseline_ = std::make_shared<Kernel>(std::move(module.baselines[number]), module.chip);
+}
+
 const isa::Program& Kernel::programWithout(isa::Cause cause) const {
   const std::scoped_lock lock(mutex_);
   if (!without_.contains(cause)) {
@@ -64,11 +70,13 @@ Launch::Launch(std::shared_ptr<const Kernel> kernel, std::span<const Part> parts
       options_(std::move(options)),
       backlog_(backlog ? *backlog : sim::Backlog()) {
   for (const Part& part : parts) keep(part);
+  const auto search = kernel_->baseline() ? std::optional(takeFasterLayouts()) : std::nullopt;
   const bool one_will_do = parts.front().arrays.outputs.empty() && devicesAreAlike();
   traces::ReportBuilder builder(kernel_->program(), kernel_->chip(), topology_);
   simulate(kernel_->program(), one_will_do ? parts.first(1) : parts, kernel_->chip(), topology_,
            options_, builder, backlog);
   report_ = builder.finish();
+  report_.layout_search = search;
   if (!one_will_do || parts.size() == 1) return;
   std::vector<traces::Report> reports(parts.size(), report_);
   for (size_t i = 0; i < parts.size(); ++i)
@@ -100,6 +108,18 @@ void Launch::keep(const Part& part) {
       badInput("kernel '{}' needs the values of {}", kernel_->program().name, input->name);
     kept.inputs.emplace_back(data, input->steers ? data + bytes : data);
   }
+}
+
+traces::LayoutSearch Launch::takeFasterLayouts() {
+  const auto timed = [&](const Kernel& kernel) {
+    traces::ReportBuilder builder(kernel.program(), kernel.chip(), topology_);
+    rerun(kernel.program(), {kept_.data(), devicesAreAlike() ? 1 : kept_.size()}, builder);
+    return builder.finish();
+  };
+  traces::LayoutSearch search = traces::savingOver(timed(*kernel_->baseline()), timed(*kernel_));
+  if (search.saved_cycles > 0) return search;
+  kernel_ = kernel_->baseline();
+  return {};
 }
 
 bool Launch::devicesAreAlike() const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "compiler/compile.h"
 #include "isa/generation.h"
 #include "isa/program.h"
 #include "sim/backlog.h"
@@ -17,6 +18,8 @@ namespace tpusim::driver {
 class Kernel {
  public:
   Kernel(isa::Program lowered, isa::Generation chip);
+  /// Takes one of the module's kernels, with its baseline if it has one.
+  Kernel(compiler::CompiledModule& module, size_t number);
 
   const isa::Generation& chip() const { return chip_; }
   /// As the compiler gave it, which is before scheduling unless it came from such a listing.
@@ -25,6 +28,8 @@ class Kernel {
   /// Whether its launches neither reach other cores nor have semaphores that outlive them. Devices
   /// may then run it one at a time.
   bool isIndependent() const { return is_independent_; }
+  /// For a kernel with the best layouts, the same with Mosaic's. Otherwise null.
+  const std::shared_ptr<const Kernel>& baseline() const { return baseline_; }
   /// Scheduled again with the instructions of one cause free.
   const isa::Program& programWithout(isa::Cause cause) const;
 
@@ -33,6 +38,7 @@ class Kernel {
   isa::Program lowered_;
   isa::Program program_;
   bool is_independent_;
+  std::shared_ptr<const Kernel> baseline_;
   mutable std::mutex mutex_;
   mutable std::map<isa::Cause, isa::Program> without_;
 };
@@ -72,6 +78,8 @@ class Launch {
   };
 
   void keep(const Part& part);
+  /// Times the kernel and its baseline, and goes on with the faster. The search only estimated.
+  traces::LayoutSearch takeFasterLayouts();
   /// Whether every device takes just the time of the first.
   bool devicesAreAlike() const;
   int64_t rerun(const isa::Program& program, std::span<const Kept> kept,
