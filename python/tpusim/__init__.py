@@ -12,6 +12,8 @@ from tpusim._device import device
 from tpusim._errors import CompileError, Error, InputError, KernelFault, UnsupportedError
 from tpusim._estimate import estimate
 from tpusim._report import Report, Run
+from tpusim._sweep.run import sweep
+from tpusim._sweep.table import Sweep, SweepRow
 
 __all__ = [
     "CompileError",
@@ -20,8 +22,11 @@ __all__ = [
     "KernelFault",
     "Report",
     "Run",
+    "Sweep",
+    "SweepRow",
     "UnsupportedError",
     "device",
     "estimate",
     "mx",
+    "sweep",
 ]

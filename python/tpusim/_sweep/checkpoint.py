@@ -1,0 +1,58 @@
+"""The file that lets a sweep resume: a header, then one line of JSON for each finished configuration."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from tpusim._errors import InputError
+from tpusim._sweep.table import OUTCOME_FIELDS
+
+_FORMAT = "tpusim-sweep"
+_SCHEMA = 1
+
+
+class Checkpoint:
+    """Only ever appends, so an interrupt can damage no more than the line that it cuts short."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path)
+        self._outcomes: dict[str, dict[str, Any]] = {}
+        try:
+            stored = self._path.read_bytes() if self._path.exists() else b""
+            if stored:
+                self._read(stored.splitlines())
+            header = json.dumps({"format": _FORMAT, "schema": _SCHEMA})
+            self._append(f"{header}\n" if not stored else "" if stored.endswith(b"\n") else "\n")
+        except OSError as error:
+            raise InputError(f"cannot use {path} as a checkpoint: {error.strerror}") from error
+
+    def outcome_of(self, key: str) -> dict[str, Any] | None:
+        return self._outcomes.get(key)
+
+    def add(self, key: str, label: str, outcome: dict[str, Any]) -> None:
+        self._append(json.dumps({"key": key, "configuration": label, "outcome": outcome}) + "\n")
+
+    def _append(self, text: str) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(text)
+
+    def _read(self, lines: list[bytes]) -> None:
+        schema = None
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            header = json.loads(lines[0])
+            schema = header["schema"] if header["format"] == _FORMAT else None
+        if not isinstance(schema, int):
+            raise InputError(f"{self._path} is not the checkpoint of a sweep, so it is left as it is")
+        if schema > _SCHEMA:
+            raise InputError(f"{self._path} has schema {schema}, which needs a later release of tpusim")
+        for line in lines[1:]:
+            # The configuration of a damaged line simply runs again.
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                entry = json.loads(line)
+                known = {name: entry["outcome"][name] for name in OUTCOME_FIELDS if name in entry["outcome"]}
+                if "status" in known:
+                    self._outcomes[entry["key"]] = known
