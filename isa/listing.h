@@ -25,6 +25,8 @@ namespace tpusim::isa {
 /// Such as "vmatmul.bf16.mxu2".
 std::string mnemonicOf(const Instruction& instruction);
 
+/// Such as "v0 = vmul.f32 v0, 2.0".
+std::string printInstruction(const Program& program, const Instruction& instruction);
 std::string printListing(const Program& program);
 
 bool isListing(std::string_view text);

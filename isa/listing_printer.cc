@@ -24,7 +24,31 @@ std::string operandText(Operand operand, char placeholder, Format format) {
   return hex ? fmt::format("{:#x}", operand.value) : std::to_string(operand.asSigned());
 }
 
-std::string instructionText(const Program& program, const Instruction& instruction) {
+void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
+  out << "buffer b" << number << ' ' << std::quoted(buffer.name) << ' ' << nameOf(buffer.space)
+      << ' ' << nameOf(buffer.role) << ' ' << buffer.type.str();
+  if (buffer.tiling.axes > 0) out << " tiling:" << buffer.tiling.axes << 'x' << buffer.tiling.rows;
+  if (buffer.copies != 1) out << " copies:" << buffer.copies;
+  if (buffer.input >= 0) out << " operand:" << buffer.input;
+  if (buffer.output >= 0) out << " result:" << buffer.output;
+  if (buffer.view_of >= 0) out << " view_of:" << buffer.view_of;
+  if (buffer.barrier >= 0) out << " barrier:" << buffer.barrier;
+  if (buffer.regular) out << " regular";
+  out << (buffer.steers ? " steers\n" : "\n");
+}
+
+}  // namespace
+
+std::string mnemonicOf(const Instruction& instruction) {
+  std::string text(instruction.info().mnemonic);
+  for (const Format format : {instruction.format, instruction.to}) {
+    if (format != Format::kNone) text += fmt::format(".{}", nameOf(format));
+  }
+  const std::string_view unit = unitKindOf(instruction.opcode);
+  return unit.empty() ? text : fmt::format("{}.{}{}", text, unit, instruction.unit);
+}
+
+std::string printInstruction(const Program& program, const Instruction& instruction) {
   std::string text;
   if (instruction.result) text = operandText(instruction.result, 'v', Format::kNone) + " = ";
   text += mnemonicOf(instruction) + " ";
@@ -51,30 +75,6 @@ std::string instructionText(const Program& program, const Instruction& instructi
   return text;
 }
 
-void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
-  out << "buffer b" << number << ' ' << std::quoted(buffer.name) << ' ' << nameOf(buffer.space)
-      << ' ' << nameOf(buffer.role) << ' ' << buffer.type.str();
-  if (buffer.tiling.axes > 0) out << " tiling:" << buffer.tiling.axes << 'x' << buffer.tiling.rows;
-  if (buffer.copies != 1) out << " copies:" << buffer.copies;
-  if (buffer.input >= 0) out << " operand:" << buffer.input;
-  if (buffer.output >= 0) out << " result:" << buffer.output;
-  if (buffer.view_of >= 0) out << " view_of:" << buffer.view_of;
-  if (buffer.barrier >= 0) out << " barrier:" << buffer.barrier;
-  if (buffer.regular) out << " regular";
-  out << (buffer.steers ? " steers\n" : "\n");
-}
-
-}  // namespace
-
-std::string mnemonicOf(const Instruction& instruction) {
-  std::string text(instruction.info().mnemonic);
-  for (const Format format : {instruction.format, instruction.to}) {
-    if (format != Format::kNone) text += fmt::format(".{}", nameOf(format));
-  }
-  const std::string_view unit = unitKindOf(instruction.opcode);
-  return unit.empty() ? text : fmt::format("{}.{}{}", text, unit, instruction.unit);
-}
-
 std::string printListing(const Program& program) {
   std::ostringstream out;
   out << kListingMagic << ' ' << kListingVersion << "\nkernel " << std::quoted(program.name)
@@ -98,7 +98,7 @@ std::string printListing(const Program& program) {
     for (const Instruction& instruction : program.blocks[i].instructions) {
       out << fmt::format("{:>6} {:<56} @{}",
                          instruction.joins_bundle ? "|" : fmt::format("{} ", bundle++),
-                         instructionText(program, instruction), instruction.site);
+                         printInstruction(program, instruction), instruction.site);
       if (instruction.cause != Cause::kKernel) out << ' ' << nameOf(instruction.cause);
       out << '\n';
     }

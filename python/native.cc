@@ -1,6 +1,7 @@
 // `tpusim._native`: the driver, for the Python package alone.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -11,7 +12,9 @@
 #include <atomic>
 
 #include "compiler/compile.h"
+#include "isa/files.h"
 #include "tools/driver/kernel.h"
+#include "tools/driver/views.h"
 #include "traces/render.h"
 
 namespace tpusim::python {
@@ -93,6 +96,30 @@ driver::Launch launch(const Kernel& kernel, const std::vector<Part>& parts,
           options, backlog};
 }
 
+using Launches = std::vector<const driver::Launch*>;
+
+/// As bytes, since a name in a kernel need not be valid UTF-8.
+nb::bytes withoutGil(const std::function<std::string()>& render) {
+  std::string text;
+  {
+    const nb::gil_scoped_release released;
+    text = render();
+  }
+  return nb::bytes(text.data(), text.size());
+}
+
+nb::bytes page(const std::vector<std::pair<std::string, Launches>>& runs,
+               const traces::SourceReader& read) {
+  std::vector<driver::ViewedRun> viewed;
+  viewed.reserve(runs.size());
+  for (const auto& [label, launches] : runs) viewed.push_back({label, launches});
+  return withoutGil([&] { return driver::pageOf(viewed, read); });
+}
+
+nb::bytes trace(const Launches& launches) {
+  return withoutGil([&] { return driver::traceOf({.launches = launches}); });
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -146,6 +173,12 @@ NB_MODULE(_native, module) {  // NOLINT
             return self.cyclesOf(isa::causeNamed(cause).value_or(isa::Cause::kKernel));
           },
           WithoutGil());
+
+  module.def("page", page);
+  module.def("trace", trace);
+  module.def("write_file", [](const std::string& path, const nb::bytes& contents) {
+    writeFile(path, {contents.c_str(), contents.size()});
+  });
 
   nb::class_<Switch>(module, "Switch").def(nb::init()).def("set", [](Switch& self, bool on) {
     *self.is_set = on;

@@ -11,6 +11,7 @@ from tpusim import mx
 from tpusim._device import device
 from tpusim._errors import CompileError, Error, InputError, KernelFault, UnsupportedError
 from tpusim._estimate import estimate
+from tpusim._page import compare
 from tpusim._report import Report, Run
 from tpusim._sweep.run import sweep
 from tpusim._sweep.table import Sweep, SweepRow
@@ -25,6 +26,7 @@ __all__ = [
     "Sweep",
     "SweepRow",
     "UnsupportedError",
+    "compare",
     "device",
     "estimate",
     "mx",

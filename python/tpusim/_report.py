@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tpusim import _native
+from tpusim._page import Traceable
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Overhead:
         return f"Overhead(instructions={self.instructions}, cycles={self.cycles})"
 
 
-class Report:
+class Report(Traceable):
     """What one launch came to. `print` it for a summary."""
 
     def __init__(self, launch: _native.Launch) -> None:
@@ -160,6 +161,12 @@ class Report:
             data["overhead"][cause]["cycles"] = overhead.cycles
         return data
 
+    def _launches(self) -> list[_native.Launch]:
+        return [self._launch]
+
+    def _names(self) -> tuple[str, str]:
+        return self.kernel, self.device
+
     def __str__(self) -> str:
         return self._launch.text().rstrip("\n")
 
@@ -168,7 +175,7 @@ class Report:
 
 
 @dataclass
-class Run:
+class Run(Traceable):
     """The launches of a `device` block or of an `estimate`, in order."""
 
     reports: list[Report] = dataclasses.field(default_factory=list)
@@ -177,3 +184,11 @@ class Run:
     def time_us(self) -> float:
         """Of the kernels alone, one after another. The JAX operations around them are not timed."""
         return sum((report.time_us for report in self.reports), 0.0)
+
+    def _launches(self) -> list[_native.Launch]:
+        return [report._launch for report in self.reports]
+
+    def _names(self) -> tuple[str, str]:
+        kernels = list(dict.fromkeys(report.kernel for report in self.reports))
+        devices = dict.fromkeys(report.device for report in self.reports)
+        return ", ".join(kernels[:3] + ["..."] * (len(kernels) > 3)), ", ".join(devices)

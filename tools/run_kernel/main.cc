@@ -7,6 +7,7 @@
 #include "tools/run_kernel/check_passes.h"
 #include "tools/run_kernel/inputs.h"
 #include "tools/run_kernel/tables.h"
+#include "tools/run_kernel/views.h"
 #include "traces/render.h"
 
 namespace tpusim::cli {
@@ -90,6 +91,7 @@ ExitStatus runKernel(const Options& options) {
       options.launch);
   if (!options.output.empty()) saveOutputs(run, options.output);
   publish(run, warnings, options, for_people);
+  writeViews(run, inputs, shapes, options);
   if (!options.expect.empty() &&
       !describeDifferences(run.outputs, golden, options.tolerance).empty()) {
     const driver::Run traced =

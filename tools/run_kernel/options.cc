@@ -4,9 +4,11 @@
 
 #include <filesystem>
 #include <iostream>
+#include <set>
 
 #include "compiler/legalize/compat.h"
 #include "kernels/built_in.h"
+#include "tools/run_kernel/views.h"
 
 namespace tpusim::cli {
 namespace {
@@ -48,6 +50,9 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
   results.add_options()
       ("output", value(o.output, "OUT.npz"), "save the outputs as out0, out1, ...")
       ("json", value(o.json, "FILE|-"), "write the reports as JSON")
+      ("html", value(o.html, "FILE"), "write a page that shows where the cycles go")
+      ("against", value(o.against, "NAME=VALUE"), "put a second run on that page, with another device, compat, layouts or kernel; repeatable")
+      ("trace", value(o.trace, "FILE"), "write the timeline for Perfetto")
       ("dump", po::bool_switch(&o.dump), "print the bundle listing");
   goldens.add_options()
       ("expect", value(o.expect, "GOLDEN.npz"), "compare the outputs, bit for bit unless a tolerance is given")
@@ -94,12 +99,20 @@ void checkCombination(const Options& o) {
   if (o.check_passes && o.passes.empty()) badInput("--check-passes needs --passes");
   if (o.dump && o.json == "-")
     badInput("--dump and --json - both want standard output; give --json a file");
+  if (!o.against.empty() && o.html.empty()) badInput("--against needs --html");
+  if (is_table && !(o.html + o.trace).empty()) badInput("--html and --trace need a kernel");
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
 
   std::vector<std::string> read = o.inputs;
   read.insert(read.end(), {o.kernel, o.expect, o.device});
-  for (const std::string& written : {o.output, o.json}) {
+  const Options second = optionsAgainst(o);
+  read.insert(read.end(), {second.kernel, second.device});
+  std::set<std::filesystem::path> results;
+  for (const std::string& written : {o.output, o.json, o.html, o.trace}) {
     std::error_code absent;
+    if (!written.empty() &&
+        !results.insert(std::filesystem::absolute(written).lexically_normal()).second)
+      badInput("{} is named for two results", written);
     for (const std::string& path : read) {
       if (!std::filesystem::equivalent(written, path, absent)) continue;
       badInput("{} is read by this run, so it will not be overwritten{}", written,

@@ -22,6 +22,9 @@ struct Options {
 
   std::string output;
   std::string json;
+  std::string html;
+  std::vector<std::string> against;
+  std::string trace;
   bool dump = false;
 
   std::string expect;

@@ -1,0 +1,93 @@
+"""Pages and traces of reports. docs/viewer.md is their manual."""
+
+from __future__ import annotations
+
+import abc
+import html
+import linecache
+import os
+from collections.abc import Sequence
+
+from tpusim import _native
+from tpusim._errors import InputError
+
+_FRAME_STYLE = "width: 100%; height: 860px; border: 0; resize: vertical"
+
+
+def inline(page: str) -> str:
+    """A page for a notebook's cell. The frame keeps its styles and its script apart from the notebook's."""
+    frame = f'title="tpusim" sandbox="allow-scripts" style="{_FRAME_STYLE}"'
+    return f'<iframe {frame} srcdoc="{html.escape(page)}"></iframe>'
+
+
+def _source_of(file: str) -> str:
+    """The text of a notebook's cell is in no file, and only `linecache` has it."""
+    linecache.checkcache(file)
+    return "".join(linecache.getlines(file)).encode(errors="replace").decode()
+
+
+class Viewable(abc.ABC):
+    """Has a page, which a notebook shows in place."""
+
+    @abc.abstractmethod
+    def _runs(self) -> list[tuple[str, list[_native.Launch]]]:
+        """The label and the launches of each run on the page."""
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page, as one file that works offline."""
+        _native.write_file(os.fspath(path), _native.page(self._runs(), _source_of))
+
+    def _repr_html_(self) -> str | None:
+        runs = self._runs()
+        if not all(launches for _, launches in runs):
+            return None
+        return inline(_native.page(runs, _source_of).decode(errors="replace"))
+
+
+class Traceable(Viewable):
+    """Some launches, one after another."""
+
+    @abc.abstractmethod
+    def _launches(self) -> list[_native.Launch]: ...
+
+    @abc.abstractmethod
+    def _names(self) -> tuple[str, str]:
+        """Of its kernels, and of its device."""
+
+    def _runs(self) -> list[tuple[str, list[_native.Launch]]]:
+        return [(self._names()[0], self._launches())]
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes the timeline as trace-event JSON, which Perfetto opens."""
+        _native.write_file(os.fspath(path), _native.trace(self._launches()))
+
+
+class Comparison(Viewable):
+    def __init__(self, sides: Sequence[Traceable], labels: Sequence[str]) -> None:
+        self._sides = list(zip(labels, sides, strict=True))
+
+    def _runs(self) -> list[tuple[str, list[_native.Launch]]]:
+        return [(label, side._launches()) for label, side in self._sides]
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {' and '.join(label for label, _ in self._sides)}>"
+
+
+def compare(first: Traceable, second: Traceable, *, labels: tuple[str, str] | None = None) -> Comparison:
+    """Two reports or runs side by side, to show in a notebook or to `save_html`.
+
+    Args:
+        first, second: Each a `Report` or a `Run`.
+        labels: What to call them. The default is their kernels or their devices, whichever differ.
+    """
+    for side in first, second:
+        if not isinstance(side, Traceable):
+            raise InputError(f"compare takes a Report or a Run, not {type(side).__name__}")
+    if labels is None:
+        differing = [pair for pair in zip(first._names(), second._names(), strict=True) if pair[0] != pair[1]]
+        names = [" on ".join(parts) for parts in zip(*differing, strict=True)] or ["A", "B"]
+    elif isinstance(labels, str) or len(labels) != 2:
+        raise InputError(f"labels must be two strings, not {labels!r}")
+    else:
+        names = [*map(str, labels)]
+    return Comparison((first, second), names)

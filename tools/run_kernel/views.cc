@@ -1,0 +1,101 @@
+#include "tools/run_kernel/views.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "isa/files.h"
+#include "kernels/built_in.h"
+#include "tools/driver/views.h"
+
+namespace tpusim::cli {
+namespace {
+
+struct Setting {
+  std::string_view name;
+  std::string Options::* field;
+};
+constexpr Setting kSettings[] = {{"kernel", &Options::kernel},
+                                 {"device", &Options::device},
+                                 {"compat", &Options::compat},
+                                 {"layouts", &Options::layouts}};
+
+/// Names a run by the settings in which it differs from the other.
+std::string labelOf(const driver::Run& run, const Options& own, const Options& other) {
+  const traces::Report& report = run.launches.front().report();
+  std::vector<std::string> parts;
+  for (const auto& [name, field] : kSettings) {
+    if (own.*field == other.*field) continue;
+    if (field == &Options::device) {
+      parts.push_back(own.device.ends_with(".toml") ? own.device : report.device);
+    } else {
+      parts.push_back(field == &Options::kernel ? own.kernel
+                                                : fmt::format("{}={}", name, own.*field));
+    }
+  }
+  return parts.empty() ? std::filesystem::path(own.kernel).filename().string()
+                       : fmt::to_string(fmt::join(parts, ", "));
+}
+
+driver::ViewedRun viewOf(const driver::Run& run, const Options& own, const Options& other) {
+  driver::ViewedRun view{run.launches.empty() ? "" : labelOf(run, own, other)};
+  for (const driver::Launch& launch : run.launches) view.launches.push_back(&launch);
+  return view;
+}
+
+/// Another kernel may have other operands, so only those that steer are carried over.
+driver::Run runAgainst(const Options& options, const std::vector<driver::Array>& inputs,
+                       const std::vector<Shape>& input_shapes) {
+  const driver::Executable executable = Source(options, input_shapes).compile(options.passes);
+  std::vector<driver::Array> steering;
+  for (const isa::ArrayType& type : executable.inputTypes()) {
+    const size_t number = steering.size();
+    if (executable.steers(number) && (number >= inputs.size() || inputs[number].type != type)) {
+      badInput("--against: input {} steers {}, and the first kernel has no such {}", number,
+               options.kernel, type.str());
+    }
+    steering.push_back(executable.steers(number) ? inputs[number] : driver::Array{type});
+  }
+  return executable.run(steering, driver::Mode::kTimingOnly, options.launch);
+}
+
+}  // namespace
+
+Options optionsAgainst(const Options& options) {
+  Options other = options;
+  for (const std::string& change : options.against) {
+    const size_t sign = change.find('=');
+    const auto* setting = std::ranges::find(kSettings, change.substr(0, sign), &Setting::name);
+    if (sign == std::string::npos || setting == std::end(kSettings)) {
+      std::vector<std::string_view> names;
+      std::ranges::transform(kSettings, std::back_inserter(names), &Setting::name);
+      badInput("--against takes NAME=VALUE, where NAME is one of {}, not '{}'",
+               fmt::join(names, ", "), change);
+    }
+    other.*setting->field = change.substr(sign + 1);
+  }
+  return other;
+}
+
+void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs,
+                const std::vector<Shape>& input_shapes, const Options& options) {
+  const Options other = optionsAgainst(options);
+  std::vector<driver::ViewedRun> views{viewOf(run, options, other)};
+  if (!options.trace.empty()) writeFile(options.trace, driver::traceOf(views[0]));
+  if (options.html.empty()) return;
+
+  driver::Run second;
+  if (!options.against.empty()) {
+    second = runAgainst(other, inputs, input_shapes);
+    views.push_back(viewOf(second, other, options));
+  }
+  const bool has_built_in = kernels::builtIn(options.kernel) || kernels::builtIn(other.kernel);
+  const auto read = [&](const std::string& file) {
+    const auto carried = has_built_in ? kernels::builtInSource(file) : std::nullopt;
+    return carried ? std::string(*carried) : traces::readPythonSource(file);
+  };
+  writeFile(options.html, driver::pageOf(views, read));
+}
+
+}  // namespace tpusim::cli

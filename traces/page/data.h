@@ -1,0 +1,16 @@
+// The JSON that a page carries. traces/viewer/src/data.ts declares its shape.
+#pragma once
+
+#include <boost/json.hpp>
+
+#include "traces/views.h"
+
+namespace tpusim::traces {
+
+/// What the page shows at once, with `timelineData` packed inside.
+boost::json::object launchData(const Recording& recording, const SourceReader& read);
+boost::json::object timelineData(const Timeline& timeline);
+boost::json::array loadsData(const Loads& loads);
+boost::json::object pipelineData(const PipelineReport& report);
+
+}  // namespace tpusim::traces

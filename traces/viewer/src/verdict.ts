@@ -1,0 +1,156 @@
+// Puts a launch into words. Every figure comes from its report or its timeline; the advice is a rule of
+// thumb chosen by them.
+
+import { type Launch, type Load, type Overhead, OVERHEADS, type Row } from "./data";
+import { counted, fileName, lineName, percent, rough, size, whole } from "./format";
+import { greatest, groupBy, sum } from "./numbers";
+
+/** An overhead that costs this share of the launch is the first thing to fix. */
+const WORTH_FIXING = 0.05;
+/** A unit that is this busy leaves little to gain by overlapping more. */
+const SATURATED = 0.85;
+/** Traffic of this many times the arrays' size means that blocks are fetched again. */
+const REFETCHING = 1.25;
+
+export const OVERHEAD_NAMES: Record<Overhead, string> = {
+  compat: "compat casts",
+  cast: "the kernel's own casts",
+  relayout: "relayouts",
+  spill: "spills",
+};
+
+const BOUNDS: Record<string, [name: string, rows: Row[]] | undefined> = {
+  mxu: ["the MXU", ["mxu", "weights"]],
+  vpu: ["the VPU", ["vpu"]],
+  xlu: ["the cross-lane unit", ["xlu"]],
+  eup: ["the transcendental unit", ["eup"]],
+  vmem: ["VMEM loads and stores", ["load", "store"]],
+  scalar: ["the scalar unit", ["scalar"]],
+  hbm: ["HBM bandwidth", []],
+  ici: ["the links between chips", []],
+};
+
+export interface Verdict {
+  bound: string;
+  costs: string;
+  advice: string;
+  /** Introduces the line. */
+  pointer: string;
+  line: number | undefined;
+}
+
+/** These add up to the core's cycles. */
+export function ownedLoads({ loads }: Launch): Load[] {
+  return loads.filter(({ row }) => row === "issue" || row === "stall");
+}
+
+const cyclesOf = (loads: Load[]) => sum(loads, (load) => load.cycles);
+
+function lineWithMost(loads: Load[]): number | undefined {
+  const inKernel = loads.filter((load) => load.line !== 0);
+  return greatest([...groupBy(inKernel, (load) => load.line)], ([, own]) => cyclesOf(own))?.[0];
+}
+
+export const costliestLine = (launch: Launch) => lineWithMost(ownedLoads(launch));
+
+function boundOf({ report }: Launch): string {
+  const unit = report.units[report.bound_by];
+  if (!unit) return "Bound by latency: no unit is busy for even half the time.";
+  return `Bound by ${nameOfUnit(report.bound_by)}, busy ${percent(unit.utilization)} of the time.`;
+}
+
+function costsOf({ report }: Launch): string {
+  const present = OVERHEADS.filter((cause) => report.overhead[cause].instructions > 0);
+  if (present.length === 0) return "It has no casts, relayouts or spills.";
+  const list = (items: string[]) => new Intl.ListFormat("en-GB").format(items);
+  const shareOf = (cause: Overhead) => report.overhead[cause].cycles / report.cycles;
+  const dear = present.filter((cause) => shareOf(cause) >= 0.005).sort((a, b) => shareOf(b) - shareOf(a));
+  const cheap = present.filter((cause) => !dear.includes(cause)).map((cause) => OVERHEAD_NAMES[cause]);
+  const clauses = dear.map((cause, i) => {
+    const share = percent(shareOf(cause));
+    const amount =
+      i > 0 ? share : `cost ${share} of the time (${counted(report.overhead[cause].cycles, "cycle")})`;
+    return `${OVERHEAD_NAMES[cause]} ${amount}`;
+  });
+  if (cheap.length > 0) clauses.push(`${list(cheap)} ${dear.length ? "" : "cost "}next to nothing`);
+  return `${clauses.join("; ")}.`.replace(/^./, (letter) => letter.toUpperCase());
+}
+
+function againstOverhead(launch: Launch, cause: Overhead): [string, number | undefined] {
+  const own = launch.loads.filter((load) => load.cause === cause);
+  const exposed = own.filter((load) => !load.hidden);
+  const line = lineWithMost(exposed) ?? lineWithMost(own);
+  const { rewrites, device } = launch.report;
+  const here = rewrites.filter(({ location }) => line && fileName(location) === lineName(launch, line));
+  const rewrite = greatest(here, ({ instructions }) => instructions);
+  const advice = {
+    compat:
+      `Compat mode emulates ${rewrite ? `“${rewrite.what}”` : "a type"}. Try types that ${device} has, a ` +
+      "cheaper cast of your own, or blocks that use each converted value more often.",
+    cast: "Try casting fewer elements, to a nearer type, or using each cast value more often, as with a taller block.",
+    relayout: "Try the layout search (layouts = best), or shapes and slices that keep to whole tiles.",
+    spill: "Try keeping fewer values alive at once: work through the block in pieces, or make it smaller.",
+  };
+  return [advice[cause], line];
+}
+
+function againstBound(launch: Launch, bound: string): string {
+  const { report, loads, steps } = launch;
+  const busy = (row: Row) => cyclesOf(loads.filter((load) => load.row === row));
+  const traffic = report.hbm.read_bytes + report.hbm.written_bytes;
+  const room = `VMEM has ${size(Math.max(report.vmem.limit_bytes - report.vmem.peak_bytes, 0))} to spare`;
+  const inPipeline = cyclesOf(ownedLoads(launch).filter((load) => load.line === 0)) / report.cycles;
+  switch (bound) {
+    case "mxu":
+      if (busy("weights") > busy("mxu"))
+        return "Loading weights takes longer than multiplying by them. Try more rows in the left operand's block.";
+      if (report.units.mxu.utilization >= SATURATED)
+        return "That is near the MXU's peak: only a narrower native type, or fewer multiplications, will gain much.";
+      return inPipeline > 0.1
+        ? `The grid's pipeline takes ${percent(inPipeline)} of the time. Try other blocks; ${room}.`
+        : "Try larger blocks, or less vector work between the multiplications.";
+    case "hbm":
+      return traffic > REFETCHING * launch.array_bytes
+        ? `It moves ${rough(traffic / launch.array_bytes)} times the size of its arrays. Try larger blocks; ${room}.`
+        : "It moves little more than it must, so try narrower types in HBM, or fusing it with its neighbours.";
+    case "ici":
+      return "Try sending fewer bytes, using both directions of more links, or computing while they move.";
+    case "latency":
+      if (report.ici.sent_bytes > 0)
+        return "Try fewer and larger copies between chips, with more under way at once.";
+      if (inPipeline < 0.5) return "Operations wait for each other. Try more independent work in each step.";
+      return steps > 2
+        ? `Each of its ${whole(steps)} steps takes only about ${whole(report.cycles / steps)} cycles, mostly ` +
+            `waiting for copies. Try larger blocks; ${room}.`
+        : "It mostly waits for its first and last copies. Try more grid steps, or fusing it with its neighbours.";
+    case "scalar":
+      return "Try fewer and larger steps, or less index arithmetic.";
+    case "xlu":
+      return "Try reducing or moving data along sublanes instead of lanes, or fewer transposes.";
+    default:
+      return "Try doing less of that work, or doing it in a narrower type that the chip computes in.";
+  }
+}
+
+const nameOfUnit = (unit: string) => BOUNDS[unit]?.[0] ?? unit.toUpperCase();
+
+export function verdictOf(launch: Launch): Verdict {
+  const { report } = launch;
+  const findings = { bound: boundOf(launch), costs: costsOf(launch) };
+  const worst = greatest(OVERHEADS, (cause) => report.overhead[cause].cycles)!;
+  if (report.overhead[worst].cycles >= WORTH_FIXING * report.cycles) {
+    const [advice, line] = againstOverhead(launch, worst);
+    return { ...findings, advice, line, pointer: "Look at" };
+  }
+  const work = launch.loads.filter((load) => BOUNDS[report.bound_by]?.[1].includes(load.row));
+  let advice = againstBound(launch, report.bound_by);
+  // The overheads may fill the busiest unit and still cost little, if another is close behind.
+  if (cyclesOf(work.filter((load) => load.cause in OVERHEAD_NAMES)) > cyclesOf(work) / 2) {
+    const others = Object.entries(report.units).filter(([name]) => name !== report.bound_by);
+    const [next, { utilization }] = greatest(others, ([, unit]) => unit.utilization)!;
+    advice =
+      `It is mostly overhead, but removing that gains little. Next comes ${nameOfUnit(next)}, busy ` +
+      `${percent(utilization)}. ${againstBound(launch, next)}`;
+  }
+  return { ...findings, advice, line: lineWithMost(work), pointer: "That work comes mainly from" };
+}
