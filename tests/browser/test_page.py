@@ -270,4 +270,5 @@ def test_several_chips_have_their_links(show):
     assert "1 MiB" in viewer.text(".topology table")
     viewer.page.get_by_label("Core").select_option(index=0)
     viewer.settle()
+    assert "waits for a copy to be sent" in viewer.click("Stalls", 0.5)
     assert "to HBM of chip 1" in viewer.click("Link 0 → 1", 0.5)

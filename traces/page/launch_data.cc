@@ -107,6 +107,7 @@ json::object launchData(const Recording& recording, const SourceReader& read) {
           {"sources", sourcesData(timeline, read)},
           {"loads", loadsData(totals.loads)},
           {"steps", totals.steps},
+          {"waited", timeline.tracks[timeline.slowest_core].waited},
           {"array_bytes", arrayBytesOf(timeline) * std::ssize(report.chips)},
           {"roofline", rooflineData(report, timeline)},
           {"topology", json::array(slice.begin(), slice.end())},

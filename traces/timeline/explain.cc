@@ -116,4 +116,22 @@ std::string describe(const sim::Transfer& transfer) {
                      is_remote ? fmt::format(" of chip {}", transfer.to.chip) : "");
 }
 
+std::string describeWait(const sim::Transfer& copy) {
+  if (copy.from.chip == copy.to.chip) return "the copy of " + describe(copy);
+  return fmt::format("the copy of {} from chip {}", copy.source->name, copy.from.chip);
+}
+
+std::string describeWait(const isa::Program& program, const Instruction& wait) {
+  if (wait.opcode != isa::Opcode::kWait) return isa::mnemonicOf(wait);
+  const isa::Operand semaphore = wait.operands[0];
+  const bool counts_sends = std::ranges::any_of(program.blocks, [&](const isa::Block& block) {
+    if (block.instructions.empty() || block.instructions.back().opcode != isa::Opcode::kDmaRemote)
+      return false;
+    const isa::DmaOperands dma = isa::dmaOperandsOf(program, block.instructions.back());
+    return dma.sent_semaphore == semaphore && dma.semaphore != semaphore;
+  });
+  const std::string name = "semaphore " + program.buffers[semaphore.value].name;
+  return counts_sends ? fmt::format("a copy to be sent ({})", name) : name;
+}
+
 }  // namespace tpusim::traces

@@ -20,4 +20,8 @@ IssuedBlock explain(const Timeline& timeline, const sim::BlockTiming& timing,
 /// Such as "in0 to VMEM".
 std::string describe(const sim::Transfer& transfer);
 
+/// What follows "waits for", when the landing of a copy ended the wait and when something else did.
+std::string describeWait(const sim::Transfer& copy);
+std::string describeWait(const isa::Program& program, const isa::Instruction& wait);
+
 }  // namespace tpusim::traces

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "isa/listing.h"
 #include "traces/timeline/explain.h"
 #include "traces/timeline/work.h"
 
@@ -113,19 +112,12 @@ const sim::Transfer* Recorder::copyThatEnds(sim::CoreId core, const isa::Instruc
 
 void Recorder::waited(sim::CoreId core, uint32_t block, int64_t start, int64_t cycles) {
   const isa::Instruction& wait = timeline_.program->blocks[block].instructions.back();
-  const bool has_semaphore = !wait.operands.empty() && wait.operands[0].kind == isa::Kind::kBuffer;
-  const sim::Transfer* copy = has_semaphore ? copyThatEnds(core, wait, start + cycles) : nullptr;
+  const sim::Transfer* copy =
+      wait.opcode == isa::Opcode::kWait ? copyThatEnds(core, wait, start + cycles) : nullptr;
   Core& own = cores_.at(core);
   while (!own.held.empty()) releaseBlock(own, copy && own.held.front().second >= copy->start);
-
-  std::string what = isa::mnemonicOf(wait);
-  if (has_semaphore) what = "semaphore " + timeline_.program->buffers[wait.operands[0].value].name;
-  if (copy) {
-    const bool is_remote = copy->from.chip != core.chip;
-    what =
-        fmt::format("{} copy of {}", is_remote ? fmt::format("chip {}'s", copy->from.chip) : "the",
-                    describe(*copy));
-  }
+  own.waited += cycles;
+  const std::string what = copy ? describeWait(*copy) : describeWait(*timeline_.program, wait);
   write(own.track, start, {cycles, Wait{phrases_(what), originOf(wait)}});
 }
 
@@ -170,8 +162,8 @@ Timeline Recorder::finish() {
       latest = writer_.endOf(core.track);
       timeline_.slowest_core = timeline_.tracks.size();
     }
-    timeline_.tracks.push_back(
-        {fmt::format("core {}", id.core), id.chip, true, writer_.finishTrack(core.track)});
+    timeline_.tracks.push_back({fmt::format("core {}", id.core), id.chip, true,
+                                writer_.finishTrack(core.track), core.waited});
   }
   for (auto& [key, channel] : channels_) {
     while (!channel.held.empty()) releaseCopy(channel);

@@ -39,6 +39,7 @@ class Recorder : public sim::Listener {
 
   struct Core {
     size_t track;
+    int64_t waited = 0;
     /// With their starts: the blocks since the last wait, which the next may show to be hidden.
     std::deque<std::pair<std::shared_ptr<Explained>, int64_t>> held;
   };

@@ -136,6 +136,8 @@ struct Track {
   bool is_core;
   /// From cycle 0.
   Sequence items;
+  /// The part of a core's stalls that it spent between blocks, for a copy or a signal.
+  int64_t waited = 0;
 };
 
 /// It refers to the program and the chip, which must outlive it.

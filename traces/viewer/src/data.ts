@@ -29,9 +29,11 @@ export interface Launch {
   lines: { file: string; line: number }[];
   /** The text of the lines around those, by file and line number. */
   sources: { file: string; text: [number, string][] }[];
-  /** These two are of the core that finished last. */
+  /** These three are of the core that finished last. */
   loads: Load[];
   steps: number;
+  /** Cycles spent waiting for copies and signals. */
+  waited: number;
   /** Of the operands and results, each counted once. */
   array_bytes: number;
   roofline: { unit: "mxu" | "vpu"; ops: number; peak_ops_per_us: number; peak_bytes_per_us: number };
@@ -61,6 +63,7 @@ export interface Report {
   /** The busiest first. The far end of a DCN port is null. */
   links: { source: number | null; target: number | null; bytes: number; utilization: number }[];
   rewrites: { what: string; location: string; instructions: number }[];
+  layout_search: { saved_cycles: number } | null;
   warnings: Warning[];
   assumed: string[];
 }

@@ -1,6 +1,6 @@
 // Elements are made only here, and a string always becomes a text node: no name can turn into markup.
 
-export type Child = Node | string | false | undefined | Child[];
+export type Child = Node | string | false | null | undefined | Child[];
 type Attributes = Record<string, string | number>;
 
 function present(children: Child[]): (Node | string)[] {

@@ -128,6 +128,7 @@ export function pipelinePage(pipeline: Pipeline): [title: string, body: Child] {
   const { meshes, time_us } = pipeline;
   const fragments = groupBy(pipeline.fragments, ({ mesh }) => mesh);
   const routes = [...groupBy(pipeline.transfers, ({ source, target }) => `${source} → ${target}`)];
+  routes.sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
   const most = Math.max(1, ...meshes.map((mesh) => mesh.peak_hbm_bytes));
   const chart = new Chart(new Viewport(time_us || 1, 0.01), { unit: "µs", unitsPerUs: 1, leastTick: 0.001 });
   chart.setRows([

@@ -9,6 +9,8 @@ import { greatest, groupBy, sum } from "./numbers";
 const WORTH_FIXING = 0.05;
 /** A unit that is this busy leaves little to gain by overlapping more. */
 const SATURATED = 0.85;
+/** Waiting for this share of the launch makes copies the likely cause of its latency. */
+const WAITING = 0.3;
 /** Traffic of this many times the arrays' size means that blocks are fetched again. */
 const REFETCHING = 1.25;
 
@@ -80,7 +82,7 @@ function againstOverhead(launch: Launch, cause: Overhead): [string, number | und
   const own = launch.loads.filter((load) => load.cause === cause);
   const exposed = own.filter((load) => !load.hidden);
   const line = lineWithMost(exposed) ?? lineWithMost(own);
-  const { rewrites, device } = launch.report;
+  const { rewrites, device, layout_search } = launch.report;
   const here = rewrites.filter(({ location }) => line && fileName(location) === lineName(launch, line));
   const rewrite = greatest(here, ({ instructions }) => instructions);
   const advice = {
@@ -88,41 +90,64 @@ function againstOverhead(launch: Launch, cause: Overhead): [string, number | und
       `Compat mode emulates ${rewrite ? `“${rewrite.what}”` : "a type"}. Try types that ${device} has, a ` +
       "cheaper cast of your own, or blocks that use each converted value more often.",
     cast: "Try casting fewer elements, to a nearer type, or using each cast value more often, as with a taller block.",
-    relayout: "Try the layout search (layouts = best), or shapes and slices that keep to whole tiles.",
+    relayout: `Try ${layout_search ? "" : "the layout search (layouts = best), or "}shapes and slices that keep to whole tiles.`,
     spill: "Try keeping fewer values alive at once: work through the block in pieces, or make it smaller.",
   };
   return [advice[cause], line];
 }
 
+function roomOf({ report: { vmem } }: Launch): string {
+  return `VMEM has ${size(Math.max(vmem.limit_bytes - vmem.peak_bytes, 0))} to spare`;
+}
+
+function waitingOf({ report, waited }: Launch): string {
+  const what = report.ici.sent_bytes > 0 ? "copies and signals" : "copies";
+  return `It waits for ${what} ${percent(waited / report.cycles)} of the time.`;
+}
+
+function againstLatency(launch: Launch): string {
+  const { report, steps, waited } = launch;
+  if (waited < WAITING * report.cycles)
+    return "Operations wait for each other. Try more independent work in each step.";
+  let advice = "Try fewer and larger copies, started earlier, with more under way at once.";
+  if (inPipeline(launch)) {
+    advice =
+      steps > 2
+        ? `Each of its ${whole(steps)} steps takes only about ${whole(report.cycles / steps)} cycles. Try larger blocks; ${roomOf(launch)}.`
+        : "With so few steps, nothing overlaps the first and last. Try more steps, or fusing it with its neighbours.";
+  }
+  return `${waitingOf(launch)} ${advice}`;
+}
+
+/** Whether most of the waiting is the grid's, not the kernel's own. */
+function inPipeline({ loads, waited }: Launch): boolean {
+  return cyclesOf(loads.filter(({ row, line }) => row === "stall" && line === 0)) > waited / 2;
+}
+
 function againstBound(launch: Launch, bound: string): string {
-  const { report, loads, steps } = launch;
+  const { report, loads } = launch;
   const busy = (row: Row) => cyclesOf(loads.filter((load) => load.row === row));
   const traffic = report.hbm.read_bytes + report.hbm.written_bytes;
-  const room = `VMEM has ${size(Math.max(report.vmem.limit_bytes - report.vmem.peak_bytes, 0))} to spare`;
-  const inPipeline = cyclesOf(ownedLoads(launch).filter((load) => load.line === 0)) / report.cycles;
+  const room = roomOf(launch);
   switch (bound) {
     case "mxu":
       if (busy("weights") > busy("mxu"))
         return "Loading weights takes longer than multiplying by them. Try more rows in the left operand's block.";
       if (report.units.mxu.utilization >= SATURATED)
         return "That is near the MXU's peak: only a narrower native type, or fewer multiplications, will gain much.";
-      return inPipeline > 0.1
-        ? `The grid's pipeline takes ${percent(inPipeline)} of the time. Try other blocks; ${room}.`
+      return launch.waited > WORTH_FIXING * report.cycles
+        ? `${waitingOf(launch)} Try other blocks; ${room}.`
         : "Try larger blocks, or less vector work between the multiplications.";
     case "hbm":
-      return traffic > REFETCHING * launch.array_bytes
-        ? `It moves ${rough(traffic / launch.array_bytes)} times the size of its arrays. Try larger blocks; ${room}.`
+      if (traffic > REFETCHING * launch.array_bytes)
+        return `It moves ${rough(traffic / launch.array_bytes)} times the size of its arrays. Try larger blocks; ${room}.`;
+      return report.units.hbm.utilization < SATURATED
+        ? `HBM pauses between copies. Try other blocks, or more copies under way at once; ${room}.`
         : "It moves little more than it must, so try narrower types in HBM, or fusing it with its neighbours.";
     case "ici":
       return "Try sending fewer bytes, using both directions of more links, or computing while they move.";
     case "latency":
-      if (report.ici.sent_bytes > 0)
-        return "Try fewer and larger copies between chips, with more under way at once.";
-      if (inPipeline < 0.5) return "Operations wait for each other. Try more independent work in each step.";
-      return steps > 2
-        ? `Each of its ${whole(steps)} steps takes only about ${whole(report.cycles / steps)} cycles, mostly ` +
-            `waiting for copies. Try larger blocks; ${room}.`
-        : "It mostly waits for its first and last copies. Try more grid steps, or fusing it with its neighbours.";
+      return againstLatency(launch);
     case "scalar":
       return "Try fewer and larger steps, or less index arithmetic.";
     case "xlu":
@@ -141,6 +166,16 @@ export function verdictOf(launch: Launch): Verdict {
   if (report.overhead[worst].cycles >= WORTH_FIXING * report.cycles) {
     const [advice, line] = againstOverhead(launch, worst);
     return { ...findings, advice, line, pointer: "Look at" };
+  }
+  if (["latency", "hbm", "ici"].includes(report.bound_by)) {
+    const isOwn = launch.waited < WAITING * report.cycles || !inPipeline(launch);
+    const line = isOwn ? costliestLine(launch) : undefined;
+    return {
+      ...findings,
+      advice: againstBound(launch, report.bound_by),
+      line,
+      pointer: "The costliest line is",
+    };
   }
   const work = launch.loads.filter((load) => BOUNDS[report.bound_by]?.[1].includes(load.row));
   let advice = againstBound(launch, report.bound_by);

@@ -33,6 +33,6 @@ export function memoryPanel({ vmem }: Report): HTMLElement {
       ["padding hidden", "padding"],
       ["free", "free"],
     ]),
-    table(["Buffer", "Share", "Size", "Padding"], rows),
+    rows.length > 0 && table(["Buffer", "Share", "Size", "Padding"], rows),
   );
 }

@@ -20,7 +20,11 @@ export function rooflinePanel({ report, roofline }: Launch): HTMLElement {
   const unit = roofline.unit.toUpperCase();
   const bytes = report.hbm.read_bytes + report.hbm.written_bytes;
   if (ops === 0 || bytes === 0)
-    return section("roofline", "Roofline", note("It needs both arithmetic and traffic to HBM."));
+    return section(
+      "roofline",
+      "Roofline",
+      note(`This launch has no ${ops ? "traffic to HBM" : "vector arithmetic"}.`),
+    );
   const [intensity, achieved, ridge] = [ops / bytes, ops / report.time_us, peak / bandwidth];
   const x = axisOf([intensity, ridge], LEFT, RIGHT);
   const y = axisOf([achieved, peak], BOTTOM, TOP);

@@ -61,6 +61,8 @@ export function figuresPanel({ report, loads }: Launch): HTMLElement {
       table(["Overhead", "Instructions", "Hidden", "Cycles added"], overheads),
       note("The cycles added are what a rerun saves with those instructions free. They do not add up."),
     ],
+    report.layout_search &&
+      note(`The layout search saved ${counted(report.layout_search.saved_cycles, "cycle")}.`),
     note(
       `These are simulated cycles. ${whole(report.assumed.length)} figures of ${report.device} are assumed.`,
     ),

@@ -81,7 +81,7 @@ export class Rows {
       draw: (brush) => {
         if (brush.scale >= BOX_WIDTH) return this.drawBoxes(brush, track, row, height / lanes);
         this.drawAreas(brush, track, row, height / lanes, height);
-        if (row === "stall" || row === "copy") this.drawNames(brush, track, height);
+        if (row === "stall" || row === "copy") this.drawNames(brush, track, row, height);
       },
       describe: (cycle, grain) => this.describe(track, row, lanes, cycle, grain),
       pick: (cycle) => {
@@ -108,14 +108,25 @@ export class Rows {
     }
   }
 
-  /** Waits and copies can be long enough to name while bundles are still far too small. */
-  private drawNames(brush: Brush, { root }: Track, height: number): void {
-    forEachLeaf(root, [brush.start, brush.end], NAMED_WIDTH / brush.scale, (leaf, start) => {
-      if (leaf.type !== "wait" && leaf.type !== "copy") return;
+  /** Stalls, waits and copies can be long enough to name while bundles are still far too small. */
+  private drawNames(brush: Brush, { root }: Track, row: Row, height: number): void {
+    const least = NAMED_WIDTH / brush.scale;
+    const name = (phrase: number, start: number, cycles: number) => {
       brush.use("paper");
       brush.context.fillRect(brush.x(start), 0, 1, height);
-      brush.label(this.data.phrases[leaf.what], start, start + leaf.cycles, height / 2);
+      brush.label(this.labelOf(row, phrase), start, start + cycles, height / 2);
+    };
+    forEachLeaf(root, [brush.start, brush.end], least, (leaf, start) => {
+      if (leaf.type === "wait" || leaf.type === "copy") name(leaf.what, start, leaf.cycles);
+      if (leaf.type !== "block") return;
+      const { stalled, starts, timing } = leaf.block;
+      for (let i = 0; timing.stalls[stalled[i]] >= least; i++)
+        name(timing.reasons[stalled[i]], start + starts[stalled[i]], timing.stalls[stalled[i]]);
     });
+  }
+
+  private labelOf(row: Row, phrase: number): string {
+    return `${row === "stall" ? "for " : ""}${this.data.phrases[phrase]}`;
   }
 
   private drawBoxes(brush: Brush, { root }: Track, row: Row, laneHeight: number): void {
@@ -125,7 +136,7 @@ export class Rows {
         if (own !== row || subject === undefined || end <= brush.start) return;
         brush.use(origin.cause, origin.hidden, this.rasterizer.isFaded(origin));
         brush.box(start, end, lane * laneHeight, laneHeight - 1);
-        const text = typeof subject === "number" ? this.data.phrases[subject] : mnemonicIn(subject.text);
+        const text = typeof subject === "number" ? this.labelOf(row, subject) : mnemonicIn(subject.text);
         if (laneHeight >= LANE_HEIGHT) brush.label(text, start, end, (lane + 0.5) * laneHeight - 0.5);
       }),
     );
@@ -160,7 +171,7 @@ export class Rows {
     for (const { subject, cycles, origin } of works) {
       const what =
         typeof subject === "number"
-          ? `${row === "stall" ? "waits for " : ""}${this.data.phrases[subject]}, ${counted(cycles, "cycle")}`
+          ? `${row === "stall" ? "waits " : ""}${this.labelOf(row, subject)}, ${counted(cycles, "cycle")}`
           : subject?.text;
       lines.push(`${what} (${causeName(origin)}; ${lineName(this.launch, origin.line)})`);
     }

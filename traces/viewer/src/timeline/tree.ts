@@ -14,6 +14,8 @@ export class Block {
   /** By bundle, and one more: where its stall begins. It issues in the cycle before the next begins. */
   readonly starts: number[];
   readonly number: number;
+  /** The bundles that stalled, the longest stall first. */
+  readonly stalled: number[];
   private readonly firsts: number[];
 
   constructor(
@@ -22,6 +24,9 @@ export class Block {
   ) {
     this.starts = runningTotals(timing.stalls.map((stall) => stall + 1));
     this.firsts = runningTotals(data.listings[timing.listing].sizes);
+    this.stalled = [...timing.stalls.keys()]
+      .filter((i) => timing.stalls[i] > 0)
+      .sort((a, b) => timing.stalls[b] - timing.stalls[a]);
     this.number = data.listings[timing.listing].block;
   }
 
