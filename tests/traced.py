@@ -10,19 +10,19 @@ from jax.sharding import PartitionSpec
 from tests.support import BF16, F32, HBM, I32, Shape, estimate
 
 
-def emulated(device="v4", rows=16, **options):
+def emulated(device="v4", rows=16, depth=1024, **options):
     """A matmul whose int4 weights v4 has to convert again for every block of rows."""
 
     def int4_matmul(x_ref, w_ref, out_ref):
         product = jnp.dot(x_ref[...], w_ref[...], preferred_element_type=F32)
         out_ref[...] = jnp.exp(product)
 
-    specs = [pl.BlockSpec((rows, 1024), lambda i: (i, 0)), pl.BlockSpec((1024, 512), lambda i: (0, 0))]
+    specs = [pl.BlockSpec((rows, depth), lambda i: (i, 0)), pl.BlockSpec((depth, 512), lambda i: (0, 0))]
     out = pl.BlockSpec((rows, 512), lambda i: (i, 0))
     call = pl.pallas_call(
         int4_matmul, Shape((256, 512), F32), grid=(256 // rows,), in_specs=specs, out_specs=out
     )
-    return estimate(call, Shape((256, 1024), BF16), Shape((1024, 512), jnp.int4), device=device, **options)
+    return estimate(call, Shape((256, depth), BF16), Shape((depth, 512), jnp.int4), device=device, **options)
 
 
 def doubling(steps, rows=8, name="double"):

@@ -9,7 +9,7 @@ import pytest
 import tpusim
 from tests import traced
 from tests.browser.viewer import numbers_in
-from tests.support import ROOT, estimate, run_kernel
+from tests.support import F32, ROOT, Shape, estimate, on_vmem, run_kernel
 
 AXE = ROOT / "traces" / "viewer" / "node_modules" / "axe-core" / "axe.min.js"
 HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>\"'&amp;<!--scripts-->\u2028"
@@ -34,7 +34,7 @@ def test_the_verdict_names_the_bound_the_price_and_the_line(show, slow):
 
 
 def test_casts_that_fill_a_unit_and_cost_little_are_not_blamed(show):
-    verdict = show(traced.emulated("v5p")).text(".verdict")
+    verdict = show(traced.emulated("v5p", depth=8192)).text(".verdict")
     assert "Bound by the VPU" in verdict and "removing that gains little. Next comes the MXU" in verdict
 
 
@@ -186,6 +186,17 @@ def test_two_runs_share_an_axis_of_time(show, slow):
     ]
     assert in_us[0] == pytest.approx([slow.time_us / 4, slow.time_us * 3 / 4], rel=1e-3)
     assert in_us[1] == pytest.approx(in_us[0], rel=1e-3)
+
+
+def test_the_usual_layouts_beside_the_best(show):
+    x = Shape((256, 256), F32)
+    usual, best = (
+        estimate(on_vmem(lambda x, y: x.T + y.T), x, x, layouts=name) for name in ("mosaic", "best")
+    )
+    viewer = show(tpusim.compare(usual, best, labels=("mosaic", "best")))
+    assert viewer.text("h1").startswith("best is ")
+    assert f"search saved {usual.cycles - best.cycles:,} cycles" in viewer.side(1).text(".figures")
+    assert "search saved" not in viewer.side(0).text(".figures")
 
 
 def test_the_command_line_compares_and_carries_the_source_of_its_kernels(show, tmp_path, monkeypatch):

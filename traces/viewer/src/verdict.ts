@@ -187,5 +187,10 @@ export function verdictOf(launch: Launch): Verdict {
       `It is mostly overhead, but removing that gains little. Next comes ${nameOfUnit(next)}, busy ` +
       `${percent(utilization)}. ${againstBound(launch, next)}`;
   }
-  return { ...findings, advice, line: lineWithMost(work), pointer: "That work comes mainly from" };
+  return {
+    ...findings,
+    advice,
+    line: lineWithMost(work),
+    pointer: `Most work for ${nameOfUnit(report.bound_by)} comes from`,
+  };
 }
