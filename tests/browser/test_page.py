@@ -194,8 +194,8 @@ def test_the_usual_layouts_beside_the_best(show):
         estimate(on_vmem(lambda x, y: x.T + y.T), x, x, layouts=name) for name in ("mosaic", "best")
     )
     viewer = show(tpusim.compare(usual, best, labels=("mosaic", "best")))
-    assert viewer.text("h1").startswith("best is ")
-    assert f"search saved {usual.cycles - best.cycles:,} cycles" in viewer.side(1).text(".figures")
+    assert viewer.root.locator(".tag").all_inner_texts() == ["mosaic", "best"]
+    assert f"search saved {best.layout_search.saved_cycles:,} cycle" in viewer.side(1).text(".figures")
     assert "search saved" not in viewer.side(0).text(".figures")
 
 
