@@ -14,6 +14,14 @@ size_t countOf(func::FuncOp function, StringRef name) {
   return count ? count.getValue().getLimitedValue(function.getNumArguments() + 1) : 0;
 }
 
+/// The real compiler gives one buffer to a window that plainly stays where it is.
+bool canMove(WindowSpec window, ArrayRef<int64_t> grid) {
+  return llvm::any_of(window.index_map.getArguments(), [&](mlir::BlockArgument argument) {
+    const size_t number = argument.getArgNumber();
+    return !argument.use_empty() && (number >= grid.size() || grid[number] != 1);
+  });
+}
+
 WindowSpec readWindow(const MosaicKernel& kernel, mlir::BlockArgument argument,
                       mlir::DictionaryAttr params) {
   func::FuncOp function = kernel.function;
@@ -36,11 +44,10 @@ WindowSpec readWindow(const MosaicKernel& kernel, mlir::BlockArgument argument,
           !window.elements || std::ssize(window.elements.getLow()) == window.type.getRank(),
           "an element window needs a padding for each axis");
   const auto mode = params.getAs<tpu::PipelineModeAttr>("pipeline_mode");
-  window.copies = mode && mode.getValue() == tpu::PipelineMode::synchronous ? 1 : 2;
   const auto revisit = params.getAs<tpu::RevisitModeAttr>("revisit_mode");
-  if (revisit && revisit.getValue() != tpu::RevisitMode::immediate) {
-    unsupported(function, "output blocks that are revisited in any order");
-  }
+  window.is_revisited = revisit && revisit.getValue() == tpu::RevisitMode::any;
+  const bool is_synchronous = mode && mode.getValue() == tpu::PipelineMode::synchronous;
+  window.copies = is_synchronous || window.is_revisited || !canMove(window, kernel.grid) ? 1 : 2;
   return window;
 }
 

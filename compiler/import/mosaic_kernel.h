@@ -16,6 +16,8 @@ struct WindowSpec {
   /// Set if that position counts elements, not blocks.
   tpu::ElementWindowAttr elements;
   int copies = 1;
+  /// Whether an output block is read back when the grid returns to it.
+  bool is_revisited = false;
 };
 
 struct MosaicKernel {

@@ -1,6 +1,8 @@
 // `tpu-search-layouts`: from Mosaic's assignment, changes one decision at a time and keeps what is
 // cheaper. An assignment is priced by lowering the whole kernel, so every cost of a layout counts:
 // relayouts, half-empty vregs, and loads that take several instructions.
+#include <llvm/ADT/MapVector.h>
+
 #include "compiler/layout/assignment.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes.h"
@@ -61,12 +63,16 @@ class Search {
 
   Decisions run() {
     attempt({});
-    // Accesses tend to gain only together, so they first change as one.
-    std::map<Decisions::Place, int> all_free;
-    for (const Decisions::Move& move : best_.offered) {
-      if (move.frees_access) all_free[move.place] = move.alternative;
+    // Some changes gain only together, as those of two loads or two transposes that meet in a sum.
+    // So the accesses first change as one, and then the operations of each kind.
+    llvm::MapVector<std::pair<const void*, int>, SmallVector<Decisions::Move>> kinds;
+    for (const Decisions::Move& move : best_.offered)
+      kinds[{move.frees_access ? nullptr : move.place.second, move.alternative}].push_back(move);
+    for (const auto& [kind, moves] : kinds) {
+      std::map<Decisions::Place, int> taken = best_.taken;
+      for (const Decisions::Move& move : moves) taken[move.place] = move.alternative;
+      if (moves.size() > 1 && spent_ < kBudget) attempt(taken);
     }
-    if (!all_free.empty()) attempt(all_free);
     while (sweep()) {
     }
     return best_;

@@ -110,9 +110,38 @@ bool isBitwise(Operation* op, Type data) {
          mlir::getElementTypeOrSelf(data).isBF16();
 }
 
+/// Mosaic's words, if every version of it refuses this integer arithmetic for being narrow.
+std::optional<std::string> refusalOfNarrow(Operation* op, Type data) {
+  if (isMask(data) || op->hasAttr(tpu::kCauseAttr)) return std::nullopt;
+  if (llvm::isa<VectorType>(data)) {
+    if (!llvm::isa<arith::AddIOp>(op) || bitsOf(data, op) >= 16) return std::nullopt;
+    return "Not implemented: Only vector<i16> and vector<i32> are supported";
+  }
+  if (!llvm::isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp, arith::DivUIOp,
+                 arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::ShLIOp, arith::ShRSIOp,
+                 arith::ShRUIOp, arith::MinSIOp, arith::MinUIOp, arith::MaxSIOp, arith::MaxUIOp>(
+          op))
+    return std::nullopt;
+  return fmt::format("Not implemented: Only i32 {} is supported",
+                     op->getName().getStringRef().str());
+}
+
 /// How to do a narrow operation: as it is (empty), or in 32 bits for this cause. Where the real
 /// compiler keeps the type but our model has no such instruction, the widening is the kernel's own.
 std::optional<Cause> causeOfWidening(Operation* op, Type data, const Policy& policy) {
+  const auto described = [&] {
+    return fmt::format("{} on {}", op->getName().getStringRef().str(),
+                       isa::nameOf(formatOf(data, op)));
+  };
+  const auto byHand = [&] {
+    return fmt::format("widen the operands with {}",
+                       astypeText(isa::wideFormat(formatOf(data, op))));
+  };
+  if (const std::optional<std::string> phrase = refusalOfNarrow(op, data)) {
+    policy.permit(
+        op, {Evidence::kRefuses, described(), byHand(), *phrase, "", hasFeature(std::nullopt)});
+    return Cause::kCompat;
+  }
   if (isBitwise(op, data)) return std::nullopt;
   if (!llvm::isa<VectorType>(data) || isMask(data) || llvm::isa<tpu::IotaOp>(op))
     return causeOf(op);
@@ -127,8 +156,7 @@ std::optional<Cause> causeOfWidening(Operation* op, Type data, const Policy& pol
     return Cause::kCompat;  // Widened even with the mode off.
   policy.permit(
       op, {feature && feature != Feature::kS16Arithmetic ? Evidence::kDoesIt : Evidence::kMayDoIt,
-           fmt::format("{} on {}", op->getName().getStringRef().str(), isa::nameOf(format)),
-           fmt::format("widen the operands with {}", astypeText(isa::wideFormat(format))),
+           described(), byHand(),
            "Compatibility mode disabled. Unsupported element type in elementwise op", "",
            hasFeature(feature)});
   return Cause::kCompat;

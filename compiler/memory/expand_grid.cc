@@ -79,6 +79,11 @@ class GridExpander {
     divideGrid();
     buildLoop();
     func::ReturnOp::create(b_);
+    expanded.walk([&](tpu::IterationBoundOp bound) {
+      if (bound.getDim() >= bounds_.size()) return;
+      bound.replaceAllUsesWith(bounds_[bound.getDim()]);
+      bound.erase();
+    });
 
     llvm::SetVector<Operation*> unused;
     for (const WindowSpec& window : kernel_.windows) {
@@ -280,7 +285,13 @@ class GridExpander {
         return window.isOutput() ? window.startCopy(here, progress.slot)
                                  : window.startCopy(there, slot);
       });
-      if (window.isOutput() && window.spec().copies > 1) {
+      if (window.isOutput() && window.spec().is_revisited) {
+        window.wait(zero, bytes);
+        next.windows[i] = {zero,
+                           b_.when(b_.both(moves, b_.negate(is_last)),
+                                   [&] { return window.startFetch(there, zero); }),
+                           zero};
+      } else if (window.isOutput() && window.spec().copies > 1) {
         next.windows[i] = {slot, b_.select(moves, progress.other_pending, zero),
                            b_.select(moves, bytes, progress.other_pending)};
       } else {
@@ -312,11 +323,6 @@ class GridExpander {
     b_.createBlock(&body.getScope());
     for (Operation& op : kernel_.function.front().without_terminator()) b_.clone(op, values_);
     tpu::YieldOp::create(b_);
-    body.walk([&](tpu::IterationBoundOp bound) {
-      if (bound.getDim() >= bounds_.size()) return;
-      bound.replaceAllUsesWith(bounds_[bound.getDim()]);
-      bound.erase();
-    });
   }
 
   MosaicKernel kernel_;

@@ -58,7 +58,7 @@ Value Window::pick(Value slots, Value slot) {
                                 slice(slots, starts, sizes));
 }
 
-Value Window::startCopy(ValueRange position, Value slot) {
+Value Window::start(ValueRange position, Value slot, bool is_outward) {
   const ArrayRef<int64_t> whole = cast<MemRefType>(array_.getType()).getShape();
   Value outer = array_;
   Value inner = view(slot);
@@ -86,7 +86,7 @@ Value Window::startCopy(ValueRange position, Value slot) {
     outer = slice(outer, outer_starts, sizes);
     inner = slice(inner, inner_starts, sizes);
   }
-  if (isOutput()) std::swap(outer, inner);
+  if (is_outward) std::swap(outer, inner);
   tpu::EnqueueDmaOp::create(b_, outer, Value(), inner, pick(semaphores_, slot), Value(), Value(),
                             Value());
 

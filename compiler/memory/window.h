@@ -23,11 +23,14 @@ class Window {
   /// The reference that the kernel gets.
   Value view(Value slot) { return pick(buffer_, slot); }
   /// Starts the copy between a slot and the part of the array at `position`. Returns its bytes.
-  Value startCopy(ValueRange position, Value slot);
+  Value startCopy(ValueRange position, Value slot) { return start(position, slot, isOutput()); }
+  /// The same into the slot, even for an output.
+  Value startFetch(ValueRange position, Value slot) { return start(position, slot, false); }
   /// Waiting for no bytes is free, so nothing needs to test whether a copy is under way.
   void wait(Value slot, Value bytes);
 
  private:
+  Value start(ValueRange position, Value slot, bool is_outward);
   Value pick(Value slots, Value slot);
   Value slice(Value ref, ValueRange starts, ValueRange sizes);
 

@@ -1,4 +1,4 @@
-"""Makes the CPU answer as a TPU when a test asks what it is running on.
+"""Makes the CPU pass for a TPU in what tests ask, catch and compare with.
 
 JAX's own machinery must go on seeing a CPU, since that is what it compiles for. So the answer
 depends on who asks.
@@ -7,14 +7,25 @@ depends on who asks.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import jax
+import numpy as np
+from jax import lax
 from jax._src import test_util
-from jax._src.pallas.mosaic import tpu_info
+from jax._src.interpreters import mlir
+from jax._src.pallas.mosaic import error_handling, tpu_info
+
+import tpusim
+from tpusim import _errors
+
+
+class CompileError(tpusim.CompileError, error_handling.MosaicError, jax.errors.JaxRuntimeError):
+    """On a TPU, a refusal is one of JAX's two."""
 
 
 def _asked_by_machinery() -> bool:
@@ -41,6 +52,31 @@ def _with_tpu_backend(name: str) -> Any:
     return mock.patch.object(jax, name, function)
 
 
+def _with_rounded_dots() -> Any:
+    """Tests compare a kernel's dot with XLA's. By default a TPU rounds the f32 operands of both to bf16."""
+    rules = mlir._platform_specific_lowerings["cpu"]
+    usual = rules.get(lax.dot_general_p) or mlir._lowerings[lax.dot_general_p]
+    to_bf16 = mlir.lower_fun(lambda x: lax.reduce_precision(x, 8, 7), multiple_results=False)
+
+    def rule(ctx: Any, *operands: Any, **params: Any) -> Any:
+        contracted, batch = params["dimension_numbers"]
+        is_default = params["precision"] in (None, (lax.Precision.DEFAULT,) * 2)
+        # A product with a vector is taken to stay off the MXU, as it does in a kernel.
+        is_matrix = [
+            np.prod(np.delete(aval.shape, [*contracted[side], *batch[side]])) > 1
+            for side, aval in enumerate(ctx.avals_in)
+        ]
+
+        def rounded(operand: Any, aval: Any) -> Any:
+            if not (is_default and all(is_matrix) and aval.dtype == np.float32):
+                return operand
+            return to_bf16(ctx.replace(avals_in=[aval], avals_out=[aval]), operand)[0]
+
+        return usual.rule(ctx, *map(rounded, operands, ctx.avals_in), **params)
+
+    return mock.patch.dict(rules, {lax.dot_general_p: dataclasses.replace(usual, rule=rule)})
+
+
 @contextlib.contextmanager
 def as_tpu() -> Iterator[None]:
     """As the chip of the enclosing `tpusim.device` block."""
@@ -50,6 +86,8 @@ def as_tpu() -> Iterator[None]:
         mock.patch.object(jax.Device, "num_cores", tpu_info.get_num_device_cores(), create=True),
         mock.patch.object(jax, "default_backend", lambda: "cpu" if _asked_by_machinery() else "tpu"),
         mock.patch.object(test_util, "device_under_test", lambda: "tpu"),
+        mock.patch.object(_errors, "CompileError", CompileError),
+        _with_rounded_dots(),
         *map(_with_tpu_backend, ("devices", "local_devices", "device_count", "local_device_count")),
     ]
     with contextlib.ExitStack() as stack:

@@ -141,8 +141,8 @@ void Core::startDma(const Instruction& instruction) {
   Core& receiver = peerAt(dma.device, dma.core);
   CopyEnd source{boxIn(*this, dma.source), nullptr, number_};
   CopyEnd target{boxIn(receiver, dma.target), nullptr, receiver.number_};
-  const Box& from = source.memory.box;
-  const Box& to = target.memory.box;
+  Box& from = source.memory.box;
+  Box& to = target.memory.box;
   if (product(from.size) != product(to.size)) {
     fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} and {}", from.str(),
          to.str());
@@ -165,6 +165,13 @@ void Core::startDma(const Instruction& instruction) {
   message.on_landed = raises(target, receiver, dma.semaphore, dma.semaphore_index);
   if (dma.sent_semaphore)
     message.on_sent = raises(source, *this, dma.sent_semaphore, dma.sent_index);
+
+  const Box named = to;
+  if (!cutPadding(from, to))
+    fail(ErrorKind::kFault, "out of bounds: a DMA names {} and {}", from.str(), to.str());
+  // What came out of the source's padding is garbage.
+  if (undefined_ && named.size != to.size && to.buffer().space == isa::Space::kVmem)
+    commons_.cores[target.memory.core]->undefined_->forget(named);
 
   if (&receiver != this) checkRoute(receiver, to);
   if (commons_.races) commons_.races->started(number_, source, target, instruction.site);

@@ -92,8 +92,30 @@ std::pair<int64_t, int64_t> Box::extent() const {
 
 bool Box::inBounds() const {
   const Shape& shape = buffer().type.shape;
+  const isa::Tiling tiling = buffer().tiling;
+  Shape tile(shape.size(), 1);
+  if (tiling.axes > 0) {
+    tile.back() = kLanes;
+    tile[tile.size() - tiling.axes] *= tiling.rows;
+  }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (start[axis] < 0 || size[axis] < 0 || start[axis] + size[axis] > shape[axis]) return false;
+    const int64_t limit =
+        start[axis] < shape[axis] ? roundUp(shape[axis], tile[axis]) : shape[axis];
+    if (start[axis] < 0 || size[axis] < 0 || start[axis] + size[axis] > limit) return false;
+  }
+  return true;
+}
+
+bool cutPadding(Box& source, Box& target) {
+  for (const auto& [box, other] : {std::pair(&source, &target), {&target, &source}}) {
+    for (size_t back = 1; back <= box->size.size(); ++back) {
+      const size_t axis = box->size.size() - back;
+      const int64_t held = box->buffer().type.shape[axis] - box->start[axis];
+      if (box->size[axis] <= held) continue;
+      if (back > other->size.size() || other->size[other->size.size() - back] != box->size[axis])
+        return false;
+      box->size[axis] = other->size[other->size.size() - back] = held;
+    }
   }
   return true;
 }

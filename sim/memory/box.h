@@ -28,6 +28,7 @@ struct Box {
   /// The row-major positions in the storage of its first and last elements.
   std::pair<int64_t, int64_t> extent() const;
 
+  /// It may run on into the padding of the last tiles, as it may on the chip.
   bool inBounds() const;
   /// How many contiguous stretches it makes in the buffer's tiled layout.
   int64_t pieces() const;
@@ -85,8 +86,12 @@ void forEachStretch(const Box& source, const Box& target, Visit&& visit) {
   }
 }
 
-/// The boxes must be in bounds and equally large. Elements that no store produced get `site` as
-/// their origin.
+/// Cuts from both boxes whatever lies in the padding of either. Returns false if the two do not
+/// agree on the tiled axes, so that it cannot tell what goes with that.
+bool cutPadding(Box& source, Box& target);
+
+/// The boxes must be without padding and equally large. Elements that no store produced get `site`
+/// as their origin.
 void copy(const Box& source, const Box& target, uint32_t site);
 
 }  // namespace tpusim::sim

@@ -98,7 +98,7 @@ def integer_operations(x, y):
 def test_integer_operations(dtype):
     rng, info = np.random.default_rng(0), np.iinfo(dtype)
     x, y = (rng.integers(info.min, info.max, (32, 128), dtype, endpoint=True) for _ in range(2))
-    assert_as_on_cpu(integer_operations, x, y >> (np.arange(128) % info.bits).astype(dtype))
+    assert_as_on_cpu(integer_operations, x, y >> (np.arange(128) % info.bits).astype(dtype), compat="all")
 
 
 @pytest.mark.parametrize("dtype", [I32, F32])

@@ -29,6 +29,12 @@ class TestKernels(pallas_test_util.PallasTPUTest):
         with self.assertRaisesRegex(Exception, "out of bounds"):
             pick(9)
 
+def test_a_refusal_and_a_dot_are_as_on_a_tpu():
+    x = jnp.full((2, 2), 1 + 2.0**-10)
+    assert (x @ x)[0, 0] == 2 < jnp.dot(x, x, precision="highest")[0, 0]
+    with pytest.raises(jax.errors.JaxRuntimeError, match="E1001"):
+        pl.pallas_call(lambda out: None, jax.ShapeDtypeStruct((8192, 8192), jnp.float32))()
+
 def test_a_fault():
     pick(12)
 """
@@ -42,7 +48,7 @@ def pytest_on_the_suite(folder, *options, status):
 
 def test_a_tpu_suite_runs_unchanged(tmp_path):
     output = pytest_on_the_suite(tmp_path, "--tpusim=v6e", "--tpusim-chips=2", status=1).stdout
-    assert "test_suite.py: 1 passed, 1 failed, 2 passed without a launch" in output
+    assert "test_suite.py: 1 passed, 1 failed, 3 passed without a launch" in output
     assert "out of bounds" in output
 
 

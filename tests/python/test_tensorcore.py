@@ -274,7 +274,7 @@ def test_the_mxu_by_hand():
 
 def test_debug_print_writes_each_line_once(capfd):
     def kernel(x, out):
-        pl.debug_print("step {} is {:x}", pl.program_id(0), 255 + pl.program_id(0))
+        pl.debug_print("step {} is {}", pl.program_id(0), 255 + pl.program_id(0))
         pl.debug_print("first", x[0, 0])
         pl.debug_print("corner {}", x[:2, :3].astype(BF16))
         out[...] = x[...]
@@ -283,7 +283,7 @@ def test_debug_print_writes_each_line_once(capfd):
     _, report = simulate(pl.pallas_call(kernel, x, grid=(2,)), x)
     assert report.overhead["cast"].cycles >= 0  # A rerun, which must stay silent.
     rest = "first 0.5\ncorner bf16[2,3]\n[0.5, 1.5, 2.5]\n[128, 130, 130]\n"
-    assert capfd.readouterr().err == f"step 0 is ff\n{rest}step 1 is 100\n{rest}"
+    assert capfd.readouterr().err == f"step 0 is 255\n{rest}step 1 is 256\n{rest}"
 
 
 def test_a_delay_takes_its_time():
@@ -307,3 +307,58 @@ def test_a_failed_check_is_a_fault():
         simulate(call, np.array([1], I32))
         with pytest.raises(tpusim.KernelFault, match=r"(?s)n must be positive.*test_tensorcore\.py"):
             simulate(call, np.array([0], I32))
+
+
+def test_a_pipeline_in_the_kernel_may_copy_the_padding_of_tiles():
+    def kernel(x, out):
+        block = pl.BlockSpec((16, 128), lambda i, j: (i, j))
+
+        def double(x, out):
+            out[...] = 2 * x[...]
+
+        pltpu.emit_pipeline(double, grid=(2, 2), in_specs=[block], out_specs=block)(x, out)
+
+    x = whole((21, 200))
+    got, report = simulate(pl.pallas_call(kernel, x, in_specs=[HBM], out_specs=HBM), x)
+    assert_equal(got, 2 * x)
+    assert not report.warnings and report.hbm.read_bytes == 24 * 256 * 4
+
+
+def test_an_output_block_can_be_revisited():
+    def kernel(x, out):
+        out[...] = jnp.where(pl.program_id(0) == 0, 0, out[...]) + x[...]
+
+    def call(x, rows):
+        revisited = pl.Buffered(1, revisit=pl.RevisitMode.ANY)
+        return pl.pallas_call(
+            kernel,
+            Shape((8, 384), F32),
+            grid=(rows, 3),
+            in_specs=[pl.BlockSpec((8, 128), lambda i, j: (pl.num_programs(0) - 1 - i, j))],
+            out_specs=pl.BlockSpec((8, 128), lambda i, j: (0, j), pipeline_mode=revisited),
+        )(x)
+
+    x = whole((32, 384))
+    got, report = simulate(call, x, 3)
+    assert_equal(got, x.reshape(4, 8, 384)[:3].sum(0))
+    assert not report.warnings
+
+
+def test_a_window_that_never_moves_has_one_buffer():
+    specs = [pl.BlockSpec((8, 128), index) for index in (lambda i, j: (i, 0), lambda i, j: (j, 0))]
+    x = Shape((32, 128), F32)
+    report = estimate(pl.pallas_call(lambda *refs: None, x, grid=(4, 1), in_specs=specs), x, x)
+    assert [buffer.copies for buffer in report.vmem.buffers] == [2, 1, 1]
+
+
+@pytest.mark.parametrize("space", [SMEM, pl.BlockSpec()])
+def test_a_narrow_sum_is_refused_unless_everything_is_emulated(space):
+    def kernel(x, out):
+        where = 0 if space is SMEM else ...
+        out[where] = x[where] + x[where]
+
+    x = np.array([100], np.int8)
+    call = pl.pallas_call(kernel, x, in_specs=[space], out_specs=space)
+    with pytest.raises(tpusim.CompileError, match="Not implemented: Only"):
+        estimate(call, x)
+    assert_equal(simulate(call, x, compat="all")[0], x + x)
