@@ -13,6 +13,7 @@
 
 #include "compiler/compile.h"
 #include "isa/files.h"
+#include "python/native_pipeline.h"
 #include "tools/driver/kernel.h"
 #include "tools/driver/views.h"
 #include "traces/render.h"
@@ -193,4 +194,5 @@ NB_MODULE(_native, module) {  // NOLINT
            nb::arg("mxu_numerics"), nb::arg("max_cycles").none(), nb::arg("stop"),
            nb::arg("backlog").none(), WithoutGil());
   module.def("compile", compile, WithoutGil());
+  bindPipeline(module);
 }

@@ -57,9 +57,8 @@ std::vector<StoredArray> readInputs(const std::vector<std::string>& paths,
 }
 
 std::vector<driver::Array> bindInputs(const std::vector<StoredArray>& stored,
-                                      const driver::Executable& executable,
-                                      std::vector<Warning>& warnings) {
-  const std::vector<isa::ArrayType>& types = executable.inputTypes();
+                                      const Operands& operands, std::vector<Warning>& warnings) {
+  const std::vector<isa::ArrayType>& types = operands.types;
   if (stored.size() != types.size()) {
     std::vector<std::string> wanted;
     std::vector<std::string> given;
@@ -87,12 +86,12 @@ std::vector<driver::Array> bindInputs(const std::vector<StoredArray>& stored,
   return inputs;
 }
 
-std::vector<driver::Array> randomInputs(const driver::Executable& executable, uint64_t seed,
-                                        bool timing_only, std::vector<Warning>& warnings) {
+std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only,
+                                        std::vector<Warning>& warnings) {
   std::vector<driver::Array> inputs;
-  for (const isa::ArrayType& type : executable.inputTypes()) {
+  for (const isa::ArrayType& type : operands.types) {
     const size_t number = inputs.size();
-    const bool steers = executable.steers(number);
+    const bool steers = operands.steers[number];
     driver::Array& array = inputs.emplace_back(driver::Array{type});
     std::seed_seq seeds{seed, seed >> 32, uint64_t{number}};
     std::mt19937_64 random(seeds);

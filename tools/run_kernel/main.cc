@@ -8,7 +8,9 @@
 #include "tools/run_kernel/inputs.h"
 #include "tools/run_kernel/tables.h"
 #include "tools/run_kernel/views.h"
+#include "traces/pipeline_render.h"
 #include "traces/render.h"
+#include "traces/views.h"
 
 namespace tpusim::cli {
 namespace {
@@ -61,6 +63,44 @@ ExitStatus printTables(const Options& options) {
   return kSuccess;
 }
 
+ExitStatus runPipeline(const Source& source, const Options& options,
+                       const std::vector<arrays::StoredArray>& stored,
+                       std::vector<Warning> warnings) {
+  if (options.check_passes || !options.against.empty())
+    badInput("--check-passes and --against take a kernel, not a program over several meshes");
+  FILE* for_people = options.dump || options.json == "-" ? stderr : stdout;
+  std::function<void(const std::string&)> explain;
+  if (options.mpmd_explain)
+    explain = [&](const std::string& line) { fmt::print(for_people, "{}\n", line); };
+  const pipeline::Pipeline program = source.compilePipeline(explain);
+  const std::vector<driver::Array> inputs =
+      options.inputs.empty() ? randomInputs(program, options.seed, options.timing_only, warnings)
+                             : bindInputs(stored, program, warnings);
+  const auto golden = options.expect.empty() ? std::vector<driver::Array>()
+                                             : readGolden(options.expect, program.outputTypes());
+  for (const auto& kernel : program.kernels()) {
+    if (options.dump) fmt::print("{}", isa::printListing(kernel->program()));
+  }
+
+  pipeline::Run run = program.run(inputs, options.timing_only, options.launch);
+  std::ranges::copy(warnings, std::back_inserter(run.report.warnings));
+  const driver::Run values{.outputs = std::move(run.outputs)};
+  if (!options.output.empty()) saveOutputs(values, options.output);
+  fmt::print(for_people, "{}", traces::toText(run.report));
+  if (!options.json.empty()) emitJson(traces::toJson(run.report, run.launches), options.json);
+  if (!options.html.empty()) writeFile(options.html, traces::toHtml(run.report));
+  if (!options.trace.empty()) writeFile(options.trace, traces::toTrace(run.report));
+  if (std::fflush(stdout) != 0) badInput("cannot write to standard output");
+  if (options.expect.empty()) return kSuccess;
+  const std::string problems = describeDifferences(values.outputs, golden, options.tolerance);
+  if (problems.empty()) {
+    fmt::print(for_people, "The outputs match {}.\n", options.expect);
+    return kSuccess;
+  }
+  complain(fmt::format("the outputs do not match {}\n{}", options.expect, problems));
+  return kKernelIsWrong;
+}
+
 ExitStatus runKernel(const Options& options) {
   for (const std::string& plugin : options.plugins) compiler::loadPassPlugin(plugin);
   std::vector<Warning> warnings;
@@ -68,6 +108,7 @@ ExitStatus runKernel(const Options& options) {
   std::vector<Shape> shapes;
   std::ranges::transform(stored, std::back_inserter(shapes), &arrays::StoredArray::shape);
   const Source source(options, shapes);
+  if (source.isPipeline()) return runPipeline(source, options, stored, warnings);
   const driver::Executable executable = source.compileAndDump();
   warnings.insert(warnings.end(), executable.warnings().begin(), executable.warnings().end());
 

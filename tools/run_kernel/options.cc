@@ -34,6 +34,7 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
   po::options_description goldens("Comparing with a golden", kWidth);
   po::options_description passes("Testing passes", kWidth);
   po::options_description layouts("Layouts", kWidth);
+  po::options_description meshes("Programs over several meshes", kWidth);
   po::options_description other("Other", kWidth);
   // clang-format off
   running.add_options()
@@ -69,6 +70,10 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("draw", value(o.draw, "LAYOUT"), "show where that vector's elements are in a layout, such as '{0,70},(8,128)'")
       ("convert-to", value(o.convert_to, "LAYOUT"), "also draw this one, and price the conversion")
       ("layout-costs", po::bool_switch(&o.layout_costs), "time some conversions and gathers against always going through VMEM");
+  meshes.add_options()
+      ("mpmd-config", value(o.mpmd_config, "FILE"), "JSON with the meshes, what goes on each, and the schedule")
+      ("mpmd-explain", po::bool_switch(&o.mpmd_explain), "say why each value is on its mesh")
+      ("topology", value(o.topology, "SHAPE"), "such as 2x4, or 2x2:4 for four slices (default: the smallest that fits)");
   other.add_options()
       ("list-devices", po::bool_switch(&o.list_devices), "print each generation's figures and native types")
       ("compat-costs", po::bool_switch(&o.compat_costs), "time a matmul of every pair of types on every generation, or on --device")
@@ -76,7 +81,7 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("version", "print the version");
   // clang-format on
   po::options_description all(kWidth);
-  all.add(running).add(results).add(goldens).add(passes).add(layouts).add(other);
+  all.add(running).add(results).add(goldens).add(passes).add(layouts).add(meshes).add(other);
   return all;
 }
 
@@ -104,7 +109,7 @@ void checkCombination(const Options& o) {
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
 
   std::vector<std::string> read = o.inputs;
-  read.insert(read.end(), {o.kernel, o.expect, o.device});
+  read.insert(read.end(), {o.kernel, o.expect, o.device, o.mpmd_config});
   const Options second = optionsAgainst(o);
   read.insert(read.end(), {second.kernel, second.device});
   std::set<std::filesystem::path> results;

@@ -35,6 +35,10 @@ struct Options {
   std::vector<std::string> passes;
   bool check_passes = false;
 
+  std::string mpmd_config;
+  bool mpmd_explain = false;
+  std::string topology;
+
   /// These need no kernel.
   bool list_devices = false;
   bool compat_costs = false;

@@ -79,4 +79,24 @@ driver::Executable Source::compileAndDump() const {
   return executable;
 }
 
+bool Source::isPipeline() const {
+  return !options_.mpmd_config.empty() || mpmd::isMpmdProgram(contents_);
+}
+
+pipeline::Pipeline Source::compilePipeline(
+    const std::function<void(const std::string&)>& explain) const {
+  const std::string& path = options_.mpmd_config;
+  const mpmd::Config config =
+      path.empty() ? mpmd::Config{options_.kernel} : mpmd::parseConfig(readFile(path), path);
+  pipeline::Options own{compileOptions(options_.passes), options_.topology, explain};
+  std::optional<StageWriter> stages;
+  if (!options_.dump_passes.empty()) {
+    stages.emplace(options_.dump_passes, options_.kernel);
+    own.compile.after_pass = [&](std::string_view pass, const std::string& text) {
+      stages->write(pass, "mlir", text);
+    };
+  }
+  return {contents_, options_.kernel, config, own};
+}
+
 }  // namespace tpusim::cli

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "tools/pipeline/pipeline.h"
 #include "tools/run_kernel/options.h"
 
 namespace tpusim::cli {
@@ -14,6 +15,10 @@ class Source {
   driver::Executable compile(std::span<const std::string> passes) const;
   /// With all the passes, writing each stage into the folder of `--dump-passes` if there is one.
   driver::Executable compileAndDump() const;
+
+  /// Whether it is a program over several meshes, which only `compilePipeline` takes.
+  bool isPipeline() const;
+  pipeline::Pipeline compilePipeline(const std::function<void(const std::string&)>& explain) const;
 
  private:
   compiler::CompileOptions compileOptions(std::span<const std::string> passes) const;

@@ -1,0 +1,133 @@
+// The elementwise operations of StableHLO and CHLO. They share one parser, printer and verifier,
+// which spares the build sixty classes.
+#include "compiler/dialect/stablehlo.h"
+
+MLIR_DEFINE_EXPLICIT_TYPE_ID(tpusim::stablehlo::ChloDialect)
+
+namespace tpusim::stablehlo {
+namespace {
+
+using mlir::OpAsmParser;
+
+struct Family {
+  llvm::StringLiteral dialect;
+  unsigned operands;
+  /// Whether the operands and the result all have one type.
+  bool is_uniform;
+  llvm::StringLiteral names;
+};
+
+constexpr Family kFamilies[] = {
+    {"stablehlo", 1, true,
+     "abs cbrt ceil cosine count_leading_zeros exponential exponential_minus_one floor log "
+     "log_plus_one logistic negate not popcnt round_nearest_afz round_nearest_even rsqrt sign sine "
+     "sqrt tan tanh"},
+    {"stablehlo", 1, false, "bitcast_convert convert is_finite"},
+    {"stablehlo", 2, true,
+     "add and atan2 divide maximum minimum multiply or power remainder shift_left "
+     "shift_right_arithmetic shift_right_logical subtract xor"},
+    {"stablehlo", 3, false, "clamp select"},
+    {"chlo", 1, true,
+     "acos acosh asin asinh atan atanh cosh digamma erf erf_inv erfc lgamma sinh square tan"},
+};
+
+/// Reads `T`, `P, T` for a select, `T -> T` as CHLO has it, or a function type.
+mlir::ParseResult parse(OpAsmParser& parser, mlir::OperationState& state) {
+  llvm::SmallVector<OpAsmParser::UnresolvedOperand> operands;
+  llvm::SmallVector<mlir::Type> types;
+  if (parser.parseOperandList(operands) || parser.parseOptionalAttrDict(state.attributes) ||
+      parser.parseColonTypeList(types))
+    return mlir::failure();
+  mlir::Type result = types.back();
+  if (const auto function = llvm::dyn_cast<mlir::FunctionType>(result)) {
+    types.assign(function.getInputs().begin(), function.getInputs().end());
+    state.addTypes(function.getResults());
+  } else {
+    types.resize(operands.size(), result);
+    if (mlir::succeeded(parser.parseOptionalArrow()) && parser.parseType(result))
+      return mlir::failure();
+    state.addTypes(result);
+  }
+  return parser.resolveOperands(operands, types, parser.getNameLoc(), state.operands);
+}
+
+bool hasOneType(mlir::Operation* op) {
+  return llvm::count(op->getOperandTypes(), op->getResult(0).getType()) == op->getNumOperands();
+}
+
+void print(mlir::Operation* op, mlir::OpAsmPrinter& printer, llvm::StringRef /*default_dialect*/) {
+  printer << op->getName().getStringRef() << ' ' << op->getOperands();
+  printer.printOptionalAttrDict(op->getAttrs());
+  printer << " : ";
+  if (!hasOneType(op)) return printer.printFunctionalType(op);
+  if (llvm::isa<ChloDialect>(op->getDialect())) printer << op->getOperandTypes() << " -> ";
+  printer << op->getResultTypes();
+}
+
+mlir::LogicalResult verify(mlir::Operation* op, const Family& family) {
+  if (op->getNumOperands() != family.operands || op->getNumResults() != 1 || op->getNumRegions())
+    return op->emitOpError("takes ") << family.operands << " operands and has one result";
+  if (family.is_uniform && !hasOneType(op))
+    return op->emitOpError("needs one type for its operands and its result");
+  const auto result = llvm::dyn_cast<mlir::RankedTensorType>(op->getResult(0).getType());
+  const bool may_change_shape = op->getName().stripDialect() == "bitcast_convert";
+  for (const mlir::Type type : op->getOperandTypes()) {
+    const auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type);
+    if (!result || !tensor) return op->emitOpError("works on ranked tensors");
+    const bool is_allowed_scalar = family.operands == 3 && tensor.getRank() == 0;
+    if (tensor.getShape() != result.getShape() && !is_allowed_scalar && !may_change_shape)
+      return op->emitOpError("needs one shape for its operands and its result");
+  }
+  return mlir::success();
+}
+
+struct NoEffects : mlir::MemoryEffectOpInterface::FallbackModel<NoEffects> {
+  void getEffects(mlir::Operation* /*op*/,
+                  llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance>& /*effects*/) const {}
+};
+
+/// Every operation from stablehlo.td has the trait, and none from the table.
+bool isInTable(mlir::OperationName name) {
+  return llvm::isa_and_present<StablehloDialect, ChloDialect>(name.getDialect()) &&
+         name.isRegistered() && !name.hasTrait<mlir::OpTrait::OpInvariants>();
+}
+
+/// MLIR asks the dialect for the interfaces of an operation that has no class.
+void* interfaceOf(mlir::TypeID interface, mlir::OperationName name) {
+  static NoEffects none;
+  return interface == mlir::TypeID::get<mlir::MemoryEffectOpInterface>() && isInTable(name)
+             ? &none
+             : nullptr;
+}
+
+}  // namespace
+
+bool isElementwise(mlir::Operation* op) { return isInTable(op->getName()); }
+
+void addElementwiseOperations(mlir::ExtensibleDialect& dialect) {
+  for (const Family& family : kFamilies) {
+    if (family.dialect != dialect.getNamespace()) continue;
+    for (const llvm::StringRef name : llvm::split(family.names, ' ')) {
+      dialect.registerDynamicOp(mlir::DynamicOpDefinition::get(
+          name, &dialect, [&family](mlir::Operation* op) { return verify(op, family); },
+          [](mlir::Operation*) { return mlir::success(); }, parse, print));
+    }
+  }
+}
+
+void* StablehloDialect::getRegisteredInterfaceForOp(mlir::TypeID interface,
+                                                    mlir::OperationName name) {
+  return interfaceOf(interface, name);
+}
+
+ChloDialect::ChloDialect(mlir::MLIRContext* context)
+    : ExtensibleDialect(getDialectNamespace(), context, mlir::TypeID::get<ChloDialect>()) {
+  addElementwiseOperations(*this);
+  allowUnknownOperations();
+}
+
+void* ChloDialect::getRegisteredInterfaceForOp(mlir::TypeID interface, mlir::OperationName name) {
+  return interfaceOf(interface, name);
+}
+
+}  // namespace tpusim::stablehlo
