@@ -33,6 +33,11 @@ struct Launch {
   std::vector<size_t> operands;
 };
 
+/// For each dimension of an array, the axes of the mesh that split it, the outermost first. Empty
+/// if every device has all of it.
+using Sharding = std::vector<Shape>;
+
+/// What each device of a mesh runs. Its arrays are that device's parts.
 struct CompiledModule {
   isa::Generation chip;
   /// Not scheduled, unless the input was a listing that is.
@@ -44,6 +49,10 @@ struct CompiledModule {
   std::vector<Launch> launches;
   std::vector<size_t> outputs;
   std::vector<Warning> warnings;
+  /// All three are empty for one device.
+  Shape mesh;
+  std::vector<Sharding> input_shardings;
+  std::vector<Sharding> output_shardings;
 };
 
 /// `contents` is StableHLO text, Mosaic as text or bytecode, the module after any pass, or a

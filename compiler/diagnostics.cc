@@ -46,11 +46,27 @@ std::string placeOf(Operation* op) {
   return site.location();
 }
 
+/// Pallas lowers equal operations once, and inlines that for each. Such a location is
+///
+///     "exp:"("exp/exp"(callsite(<traceback of the first> at <traceback of this one>)))
+///
+/// Control flow and whole kernels are lowered in place, and have a plain traceback.
+mlir::Location ownTracebackOf(mlir::Location location) {
+  constexpr StringRef kLoweredInPlace[] = {
+      "while:", "scan:", "cond:", "run_scoped:", "pallas_call:", "mpmd_map:"};
+  const auto primitive = dyn_cast<mlir::NameLoc>(location);
+  const auto scope = primitive ? dyn_cast<mlir::NameLoc>(primitive.getChildLoc()) : nullptr;
+  const auto call = scope ? dyn_cast<mlir::CallSiteLoc>(scope.getChildLoc()) : nullptr;
+  if (!call || llvm::is_contained(kLoweredInPlace, primitive.getName().getValue())) return location;
+  const StringRef path = scope.getName();
+  return path.empty() || path.contains('/') ? call.getCaller() : location;
+}
+
 }  // namespace
 
 isa::Site siteOf(mlir::Location location) {
   // The search goes through a call site's callee before its caller.
-  const auto line = location->findInstanceOf<mlir::FileLineColRange>();
+  const auto line = ownTracebackOf(location)->findInstanceOf<mlir::FileLineColRange>();
   if (!line) return {};
   return {line.getFilename().str(), static_cast<int>(line.getStartLine())};
 }

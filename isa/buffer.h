@@ -64,6 +64,9 @@ struct Buffer {
   /// If it is only another buffer seen in another shape or width: that one's number, or else -1.
   /// Such a *view* has no memory of its own, and only copies name it.
   int view_of = -1;
+  /// For an operand or a result that XLA keeps in VMEM. The chip's window would be the array
+  /// itself, so the pipeline's copies of it take no time.
+  bool in_vmem = false;
   /// For semaphores: a copy adds 1 to these, and to any others its bytes.
   bool regular = false;
   /// For the barrier semaphore, which outlives the launch too: its `collective_id`. Otherwise -1.

@@ -222,7 +222,7 @@ void verifyBuffer(const Buffer& buffer, const Generation& chip) {
   const bool tiled = buffer.tiling.axes > 0;
   const bool on_host =
       buffer.space == Space::kHbm ||
-      (buffer.space == Space::kSemaphore && buffer.type.format == Format::kS16 && !tiled);
+      (buffer.space == Space::kSemaphore && buffer.type.format == Format::kS32 && !tiled);
   const bool fits =
       std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) && elements < 0x1p40 &&
       buffer.copies >= 1 && buffer.tiling.axes >= 0 &&

@@ -56,9 +56,7 @@ def all_gather_matmul(x: jax.Array, w: jax.Array, axis: str, *, collective_id: i
     )
     product: jax.Array = pl.pallas_call(
         kernel,
-        jax.ShapeDtypeStruct(
-            (size * rows, columns), x.dtype, manual_axis_type=jax.typeof(x).manual_axis_type
-        ),
+        jax.ShapeDtypeStruct((size * rows, columns), x.dtype),
         grid_spec=grid,
         compiler_params=pltpu.CompilerParams(collective_id=collective_id),
         name="all_gather_matmul",

@@ -1,4 +1,4 @@
-"""Collectives over rings, for matrices of any size in HBM. Call them inside `shard_map`.
+"""Collectives over rings, for matrices of any size in HBM. Call them under `shard_map(check_vma=False)`.
 
 With `bidirectional`, half of the rows go each way round. That halves the time on an axis that wraps
 around, and gains nothing on one that does not. Kernels that may overlap in time, as those along
@@ -25,10 +25,6 @@ def _share_of(rows: int, parts: int) -> int:
     if rows % parts:
         raise ValueError(f"{rows} rows do not divide into {parts} equal parts")
     return rows // parts
-
-
-def _result_like(x: jax.Array, shape: tuple[int, ...]) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(shape, x.dtype, manual_axis_type=jax.typeof(x).manual_axis_type)
 
 
 def all_gather(x: jax.Array, axis: str, *, bidirectional: bool = False, collective_id: int = 0) -> jax.Array:
@@ -59,7 +55,7 @@ def all_gather(x: jax.Array, axis: str, *, bidirectional: bool = False, collecti
 
     gathered: jax.Array = pl.pallas_call(
         kernel,
-        _result_like(x, (size * rows, columns)),
+        jax.ShapeDtypeStruct((size * rows, columns), x.dtype),
         in_specs=[IN_HBM],
         out_specs=IN_HBM,
         scratch_shapes=[pltpu.SemaphoreType.DMA, *[pltpu.SemaphoreType.DMA((len(rings),))] * 2],
@@ -131,7 +127,7 @@ def reduce_scatter(
     semaphores = [*[pltpu.SemaphoreType.DMA] * 3, pltpu.SemaphoreType.REGULAR]
     scattered: jax.Array = pl.pallas_call(
         kernel,
-        _result_like(x, (rows, columns)),
+        jax.ShapeDtypeStruct((rows, columns), x.dtype),
         in_specs=[IN_HBM],
         out_specs=IN_HBM,
         scratch_shapes=[[*[pltpu.VMEM((block, columns), x.dtype)] * 3, *semaphores]] * len(lanes),

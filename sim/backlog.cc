@@ -18,15 +18,6 @@ std::map<std::pair<int, CoreId>, int64_t> expectedFrom(const std::vector<Message
 
 }  // namespace
 
-int16_t Backlog::newHandle() {
-  for (int tries = 0; tries < INT16_MAX; ++tries) {
-    last_handle_ = static_cast<int16_t>(last_handle_ % INT16_MAX + 1);
-    const auto next = semaphores_.lower_bound({last_handle_, CoreId{}});
-    if (next == semaphores_.end() || next->first.first != last_handle_) return last_handle_;
-  }
-  fail(ErrorKind::kFault, "more than {} semaphores outlive their kernels at once", INT16_MAX);
-}
-
 void Backlog::suspend(std::vector<Message> messages) {
   messages_ = std::move(messages);
   const auto expected = expectedFrom(messages_);

@@ -12,9 +12,8 @@ namespace tpusim::sim {
 
 /// A value: keep a copy to run again from the same state.
 ///
-/// Outside a kernel, a semaphore is an `s16` that holds a positive handle, the same on every core.
-/// A barrier's handle is negative. A semaphore at zero needs no entry, so handles are never freed:
-/// they go round, and skip those in use.
+/// Outside a kernel, a semaphore is an `s32` that holds a positive handle, the same on every core.
+/// A barrier's handle is negative. A semaphore at zero needs no entry, so no handle is ever freed.
 class Backlog {
  public:
   struct Semaphore {
@@ -25,12 +24,12 @@ class Backlog {
   };
 
   static int barrierHandle(int collective_id) { return -1 - collective_id; }
-  int16_t newHandle();
+  int32_t newHandle() { return last_handle_ = last_handle_ % INT32_MAX + 1; }
   /// The reference is good until `suspend`.
   Semaphore& semaphore(int handle, CoreId owner) { return semaphores_[{handle, owner}]; }
 
   /// The handles that the latest launch returned, by result. A timing-only launch has them too.
-  std::map<int, std::vector<int16_t>>& results() { return results_; }
+  std::map<int, std::vector<int32_t>>& results() { return results_; }
 
   const std::vector<Message>& messages() const { return messages_; }
   /// Ends a run, in which `messages` did not land.
@@ -43,8 +42,8 @@ class Backlog {
  private:
   std::map<std::pair<int, CoreId>, Semaphore> semaphores_;
   std::vector<Message> messages_;
-  std::map<int, std::vector<int16_t>> results_;
-  int16_t last_handle_ = 0;
+  std::map<int, std::vector<int32_t>> results_;
+  int32_t last_handle_ = 0;
 };
 
 }  // namespace tpusim::sim

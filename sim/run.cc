@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <mutex>
+#include <queue>
 #include <set>
 
 #include "sim/backlog.h"
@@ -86,7 +87,8 @@ class Machine : public sc_core::sc_module {
                 {.sent = [this](Message& message) { raise(message, message.on_sent); },
                  .landed = [this](Message& message) { land(message); }}),
         states_(tasks.size()),
-        spans_(tasks.size()) {
+        spans_(tasks.size()),
+        tenants_(*chips.rbegin() + 1) {
     linkTasks();
     SC_METHOD(step);
     sensitive << next_;
@@ -111,9 +113,10 @@ class Machine : public sc_core::sc_module {
   };
   /// The launch that a chip is running, and the chip's position in it.
   struct Tenant {
-    size_t task;
-    size_t device;
+    size_t task = SIZE_MAX;
+    size_t device = 0;
   };
+  using Turn = std::pair<int64_t, CoreId>;
 
   void linkTasks() {
     std::map<int, size_t> last_launch;
@@ -203,12 +206,12 @@ class Machine : public sc_core::sc_module {
   }
 
   void resume(CoreId core, int64_t now) {
-    const auto tenant = tenants_.find(core.chip);
-    if (tenant == tenants_.end() || !states_[tenant->second.task].team) return;
-    Team& team = *states_[tenant->second.task].team;
-    const std::optional<int64_t> until = team.run(tenant->second.device, core.core, now);
+    const Tenant tenant = tenants_[core.chip];
+    if (tenant.task == SIZE_MAX || !states_[tenant.task].team) return;
+    Team& team = *states_[tenant.task].team;
+    const std::optional<int64_t> until = team.run(tenant.device, core.core, now);
     if (team.isOver(now)) {
-      end(tenant->second.task, now);
+      end(tenant.task, now);
     } else if (until) {
       agenda_.emplace(*until, core);
     }
@@ -226,13 +229,15 @@ class Machine : public sc_core::sc_module {
         end(landed_.extract(landed_.begin()).value(), now);
       } else if (!ready_.empty()) {
         begin(ready_.extract(ready_.begin()).value(), now);
-      } else if (!agenda_.empty() && agenda_.begin()->first <= now) {
-        resume(agenda_.extract(agenda_.begin()).value().second, now);
+      } else if (!agenda_.empty() && agenda_.top().first <= now) {
+        const CoreId core = agenda_.top().second;
+        agenda_.pop();
+        resume(core, now);
       } else {
         break;
       }
     }
-    if (!agenda_.empty()) notifyAt(next_, agenda_.begin()->first);
+    if (!agenda_.empty()) notifyAt(next_, agenda_.top().first);
   }
 
   void step() {
@@ -255,11 +260,12 @@ class Machine : public sc_core::sc_module {
 
   std::vector<State> states_;
   std::vector<Span> spans_;
-  std::map<int, Tenant> tenants_;
-  // These are sets so that ties break by position in the list, and by time, chip and core.
+  /// By chip.
+  std::vector<Tenant> tenants_;
+  // In these, ties break by position in the list, and by time, chip and core.
   std::set<size_t> ready_;
   std::set<size_t> landed_;
-  std::set<std::pair<int64_t, CoreId>> agenda_;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> agenda_;
   size_t ended_ = 0;
   bool has_begun_ = false;
   std::exception_ptr failure_;

@@ -34,14 +34,15 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
       all_runs_by_block_(program.blocks.size()) {}
 
 void ReportBuilder::coreStarted(sim::CoreId core, int64_t /*cycle*/) {
-  running_[core] = {.id = core,
-                    .runs_by_block = std::vector<int64_t>(program_.blocks.size()),
-                    .cycles_by_site = std::vector<int64_t>(program_.sites.size())};
+  running_[keyOf(core)] = {.id = core,
+                           .runs_by_block = std::vector<int64_t>(program_.blocks.size()),
+                           .cycles_by_site = std::vector<int64_t>(program_.sites.size())};
   chips_[core.chip].use.chip = core.chip;
 }
 
 void ReportBuilder::coreFinished(sim::CoreId core, int64_t /*cycle*/) {
-  CoreTally tally = std::move(running_.extract(core).mapped());
+  CoreTally tally = std::move(running_.at(keyOf(core)));
+  running_.erase(keyOf(core));
   ChipUse& chip = chips_[core.chip].use;
   if (tally.cycles > chip.cycles)
     std::tie(chip.cycles, chip.body_cycles) = std::pair(tally.cycles, tally.body_cycles);
@@ -59,7 +60,7 @@ void ReportBuilder::charge(CoreTally& core, const isa::Block& block, const isa::
 }
 
 void ReportBuilder::blockRan(sim::CoreId core, const sim::BlockTiming& timing, int64_t runs) {
-  CoreTally& tally = running_.at(core);
+  CoreTally& tally = running_.at(keyOf(core));
   tally.runs_by_block[timing.block] += runs;
   all_runs_by_block_[timing.block] += runs;
   const isa::Block& block = program_.blocks[timing.block];
@@ -72,7 +73,7 @@ void ReportBuilder::blockRan(sim::CoreId core, const sim::BlockTiming& timing, i
 
 void ReportBuilder::waited(sim::CoreId core, uint32_t number, int64_t /*start*/, int64_t cycles) {
   const isa::Block& block = program_.blocks[number];
-  charge(running_.at(core), block, block.instructions.back(), cycles);
+  charge(running_.at(keyOf(core)), block, block.instructions.back(), cycles);
 }
 
 void ReportBuilder::transferEnded(const sim::Transfer& transfer) {
@@ -82,7 +83,8 @@ void ReportBuilder::transferEnded(const sim::Transfer& transfer) {
   Traffic& traffic = transfer.path == sim::Path::kDcn ? report_.dcn : report_.ici;
   traffic.sent_bytes += transfer.bytes;
   ++traffic.copies;
-  for (const isa::Link link : transfer.route) bytes_by_link_[link] += transfer.bytes;
+  for (const isa::Link link : transfer.route)
+    bytes_by_link_[{link.source, link.target}] += transfer.bytes;
   const auto bytes = static_cast<double>(transfer.bytes);
   ChipTally& source = chips_[transfer.from.chip];
   source.use.sent_bytes += transfer.bytes;
@@ -163,7 +165,9 @@ void ReportBuilder::listChipsAndLinks() {
   report_.busy_cycles[Unit::kHbm] =
       std::min<int64_t>(std::llround(chips_[slowest_.id.chip].hbm_cycles), report_.cycles);
   for (const auto& [number, chip] : chips_) report_.chips.push_back(chip.use);
-  for (const auto& [link, bytes] : bytes_by_link_) {
+  std::ranges::sort(report_.chips, {}, &ChipUse::chip);
+  for (const auto& [ends, bytes] : bytes_by_link_) {
+    const isa::Link link{ends.first, ends.second};
     const double rate = link.isDcn() ? chip_.dcn.rate : chip_.ici.link_rate;
     report_.links.push_back({link, bytes, std::llround(static_cast<double>(bytes) / rate)});
   }

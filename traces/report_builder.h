@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include <map>
 #include <vector>
 
@@ -42,6 +44,7 @@ class ReportBuilder : public sim::Listener {
     double hbm_cycles = 0;
   };
 
+  int keyOf(sim::CoreId core) const { return core.chip * program_.cores + core.core; }
   static void charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner,
                      int64_t cycles);
   void countInstructions();
@@ -52,12 +55,13 @@ class ReportBuilder : public sim::Listener {
   const isa::Program& program_;
   const isa::Generation& chip_;
   Report report_;
-  std::map<sim::CoreId, CoreTally> running_;
+  /// By `keyOf` their id.
+  boost::unordered_flat_map<int, CoreTally> running_;
   /// Of the cores that have finished.
   CoreTally slowest_;
   std::vector<int64_t> all_runs_by_block_;
-  std::map<int, ChipTally> chips_;
-  std::map<isa::Link, int64_t> bytes_by_link_;
+  boost::unordered_flat_map<int, ChipTally> chips_;
+  boost::unordered_flat_map<std::pair<int, int>, int64_t> bytes_by_link_;
 };
 
 }  // namespace tpusim::traces

@@ -30,6 +30,9 @@ constexpr llvm::StringLiteral kCoresAttr = "tpu.cores";
 /// On a kernel: which barrier semaphore is its own, and whether it goes without the entry barrier.
 constexpr llvm::StringLiteral kCollectiveIdAttr = "tpu.collective_id";
 constexpr llvm::StringLiteral kSkipBarrierAttr = "tpu.skip_device_barrier";
+/// On a kernel: the arrays that XLA keeps in VMEM, numbered operands first. On an argument of an
+/// expanded one: it is such an array, and its window is all of it.
+constexpr llvm::StringLiteral kInVmemAttr = "tpu.in_vmem";
 /// On a kernel whose arguments have become whole arrays in HBM.
 constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";
 

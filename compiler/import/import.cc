@@ -136,6 +136,25 @@ class Importer {
     return kernel;
   }
 
+  void copyColours(const llvm::json::Object& call_config, int64_t operands, func::FuncOp kernel) {
+    constexpr int64_t kVmemColour = 1;
+    SmallVector<int64_t> in_vmem;
+    for (const bool is_output : {false, true}) {
+      const llvm::json::Array* colours = call_config.getArray(
+          is_output ? "output_memory_space_colors" : "input_memory_space_colors");
+      for (size_t i = 0; colours && i < colours->size(); ++i) {
+        const llvm::json::Object* entry = (*colours)[i].getAsObject();
+        if (!entry || entry->getInteger("color") != kVmemColour) continue;
+        const llvm::json::Array* path = entry->getArray("shape_index");
+        const int64_t result =
+            path && !path->empty() ? path->front().getAsInteger().value_or(0) : 0;
+        in_vmem.push_back(is_output ? operands + result
+                                    : entry->getInteger("operand_index").value_or(0));
+      }
+    }
+    if (!in_vmem.empty()) kernel->setAttr(tpu::kInVmemAttr, builder_.getDenseI64ArrayAttr(in_vmem));
+  }
+
   void copyOptions(stablehlo::CustomCallOp call, const llvm::json::Object& config,
                    func::FuncOp kernel) {
     const llvm::json::Object& call_config = *config.getObject("custom_call_config");
@@ -143,6 +162,7 @@ class Importer {
       kernel->setAttr(tpu::kCollectiveIdAttr, builder_.getI64IntegerAttr(*id));
     if (call_config.getBoolean("skip_device_barrier").value_or(false))
       kernel->setAttr(tpu::kSkipBarrierAttr, builder_.getUnitAttr());
+    copyColours(call_config, call.getNumOperands(), kernel);
     if (const llvm::json::Array* scoped = config.getArray("scoped_memory_configs");
         scoped && !scoped->empty()) {
       const llvm::json::Object* vmem = scoped->front().getAsObject();

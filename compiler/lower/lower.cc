@@ -21,6 +21,10 @@ class ControlFlow {
  private:
   void enter(Operation* op) {
     isa::Site site = siteOf(op->getLoc());
+    // JAX gives no line to a library function that is the whole body of a branch or a scope.
+    for (Operation* outer = op; site.file.empty() && (outer = outer->getParentOp());) {
+      if (!llvm::isa<tpu::BodyOp, func::FuncOp, ModuleOp>(outer)) site = siteOf(outer->getLoc());
+    }
     site.what = op->getName().getStringRef();
     for (const StringRef name : {tpu::kRewriteAttr, tpu::kReasonAttr}) {
       if (const auto text = op->getAttrOfType<mlir::StringAttr>(name)) site.what = text.getValue();

@@ -170,6 +170,19 @@ class GridExpander {
     }
   }
 
+  /// The newest window of such an array is the array itself, as is any other that it has.
+  void markIfInVmem(size_t array, const WindowSpec& spec) {
+    const auto listed = kernel_.function->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kInVmemAttr);
+    const auto argument = cast<mlir::BlockArgument>(arrays_[array]);
+    if (split_ || !listed ||
+        !llvm::is_contained(listed.asArrayRef(), static_cast<int64_t>(array)) ||
+        shapeOf(spec.type) != shapeOf(argument.getType()))
+      return;
+    cast<func::FuncOp>(argument.getOwner()->getParentOp())
+        .setArgAttr(argument.getArgNumber(), tpu::kInVmemAttr, b_.getUnitAttr());
+    for (const Window& earlier : windows_) windows_.back().shareBufferWith(earlier);
+  }
+
   void allocateBuffers() {
     for (const auto [i, spec] : llvm::enumerate(kernel_.windows)) {
       const size_t array = leadingOperands() + i;
@@ -182,6 +195,7 @@ class GridExpander {
       } else if (space != isa::Space::kHbm) {
         const Role role = array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
         windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), role);
+        markIfInVmem(array, spec);
       } else if (shapeOf(spec.type) == shapeOf(arrays_[array].getType())) {
         values_.map(spec.argument, arrays_[array]);
       } else {

@@ -18,10 +18,7 @@ void moveStart(ViewAxis& axis, Value by) {
 void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
   auto kernel = cast<func::FuncOp>(argument.getOwner()->getParentOp());
   const mlir::FunctionType signature = signatureOf(kernel);
-  if (buffer.space == isa::Space::kSemaphore) {  // The array holds their handles.
-    buffer.type.format = isa::Format::kS16;
-    buffer.steers = true;
-  }
+  buffer.steers = buffer.space == isa::Space::kSemaphore;  // The array holds their handles.
   const auto position = [&](StringRef name, ArrayRef<Type> types) {
     const auto attribute =
         kernel.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), name);
@@ -34,6 +31,7 @@ void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
     buffer.type.format = formatOf(types[number], kernel);  // It knows the sign.
     return static_cast<int>(number);
   };
+  buffer.in_vmem = kernel.getArgAttr(argument.getArgNumber(), tpu::kInVmemAttr) != nullptr;
   buffer.input = position(tpu::kOperandAttr, signature.getInputs());
   buffer.output = position(tpu::kResultAttr, signature.getResults());
   buffer.role = buffer.input >= 0 ? isa::Role::kInput : isa::Role::kOutput;

@@ -25,6 +25,13 @@ Window::Window(ScalarBuilder& builder, const WindowSpec& spec, Value array, cons
       tpu::AllocOp::create(b_, flags, name + "_copied", isa::nameOf(isa::Role::kInternal));
 }
 
+void Window::shareBufferWith(const Window& other) {
+  if (array_ != other.array_ || buffer_ == other.buffer_ ||
+      buffer_.getType() != other.buffer_.getType())
+    return;
+  std::exchange(buffer_, other.buffer_).getDefiningOp()->erase();
+}
+
 SmallVector<Value> Window::positionAt(ValueRange arguments) {
   if (!spec_.index_map) return {};
   mlir::IRMapping values;

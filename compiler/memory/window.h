@@ -17,6 +17,9 @@ class Window {
   const WindowSpec& spec() const { return spec_; }
   bool isOutput() const { return role_ == isa::Role::kOutput; }
 
+  /// Gives up its buffer for that of `other`, if both show the same array alike.
+  void shareBufferWith(const Window& other);
+
   /// The window's position at a step. `arguments` are the grid's indices and the prefetched
   /// scalars.
   SmallVector<Value> positionAt(ValueRange arguments);

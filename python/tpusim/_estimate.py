@@ -58,7 +58,7 @@ _recorder_for = functools.cache(_Recorder)
 
 
 def _has_kernel(equation: internals.Equation) -> bool:
-    if equation.primitive in internals.KERNEL_PRIMITIVES:
+    if equation.primitive in (*internals.KERNEL_PRIMITIVES, internals.CORE_MAP):
         return not equation.params["interpret"]
     return any(
         _has_kernel(inner) for jaxpr in internals.jaxprs_in_params(equation.params) for inner in jaxpr.eqns
@@ -88,16 +88,24 @@ class _Estimator:
         self._target = target
         self._options = options
         self._kernels: dict[internals.Equation, Kernel] = {}
+        self._functions: dict[Any, Any] = {}
         #: While inside a `shard_map`.
         self._shards: Shards | None = None
         self.backlog = _native.Backlog()
         self.run = Run()
 
+    @property
+    def _mesh(self) -> Any | None:
+        return self._shards.mesh if self._shards else None
+
     def call(self, function: Any, arguments: Sequence[Lazy]) -> list[Lazy]:
         """`function` is a jaxpr, closed or not."""
-        jaxpr = getattr(function, "jaxpr", function)
+        if function not in self._functions:
+            self._functions[function] = internals.without_own_refs(function, self._mesh)
+        closed = self._functions[function]
+        jaxpr = closed.jaxpr
         values = dict(zip(jaxpr.invars, arguments, strict=True))
-        values.update(zip(jaxpr.constvars, map(Lazy.known, getattr(function, "consts", ())), strict=True))
+        values.update(zip(jaxpr.constvars, map(Lazy.known, closed.consts), strict=True))
 
         def read(atom: Any) -> Lazy:
             return Lazy.known(atom.val) if isinstance(atom, internals.Literal) else values[atom]
@@ -126,7 +134,7 @@ class _Estimator:
         if equation.primitive in internals.KERNEL_PRIMITIVES:
             return self._launch(equation, inputs)
         if name == "run_state":
-            return self.call(internals.without_refs(equation), inputs)
+            return self.call(internals.without_refs(equation, self._mesh), inputs)
         rules: dict[str, Callable[..., list[Lazy]]] = {
             "scan": self._scan,
             "while": self._while,
@@ -158,7 +166,8 @@ class _Estimator:
         first, *others = self._shards.scatter(forced, np.asarray)
         if any(other != first for other in others):
             raise UnsupportedError(
-                f"tpusim.estimate does not support {purpose} that differs between devices yet; tpusim.device does"
+                f"tpusim.estimate does not support {purpose} that differs between devices yet; "
+                "tpusim.device does"
             )
         return first
 
@@ -172,7 +181,7 @@ class _Estimator:
             Lazy.of(functools.partial(shards.split, spec=spec), value)
             for value, spec in zip(inputs, params["in_specs"], strict=True)
         ]
-        results = self.call(internals.shard_map_body(equation), arguments)
+        results = self.call(params["jaxpr"], arguments)
         self._shards = None
         return [
             Lazy.of(functools.partial(shards.merge, spec=spec), value)
@@ -181,7 +190,7 @@ class _Estimator:
 
     def _compile(self, equation: internals.Equation) -> Kernel:
         try:
-            internals.lower_for_tpu(equation, self._shards.mesh if self._shards else None)
+            internals.lower_for_tpu(equation, self._mesh)
         except _Lowered as lowered:
             call = lowered.call
         else:
@@ -222,7 +231,7 @@ class _Estimator:
             return [shards.gather(column) if shards else column[0] for column in columns]
 
         return [
-            Lazy.known(np.array(handles[i], np.int16).reshape(avals[i].shape)) if i in handles else result
+            Lazy.known(np.array(handles[i], np.int32).reshape(avals[i].shape)) if i in handles else result
             for i, result in enumerate(Lazy.results_of(compute, inputs, len(avals)))
         ]
 

@@ -19,9 +19,11 @@ from jax._src import mesh as mesh_lib
 from jax._src.interpreters import mlir, partial_eval, pxla
 from jax._src.lib.mlir import ir, passmanager
 from jax._src.lib.mlir.dialects import hlo
+from jax._src.pallas import core as pallas_core
 from jax._src.pallas import mpmd, pallas_call
 from jax._src.pallas.mosaic import pallas_call_registration, tpu_info
 from jax._src.state import discharge, types
+from jax.experimental.pallas import tpu as pltpu
 
 from tpusim._errors import UnsupportedError
 from tpusim._kernel import KernelCall, Target
@@ -34,6 +36,8 @@ Literal = core.Literal
 jaxprs_in_params = core.jaxprs_in_params
 
 KERNEL_PRIMITIVES = (pallas_call.pallas_call_p, mpmd.mpmd_map_p)
+#: It becomes one of those once its references are arrays.
+CORE_MAP = pallas_core.core_map_p
 
 
 #: Marks the callbacks in which the devices of a mesh meet.
@@ -113,7 +117,7 @@ def _lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, *
         return original(ctx, *operands, **params)
     if devices == 1:
         return _call_back(ctx, lambda *arrays: function(arrays, None), operands)
-    return _call_back_on_each_device(ctx, function, operands)
+    return _call_back_on_each_device(ctx, function, operands, params["metadata"])
 
 
 def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -130,7 +134,7 @@ def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) 
     return values
 
 
-def _call_back_on_each_device(ctx: Any, function: HostKernel, operands: Sequence[Any]) -> Any:
+def _call_back_on_each_device(ctx: Any, function: HostKernel, operands: Sequence[Any], metadata: Any) -> Any:
     """The site and the baton are placeholders until `_order_meetings`."""
 
     def meet(
@@ -143,6 +147,9 @@ def _call_back_on_each_device(ctx: Any, function: HostKernel, operands: Sequence
     extended = ctx.replace(avals_in=[word] * 3 + list(ctx.avals_in), avals_out=[word, *ctx.avals_out])
     baton, *values = _call_back(extended, meet, [hlo.partition_id(), zero, zero, *operands])
     baton.owner.attributes[_MEETING] = ir.UnitAttr.get()
+    if metadata:  # As on the real call, for whoever reads the compiled program.
+        text = ir.StringAttr.get(tpu_custom_call._compact_json_object(**metadata))
+        baton.owner.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get({"kernel_metadata": text})
     return values
 
 
@@ -191,6 +198,15 @@ def _execute(usual: Callable[..., Any], executable: Any, *args: Any) -> Any:
         results = jax.block_until_ready(usual(executable, *args))
         wait_for_callbacks()  # The function may have no results.
     return results
+
+
+def _tensorcore_mesh(
+    usual: Callable[..., Any], axis_name: str, devices: Any = None, num_cores: int | None = None
+) -> Any:
+    """Inside a `shard_map`, JAX would ask the mesh's idea of a CPU for its cores."""
+    if _route.value is not None and devices is None and num_cores is None:
+        num_cores = _route.value.target.cores
+    return usual(axis_name, devices, num_cores)
 
 
 def _cores_of_device(_: jax.Device) -> int:
@@ -248,6 +264,7 @@ def _install_hooks() -> None:
     pxla.ExecuteReplicated.__call__ = lambda *args: _execute(execute, *args)  # type: ignore[method-assign]
     if not hasattr(jax.Device, "num_cores"):
         jax.Device.num_cores = property(_cores_of_device)
+    pltpu.create_tensorcore_mesh = functools.partial(_tensorcore_mesh, pltpu.create_tensorcore_mesh)
     _answer("get_device_kind", lambda route: route.target.jax_device_kind)
     _answer("get_num_device_cores", lambda route: route.target.cores)
 
@@ -299,10 +316,11 @@ def lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
         jax.jit(mapped).trace(*plain).lower(lowering_platforms=("tpu",))
 
 
-def without_refs(equation: Equation) -> core.ClosedJaxpr:
+def without_refs(equation: Equation, mesh: Any | None) -> core.ClosedJaxpr:
     """What a `run_state` does, as a function of arrays."""
     avals = [atom.aval for atom in equation.invars]
-    return jax.make_jaxpr(functools.partial(discharge._run_state_impl, **equation.params))(*avals)
+    with core.extend_axis_env_nd(mesh.shape.items() if mesh else ()):
+        return jax.make_jaxpr(functools.partial(discharge._run_state_impl, **equation.params))(*avals)
 
 
 def with_devices(mesh: Any) -> Any:
@@ -311,18 +329,21 @@ def with_devices(mesh: Any) -> Any:
     return concrete if not concrete.empty and mesh == concrete.abstract_mesh else mesh
 
 
-def shard_map_body(equation: Equation) -> core.ClosedJaxpr:
-    """Without the references that it makes."""
-    body = core.ClosedJaxpr(equation.params["jaxpr"], ())
-    with core.extend_axis_env_nd(equation.params["mesh"].shape.items()):
-        return as_jit_runs(body)
+def without_own_refs(function: Any, mesh: Any | None) -> core.ClosedJaxpr:
+    """A jaxpr, closed or not, without the references that it makes. `mesh` is its `shard_map`'s."""
+    closed = function if isinstance(function, core.ClosedJaxpr) else core.ClosedJaxpr(function, ())
+    if not any(
+        isinstance(var.aval, types.AbstractRef) for equation in closed.eqns for var in equation.outvars
+    ):
+        return closed
+    with core.extend_axis_env_nd(mesh.shape.items() if mesh else ()):
+        return discharge.discharge_state(closed)
 
 
 def as_jit_runs(closed: core.ClosedJaxpr) -> core.ClosedJaxpr:
     """Without the references that it makes, and without what no result depends on."""
     if any(isinstance(var.aval, types.AbstractRef) for var in closed.jaxpr.invars + closed.jaxpr.constvars):
         raise UnsupportedError("tpusim.estimate does not support functions of `jax.Ref` arguments yet")
-    if any(isinstance(var.aval, types.AbstractRef) for equation in closed.eqns for var in equation.outvars):
-        closed = discharge.discharge_state(closed)
+    closed = without_own_refs(closed, None)
     jaxpr, _ = partial_eval.dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
     return core.ClosedJaxpr(jaxpr, closed.consts)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tpusim import _native
-from tpusim._errors import Error, KernelFault
+from tpusim._errors import KernelFault
 from tpusim._kernel import Kernel, LaunchOptions
 from tpusim._report import Report
 
@@ -87,7 +87,7 @@ class Dispatch:
                     operands, self._chips, self._options, backlog
                 )
                 meeting.results.update(results)
-        except (Error, KeyboardInterrupt, MemoryError) as fault:
+        except (Exception, KeyboardInterrupt) as fault:
             self.fault = self.fault or fault
         finally:
             with self._changed:

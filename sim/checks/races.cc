@@ -1,6 +1,8 @@
 #include "sim/checks/races.h"
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 
 #include "isa/error.h"
 
@@ -9,7 +11,7 @@ namespace tpusim::sim {
 struct TrackedCopy {
   std::array<HeldBox, 2> ends;  ///< The source, then the target.
   int core;
-  uint32_t site;
+  const isa::Instruction* instruction;
   VectorClock clock;
   std::optional<int> channel;
   /// The waits that first made sure of each.
@@ -18,15 +20,39 @@ struct TrackedCopy {
   /// For each end, whether it is among the `users` and the `uses` of its history.
   std::array<bool, 2> is_counted{};
   std::array<bool, 2> is_recorded{};
+  /// For each end, once they have been needed.
+  std::array<std::vector<Stretch>, 2> stretches;
 };
 
 namespace {
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
 
+/// The part of the stretch that the array has.
+template <typename T>
+std::span<T> partOf(std::vector<T>& array, Stretch stretch) {
+  const int64_t first = std::clamp<int64_t>(stretch.first, 0, std::ssize(array));
+  return {array.begin() + first,
+          array.begin() + std::clamp<int64_t>(stretch.second, first, std::ssize(array))};
+}
+
+/// Without an early exit, so that it compiles to SIMD.
+bool anyUsers(std::span<const int32_t> users) {
+  return std::accumulate(users.begin(), users.end(), 0, std::bit_or()) != 0;
+}
+
 }  // namespace
 
 const HeldBox& RaceChecker::Use::memory() const { return copy->ends[writes]; }
+
+const std::vector<Stretch>& RaceChecker::Use::stretches() const {
+  std::vector<Stretch>& found = copy->stretches[writes];
+  if (!found.empty()) return found;
+  if (const std::optional<Stretch> whole = memory().box.addressRange()) return found = {*whole};
+  for (const int64_t address : memory().box.addresses()) found.emplace_back(address, address + 1);
+  normalize(found);
+  return found;
+}
 
 bool RaceChecker::Use::isOverFor(const VectorClock& clock) const {
   return (copy->landed && copy->landed->isKnownTo(clock)) ||
@@ -74,6 +100,12 @@ std::string RaceChecker::on(int core) const {
   return fmt::format(" on chip {}, core {}", cores_[core].chip, cores_[core].core);
 }
 
+std::string RaceChecker::originOf(const TrackedCopy& copy) const {
+  const isa::Site& site = program_.sites[copy.instruction->site];
+  const bool is_automatic = copy.instruction->cause == isa::Cause::kPipeline;
+  return (is_automatic ? "by the grid's pipeline" : "at " + site.location()) + on(copy.core);
+}
+
 std::string RaceChecker::describe(const Use& use) const {
   const HeldBox& memory = use.memory();
   const bool is_elsewhere = isInHbm(memory.box)
@@ -86,15 +118,13 @@ void RaceChecker::report(const std::string& action, const Use& other) const {
   const bool is_split_output = program_.cores > 1 && !program_.communicates() &&
                                isInHbm(other.memory().box) &&
                                other.memory().box.storage->buffer().output >= 0;
-  fail(
-      ErrorKind::kFault,
-      "data race: {} while a copy may still be {} {}\n  That copy was started at {}{}. Wait for it "
-      "first; copies that share a semaphore must all be awaited.{}",
-      action, other.writes ? "writing" : "reading", describe(other),
-      program_.sites[other.copy->site].location(), on(other.copy->core),
-      is_split_output ? "\n  Two cores share this grid: an axis is \"parallel\" only if its steps "
-                        "write different parts of each output."
-                      : "");
+  fail(ErrorKind::kFault,
+       "data race: {} while a copy may still be {} {}\n  That copy was started {}. Wait for it "
+       "first; copies that share a semaphore must all be awaited.{}",
+       action, other.writes ? "writing" : "reading", describe(other), originOf(*other.copy),
+       is_split_output ? "\n  Two cores share this grid: an axis is \"parallel\" only if its steps "
+                         "write different parts of each output."
+                       : "");
 }
 
 void RaceChecker::check(const Use& use) {
@@ -103,8 +133,8 @@ void RaceChecker::check(const Use& use) {
     if (other.copy == use.copy || (!use.writes && !other.writes)) continue;
     if (!other.memory().box.overlaps(use.memory().box) || other.isOverFor(copy.clock)) continue;
     if (use.writes && other.writes && copy.channel && copy.channel == other.copy->channel) continue;
-    report(fmt::format("a copy, started at {}{}, {} {}", program_.sites[copy.site].location(),
-                       on(copy.core), use.writes ? "writes" : "reads", describe(use)),
+    report(fmt::format("a copy, started {}, {} {}", originOf(copy), use.writes ? "writes" : "reads",
+                       describe(use)),
            other);
   }
   if (use.writes) checkAccesses(use);
@@ -112,19 +142,22 @@ void RaceChecker::check(const Use& use) {
 
 void RaceChecker::checkAccesses(const Use& use) {
   const HeldBox& target = use.memory();
-  const History& history = historyOf(target);
-  if (history.accesses.empty()) return;
-  for (const int64_t address : target.box.addresses()) {
-    for (const bool stores : {true, false}) {
-      const Access access = history.accesses[address][stores];
-      if (Moment{target.core, access.epoch}.isKnownTo(use.copy->clock)) continue;
+  for (const bool stores : {true, false}) {
+    std::vector<Access>& accesses = historyOf(target).accesses[stores];
+    if (accesses.empty()) continue;
+    for (const Stretch& stretch : use.stretches()) {
+      const std::span<Access> part = partOf(accesses, stretch);
+      const auto access = std::ranges::find_if(part, [&](const Access& last) {
+        return !Moment{target.core, last.epoch}.isKnownTo(use.copy->clock);
+      });
+      if (access == part.end()) continue;
       fail(
           ErrorKind::kFault,
-          "data race: a copy, started at {}{}, writes {} while the kernel there may be {} it\n  "
+          "data race: a copy, started {}, writes {} while the kernel there may be {} it\n  "
           "That access is at {}. It must either precede a signal that the sender awaits, or follow "
           "a wait that only this copy can satisfy.",
-          program_.sites[use.copy->site].location(), on(use.copy->core), describe(use),
-          stores ? "writing" : "reading", program_.sites[access.site].location());
+          originOf(*use.copy), describe(use), stores ? "writing" : "reading",
+          program_.sites[access->site].location());
     }
   }
 }
@@ -133,10 +166,11 @@ void RaceChecker::setCounted(const Use& use, bool is_counted) {
   const Box& box = use.memory().box;
   if (isInHbm(box) || std::exchange(use.copy->is_counted[use.writes], is_counted) == is_counted)
     return;
-  std::vector<Users>& users = historyOf(use.memory()).users;
+  std::vector<int32_t>& users = historyOf(use.memory()).users[use.writes];
   users.resize(box.storage->size());
-  for (const int64_t address : box.addresses())
-    (use.writes ? users[address].writers : users[address].readers) += is_counted ? 1 : -1;
+  for (const Stretch& stretch : use.stretches()) {
+    for (int32_t& count : partOf(users, stretch)) count += is_counted ? 1 : -1;
+  }
 }
 
 /// The use replaces those that are over and that it covers: whatever would race with one of them
@@ -195,10 +229,11 @@ void RaceChecker::raise(int owner, const int64_t* semaphore, Raise raise) {
   }
 }
 
-void RaceChecker::started(int core, const CopyEnd& source, const CopyEnd& target, uint32_t site) {
+void RaceChecker::started(int core, const CopyEnd& source, const CopyEnd& target,
+                          const isa::Instruction& dma) {
   if (!watched_[numberOf(source.memory.box)] && !watched_[numberOf(target.memory.box)]) return;
   const auto copy = std::make_shared<TrackedCopy>(
-      TrackedCopy{{source.memory, target.memory}, core, site, order_.release(core)});
+      TrackedCopy{{source.memory, target.memory}, core, &dma, order_.release(core)});
   if (cores_[core].chip != cores_[target.owner].chip) {
     copy->channel = core * static_cast<int>(cores_.size()) + target.owner;
     channels_[*copy->channel].push_back(copy);
@@ -236,15 +271,17 @@ void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {
   }
 }
 
-/// The counts say that a copy may be using the line. The core may still know better, from a signal.
-void RaceChecker::resolve(int core, const isa::Instruction& instruction, int64_t address) {
+/// The counts say that a copy may be using the stretch. The core may know better, from a signal.
+void RaceChecker::resolve(int core, const isa::Instruction& instruction, Stretch stretch) {
   const uint32_t buffer = instruction.operands[isa::kBuffer].value;
   const bool stores = isa::isStore(instruction.opcode);
+  const auto meets = [&](const Stretch& other) {
+    return std::max(stretch.first, other.first) < std::min(stretch.second, other.second);
+  };
   for (const auto& [first, use] : histories_[core][buffer].uses) {
     if (use.isOverFor(order_.clockOf(core))) {
       setCounted(use, false);
-    } else if ((stores || use.writes) &&
-               std::ranges::count(use.memory().box.addresses(), address) > 0) {
+    } else if ((stores || use.writes) && std::ranges::any_of(use.stretches(), meets)) {
       report(fmt::format("the kernel {} {}", stores ? "writes" : "reads",
                          program_.buffers[buffer].name),
              use);
@@ -252,21 +289,18 @@ void RaceChecker::resolve(int core, const isa::Instruction& instruction, int64_t
   }
 }
 
-void RaceChecker::access(int core, const isa::Instruction& instruction, int64_t base) {
+void RaceChecker::access(int core, const isa::Instruction& instruction, Stretch stretch) {
   const uint32_t number = instruction.operands[isa::kBuffer].value;
   const bool stores = isa::isStore(instruction.opcode);
   History& history = histories_[core][number];
-  if (shared_[number] && history.accesses.empty())
-    history.accesses.resize(addressesIn(program_.buffers[number]));
-  const Access access{order_.now(core).epoch, instruction.site};
-  isa::forEachLine(instruction, [&](int64_t offset, int /*sublane*/) {
-    const int64_t address = base + offset;
-    if (address < 0) return;
-    if (address < std::ssize(history.accesses)) history.accesses[address][stores] = access;
-    if (address >= std::ssize(history.users)) return;
-    const Users users = history.users[address];
-    if (users.writers > 0 || (stores && users.readers > 0)) resolve(core, instruction, address);
-  });
+  if (shared_[number]) {
+    history.accesses[stores].resize(addressesIn(program_.buffers[number]));
+    std::ranges::fill(partOf(history.accesses[stores], stretch),
+                      Access{order_.now(core).epoch, instruction.site});
+  }
+  auto& [readers, writers] = history.users;
+  if (anyUsers(partOf(writers, stretch)) || (stores && anyUsers(partOf(readers, stretch))))
+    resolve(core, instruction, stretch);
 }
 
 }  // namespace tpusim::sim

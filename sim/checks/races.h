@@ -10,6 +10,7 @@
 #include <map>
 #include <vector>
 
+#include "sim/checks/footprints.h"
 #include "sim/checks/ordering.h"
 #include "sim/memory/box.h"
 
@@ -41,8 +42,9 @@ class RaceChecker {
   /// Whether anything has told `core` that `other` has entered the kernel.
   bool knowsOf(int core, int other) const { return order_.clockOf(core)[other] > 0; }
 
-  void access(int core, const isa::Instruction& instruction, int64_t base);
-  void started(int core, const CopyEnd& source, const CopyEnd& target, uint32_t site);
+  /// `instruction` stands for the accesses that touch the stretch.
+  void access(int core, const isa::Instruction& instruction, Stretch stretch);
+  void started(int core, const CopyEnd& source, const CopyEnd& target, const isa::Instruction& dma);
   void signalled(int core, int owner, const int64_t* semaphore, int64_t amount);
   void waited(int core, const int64_t* semaphore, int64_t amount);
 
@@ -53,12 +55,9 @@ class RaceChecker {
     bool writes;
 
     const HeldBox& memory() const;
+    /// Not for HBM.
+    const std::vector<Stretch>& stretches() const;
     bool isOverFor(const VectorClock& clock) const;
-  };
-  /// How many copies that the holder has not seen end read, and write, a line or an element.
-  struct Users {
-    int32_t readers = 0;
-    int32_t writers = 0;
   };
   struct Access {
     uint32_t epoch = 0;
@@ -66,9 +65,10 @@ class RaceChecker {
   };
   /// One core's buffer.
   struct History {
-    std::vector<Users> users;
-    /// The last load and the last store of each line, if other cores can write to it.
-    std::vector<std::array<Access, 2>> accesses;
+    /// For each line, how many copies that the holder has not seen end read it, and write it.
+    std::array<std::vector<int32_t>, 2> users;
+    /// For each line, its last load, and its last store, if other cores can write to it.
+    std::array<std::vector<Access>, 2> accesses;
     /// By the row-major position of their first element. No last element is further on than
     /// `reach`.
     std::multimap<int64_t, Use> uses;
@@ -89,10 +89,12 @@ class RaceChecker {
   void retire(const Use& use);
   void conclude(int core, const Ending& ending);
   void raise(int owner, const int64_t* semaphore, Raise raise);
-  void resolve(int core, const isa::Instruction& instruction, int64_t address);
+  void resolve(int core, const isa::Instruction& instruction, Stretch stretch);
 
   /// Such as " on chip 2, core 0". Empty in a launch of one core.
   std::string on(int core) const;
+  /// Such as "at k.py:3 on chip 2, core 0".
+  std::string originOf(const TrackedCopy& copy) const;
   std::string describe(const Use& use) const;
   [[noreturn]] void report(const std::string& action, const Use& other) const;
 

@@ -13,11 +13,6 @@ namespace tpusim::sim {
 using isa::Instruction;
 using isa::Opcode;
 
-bool Commons::mayRace(const Instruction& instruction) const {
-  return races && (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) &&
-         races->watches(instruction.operands[isa::kBuffer].value);
-}
-
 void Commons::warn(Warning warning) {
   const auto isAlike = [&](const Warning& other) {
     return other.code == warning.code && other.location == warning.location;
@@ -57,11 +52,12 @@ std::string Core::placeOf(const Instruction* instruction) const {
       id_.core, step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
 }
 
-void Core::execute(const Instruction& instruction) {
-  current_ = &instruction;
-  if (commons_.races && commons_.mayRace(instruction)) {
-    commons_.races->access(number_, instruction,
-                           scalars_.readSigned(instruction.operands[isa::kBase]));
+void Core::execute(const Step& step) {
+  const Instruction& instruction = *(current_ = step.instruction);
+  if (step.footprint && commons_.races) {
+    const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
+    for (const auto& [first, end] : *step.footprint)
+      commons_.races->access(number_, instruction, {base + first, base + end});
   }
   if (isa::isScalarSide(instruction.opcode)) {
     if (undefined_) undefined_->onScalar(instruction);
@@ -97,7 +93,7 @@ std::optional<int64_t> Core::run(int64_t now) {
 
 void Core::runBlock() {
   const LaunchOptions& options = commons_.options;
-  for (const Instruction* instruction : commons_.executed[block_]) execute(*instruction);
+  for (const Step& step : commons_.executed[block_]) execute(step);
   clock_.runBlock(block_);
   if (clock_.now() - commons_.start > options.max_cycles) {
     fail(ErrorKind::kFault, "the launch passed the limit of {} cycles: does a loop never end?",
@@ -184,6 +180,7 @@ void Core::checkSemaphores(Storage& storage) {
 }
 
 void Core::finish() {
+  for (const auto& [source, target, site] : deferred_) moveData(source, target, site);
   for (Storage& storage : memory_) {
     const isa::Buffer& buffer = storage.buffer();
     if (buffer.space == isa::Space::kSemaphore) checkSemaphores(storage);

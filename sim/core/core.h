@@ -32,6 +32,12 @@ struct Surroundings {
   int64_t start;
 };
 
+/// An instruction to execute, and what to show the race checker first, if anything.
+struct Step {
+  const isa::Instruction* instruction;
+  const std::vector<Stretch>* footprint;
+};
+
 /// What the cores of a launch share.
 struct Commons : Surroundings {
   const isa::Program& program;
@@ -41,14 +47,14 @@ struct Commons : Surroundings {
   std::vector<std::unique_ptr<Core>> cores;
   std::optional<RaceChecker> races;
   /// By block, the instructions that this launch executes, less the one that ends the block.
-  std::vector<std::vector<const isa::Instruction*>> executed;
+  std::vector<std::vector<Step>> executed;
+  std::deque<std::vector<Stretch>> footprints;
   /// One for each code and location.
   std::vector<Warning> warnings;
   /// Raises that are under way, of semaphores that end with the launch.
   int64_t raises_due = 0;
   size_t work_since_poll = 0;
 
-  bool mayRace(const isa::Instruction& instruction) const;
   void warn(Warning warning);
 };
 
@@ -84,7 +90,7 @@ class Core {
   };
 
   void runBlock();
-  void execute(const isa::Instruction& instruction);
+  void execute(const Step& step);
   /// Returns false if the core has to stay at the end of this block for now.
   bool leaveBlock(const isa::Instruction& last, int64_t now);
   std::string placeOf(const isa::Instruction* instruction) const;
@@ -100,6 +106,9 @@ class Core {
                                    int64_t amount);
   void send(const Core& receiver, Message message);
   void checkRoute(const Core& receiver, const Box& target);
+  /// The pipeline's copy of an array that is `in_vmem`.
+  void copyInPlace(const Box& source, const Box& target, const isa::DmaOperands& dma);
+  void moveData(const Box& source, const Box& target, uint32_t site);
   void trackCopy(const HeldBox& source, const HeldBox& target);
 
   Commons& commons_;
@@ -114,6 +123,8 @@ class Core {
   std::unique_ptr<UndefinedTracker> undefined_;
   Clock clock_;
 
+  /// Those of `copyInPlace` that give results: the source, the target and the site.
+  std::vector<std::tuple<Box, Box, uint32_t>> deferred_;
   uint32_t block_ = 0;
   bool at_block_end_ = false;
   const isa::Instruction* current_ = nullptr;

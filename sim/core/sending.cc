@@ -15,6 +15,9 @@ using isa::Operand;
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
 int64_t hbmPiecesOf(const Box& box) { return isInHbm(box) ? box.pieces() : 0; }
+int64_t bytesOf(const Box& box) {
+  return ceilDiv(product(box.size) * isa::bitsOf(box.buffer().type.format), 8);
+}
 
 }  // namespace
 
@@ -134,6 +137,21 @@ void Core::trackCopy(const HeldBox& source, const HeldBox& target) {
   if (isWindow(source)) undefined_->forget(slotOf(source.box));
 }
 
+void Core::moveData(const Box& source, const Box& target, uint32_t site) {
+  if (undefined_) undefined_->onCopy(source, *undefined_, target);
+  copy(source, target, site);
+}
+
+/// A result leaves its window only when the launch ends, as another core may yet copy into it.
+void Core::copyInPlace(const Box& source, const Box& target, const isa::DmaOperands& dma) {
+  scalars_.semaphore(dma.semaphore, dma.semaphore_index) += bytesOf(source);
+  if (isInHbm(target)) {
+    deferred_.emplace_back(source, target, current_->site);
+  } else {
+    moveData(source, target, current_->site);
+  }
+}
+
 /// The data moves at once, even into a core whose clock is elsewhere. The simulator runs whatever
 /// happens before a copy before it, so a kernel that has no race cannot tell.
 void Core::startDma(const Instruction& instruction) {
@@ -148,12 +166,15 @@ void Core::startDma(const Instruction& instruction) {
          to.str());
   }
 
-  const int bits = isa::bitsOf(from.buffer().type.format);
+  if (!program_.blocks[block_].in_body && !dma.device && program_.cores == 1 &&
+      (from.buffer().in_vmem || to.buffer().in_vmem))
+    return copyInPlace(from, to, dma);
+
   Message message{.transfer = {.source = &from.storage->buffer(),
                                .target = &to.storage->buffer(),
                                .reads_hbm = isInHbm(from),
                                .writes_hbm = isInHbm(to),
-                               .bytes = ceilDiv(product(from.size) * bits, 8),
+                               .bytes = bytesOf(from),
                                .pieces = hbmPiecesOf(from) + hbmPiecesOf(to)}};
   const auto raises = [&](CopyEnd& end, Core& owner, Operand buffer, Operand index) {
     end.is_whole = program_.buffers[buffer.value].regular;
@@ -174,7 +195,7 @@ void Core::startDma(const Instruction& instruction) {
     commons_.cores[target.memory.core]->undefined_->forget(named);
 
   if (&receiver != this) checkRoute(receiver, to);
-  if (commons_.races) commons_.races->started(number_, source, target, instruction.site);
+  if (commons_.races) commons_.races->started(number_, source, target, instruction);
   if (undefined_) trackCopy(source.memory, target.memory);
   copy(from, to, instruction.site);
   send(receiver, std::move(message));

@@ -61,13 +61,20 @@ Team::Team(const Launch& launch, Surroundings surroundings)
 }
 
 void Team::chooseInstructions() {
+  const auto isWatched = [&](uint32_t buffer) {
+    return commons_.races && commons_.races->watches(buffer);
+  };
   for (const isa::Block& block : commons_.program.blocks) {
-    auto& executed = commons_.executed.emplace_back();
+    auto footprints = footprintsOf(block, isWatched);
+    std::vector<Step>& executed = commons_.executed.emplace_back();
     for (const isa::Instruction& instruction : block.instructions) {
       if (isa::endsBlock(instruction.opcode)) continue;
-      if (commons_.with_values || isa::isScalarSide(instruction.opcode) ||
-          commons_.mayRace(instruction))
-        executed.push_back(&instruction);
+      if (const auto found = footprints.find(&instruction); found != footprints.end()) {
+        executed.push_back(
+            {&instruction, &commons_.footprints.emplace_back(std::move(found->second))});
+      } else if (commons_.with_values || isa::isScalarSide(instruction.opcode)) {
+        executed.push_back({&instruction, nullptr});
+      }
     }
   }
 }
@@ -76,8 +83,8 @@ void Team::chooseInstructions() {
 void Team::bindSemaphores(uint32_t number, const std::vector<LaunchArrays>& arrays) {
   const isa::Buffer& buffer = commons_.program.buffers[number];
   Backlog& backlog = commons_.backlog;
-  std::vector<int16_t> handles(product(buffer.type.shape));
-  const size_t bytes = handles.size() * sizeof(int16_t);
+  std::vector<int32_t> handles(product(buffer.type.shape));
+  const size_t bytes = handles.size() * sizeof(int32_t);
   if (buffer.input < 0 && buffer.output >= 0)
     std::ranges::generate(handles, [&] { return backlog.newHandle(); });
 
@@ -87,7 +94,7 @@ void Team::bindSemaphores(uint32_t number, const std::vector<LaunchArrays>& arra
     if (buffer.input >= 0) std::memcpy(handles.data(), own.inputs[buffer.input], bytes);
     if (buffer.output >= 0 && !own.outputs.empty())
       std::memcpy(own.outputs[buffer.output], handles.data(), bytes);
-    for (const int16_t stored : handles) {
+    for (const int32_t stored : handles) {
       if (buffer.barrier < 0 && stored <= 0) {
         badInput("{} of kernel '{}' must be a semaphore that an earlier kernel returned",
                  buffer.name, commons_.program.name);

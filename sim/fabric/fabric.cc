@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace tpusim::sim {
 
 Fabric::Fabric(const sc_core::sc_module_name& name, const std::set<int>& chips,
@@ -12,8 +14,10 @@ Fabric::Fabric(const sc_core::sc_module_name& name, const std::set<int>& chips,
     message.transfer.end = currentCycle();
     if (!message.is_signal) message.listener->transferEnded(message.transfer);
     landed(message);
-    messages_.erase(uint64_t{message.sequence});
+    message.listener = nullptr;
+    unused_.push_back(&message);
   };
+  engines_.resize(*chips.rbegin() + 1);
   for (const int number : chips) {
     engines_[number] =
         std::make_unique<DmaEngine>(fmt::format("chip{}", number).c_str(), number, chip, hooks_);
@@ -23,12 +27,15 @@ Fabric::Fabric(const sc_core::sc_module_name& name, const std::set<int>& chips,
 
 /// SystemC looks for a dying port from the end of its list, so the newest go first.
 Fabric::~Fabric() {
-  while (!engines_.empty()) engines_.erase(std::prev(engines_.end()));
+  while (!engines_.empty()) engines_.pop_back();
 }
 
 Message& Fabric::keep(Message message) {
   message.sequence = sent_++;
-  return messages_.emplace_hint(messages_.end(), message.sequence, std::move(message))->second;
+  if (unused_.empty()) return messages_.emplace_back(std::move(message));
+  Message& place = *unused_.back();
+  unused_.pop_back();
+  return place = std::move(message);
 }
 
 void Fabric::send(Message message) {
@@ -44,9 +51,12 @@ void Fabric::resume(Message message) {
 std::vector<Message> Fabric::suspend() {
   const int64_t now = currentCycle();
   network_.settle();
-  for (const auto& [number, engine] : engines_) engine->settle();
+  for (const auto& engine : engines_) {
+    if (engine) engine->settle();
+  }
   std::vector<Message> suspended;
-  for (auto& [sequence, message] : messages_) {
+  for (Message& message : messages_) {
+    if (!message.listener) continue;
     Transfer& transfer = message.transfer;
     // No copy moves in cycle 0, so a time of 0 is one that has not come.
     for (int64_t* time : {&transfer.first_byte, &transfer.last_byte, &transfer.end}) {
@@ -61,6 +71,7 @@ std::vector<Message> Fabric::suspend() {
     message.rate = 0;
     suspended.push_back(std::move(message));
   }
+  std::ranges::sort(suspended, {}, &Message::sequence);
   return suspended;
 }
 

@@ -2,7 +2,7 @@
 // messages under way.
 #pragma once
 
-#include <map>
+#include <deque>
 #include <memory>
 #include <set>
 #include <vector>
@@ -32,8 +32,11 @@ class Fabric : public sc_core::sc_module {
 
   DmaEngine::Hooks hooks_;
   Network network_;
-  std::map<int, std::unique_ptr<DmaEngine>> engines_;
-  std::map<uint64_t, Message> messages_;
+  /// By chip. Null for those that the run does not use.
+  std::vector<std::unique_ptr<DmaEngine>> engines_;
+  /// The places of messages that have landed are used again, while they are still in the cache.
+  std::deque<Message> messages_;
+  std::vector<Message*> unused_;
   uint64_t sent_ = 0;
 };
 

@@ -17,7 +17,8 @@ Network::Network(const sc_core::sc_module_name& name, const isa::Generation& chi
 }
 
 void Network::attach(int chip, DmaEngine& engine) {
-  ports_.emplace(chip, static_cast<int>(ports_.size()));
+  ports_.resize(std::max<size_t>(ports_.size(), chip + 1));
+  ports_[chip] = attached_++;
   engine.to_network.bind(from_chips_);
   to_chips_.bind(engine.from_network);
 }

@@ -67,7 +67,9 @@ class Network : public sc_core::sc_module {
   tlm_utils::multi_passthrough_target_socket<Network, kSocketWidth, Protocol> from_chips_;
   tlm_utils::multi_passthrough_initiator_socket<Network, kSocketWidth, Protocol> to_chips_;
   const isa::Generation& chip_;
-  std::unordered_map<int, int> ports_;
+  /// By chip, its position in both sockets.
+  std::vector<int> ports_;
+  int attached_ = 0;
   std::unordered_map<uint64_t, Wire> wires_;
   /// By when they finish, and the sequence of their message.
   std::map<std::pair<int64_t, uint64_t>, Wire*> flows_;

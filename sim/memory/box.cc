@@ -199,23 +199,41 @@ bool Box::fillsLines() const {
   return true;
 }
 
-std::vector<int64_t> Box::addresses() const {
-  const isa::Buffer& buffer = this->buffer();
-  const Shape unit = unitShape();
-  Shape counts;
-  for (size_t axis = 0; axis < unit.size(); ++axis) {
-    counts.push_back(size[axis] == 0 ? 0
-                                     : ceilDiv(start[axis] + size[axis], unit[axis]) -
-                                           start[axis] / unit[axis]);
+Shape Box::addressCounts() const {
+  Shape counts = unitShape();
+  for (size_t axis = 0; axis < counts.size(); ++axis) {
+    const int64_t unit = counts[axis];
+    counts[axis] =
+        size[axis] == 0 ? 0 : ceilDiv(start[axis] + size[axis], unit) - start[axis] / unit;
   }
+  return counts;
+}
+
+int64_t Box::addressOf(const Index& index) const {
+  return buffer().space == isa::Space::kVmem ? buffer().placeOf(index).line
+                                             : flatten(index, buffer().type.shape);
+}
+
+std::optional<std::pair<int64_t, int64_t>> Box::addressRange() const {
+  const int64_t count = product(addressCounts());
+  if (count == 0) return std::pair(0, 0);
+  Index last = start;
+  for (size_t axis = 0; axis < last.size(); ++axis) last[axis] += size[axis] - 1;
+  const int64_t first = addressOf(start);
+  if (addressOf(last) != first + count - 1) return std::nullopt;
+  return std::pair(first, first + count);
+}
+
+std::vector<int64_t> Box::addresses() const {
+  const Shape unit = unitShape();
+  const Shape counts = addressCounts();
   std::vector<int64_t> found;
   found.reserve(product(counts));
   Index index = start;
   forEachIndex(counts, [&](const Index& step) {
     for (size_t axis = 0; axis < unit.size(); ++axis)
       index[axis] = start[axis] + step[axis] * unit[axis];
-    found.push_back(buffer.space == isa::Space::kVmem ? buffer.placeOf(index).line
-                                                      : flatten(index, buffer.type.shape));
+    found.push_back(addressOf(index));
   });
   return found;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "isa/views.h"
 #include "sim/memory/memory.h"
@@ -40,10 +41,15 @@ struct Box {
   bool contains(const Box& other) const;
   /// The lines of VMEM, or else the elements, that it has any part of.
   std::vector<int64_t> addresses() const;
+  /// The first of those and the one after the last, if none between is missing.
+  std::optional<std::pair<int64_t, int64_t>> addressRange() const;
   /// Whether it has all of each of those.
   bool fillsLines() const;
   /// The elements that share an address.
   Shape unitShape() const;
+  /// How many addresses it spans along each axis.
+  Shape addressCounts() const;
+  int64_t addressOf(const Index& index) const;
 };
 
 /// Walks a box in row-major order, a stretch of one line at a time.

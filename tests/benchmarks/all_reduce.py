@@ -35,7 +35,11 @@ def measure(shape, size):
     """The run, and the seconds spent simulating, without JAX's tracing or the compiler."""
     axes = ("x", "y", "z")
     function = jax.shard_map(
-        partial(all_reduce, axes=axes), mesh=AbstractMesh(shape, axes), in_specs=P(axes), out_specs=P(axes)
+        partial(all_reduce, axes=axes),
+        mesh=AbstractMesh(shape, axes),
+        in_specs=P(axes),
+        out_specs=P(axes),
+        check_vma=False,
     )
     seconds, usual = [], Kernel.time
 
@@ -59,7 +63,8 @@ def main():
         first = first or seconds / copies
         print(
             f"{math.prod(shape):5} chips, {mib} MiB each: {copies:,} copies between chips, "
-            f"{1e6 * seconds / copies:.1f} us of host time each, {seconds / copies / first:.2f} of the smallest's; "
+            f"{1e6 * seconds / copies:.1f} us of host time each, "
+            f"{seconds / copies / first:.2f} of the smallest's; "
             f"{run.time_us / formula_us(shape, mib * MIB):.3f} of the formula's time; "
             f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB"
         )

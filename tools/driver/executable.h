@@ -1,8 +1,10 @@
-// A compiled module: launches that run one after another over arrays in HBM.
+// A compiled module: launches that run one after another over arrays in HBM, on each device of
+// a mesh.
 #pragma once
 
 #include "compiler/compile.h"
 #include "tools/driver/kernel.h"
+#include "tools/driver/shards.h"
 
 namespace tpusim::driver {
 
@@ -38,10 +40,12 @@ struct Run {
 
 class Executable {
  public:
-  explicit Executable(compiler::CompiledModule module);
+  /// Device i of the module's mesh is chip i of `topology`, which is as for `topologyFor`.
+  explicit Executable(compiler::CompiledModule module, const std::string& topology = "");
 
   const std::vector<std::shared_ptr<const Kernel>>& kernels() const { return kernels_; }
-  const std::vector<isa::ArrayType>& inputTypes() const { return module_.inputs; }
+  /// These, and the arrays of `run`, are the whole arrays.
+  const std::vector<isa::ArrayType>& inputTypes() const { return input_types_; }
   std::vector<isa::ArrayType> outputTypes() const;
   const std::vector<Warning>& warnings() const { return module_.warnings; }
 
@@ -53,10 +57,25 @@ class Executable {
           const sim::LaunchOptions& options = {}) const;
 
  private:
-  bool anySteers(size_t launch) const;
+  /// One device's arrays, by number.
+  struct DeviceArrays {
+    std::vector<Output> own;
+    /// Those that it has not made or cut out are the caller's.
+    std::vector<const std::byte*> data;
+  };
+
+  bool mustCompute(size_t launch) const;
+  Shards shardsOf(size_t array, std::span<const compiler::Sharding> shardings,
+                  size_t position) const;
+  DeviceArrays distribute(const std::vector<Array>& inputs, int device) const;
+  Launch launch(size_t number, std::span<DeviceArrays> devices, Mode mode,
+                const sim::LaunchOptions& options, sim::Backlog& backlog) const;
+  Output collect(size_t output, std::span<DeviceArrays> devices) const;
 
   compiler::CompiledModule module_;
   std::vector<std::shared_ptr<const Kernel>> kernels_;
+  isa::Topology topology_;
+  std::vector<isa::ArrayType> input_types_;
   /// By array.
   std::vector<isa::ArrayType> types_;
   std::vector<bool> steering_;

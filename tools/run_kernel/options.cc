@@ -44,6 +44,7 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("layouts", value(o.layouts, "mosaic|best"), "choose layouts as the real compiler does (default), or search for the fastest")
       ("mxu-numerics", po::value<std::string>()->value_name("fast|exact")->notifier([&o](const std::string& name) { o.launch.mxu_numerics = sim::mxuNumericsNamed(name); }),
        "sum products in f32 (default), or as the chip does")
+      ("topology", value(o.topology, "SHAPE"), "the chips of a sharded module or an MPMD program: 2x4, or 2x2:4 for four slices (default: the smallest that fits)")
       ("input", value(o.inputs, "FILE"), ".npy, .npz or .safetensors, in the order of the operands; repeatable")
       ("seed", value(o.seed, "N"), "for the random inputs that stand in when none are given")
       ("timing-only", po::bool_switch(&o.timing_only), "count the same cycles without computing values")
@@ -72,8 +73,7 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("layout-costs", po::bool_switch(&o.layout_costs), "time some conversions and gathers against always going through VMEM");
   meshes.add_options()
       ("mpmd-config", value(o.mpmd_config, "FILE"), "JSON with the meshes, what goes on each, and the schedule")
-      ("mpmd-explain", po::bool_switch(&o.mpmd_explain), "say why each value is on its mesh")
-      ("topology", value(o.topology, "SHAPE"), "such as 2x4, or 2x2:4 for four slices (default: the smallest that fits)");
+      ("mpmd-explain", po::bool_switch(&o.mpmd_explain), "say why each value is on its mesh");
   other.add_options()
       ("list-devices", po::bool_switch(&o.list_devices), "print each generation's figures and native types")
       ("compat-costs", po::bool_switch(&o.compat_costs), "time a matmul of every pair of types on every generation, or on --device")

@@ -15,6 +15,7 @@ struct Options {
   std::string device;
   std::string compat = "on";
   std::string layouts = "mosaic";
+  std::string topology;
   std::vector<std::string> inputs;
   uint64_t seed = 0;
   bool timing_only = false;
@@ -37,7 +38,6 @@ struct Options {
 
   std::string mpmd_config;
   bool mpmd_explain = false;
-  std::string topology;
 
   /// These need no kernel.
   bool list_devices = false;

@@ -61,7 +61,8 @@ compiler::CompileOptions Source::compileOptions(std::span<const std::string> pas
 }
 
 driver::Executable Source::compile(std::span<const std::string> passes) const {
-  return driver::Executable(compiler::compile(contents_, options_.kernel, compileOptions(passes)));
+  return driver::Executable(compiler::compile(contents_, options_.kernel, compileOptions(passes)),
+                            options_.topology);
 }
 
 driver::Executable Source::compileAndDump() const {
@@ -71,7 +72,8 @@ driver::Executable Source::compileAndDump() const {
   dumping.after_pass = [&](std::string_view pass, const std::string& text) {
     stages.write(pass, "mlir", text);
   };
-  driver::Executable executable(compiler::compile(contents_, options_.kernel, dumping));
+  driver::Executable executable(compiler::compile(contents_, options_.kernel, dumping),
+                                options_.topology);
   for (const auto& kernel : executable.kernels()) {
     stages.write("lowered", "listing", isa::printListing(kernel->lowered()));
     stages.write("scheduled", "listing", isa::printListing(kernel->program()));
