@@ -111,10 +111,10 @@ class Sweep:
             [row.time_us for row in shown],
             color=[_COLOURS.get(row.bound_by or "", _OTHER_COLOUR) for row in shown],
         )
-        axes.bar_label(bars, [f"{row.time_us:,.1f} ({row.bound_by})" for row in shown], padding=4)
+        axes.bar_label(bars, [f"{row.time_us:,.2f} ({row.bound_by})" for row in shown], padding=4)
         axes.set_yticks(range(len(shown)), self._labels(shown), parse_math=False)
         axes.set(xlabel="simulated time in µs (what bounds it)", ylim=(len(shown) - 0.4, -0.6))
-        axes.margins(x=0.2)
+        axes.margins(x=0.25)
         axes.spines[["top", "right"]].set_visible(False)
         failed = len(self.rows) - len(ran)
         title = f"The {len(shown)} fastest of {len(self.rows)} configurations"
