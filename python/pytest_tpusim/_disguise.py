@@ -24,13 +24,13 @@ import tpusim
 from tpusim import _errors
 
 
-class CompileError(tpusim.CompileError, error_handling.MosaicError, jax.errors.JaxRuntimeError):
+class CompileError(tpusim.CompileError, error_handling.MosaicError, jax.errors.JaxRuntimeError):  # type: ignore[misc]
     """On a TPU, a refusal is one of JAX's two."""
 
 
 def _asked_by_machinery() -> bool:
     """Whether the caller of the function that calls this is part of JAX's core, or of tpusim."""
-    module = sys._getframe(2).f_globals.get("__name__", "")
+    module: str = sys._getframe(2).f_globals.get("__name__", "")
     return module != test_util.__name__ and module.startswith(("jax._src.", "jaxlib.", "tpusim."))
 
 

@@ -21,7 +21,7 @@ class _PallasCase(test_util.JaxTestCase):
     def setUp(self) -> None:
         if self.INTERPRET:
             self.skipTest("interpret mode does not use the simulator")
-        super().setUp()
+        super().setUp()  # type: ignore[no-untyped-call]
 
     def pallas_call(self, *args: Any, **kwargs: Any) -> Any:
         return pl.pallas_call(*args, **kwargs)
