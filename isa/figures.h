@@ -20,6 +20,10 @@ class Figures {
   void addFile(std::string_view text, const std::string& path);
 
   bool has(const std::string& key) const { return find(key).node != nullptr; }
+  /// Whether the first file has the key itself.
+  bool hasOwn(const std::string& key) const {
+    return files_.front().at_path(key).node() != nullptr;
+  }
   /// Accepts a key that this chip has no use for.
   void ignore(const std::string& key) { read_.insert(key); }
   /// A setting of the last file added, which takes no mark.

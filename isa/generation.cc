@@ -39,14 +39,18 @@ void readCore(Figures& file, Generation& chip) {
     chip.latency[timing] = file.number(key + "latency", 1, kMaxCycles);
     const bool by_format = info.pipe == Pipe::kMatPush || info.pipe == Pipe::kMatMul;
     if (info.pipe != Pipe::kNone && !by_format) {
-      chip.interval[timing] = file.number(key + "interval", 1, kMaxCycles);
+      const int least = info.pipe == Pipe::kAdder || info.pipe == Pipe::kMultiplier ? 0 : 1;
+      chip.interval[timing] = file.number(key + "interval", least, kMaxCycles);
     }
   }
+  chip.setup.dma = file.number("setup.dma", 0, kMaxCycles);
+  chip.setup.grid_axis = file.number("setup.grid_axis", 0, kMaxCycles);
   chip.megacore = file.flag("core.megacore");
 }
 
 void readTypes(Figures& file, Generation& chip) {
   chip.vpu.features = file.features("vpu.features");
+  chip.vpu.integer_multiply = file.flag("vpu.integer_multiply");
   chip.vpu.packed_integers = file.integers("vpu.packed_integers");
   chip.vpu.conversions = file.pairs("vpu.conversions");
   // Every generation has these, and the emulation of the others builds on them.
@@ -109,7 +113,13 @@ void readMemory(Figures& file, Generation& chip) {
     return file.number("dma." + key, 0.0, 1e6) * chip.clock_ghz;
   };
   chip.dma.latency = std::llround(cycles("latency_ns"));
+  chip.dma.write_latency = std::llround(cycles("write_latency_ns"));
+  chip.dma.read_ramp = cycles("read_ramp_ns");
+  chip.dma.write_ramp = cycles("write_ramp_ns");
+  chip.dma.ramp_bytes = file.number("dma.ramp_kib", 1.0, 1e6) * 1024;
+  chip.dma.read_pause = std::llround(cycles("read_pause_ns"));
   chip.dma.cycles_per_piece = cycles("piece_ns");
+  chip.dma.free_piece_bytes = file.number("dma.free_piece_kib", 1.0, 1e6) * 1024;
   chip.dma.read_rate = rate("read_gb_per_s");
   chip.dma.write_rate = rate("write_gb_per_s");
   chip.dma.mixed_rate = rate("mixed_gb_per_s");
@@ -135,6 +145,14 @@ void readLinks(Figures& file, Generation& chip, const std::string& path) {
   chip.ici.signal_latency = cycles("ici.signal_ns");
   chip.dcn.rate = rate("dcn.gb_per_s");
   chip.dcn.latency = cycles("dcn.latency_ns");
+}
+
+/// A file that extends a generation describes another chip, so it does not inherit the error.
+Accuracy readAccuracy(Figures& file) {
+  if (!file.hasOwn("accuracy")) return {};
+  return {file.number("accuracy.measurements", 1, 1'000'000),
+          file.number("accuracy.median_percent", 0.0, 1e6),
+          file.number("accuracy.p90_percent", 0.0, 1e6)};
 }
 
 /// The text of the built-in generation with this name.
@@ -164,6 +182,7 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
   readTypes(file, chip);
   readMemory(file, chip);
   readLinks(file, chip, path);
+  chip.accuracy = readAccuracy(file);
   chip.assumed = file.finish();
   return chip;
 }

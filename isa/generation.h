@@ -44,6 +44,13 @@ struct Summation {
   bool operator==(const Summation&) const = default;
 };
 
+/// How far simulated times are from those measured on a real chip. docs/accuracy.md has the method.
+struct Accuracy {
+  int measurements = 0;  ///< Zero if there are none.
+  double median_percent = 0;
+  double p90_percent = 0;
+};
+
 /// Figures are for one TensorCore. Times are in its cycles, and rates in bytes per cycle.
 struct Generation {
   std::string name;
@@ -58,6 +65,12 @@ struct Generation {
   EnumArray<Slot, int> slots{};
   EnumArray<TimingClass, int> latency{};
   EnumArray<TimingClass, int> interval{};
+
+  /// See `Timing::setup`.
+  struct {
+    int dma = 0;
+    int grid_axis = 0;
+  } setup;
 
   struct Mxu {
     int count = 0;
@@ -75,6 +88,7 @@ struct Generation {
 
   struct {
     std::set<Feature> features;
+    bool integer_multiply = false;
     /// Integer widths that one instruction packs and unpacks.
     std::set<int> packed_integers;
     /// The other conversions of narrow formats that take one instruction.
@@ -100,12 +114,21 @@ struct Generation {
   } memory;
 
   struct {
-    int64_t latency = 0;
+    int64_t latency = 0;  ///< Of a small copy that does not write to HBM.
+    int64_t write_latency = 0;
+    /// What the latency grows by, in proportion to a copy's size up to `ramp_bytes`.
+    double read_ramp = 0;
+    double write_ramp = 0;
+    double ramp_bytes = 0;
+    /// The longest that a read's latency stands still while HBM takes a write.
+    int64_t read_pause = 0;
     double read_rate = 0;
     double write_rate = 0;
     double mixed_rate = 0;  ///< Reads and writes together, while both are under way.
     double local_rate = 0;  ///< Copies that do not touch HBM.
+    /// A further contiguous piece costs this if it is tiny, and nothing from `free_piece_bytes` on.
     double cycles_per_piece = 0;
+    double free_piece_bytes = 0;
     bool regular_semaphores = false;  ///< Whether a copy may add 1 to a regular semaphore.
   } dma;
 
@@ -129,6 +152,7 @@ struct Generation {
 
   /// Keys of the figures that are marked assumed, or not marked at all.
   std::vector<std::string> assumed;
+  Accuracy accuracy;
 
   /// How many cores share a chip's HBM and links.
   int cores() const { return megacore ? 2 : 1; }

@@ -58,6 +58,7 @@ enum class TimingClass : uint8_t {
   kScalarLoad,
   kScalarStore,
   kVector,
+  kVectorAdd,
   kVectorMultiply,
   kVectorSelect,
   kSublane,

@@ -14,7 +14,8 @@ constexpr EnumArray<TimingClass, TimingClassInfo> kClasses = {{{
     {"scalar_load", Slot::kScalar},
     {"scalar_store", Slot::kScalar},
     {"vector", Slot::kVector},
-    {"vector_multiply", Slot::kVector},
+    {"vector_add", Slot::kVector, Pipe::kAdder},
+    {"vector_multiply", Slot::kVector, Pipe::kMultiplier},
     {"vector_select", Slot::kVector},
     {"sublane", Slot::kVector},
     {"random", Slot::kVector, Pipe::kRandom},
@@ -120,7 +121,11 @@ int queuedResults(const Generation& chip, const Instruction& instruction) {
 
 Timing timingOf(const Generation& chip, const Instruction& instruction,
                 std::optional<Cause> waived) {
-  const TimingClass timing_class = instruction.info().timing;
+  if (instruction.opcode == Opcode::kGridIndex)
+    return {.slot = Slot::kScalar, .setup = chip.setup.grid_axis};
+  TimingClass timing_class = instruction.info().timing;
+  if (timing_class == TimingClass::kVectorAdd && !isFloat(instruction.format))
+    timing_class = TimingClass::kVector;
   if (timing_class == TimingClass::kFree ||
       (instruction.cause == waived && !endsBlock(instruction.opcode))) {
     return {.free = true};
@@ -130,6 +135,7 @@ Timing timingOf(const Generation& chip, const Instruction& instruction,
                 .pipe = info.pipe,
                 .interval = chip.interval[timing_class],
                 .latency = chip.latency[timing_class]};
+  if (timing_class == TimingClass::kDma) timing.setup = chip.setup.dma;
   if (instruction.opcode == Opcode::kVGatherLane) timing.interval *= 2;
   if (info.pipe == Pipe::kMatMul) timing.interval = chip.mxu.multiply[instruction.format];
   if (info.pipe == Pipe::kMatPush) {
@@ -137,6 +143,8 @@ Timing timingOf(const Generation& chip, const Instruction& instruction,
         chip.mxu.push[instruction.format] *
         (isTransposingPush(instruction.opcode) ? chip.mxu.transposing_push_factor : 1);
   }
+  const bool is_alu = info.pipe == Pipe::kAdder || info.pipe == Pipe::kMultiplier;
+  if (is_alu && timing.interval == 0) timing.pipe = Pipe::kNone;
   return timing;
 }
 

@@ -19,6 +19,8 @@ std::string_view nameOf(Slot slot);
 /// A port of a unit that takes one instruction per interval.
 enum class Pipe : uint8_t {
   kNone,
+  kAdder,
+  kMultiplier,
   kRandom,
   kEup,
   kXlu,
@@ -74,6 +76,10 @@ struct Timing {
   Pipe pipe = Pipe::kNone;
   int interval = 0;  ///< Cycles until the pipe takes another instruction.
   int latency = 0;   ///< Cycles until the result can be used, or popped.
+  /// Cycles of scalar work that the real compiler puts ahead of it, and that our listing leaves
+  /// out: the addresses and bounds checks of a copy, and the pipeline's bookkeeping for a grid
+  /// axis.
+  int setup = 0;
 };
 
 /// Instructions whose cause is `waived` are free: that is how a report prices a cause.

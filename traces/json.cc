@@ -9,6 +9,13 @@ namespace json = boost::json;
 
 constexpr int kSchema = 1;
 
+json::value accuracyJson(const isa::Accuracy& accuracy) {
+  if (accuracy.measurements == 0) return nullptr;
+  return {{"measurements", accuracy.measurements},
+          {"median_percent", accuracy.median_percent},
+          {"p90_percent", accuracy.p90_percent}};
+}
+
 json::string_view key(std::string_view name) { return {name.data(), name.size()}; }
 
 json::object objectOf(const MemoryUse& memory) {
@@ -119,7 +126,8 @@ json::object objectOf(const Report& report) {
       {"relayouts", arrayOf(report.relayouts)},
       {"layout_search", search},
       {"warnings", warnings},
-      {"assumed", json::value_from(report.assumed)}};
+      {"assumed", json::value_from(report.assumed)},
+      {"accuracy", accuracyJson(report.accuracy)}};
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "isa/error.h"
+#include "isa/generation.h"
 #include "isa/instruction.h"
 #include "isa/shape.h"
 #include "isa/topology.h"
@@ -123,6 +124,7 @@ struct Report {
   std::vector<Warning> warnings;
   /// The keys of the device file that are guesses.
   std::vector<std::string> assumed;
+  isa::Accuracy accuracy;
 
   /// Of the launch's cycles.
   double shareOf(int64_t part) const;

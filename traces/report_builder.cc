@@ -30,7 +30,8 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
               .topology = topology,
               .cores_per_chip = program.cores,
               .warnings = program.warnings,
-              .assumed = chip.assumed},
+              .assumed = chip.assumed,
+              .accuracy = chip.accuracy},
       all_runs_by_block_(program.blocks.size()) {}
 
 void ReportBuilder::coreStarted(sim::CoreId core, int64_t /*cycle*/) {

@@ -120,6 +120,15 @@ std::string chipsText(const Report& report) {
                             100 * report.shareOf(busiest.busy_cycles));
 }
 
+std::string accuracyText(const Report& report) {
+  const isa::Accuracy& accuracy = report.accuracy;
+  if (accuracy.measurements == 0)
+    return fmt::format("\nNo time measured on a real {} backs these cycles.\n", report.device);
+  return fmt::format(
+      "\nError against {} times measured on a real {}: median {:.1f}%, 90th percentile {:.1f}%.\n",
+      accuracy.measurements, report.device, accuracy.median_percent, accuracy.p90_percent);
+}
+
 }  // namespace
 
 std::string withCommas(int64_t number) {
@@ -146,10 +155,10 @@ std::string toText(const Report& report) {
     text +=
         fmt::format("Warning ({}) at {}: {}\n", warning.code, warning.location, warning.message);
   }
+  text += accuracyText(report);
   if (!report.assumed.empty()) {
-    text +=
-        fmt::format("\n{} figures of {} are assumed; `assumed` in the full report names them.\n",
-                    report.assumed.size(), report.device);
+    text += fmt::format("{} figures of {} are assumed; `assumed` in the full report names them.\n",
+                        report.assumed.size(), report.device);
   }
   return text;
 }

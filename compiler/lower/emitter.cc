@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 
+#include "compiler/lower/long_multiply.h"
 #include "isa/error.h"
 
 namespace tpusim::compiler {
@@ -161,6 +162,10 @@ Operand Emitter::apply(Kind file, Alu alu, Format format, Operand a, Operand b) 
   if (alu == Alu::kMul && !isa::isFloat(format) && b.isImmediate() &&
       std::has_single_bit(b.value)) {
     return apply(file, Alu::kShiftLeft, format, a, imm(std::countr_zero(b.value)));
+  }
+  if (alu == Alu::kMul && file == Kind::kVector && !isa::isFloat(format) &&
+      !chip_.vpu.integer_multiply) {
+    return multiplyByDigits(*this, a, b);
   }
   const Opcode opcode = kAluOpcodes[file][alu];
   if (isa::infoOf(opcode).formats == isa::Formats::kNone) format = Format::kNone;

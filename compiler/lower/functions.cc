@@ -2,6 +2,7 @@
 #include <array>
 #include <numbers>
 
+#include "compiler/lower/long_multiply.h"
 #include "compiler/lower/recipes.h"
 
 namespace tpusim::compiler::recipes {
@@ -74,12 +75,7 @@ Angle angleOf(Emitter& e, Operand x) {
   const Operand size = magnitudeOf(e, x);
   const Operand mantissa = mantissaOf(e, x);
   const auto [first, second, third] = windowOfTwoOverPi(e, exponentOf(e, size));
-  const Operand carried = multiplyHigh(e, mantissa, third);
-  const Operand low = e.integer(kAdd, e.integer(kMul, mantissa, second), carried);
-  Operand high =
-      e.integer(kAdd, e.integer(kMul, mantissa, first), multiplyHigh(e, mantissa, second));
-  high = e.select(e.apply(Kind::kVector, kLt, Format::kU32, low, carried),
-                  e.integer(kAdd, high, imm(1)), high);
+  auto [low, high] = multiplyMantissa(e, mantissa, {third, second, first});
 
   const Operand quarters = e.integer(kShiftRight, e.integer(kAdd, high, imm(1 << 29)), imm(30));
   high = e.integer(kSub, high, e.integer(kShiftLeft, quarters, imm(30)));

@@ -49,6 +49,36 @@ struct Job {
 /// between it stops is assumed.
 constexpr int64_t kMostRowsToSplit = 256;
 
+/// In rows streamed through a tile of weights.
+int64_t workOf(tpu::MatmulOp matmul, int side) {
+  const Shape lhs = shapeOf(matmul.getLhs().getType());
+  const Shape rhs = shapeOf(matmul.getRhs().getType());
+  const tpu::DotDimensionsAttr dims = matmul.getDimensions();
+  const AxisGroup depth(dims.getLhsContracting(), lhs);
+  const AxisGroup columns(dims.getRhsFree(), rhs);
+  return product(lhs) / std::max<int64_t>(depth.size, 1) * ceilDiv(depth.size, side) *
+         product(columns.outer) * ceilDiv(columns.size, side);
+}
+
+/// The MXUs that are this matmul's, if it shares them by their work with its neighbours in the
+/// block. Attention's two products then run side by side, and the scores pass straight between
+/// them.
+int64_t fairShareOf(tpu::MatmulOp matmul, const isa::Generation::Mxu& mxu) {
+  const int64_t own = workOf(matmul, mxu.side);
+  int64_t total = own;
+  int sharers = 1;
+  for (const bool forward : {true, false}) {
+    Operation* op = matmul;
+    while (sharers < mxu.count && (op = forward ? op->getNextNode() : op->getPrevNode())) {
+      if (const auto other = dyn_cast<tpu::MatmulOp>(op)) {
+        total += workOf(other, mxu.side);
+        ++sharers;
+      }
+    }
+  }
+  return ceilDiv(own * mxu.count, std::max<int64_t>(total, 1));
+}
+
 class MatmulLowering {
  public:
   MatmulLowering(Lowering& lowering, tpu::MatmulOp matmul)
@@ -66,7 +96,8 @@ class MatmulLowering {
         columns_(dims_.getRhsFree(), rhs_.shape()),
         row_vregs_(ceilDiv(rows_.size, lhs_.layout().strips())),
         split_(mxu_.side > kLanes && columns_.size <= kLanes && depth_.size > kLanes &&
-               rows_.size <= kMostRowsToSplit) {
+               rows_.size <= kMostRowsToSplit),
+        fair_share_(fairShareOf(matmul, mxu_)) {
     forEachIndex(depth_.outer, [&](const Index& outer) {
       for (int64_t first = 0; first < depth_.size; first += mxu_.side)
         depths_.push_back({outer, first});
@@ -126,12 +157,14 @@ class MatmulLowering {
     const int64_t steps = last[0].end_step - last[0].first_step;
     const int64_t push = pushesOf(last[0], last[0].depths[0]) * mxu_.push[rhs_format_] *
                          (transposed_ ? mxu_.transposing_push_factor : 1);
+    const int64_t units =
+        last.size() == jobs.size() ? std::max(fair_share_, std::ssize(last)) : mxu_.count;
     const auto cyclesWith = [&](int64_t shares) {
-      return ceilDiv(std::ssize(last) * shares, mxu_.count) *
+      return ceilDiv(std::ssize(last) * shares, units) *
              std::max(push, ceilDiv(steps, shares) * mxu_.multiply[lhs_format_]);
     };
     int64_t shares = 1;
-    for (int64_t more = 2; more <= mxu_.count; ++more)
+    for (int64_t more = 2; more <= units; ++more)
       shares = cyclesWith(more) < cyclesWith(shares) ? more : shares;
     jobs.resize(jobs.size() - last.size());
     for (const Job& job : last) appendInPieces(jobs, job, ceilDiv(steps, shares));
@@ -268,6 +301,7 @@ class MatmulLowering {
   int64_t row_vregs_;
   /// Whether a wide MXU runs as two of 128, which suits few columns.
   bool split_;
+  int64_t fair_share_;
   std::vector<DepthTile> depths_;
   /// How many row vregs the accumulators hold the sums of; zero if the VPU is to sum.
   int64_t steps_in_mxu_ = 0;

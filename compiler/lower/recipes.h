@@ -19,7 +19,7 @@ Operand log1p(Emitter& e, Operand x);
 Operand pow(Emitter& e, Operand x, Operand y);
 Operand roundHalfAway(Emitter& e, Operand x);
 
-/// For arguments of any size. These take some 110 instructions, where a sine on v4 takes 198.
+/// For arguments of any size. On v4 these take some 180 instructions, where 198 were measured.
 Operand sin(Emitter& e, Operand x);
 Operand cos(Emitter& e, Operand x);
 Operand tan(Emitter& e, Operand x);
@@ -30,8 +30,6 @@ Operand remainder(Emitter& e, Operand x, Operand y);
 
 Operand magnitudeOf(Emitter& e, Operand x);
 Operand signOf(Emitter& e, Operand x);
-/// The high word of the product of two u32.
-Operand multiplyHigh(Emitter& e, Operand a, Operand b);
 
 /// Quotient or remainder of s32 or u32, on the scalar unit or the VPU as `file` says.
 Operand divideIntegers(Emitter& e, Kind file, Alu alu, Format format, Operand a, Operand b);

@@ -94,7 +94,7 @@ class Bundler {
       if (const auto assigned = values_.at(operand.value).assigned)
         cycle = std::max(cycle, registers_[operand.kind][*assigned].ready);
     }
-    for (const auto [on, on_result] : dependences_[position]) {
+    for (const auto [on, on_result, is_operand] : dependences_[position]) {
       if (on < cycles_.size())
         cycle = std::max(cycle, cycles_[on] + (on_result ? timings_[on].latency : 0));
     }
@@ -172,14 +172,14 @@ class Bundler {
     std::optional<Instruction> pop;
     std::optional<isa::Timing> pop_timing;
     if (queue != isa::Queue::kNone && instruction.result && !timing.free) {
-      pop = {.opcode = isa::popOf(queue), .cause = instruction.cause, .site = instruction.site};
+      pop = popFor(instruction);
       pop_timing = isa::timingOf(chip_, *pop, waived_);
     }
     const int write_delay = pop ? timing.latency : 0;
 
     int from =
         std::max(readyAt(position), isa::endsBlock(instruction.opcode) ? end_ : end_ - kLookBack);
-    if (!releaseOperands(position) && !isSequential(instruction.opcode))
+    if (!releaseOperands(position) && !isSequential(instruction))
       from = std::max(from, wantedAt(position, kLookAhead));
     Choice choice = search(position, pop_timing, from);
     if (Operand& result = instruction.result) {
@@ -203,7 +203,7 @@ class Bundler {
     instruction.unit = choice.unit;
     if (pop) {
       pop->unit = choice.unit;
-      std::swap(pop->result, instruction.result);
+      pop->result = std::exchange(instruction.result, {});
     }
     issue(std::move(instruction), timing, choice.cycle);
     if (pop && pop_timing) issue(*pop, *pop_timing, choice.cycle + write_delay);

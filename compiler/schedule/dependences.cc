@@ -56,7 +56,7 @@ class MemoryState {
   std::optional<uint32_t> barrier_;
 };
 
-/// One MXU, or the transposer of one XLU.
+/// One MXU, or one queue of an XLU.
 class UnitState {
  public:
   void use(const Instruction& instruction, uint32_t position, const isa::Generation& chip,
@@ -98,11 +98,29 @@ class UnitState {
   std::map<int, std::optional<uint32_t>> accumulators_;
 };
 
+/// The queue that a sequential instruction's results pass through.
+isa::Queue queueOf(const Instruction& instruction) {
+  if (isa::unitKindOf(instruction.opcode) == "mxu") return isa::Queue::kMat;
+  const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
+  return popped == isa::Queue::kNone ? isa::infoOf(instruction.info().timing).fills : popped;
+}
+
 }  // namespace
 
-bool isSequential(Opcode opcode) {
-  const isa::TimingClass timing = isa::infoOf(opcode).timing;
-  return timing >= isa::TimingClass::kTranspose && timing <= isa::TimingClass::kMatPop;
+bool isSequential(const Instruction& instruction) {
+  const isa::TimingClass timing = instruction.info().timing;
+  if (timing == isa::TimingClass::kPermute || timing == isa::TimingClass::kReduce)
+    return !instruction.result;
+  return (timing >= isa::TimingClass::kTranspose && timing <= isa::TimingClass::kMatPop) ||
+         instruction.opcode == Opcode::kPopPermute || instruction.opcode == Opcode::kPopReduce;
+}
+
+Instruction popFor(const Instruction& instruction) {
+  return {.opcode = isa::popOf(isa::infoOf(instruction.info().timing).fills),
+          .unit = instruction.unit,
+          .cause = instruction.cause,
+          .site = instruction.site,
+          .result = instruction.result};
 }
 
 void separateUnrelatedAccesses(isa::Block& block) {
@@ -139,19 +157,45 @@ std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Gener
   for (const Instruction& instruction : block.instructions) {
     if (isa::isStore(instruction.opcode)) written[instruction.operands[isa::kBuffer].value];
   }
-  std::map<std::pair<bool, int>, UnitState> units;
+  std::map<std::pair<isa::Queue, int>, UnitState> units;
   std::vector<Dependences> all(block.instructions.size());
   for (uint32_t position = 0; position < all.size(); ++position) {
     const Instruction& instruction = block.instructions[position];
-    if (isSequential(instruction.opcode)) {
-      units[{isa::unitKindOf(instruction.opcode) == "mxu", instruction.unit}].use(
-          instruction, position, chip, all[position]);
+    if (isSequential(instruction)) {
+      units[{queueOf(instruction), instruction.unit}].use(instruction, position, chip,
+                                                          all[position]);
     } else if (isAccess(instruction) || instruction.opcode == Opcode::kOrder) {
       const auto memory = written.find(instruction.operands[isa::kBuffer].value);
       if (memory == written.end()) continue;
       isAccess(instruction) ? memory->second.access(instruction, position, all[position])
                             : memory->second.barrier(position, all[position]);
     }
+  }
+  return all;
+}
+
+std::vector<Dependences> withRegisters(const isa::Block& block, std::vector<Dependences> all) {
+  struct Register {
+    std::optional<uint32_t> writer;
+    boost::container::small_vector<uint32_t, 3> readers;
+  };
+  boost::unordered_flat_map<uint32_t, Register> registers;
+  registers.reserve(all.size());
+  for (uint32_t position = 0; position < all.size(); ++position) {
+    const Instruction& instruction = block.instructions[position];
+    for (const isa::Operand operand : instruction.operands) {
+      if (!operand.isRegister()) continue;
+      Register& reg = registers[operand.value];
+      reg.readers.push_back(position);
+      if (reg.writer) all[position].push_back({*reg.writer, true, true});
+    }
+    if (!instruction.result) continue;
+    Register& reg = registers[instruction.result.value];
+    for (const uint32_t reader : reg.readers) {
+      if (reader != position) all[position].push_back({reader, false});
+    }
+    if (reg.writer) all[position].push_back({*reg.writer, true});
+    reg = {position};
   }
   return all;
 }

@@ -14,6 +14,7 @@ struct Dependence {
   uint32_t on;  ///< The position of an earlier instruction.
   /// Whether its latency must pass. If not, the same cycle will do.
   bool on_result;
+  bool is_operand = false;  ///< The later instruction reads the earlier one's register.
 };
 using Dependences = boost::container::small_vector<Dependence, 2>;
 
@@ -24,8 +25,14 @@ void separateUnrelatedAccesses(isa::Block& block);
 /// For each instruction of a block that has been through `separateUnrelatedAccesses`.
 std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Generation& chip);
 
-/// Whether it reads or changes the state of an MXU or of a transpose, and so keeps its unit and its
-/// place among others that do.
-bool isSequential(isa::Opcode opcode);
+/// Adds those that registers impose.
+std::vector<Dependences> withRegisters(const isa::Block& block, std::vector<Dependences> all);
+
+/// Whether it reads or changes the state of an MXU or of an XLU, and so keeps its unit and its
+/// place among others that do. An XLU instruction that names its own result does not.
+bool isSequential(const isa::Instruction& instruction);
+
+/// The pop that takes the result of `instruction` out of its queue.
+isa::Instruction popFor(const isa::Instruction& instruction);
 
 }  // namespace tpusim::compiler

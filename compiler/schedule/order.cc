@@ -1,9 +1,7 @@
 #include "compiler/schedule/order.h"
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
 #include <algorithm>
-#include <map>
+#include <optional>
 
 #include "compiler/schedule/dependences.h"
 #include "isa/timing.h"
@@ -25,6 +23,7 @@ struct Node {
   Positions users;
   uint32_t users_left = 0;
   uint32_t depth = 0;
+  int64_t mxu_cycle = 0;   ///< Of a multiply; see `multipliesOf`.
   bool is_needed = false;  ///< Something else in the block depends on it.
   bool done = false;
 };
@@ -33,39 +32,60 @@ void addOnce(Positions& list, uint32_t position) {
   if (std::ranges::find(list, position) == list.end()) list.push_back(position);
 }
 
+/// The lowering interleaves the units as they should run, so that order stands: among all
+/// transposes, and within each *round* of the MXUs, which starts with its pushes.
+class Interleaving {
+ public:
+  /// The instruction that a sequential one must follow.
+  std::optional<uint32_t> follow(const Instruction& instruction, uint32_t position) {
+    if (isa::unitKindOf(instruction.opcode) != "mxu") return std::exchange(last_xlu_, position);
+    const bool pushes = instruction.info().timing == isa::TimingClass::kMatPush;
+    if (!std::exchange(was_pushing_, pushes) && pushes) last_mxu_.reset();
+    return std::exchange(last_mxu_, position);
+  }
+
+ private:
+  std::optional<uint32_t> last_xlu_;
+  std::optional<uint32_t> last_mxu_;
+  bool was_pushing_ = false;
+};
+
+/// Each multiply, with the cycle in which it would start if the MXUs had nothing to wait for but
+/// each other. In order of that cycle.
+std::vector<std::pair<int64_t, uint32_t>> multipliesOf(const isa::Block& block,
+                                                       const isa::Generation& chip) {
+  std::vector<std::pair<int64_t, uint32_t>> multiplies;
+  std::array<int64_t, isa::kMaxUnits> free_at{};
+  int64_t last_latch = 0;
+  for (uint32_t position = 0; position < block.instructions.size(); ++position) {
+    const Instruction& instruction = block.instructions[position];
+    int64_t& cycle = free_at[instruction.unit];
+    if (instruction.opcode == isa::Opcode::kMatLatch)
+      cycle = last_latch = std::max(cycle, last_latch);
+    if (instruction.info().timing != isa::TimingClass::kMatMul) continue;
+    multiplies.emplace_back(cycle, position);
+    cycle += chip.mxu.multiply[instruction.format];
+  }
+  std::ranges::sort(multiplies);
+  return multiplies;
+}
+
 std::vector<Node> buildGraph(const isa::Block& block, size_t count, const isa::Generation& chip) {
-  struct Register {
-    std::optional<uint32_t> writer;
-    Positions readers;
-  };
-  boost::unordered_flat_map<uint32_t, Register> registers;
-  registers.reserve(count);
-  std::map<std::string_view, uint32_t> last_sequential;
-  const std::vector<Dependences> dependences = dependencesOf(block, chip);
+  const std::vector<Dependences> dependences = withRegisters(block, dependencesOf(block, chip));
+  Interleaving interleaving;
   std::vector<Node> nodes(count);
   for (uint32_t position = 0; position < count; ++position) {
     const Instruction& instruction = block.instructions[position];
     Node& node = nodes[position];
-    for (const Dependence dependence : dependences[position]) node.before.push_back(dependence.on);
-    // The lowering interleaves the units as they should run, so that order stands.
-    if (isSequential(instruction.opcode)) {
-      const auto [last, is_first] =
-          last_sequential.try_emplace(isa::unitKindOf(instruction.opcode), position);
-      if (!is_first) node.before.push_back(std::exchange(last->second, position));
+    for (const Dependence dependence : dependences[position]) {
+      node.before.push_back(dependence.on);
+      if (dependence.is_operand &&
+          block.instructions[dependence.on].result.kind != isa::Kind::kScalar)
+        addOnce(node.operands, dependence.on);
     }
-    for (const isa::Operand operand : instruction.operands) {
-      if (!operand.isRegister()) continue;
-      Register& reg = registers[operand.value];
-      reg.readers.push_back(position);
-      if (!reg.writer) continue;
-      node.before.push_back(*reg.writer);
-      if (operand.kind != isa::Kind::kScalar) addOnce(node.operands, *reg.writer);
-    }
-    if (instruction.result) {
-      Register& reg = registers[instruction.result.value];
-      std::ranges::remove_copy(reg.readers, std::back_inserter(node.before), position);
-      if (reg.writer) node.before.push_back(*reg.writer);
-      reg = {position};
+    if (isSequential(instruction)) {
+      if (const auto last = interleaving.follow(instruction, position))
+        node.before.push_back(*last);
     }
 
     for (const uint32_t operand : node.operands) {
@@ -85,17 +105,29 @@ std::vector<Node> buildGraph(const isa::Block& block, size_t count, const isa::G
 class Orderer {
  public:
   Orderer(const isa::Block& block, size_t count, const isa::Generation& chip)
-      : instructions_(block.instructions), nodes_(buildGraph(block, count, chip)) {}
+      : instructions_(block.instructions),
+        nodes_(buildGraph(block, count, chip)),
+        multiplies_(multipliesOf(block, chip)) {
+    for (const auto [cycle, position] : multiplies_) nodes_[position].mxu_cycle = cycle;
+  }
 
   std::vector<uint32_t> run() {
     for (uint32_t position = 0; position < nodes_.size(); ++position) {
-      if (!nodes_[position].is_needed || isa::isStore(instructions_[position].opcode))
-        pull(position);
+      if (nodes_[position].is_needed && !isa::isStore(instructions_[position].opcode)) continue;
+      pull(position);
+      keepMxusAbreast();
     }
     return std::move(order_);
   }
 
  private:
+  /// A matmul that has MXUs of its own runs beside the one that feeds it, not after it.
+  void keepMxusAbreast() {
+    for (const int64_t reached = mxu_cycle_;
+         next_multiply_ < multiplies_.size() && multiplies_[next_multiply_].first < reached;)
+      pull(multiplies_[next_multiply_++].second);
+  }
+
   void pull(uint32_t root) {
     std::vector<std::pair<uint32_t, size_t>> stack{{root, 0}};
     while (!stack.empty()) {
@@ -127,7 +159,7 @@ class Orderer {
   bool collectMissing(uint32_t position, size_t& budget) {
     if (nodes_[position].done || std::ranges::find(missing_, position) != missing_.end())
       return true;
-    if (budget-- == 0 || isSequential(instructions_[position].opcode)) return false;
+    if (budget-- == 0 || isSequential(instructions_[position])) return false;
     for (const uint32_t earlier : nodes_[position].before) {
       if (!collectMissing(earlier, budget)) return false;
     }
@@ -139,11 +171,12 @@ class Orderer {
     Node& node = nodes_[position];
     node.done = true;
     order_.push_back(position);
+    mxu_cycle_ = std::max(mxu_cycle_, node.mxu_cycle);
     for (const uint32_t operand : node.operands) {
       if (--nodes_[operand].users_left == 1) finishIfReady(operand);
     }
     // A value without operands can be made again when it is wanted, so nothing hurries its users.
-    if (node.operands.empty() && !isSequential(instructions_[position].opcode)) return;
+    if (node.operands.empty() && !isSequential(instructions_[position])) return;
     if (node.users_left <= kFewUsers)
       to_finish_.insert(to_finish_.end(), node.users.rbegin(), node.users.rend());
   }
@@ -157,6 +190,9 @@ class Orderer {
 
   const std::vector<Instruction>& instructions_;
   std::vector<Node> nodes_;
+  std::vector<std::pair<int64_t, uint32_t>> multiplies_;
+  size_t next_multiply_ = 0;
+  int64_t mxu_cycle_ = 0;  ///< The latest of the multiplies emitted so far.
   std::vector<uint32_t> order_;
   std::vector<uint32_t> to_finish_;
   std::vector<uint32_t> missing_;

@@ -7,6 +7,7 @@
 #include "compiler/schedule/dependences.h"
 #include "compiler/schedule/globals.h"
 #include "compiler/schedule/order.h"
+#include "compiler/schedule/skew.h"
 #include "compiler/schedule/spill.h"
 #include "compiler/schedule/steering.h"
 
@@ -16,10 +17,9 @@ namespace {
 
 using isa::Kind;
 
-/// The shares of the vregs, in eighths, to which a block may be spilled. The scheduler overlaps
-/// work only in the registers that are left, so a block that waits on long latencies gains by
-/// spilling more than it has to.
-constexpr int kEighths[] = {4, 2, 6, 8, 1};
+/// The shares of the vregs, in eighths, to which a block may be spilled. The bundler can move
+/// work only by means of the registers that are left.
+constexpr int kEighths[] = {6, 4};
 /// A schedule this close to its busiest resource is not worth bettering.
 constexpr double kGoodEnough = 1.06;
 
@@ -33,33 +33,52 @@ class BlockScheduler {
     return chip_.registers[file] - static_cast<int>(reservations_.taken[block][file].size());
   }
 
-  /// Tries the block at several register pressures, and returns the shortest schedule.
+  /// Tries the block as it is if it needs no spills, then skewed at several register pressures.
+  /// Returns the shortest schedule.
   Bundles shortest(size_t number) const {
     const isa::Block& block = program_.blocks[number];
     const int all = capacity(number, Kind::kVector);
-    const Pressure pressure = pressureOf(
-        block, Kind::kVector, [&](isa::Operand reg) { return reservations_.isGlobal(reg); });
-    std::set<int> tried;
     std::optional<Bundles> best;
-    const auto attempt = [&](int vregs) {
-      vregs = std::min({std::max(vregs, pressure.widest), pressure.peak, all});
-      if ((best && best->cycles <= kGoodEnough * best->busiest) || !tried.insert(vregs).second)
-        return;
-      isa::Block spilled = block;
-      spill(spilled, Kind::kVector, vregs, reservations_, area_);
-      spill(spilled, Kind::kScalar, capacity(number, Kind::kScalar), reservations_, area_);
-      Bundles bundles =
-          bundle(spilled, reservations_.taken[number], chip_, reservations_, program_.waived);
-      // Spills that the block could do without must earn their place.
-      const double handicap = best && pressure.peak <= all ? kGoodEnough : 1;
-      if (!best || bundles.cycles * handicap < best->cycles) best = std::move(bundles);
-    };
-    if (pressure.peak <= all) attempt(all);
-    for (const int eighths : kEighths) attempt(all * eighths / 8);
+    if (vectorPressureOf(block).peak <= all) best = attempt(block, number, all);
+    if (best && isGoodEnough(*best)) return std::move(*best);
+
+    isa::Block pipelined = skewed(block, chip_, program_.waived);
+    spill(pipelined, Kind::kMask, capacity(number, Kind::kMask), reservations_, area_);
+    const Pressure pressure = vectorPressureOf(pipelined);
+    // Spills that the block could do without must earn their place.
+    bool spares_spills = best.has_value();
+    std::set<int> tried;
+    for (const int eighths : kEighths) {
+      const int vregs =
+          std::min({std::max(all * eighths / 8, pressure.widest), pressure.peak, all});
+      if (!tried.insert(vregs).second) continue;
+      Bundles bundles = attempt(pipelined, number, vregs);
+      const bool spills = vregs < pressure.peak;
+      if (!best || bundles.cycles * (spills && spares_spills ? kGoodEnough : 1) < best->cycles) {
+        best = std::move(bundles);
+        spares_spills = !spills;
+      }
+      if (isGoodEnough(*best)) break;
+    }
     return std::move(best).value_or(Bundles());
   }
 
  private:
+  static bool isGoodEnough(const Bundles& bundles) {
+    return bundles.cycles <= kGoodEnough * bundles.busiest;
+  }
+
+  Pressure vectorPressureOf(const isa::Block& block) const {
+    return pressureOf(block, Kind::kVector,
+                      [&](isa::Operand reg) { return reservations_.isGlobal(reg); });
+  }
+
+  Bundles attempt(isa::Block block, size_t number, int vregs) const {
+    spill(block, Kind::kVector, vregs, reservations_, area_);
+    spill(block, Kind::kScalar, capacity(number, Kind::kScalar), reservations_, area_);
+    return bundle(block, reservations_.taken[number], chip_, reservations_, program_.waived);
+  }
+
   const isa::Program& program_;
   const isa::Generation& chip_;
   const Reservations& reservations_;

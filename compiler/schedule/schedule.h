@@ -2,8 +2,9 @@
 //
 //   1. order.h     puts each block in an order that keeps few values alive,
 //   2. globals.h   gives registers, or memory, to the values that cross blocks,
-//   3. spill.h     spills until the other values fit, and
-//   4. bundle.h    puts each instruction in the first cycle that has a slot and a register for it.
+//   3. skew.h      overlaps the tiles of a block, where they wait for long latencies,
+//   4. spill.h     spills until the other values fit, and
+//   5. bundle.h    puts each instruction in the first cycle that has a slot and a register for it.
 //
 // The last two may run a few times for a block, at different register pressures.
 #pragma once

@@ -12,6 +12,9 @@ namespace {
 using isa::Instruction;
 using isa::Operand;
 
+/// A store cannot pass the last load of its slot, so the slots freed last are left alone.
+constexpr size_t kRestingSlots = 16;
+
 struct Local {
   uint32_t writer = 0;
   boost::container::small_vector<uint32_t, 2> uses;
@@ -115,7 +118,8 @@ class Spiller {
     Local& victim = **latest;
     live_.erase(latest);
     if (!victim.slot && !canRepeat(victim)) {
-      if (free_slots_.empty()) free_slots_.push_back(area_.localSlot(file_, slots_++));
+      if (free_slots_.size() <= kRestingSlots)
+        free_slots_.push_front(area_.localSlot(file_, slots_++));
       victim.slot = free_slots_.front();
       free_slots_.pop_front();
       out_.push_back(area_.save(victim.reg, *victim.slot, near));

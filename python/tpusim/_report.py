@@ -98,6 +98,15 @@ class LaunchWarning:
     location: str
 
 
+@dataclass(frozen=True)
+class Accuracy:
+    """The error of simulated times against those measured on a real chip of the generation."""
+
+    measurements: int
+    median_percent: float
+    p90_percent: float
+
+
 class Overhead:
     """The instructions that one cause added, and the cycles that they really cost."""
 
@@ -153,6 +162,7 @@ class Report(Traceable):
         )
         self.warnings = [LaunchWarning(**item) for item in data["warnings"]]
         self.assumed: list[str] = data["assumed"]
+        self.accuracy = Accuracy(**data["accuracy"]) if data["accuracy"] else None
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `run-kernel --json` writes it."""

@@ -50,9 +50,11 @@ class Scoreboard {
   void issue(std::span<const Instruction> bundle, uint32_t first, BlockTiming& timing) {
     Earliest earliest{timing.cycles};
     const Instruction* owner = nullptr;
+    int64_t set_up = timing.cycles;
     for (const Instruction& instruction : bundle) {
       const isa::Timing cost = isa::timingOf(chip_, instruction, program_.waived);
-      const Earliest own = earliestFor(instruction, cost);
+      Earliest own = earliestFor(instruction, cost);
+      if (cost.setup > 0) own.require(set_up += cost.setup, Stall::kPipe);
       if (cost.free) {  // It only passes on the time at which its operands are ready.
         commit(instruction, cost, own.cycle);
         continue;

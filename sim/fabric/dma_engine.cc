@@ -15,6 +15,26 @@ Path pathOf(const Transfer& transfer) {
   return transfer.reads_hbm ? Path::kHbmRead : Path::kOnChip;
 }
 
+std::tuple<int64_t, CoreId, uint64_t> keyOf(const Message& message) {
+  return {message.due, message.transfer.from, message.sequence};
+}
+
+/// Of a copy within the chip.
+int64_t latencyOf(const Transfer& transfer, const isa::Generation& chip) {
+  const auto& dma = chip.dma;
+  const double size = std::min(static_cast<double>(transfer.bytes) / dma.ramp_bytes, 1.0);
+  if (transfer.writes_hbm) return dma.write_latency + std::llround(size * dma.write_ramp);
+  return dma.latency + (transfer.reads_hbm ? std::llround(size * dma.read_ramp) : 0);
+}
+
+/// What HBM could move in the time that it loses between the pieces of a copy.
+double piecesInBytes(const Transfer& transfer, const isa::Generation& chip) {
+  if (transfer.pieces <= 1) return 0;
+  const auto pieces = static_cast<double>(transfer.pieces);
+  const double size = static_cast<double>(transfer.bytes) / pieces / chip.dma.free_piece_bytes;
+  return (pieces - 1) * std::max(1 - size, 0.0) * chip.dma.cycles_per_piece * chip.dma.read_rate;
+}
+
 }  // namespace
 
 DmaEngine::DmaEngine(const sc_core::sc_module_name& name, int number, const isa::Generation& chip,
@@ -41,9 +61,9 @@ void DmaEngine::start(Message& message) {
     message.due = transfer.start + chip_.ici.signal_latency;
     message.has_crossed = stays;
   } else if (stays) {
-    message.due = transfer.start + chip_.dma.latency;
-    message.work += static_cast<double>(std::max<int64_t>(transfer.pieces - 1, 0)) *
-                    (chip_.dma.cycles_per_piece * chip_.dma.read_rate);
+    message.due = transfer.start + latencyOf(transfer, chip_);
+    message.work += piecesInBytes(transfer, chip_);
+    if (transfer.path == Path::kHbmRead) message.pause_left = chip_.dma.read_pause;
     if (transfer.reads_hbm && transfer.writes_hbm) message.work *= 2;
   } else {
     message.due = transfer.start + chip_.ici.copy_latency;
@@ -52,7 +72,7 @@ void DmaEngine::start(Message& message) {
 }
 
 void DmaEngine::hold(Message& message) {
-  held_.emplace(std::tuple(message.due, message.transfer.from, message.sequence), &message);
+  held_.emplace(keyOf(message), &message);
   notifyAt(next_, message.due);
 }
 
@@ -68,6 +88,7 @@ void DmaEngine::settle() {
   const int64_t since = std::exchange(updated_, currentCycle());
   const int64_t elapsed = updated_ - since;
   if (elapsed == 0) return;
+  if (isDraining(Path::kHbmWrite)) pauseReads(since);
   Listener* told = nullptr;
   for (const Path path : kQueues) {
     if (!isDraining(path)) continue;
@@ -77,6 +98,21 @@ void DmaEngine::settle() {
     told = head.listener;
     told->hbmWasBusy(number_, since, elapsed);
   }
+}
+
+void DmaEngine::pauseReads(int64_t since) {
+  std::vector<Message*> paused;
+  std::erase_if(held_, [&](const auto& entry) {
+    Message& read = *entry.second;
+    const int64_t pause =
+        std::min(read.pause_left, updated_ - std::max(since, read.transfer.start));
+    if (pause <= 0) return false;
+    read.pause_left -= pause;
+    read.due += pause;
+    paused.push_back(&read);
+    return true;
+  });
+  for (Message* read : paused) held_.emplace(keyOf(*read), read);
 }
 
 void DmaEngine::admit(Message& message) {
@@ -109,7 +145,11 @@ void DmaEngine::advance() {
 }
 
 void DmaEngine::scheduleNext() {
-  if (!held_.empty()) notifyAt(next_, held_.begin()->second->due);
+  for (const auto& [key, message] : held_) {
+    const int64_t pause = isDraining(Path::kHbmWrite) ? message->pause_left : 0;
+    notifyAt(next_, message->due + pause);
+    if (pause == 0) break;
+  }
   for (const Path path : kQueues) {
     if (!isDraining(path)) continue;
     const double cycles = std::ceil(queueOf(path).front()->work / rateOf(path));

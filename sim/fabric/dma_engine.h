@@ -1,6 +1,7 @@
 // One chip's DMA engine and HBM, which its cores share.
 //
-// A message first spends a fixed latency, during which any number can overlap. A copy within the
+// A message first spends a latency, during which any number can overlap. That of a read stands
+// still, for a limited time, while a write drains. A copy within the
 // chip then joins one of three first-in first-out queues: HBM reads, HBM writes, or copies that
 // touch no HBM. The head of each queue drains at that queue's rate. While both HBM queues drain,
 // each gets half the mixed rate. What the network draws from HBM, or pours in, comes off first.
@@ -46,6 +47,8 @@ class DmaEngine : public sc_core::sc_module {
   static constexpr std::array kQueues = {Path::kHbmRead, Path::kHbmWrite, Path::kOnChip};
 
   void advance();
+  /// Puts off the reads that have been starting up since that cycle.
+  void pauseReads(int64_t since);
   void admit(Message& message);
   void scheduleNext();
   double rateOf(Path path) const;

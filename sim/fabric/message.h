@@ -33,6 +33,8 @@ struct Message {
   bool has_crossed = false;
   /// When it joins its queue, or else lands.
   int64_t due = 0;
+  /// How much longer writes may still put off a read that has not joined its queue.
+  int64_t pause_left = 0;
   /// Bytes still to move, with the cost of its pieces turned into bytes.
   double work = 0;
   /// How fast it is crossing links, and how much faster that is than before the last change.

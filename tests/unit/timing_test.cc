@@ -71,7 +71,10 @@ constexpr const char* kRead = "dma.general b0[0:+512, 0:+256] -> b1[0:+512, 0:+2
 constexpr const char* kWrite =
     "dma.general b1[512:+512, 0:+256] -> b0[512:+512, 0:+256], [b2 + 0]\n";
 constexpr double kBytes = 512 * 256 * 4;
-constexpr double kLatency = 329 * 1.5;
+constexpr double kSetup = 25;
+/// Of a copy that is past the ramp.
+constexpr double kLatency = kSetup + (329 + 180) * 1.5;
+constexpr double kWriteLatency = kSetup + (255 + 260) * 1.5;
 
 std::string waitFor(double bytes) { return fmt::format("vwait.ge [b2 + 0], {:.0f}", bytes); }
 
@@ -85,16 +88,35 @@ TEST(Dma, CopiesInFlightPayTheLatencyOnce) {
               kLatency + 2 * kBytes / 751 * 1.5, 4);
 }
 
+TEST(Dma, TheLatencyGrowsWithTheSize) {
+  const std::string small = "dma.general b0[0:+96, 0:+256] -> b1[0:+96, 0:+256], [b2 + 0]\n L1:\n";
+  EXPECT_NEAR(cyclesOf(small + waitFor(96 * 1024)),
+              kSetup + (329 + 180.0 * 96 / 384 + 96.0 * 1024 / 751) * 1.5, 3);
+}
+
 TEST(Dma, AReadAndAWriteShareTheMixedRate) {
   EXPECT_NEAR(cyclesOf(fmt::format("{}L1:\n{}L2:\n{}", kRead, kWrite, waitFor(2 * kBytes))),
-              kLatency + 2 * kBytes / 654 * 1.5, 4);
+              kLatency + 2 * kBytes / 665 * 1.5, kSetup);
+}
+
+TEST(Dma, AWriteHoldsUpTheStartOfARead) {
+  // The read starts with the write's last 150 ns, and its latency runs only after those.
+  const double written = kWriteLatency + kBytes / 655 * 1.5;
+  const std::string code =
+      fmt::format("{}L1:\n vdelay {:.0f}\n L2:\n{}L3:\n{}", kWrite,
+                  (written - 2 * kSetup) / 1.5 - 150, kRead, waitFor(2 * kBytes));
+  EXPECT_NEAR(cyclesOf(code), written + kLatency - kSetup + kBytes / 751 * 1.5, 5);
+}
+
+TEST(Issue, EachAxisOfAGridStepTakesItsSetup) {
+  EXPECT_EQ(cyclesOf("grid.index 0, 0\n | grid.index 1, 0"), 2 * 33 + 1);
 }
 
 TEST(Dma, EachFurtherPieceCostsTime) {
   const std::string strided =
       "dma.general b0[0:+1024, 0:+128] -> b1[0:+1024, 0:+128], [b2 + 0]\n L1:\n";
-  EXPECT_NEAR(cyclesOf(strided + waitFor(kBytes)), kLatency + kBytes / 751 * 1.5 + 127 * 0.65 * 1.5,
-              3);
+  EXPECT_NEAR(cyclesOf(strided + waitFor(kBytes)),
+              kLatency + kBytes / 751 * 1.5 + 127 * 0.65 * 0.75 * 1.5, 3);
 }
 
 TEST(Faults, AreErrorsAndSpoilNothing) {

@@ -1,0 +1,1 @@
+"""A kernel for each group of measurements, written from the description that its source gives."""
