@@ -17,7 +17,6 @@ struct Messages {
   void add(mlir::Diagnostic& diagnostic, const ImportOptions& options) {
     const isa::Site site = siteOf(diagnostic.getLocation());
     const std::string text = diagnostic.str();
-    // A file that cannot be placed names itself.
     const std::string line = site.line > 0 ? fmt::format("{}: {}", site.location(), text) : text;
     if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error) {
       errors.push_back(line);
@@ -97,7 +96,7 @@ tile::Graph importProgram(std::string_view contents, const std::string& name, co
          "{}", fmt::join(messages.errors, "\n"));
   }
   tile::Graph graph = readGraph(module.get().lookupSymbol<FuncOp>("main"));
-  graph.warnings = config.warnings;
+  llvm::append_range(graph.warnings, config.warnings);
   llvm::append_range(graph.warnings, messages.warnings);
   return graph;
 }

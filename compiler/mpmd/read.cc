@@ -1,7 +1,7 @@
 #include "compiler/mpmd/read.h"
 
 #include "compiler/mpmd/edit.h"
-#include "compiler/tile/builder.h"
+#include "compiler/tile/lookup.h"
 
 namespace tpusim::mpmd {
 namespace {
@@ -213,6 +213,7 @@ class Reader {
     }
     for (Operation& op : body.without_terminator()) {
       isa::Site site = siteOf(op.getLoc());
+      if (site.line <= 0) site = siteOf(fragment.getLoc());
       site.what = op.getName().getStringRef();
       builder_.moveTo(mesh, number, site);
       read(&op);
@@ -293,6 +294,30 @@ class Reader {
     return is_own ? value : builder_.map("convert", {value}, result.element, result.shape);
   }
 
+  Id gather(hlo::GatherOp op, const std::vector<Id>& in, const tile::Node& result) {
+    const hlo::GatherAxesAttr axes = op.getDimensionNumbers();
+    if (graph_[in[0]].element != result.element) unsupported("a gather that changes the type");
+    return tile::gather(builder_, graph_, in[0], in[1],
+                        {shapeOf(axes.getOffsetDims()), shapeOf(axes.getCollapsedSliceDims()),
+                         shapeOf(axes.getStartIndexMap()), shapeOf(axes.getOperandBatchingDims()),
+                         shapeOf(axes.getStartIndicesBatchingDims()), axes.getIndexVectorDim()},
+                        result.shape);
+  }
+
+  Id scatter(hlo::ScatterOp op, const std::vector<Id>& in) {
+    const hlo::ScatterAxesAttr axes = op.getScatterDimensionNumbers();
+    Operation* combiner = hlo::combinerOf(op.getBody());
+    if (in.size() != 3 || !combiner || combiner->getName().stripDialect() != "add" ||
+        op.getOperand(0).getType() != op.getResult(0).getType() ||
+        graph_[in[0]].element != graph_[in[2]].element)
+      unsupported("a scatter that does not add");
+    return tile::scatterAdd(
+        builder_, graph_, in[0], in[1], in[2],
+        {shapeOf(axes.getUpdateWindowDims()), shapeOf(axes.getInsertedWindowDims()),
+         shapeOf(axes.getScatterDimsToOperandDims()), shapeOf(axes.getInputBatchingDims()),
+         shapeOf(axes.getScatterIndicesBatchingDims()), axes.getIndexVectorDim()});
+  }
+
   Id valueOf(Operation* op, const std::vector<Id>& in) {
     tile::Node result = nodeFor(tile::Op::kLiteral, op->getResult(0).getType());
     const Shape& shape = result.shape;
@@ -365,6 +390,8 @@ class Reader {
                        result.element,
                        precisionOf(own.getPrecisionConfigAttr(), own.getAlgorithmAttr()));
         })
+        .Case([&](hlo::GatherOp own) { return gather(own, in, result); })
+        .Case([&](hlo::ScatterOp own) { return scatter(own, in); })
         .Case<sdy::ShardingConstraintOp, sdy::ReshardOp>(
             [&](auto own) { return shard(in[0], namedSharding(own.getSharding())); })
         .Default([&](Operation*) -> Id { unsupported(fmt::format("`{}`", b.site().what)); });

@@ -43,10 +43,10 @@ class Partitioner {
           std::ranges::max(nodes, {}, [](const Node* node) { return product(node->shape); });
       warn(*largest,
            fmt::format(
-               "{} operations are not partitioned, so each of the {} chips of the mesh \"{}\" "
-               "runs them whole. The largest is this {}, which gives {}. Shard the inputs to "
-               "divide the work",
-               nodes.size(), whole_.meshes[mesh].devices(), whole_.meshes[mesh].name,
+               "each of the {} chips of the mesh \"{}\" repeats the operations that are not "
+               "partitioned, {} in all. The largest is this {}, which gives {}. Shard the inputs "
+               "to divide the work",
+               whole_.meshes[mesh].devices(), whole_.meshes[mesh].name, nodes.size(),
                largest->site.what, largest->type().str()));
     }
     result.graph = std::move(graph_);

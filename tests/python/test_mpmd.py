@@ -47,7 +47,7 @@ def order_on(run, mesh):
 
 
 def two_stages(w, x):
-    x = mpmd.named_computation(lambda x, w: x @ w, "layer0")(x, w)
+    x = mpmd.named_computation(jnp.matmul, "layer0")(x, w)
     return mpmd.named_computation(lambda x: x * 2, "layer1")(x)
 
 
@@ -206,7 +206,10 @@ def test_run_kernel(tmp_path):
     )
     assert 'input 1 is on m0, because "layer0" uses it there' in done.stderr
     (scheduled,) = stages.glob("*-mpmd-pipeline-scheduler.mlir")
-    assert "bubble" in run_kernel(scheduled, *common).stdout
+    page, trace = tmp_path / "run.html", tmp_path / "trace.json"
+    assert "bubble" in run_kernel(scheduled, *common, "--html", page, "--trace", trace).stdout
+    assert {"layer0", "layer1"} <= {event["name"] for event in json.loads(trace.read_text())["traceEvents"]}
+    assert page.read_text().lower().startswith("<!doctype html")
     assert "has no topology" in run_kernel(program, status=2).stderr
 
 

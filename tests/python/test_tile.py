@@ -145,6 +145,17 @@ def test_dots(spec, lhs, rhs):
     check(partial(jnp.einsum, spec), whole(lhs), whole(rhs))
 
 
+def test_lookups_and_their_gradients():
+    def loss(table, ids):
+        logits = jnp.take(table, ids, axis=0, mode="clip")
+        return (jnp.take_along_axis(logits, ids[..., None] % 5, -1) ** 2).sum()
+
+    args = whole((9, 5)), whole((2, 6), I32, 0, 12)
+    run = mpmd.run(jax.value_and_grad(loss), *args, config=config_of())
+    assert_equal(run.outputs, jax.value_and_grad(loss)(*args))
+    assert {warning.code for warning in run.warnings} == {"slow-lookup"}
+
+
 def test_a_dots_precision_is_kept():
     x = normal((16, 64))
     check(lambda x: jnp.dot(x, x.T, precision="highest"), x, share=1e-6)
@@ -204,6 +215,14 @@ def test_shardings_pass_through_reshapes_and_reductions():
         return y.max((1, 2)), y.sum(), x[1:] + 1, x * jnp.arange(4.0)[:, None, None]
 
     check(function, whole((4, 6, 10)), axes={"x": 2, "y": 2}, shardings=(P("x", None, "y"),))
+
+
+def test_a_data_and_tensor_parallel_block_and_its_gradient():
+    shapes = weight_shapes(32, F32)
+    weights = {name: normal(w.shape, F32, seed) / 8 for seed, (name, w) in enumerate(shapes.items())}
+    specs = dict.fromkeys(shapes, P(None, "y")) | {"o": P("y"), "down": P("y")}
+    loss = jax.value_and_grad(lambda w, x: (block(w, x, heads=2) ** 2).mean())
+    check(loss, weights, normal((2, 8, 32)), axes={"x": 2, "y": 2}, share=2e-2, shardings=(specs, P("x")))
 
 
 def test_sharding_divides_the_time_and_replication_is_reported():

@@ -18,9 +18,11 @@ using Rule = llvm::function_ref<bool(FragmentOp mover, FragmentOp host)>;
 struct Group {
   /// In program order.
   std::deque<FragmentOp> members;
-  /// Its first fragment of the user's, if any.
+  /// The member that says most: one of the user's, with a microbatch if any has.
   FragmentOp identity;
 };
+
+int weightOf(FragmentOp fragment) { return isInferred(fragment) ? 0 : counterOf(fragment) ? 2 : 1; }
 
 /// Replaces the members by one fragment, just before `place`.
 void build(Group& group, Operation* place) {
@@ -98,8 +100,7 @@ void merge(Block& block, Way way, Host kind, Rule rule) {
     neighbour = std::max(neighbour, places[op]);
     Group& group = groups[places[op]];
     way == Way::kSink ? group.members.push_front(fragment) : group.members.push_back(fragment);
-    if (!group.identity || (isInferred(group.identity) && !isInferred(fragment)))
-      group.identity = fragment;
+    if (!group.identity || weightOf(fragment) > weightOf(group.identity)) group.identity = fragment;
   }
   for (auto& [index, group] : groups) {
     if (group.members.size() > 1) build(group, order[index]);
@@ -167,7 +168,8 @@ void mergeInferredFragments(ModuleOp module, bool skips_entry_points) {
 void mergeUserFragmentsIntoSchedulingUnits(ModuleOp module) {
   const auto isOneUnit = [](FragmentOp a, FragmentOp b) {
     return !isInferred(a) && !isInferred(b) && a.getStageId() == b.getStageId() &&
-           counterOf(a) == counterOf(b) && isBackward(a) == isBackward(b);
+           (counterOf(a) == counterOf(b) || !counterOf(a) || !counterOf(b)) &&
+           isBackward(a) == isBackward(b);
   };
   mergeEverywhere(module, mpmdFunctions(module), Host::kRelative, isOneUnit, isOneUnit);
 }

@@ -122,9 +122,8 @@ MeshSet Analysis::srcOf(Value value) const {
 
 MeshSet Analysis::useOf(Value value) const {
   if (const auto argument = dyn_cast<BlockArgument>(value)) return uses.ofArgument(argument);
-  if (auto call = value.getDefiningOp<CallOp>())
-    return uses.ofResult(graph.calleeOf(call), cast<mlir::OpResult>(value).getResultNumber());
-  return value.getDefiningOp<ForOp>() ? usersOf(value) : uses.of(value.getDefiningOp());
+  return isa<CallOp, ForOp>(value.getDefiningOp()) ? usersOf(value)
+                                                   : uses.of(value.getDefiningOp());
 }
 
 MeshSet Analysis::usersOf(Value value) const {

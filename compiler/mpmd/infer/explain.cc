@@ -42,8 +42,10 @@ std::string reason(MeshWithOriginsAttr use, MeshWithOriginsAttr src) {
   const std::string leads =
       fmt::format("it leads to {}", openEnd(use.getOrigins().front().getLabel()));
   if (!src || src.getOrigins().empty()) return leads + ", which was put there";
-  return fmt::format("{}, and it is computed from {} there", leads,
-                     party(src.getOrigins().front().getLabel()));
+  // An input goes where it is wanted, so any other source is the better reason.
+  const OriginAttr source = std::ranges::min(
+      src.getOrigins(), {}, [](OriginAttr each) { return each.getLabel() == kInferredInput; });
+  return fmt::format("{}, and it is computed from {} there", leads, party(source.getLabel()));
 }
 
 void explain(Location location, const std::string& subject, MeshSet use, MeshSet src,
