@@ -66,9 +66,8 @@ def main() -> None:
         [weight_shapes(width, jnp.bfloat16)] * layers,
         [Shape((1, sequence, width), jnp.bfloat16)] * microbatches,
     )
-    print(
-        "| Schedule | Network | Step, ms | Bubble | Mean transfer, ms | Peak HBM, GiB |\n|---|---|---|---|---|---|"
-    )
+    print("| Schedule | Network | Step, ms | Bubble | Mean transfer, ms | Peak HBM, GiB |")
+    print("|---|---|---|---|---|---|")
     for schedule in ("GPipe", "1F1B", "Circular"):
         places = [
             number % meshes if schedule == "Circular" else number * meshes // layers
@@ -86,7 +85,8 @@ def main() -> None:
             transfer = sum(each.end_us - each.start_us for each in run.transfers) / len(run.transfers)
             peak = max(mesh.peak_hbm_bytes for mesh in run.meshes)
             print(
-                f"| {schedule} | {network} | {run.time_us / 1e3:.1f} | {run.bubble:.1%} | {transfer / 1e3:.2f} | {peak / 2**30:.2f} |"
+                f"| {schedule} | {network} | {run.time_us / 1e3:.1f} | {run.bubble:.1%} | "
+                f"{transfer / 1e3:.2f} | {peak / 2**30:.2f} |"
             )
 
 

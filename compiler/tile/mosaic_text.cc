@@ -152,9 +152,9 @@ void MosaicText::store(const Value& reference, const Value& value, std::optional
 }
 
 Value MosaicText::positions(int axis, const Shape& shape, int along) {
-  const Value within = emit(shape, "i32",
-                            fmt::format("tpu.iota {{dimensions = array<i32: {}>}} : {}", along,
-                                        typeOf("vector", shape, "i32")));
+  Value within = emit(shape, "i32",
+                      fmt::format("tpu.iota {{dimensions = array<i32: {}>}} : {}", along,
+                                  typeOf("vector", shape, "i32")));
   if (axes_[axis].steps() == 1) return within;
   const std::string block = scalar(fmt::format("arith.constant {} : i32", axes_[axis].block));
   const std::string start = scalar(fmt::format("arith.muli %i{}, {} : i32", axis, block));

@@ -42,7 +42,8 @@ def many_microbatches(count: int) -> Iterator[str]:
     calls = count // (3 * MESHES + 1)
     yield f"func.func @main(%x: {T}, %w: {T}) -> {T} {{\n%v0 = stablehlo.constant dense<0.0> : {T}"
     for i in range(calls):
-        yield f"%v{i + 1} = mpmd.call @step(%v{i}, %x, %w) {{call_counter = {i} : ui32}} : ({T}, {T}, {T}) -> {T}"
+        yield f"%v{i + 1} = mpmd.call @step(%v{i}, %x, %w) {{call_counter = {i} : ui32}}"
+        yield f"    : ({T}, {T}, {T}) -> {T}"
     yield f"return %v{calls} : {T}\n}}\nfunc.func private @step(%sum: {T}, %v0: {T}, %w: {T}) -> {T} {{"
     for i in range(MESHES):
         yield stage(f"%v{i + 1}", f"s{i}", f"%v{i}", "%w")
@@ -76,7 +77,8 @@ def main() -> None:
             for count in (10_000, 100_000):
                 ours, peer = measure(program, count, Path(folder))
                 print(
-                    f"{program.__name__:18} {count:7,} operations: {ours:5.2f} s, {ours / peer:4.1f} times `-cse` on the result"
+                    f"{program.__name__:18} {count:7,} operations: {ours:5.2f} s, "
+                    f"{ours / peer:4.1f} times `-cse` on the result"
                 )
 
 
