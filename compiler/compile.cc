@@ -10,6 +10,7 @@
 #include "compiler/diagnostics.h"
 #include "compiler/import/deserialize.h"
 #include "compiler/import/import.h"
+#include "compiler/import/shardings.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes.h"
 #include "compiler/types.h"
@@ -131,6 +132,7 @@ void lowerModule(ModuleOp module, CompiledModule& compiled) {
     for (const Value result : op.getResults()) arrays.try_emplace(result, arrays.size());
   }
   compiled.outputs = numbersOf(main.front().back());
+  readShardings(main, compiled);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "compiler/dialect/stablehlo.h"
 #include "compiler/import/deserialize.h"
 #include "compiler/import/mosaic_kernel.h"
+#include "compiler/import/shardings.h"
 #include "compiler/passes.h"
 #include "compiler/types.h"
 
@@ -68,18 +69,29 @@ class Importer {
     if (!function.getBody().hasOneBlock() || !active_.insert(function).second) {
       unsupported(function, "host functions that branch, recurse or have no body");
     }
+    SmallVector<Value> results = follow(function.front(), operands);
+    active_.erase(function);
+    return results;
+  }
+
+  SmallVector<Value> follow(mlir::Block& block, ValueRange operands) {
     mlir::IRMapping values;
-    values.map(function.getArguments(), operands);
+    values.map(block.getArguments(), operands);
     const auto operandsOf = [&](Operation& op) {
       return llvm::map_to_vector(op.getOperands(),
                                  [&](Value value) { return values.lookup(value); });
     };
-    for (Operation& op : function.front().without_terminator()) {
+    for (Operation& op : block.without_terminator()) {
       auto custom = dyn_cast<stablehlo::CustomCallOp>(op);
       if (auto call = dyn_cast<func::CallOp>(op)) {
         auto callee =
             mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
         values.map(op.getResults(), follow(callee, operandsOf(op)));
+      } else if (auto map = dyn_cast<sdy::ManualComputationOp>(op)) {
+        shardings_.enter(map, operandsOf(op));
+        const SmallVector<Value> results = follow(map.getBody().front(), operandsOf(op));
+        shardings_.leave(map, results);
+        values.map(op.getResults(), results);
       } else if (custom && custom.getCallTargetName() == "tpu_custom_call") {
         builder_.setLoc(op.getLoc());
         values.map(op.getResults(), launch(kernelOf(custom), operandsOf(op)));
@@ -88,13 +100,13 @@ class Importer {
         unsupportedOnHost(siteOf(op.getLoc()), name);
       }
     }
-    active_.erase(function);
-    return operandsOf(function.front().back());
+    return operandsOf(block.back());
   }
 
   /// Makes `target` the imported module.
   void finish(ValueRange results, ModuleOp target) {
     func::ReturnOp::create(builder_, results);
+    shardings_.record(main_, results);
     target.getBodyRegion().takeBody(module_->getBodyRegion());
     target->setDiscardableAttrs(
         {builder_.getNamedAttr(tpu::kFormatAttr, builder_.getI64IntegerAttr(tpu::kFormatVersion))});
@@ -200,6 +212,7 @@ class Importer {
   ImplicitLocOpBuilder builder_;
   llvm::DenseMap<std::pair<mlir::Attribute, Type>, func::FuncOp> kernels_;
   llvm::DenseSet<Operation*> active_;
+  ShardingTracker shardings_;
 };
 
 struct ImportPass : impl::ImportPassBase<ImportPass> {

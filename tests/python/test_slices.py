@@ -1,6 +1,7 @@
 """Kernels on several cores and chips: values, time and reports."""
 
 import functools
+import json
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +15,10 @@ from jax.sharding import PartitionSpec as P
 import tpusim
 from kernels import collectives
 from kernels.collective_matmul import all_gather_matmul
+from kernels.lower import stablehlo_text
 from kernels.matmul import matmul
 from tests.python.meshes import DMA, REGULAR, TILE, call, me, over, remote, sending_to
-from tests.support import BF16, F32, HBM, I32, Shape, assert_equal, estimate, simulate, whole
+from tests.support import BF16, F32, HBM, I32, Shape, assert_equal, estimate, run_kernel, simulate, whole
 
 RING = (0, 1, 3, 2)
 MIB = 1 << 20
@@ -272,6 +274,18 @@ def test_the_cores_of_a_chip_swap_their_data():
     assert (report.cores_per_chip, report.ici.sent_bytes) == (2, 0)
 
 
+def test_run_kernel_lays_out_a_saved_module(tmp_path):
+    function, x = over(range(4), sending_to([1])), whole((32, 128))
+    module = tmp_path / "shift.mlir"
+    module.write_text(stablehlo_text(function, x))
+    np.save(tmp_path / "x.npy", x)
+    flags = ["--input", tmp_path / "x.npy", "--output", tmp_path / "y.npy", "--json", "-"]
+    (report,) = json.loads(run_kernel(module, "--topology", "1x4", *flags).stdout)["reports"]
+    assert_equal(np.load(tmp_path / "y.npy"), np.roll(x, 8, axis=0))
+    assert report["cycles"] == estimate(function, x, topology="1x4").cycles
+    assert "more devices than chips" in run_kernel(module, "--topology", "1x2", status=2).stderr
+
+
 def test_an_estimate_finds_a_core_map_inside_a_shard_map():
     def copy(x):
         source, target = jax.new_ref(x), jax.new_ref(jnp.zeros_like(x))
@@ -296,3 +310,16 @@ def test_a_copy_between_chips_can_land_in_an_array_that_stays_in_vmem():
         got = jax.jit(over([0, 1], lambda x: finish_shift(start_shift(x, pltpu.VMEM), pltpu.VMEM)))(x)
     assert_equal(got, np.roll(x, 8, axis=0))
     assert sum(report.hbm.written_bytes for report in tpu.reports) == 0
+
+
+def test_run_kernel_chains_kernels_over_two_axes(tmp_path):
+    spec = P(("y", "x"))
+    reduce = functools.partial(collectives.all_reduce, axes="x")
+    function = jax.shard_map(
+        reduce, mesh=AbstractMesh((2, 4), ("x", "y")), in_specs=spec, out_specs=P("y"), check_vma=False
+    )
+    x, module = whole((8 * 32, 128)), tmp_path / "sum.mlir"
+    module.write_text(jax.jit(function).trace(x).lower(lowering_platforms=("tpu",)).as_text())
+    np.save(tmp_path / "x.npy", x)
+    run_kernel(module, "--input", tmp_path / "x.npy", "--output", tmp_path / "y.npy")
+    assert_equal(np.load(tmp_path / "y.npy"), x.reshape(4, 2, 32, 128).sum(1).reshape(-1, 128))
