@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "compiler/diagnostics.h"
+#include "compiler/dialect/sdy.h"
 #include "compiler/dialect/stablehlo.h"
 #include "compiler/types.h"
 
@@ -17,9 +18,10 @@ namespace {
 }  // namespace
 
 void registerDialects(mlir::DialectRegistry& registry) {
-  registry.insert<arith::ArithDialect, mlir::cf::ControlFlowDialect, func::FuncDialect,
-                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect,
-                  mlir::ub::UBDialect, stablehlo::StablehloDialect, tpu::TpuDialect>();
+  registry
+      .insert<arith::ArithDialect, mlir::cf::ControlFlowDialect, func::FuncDialect,
+              math::MathDialect, memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect,
+              mlir::ub::UBDialect, sdy::SdyDialect, stablehlo::StablehloDialect, tpu::TpuDialect>();
 }
 
 void registerPasses() {
