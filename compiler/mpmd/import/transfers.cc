@@ -35,13 +35,21 @@ void repeatUnassignsIn(FuncOp callee, ArrayRef<CallOp> calls) {
 }
 
 /// Autodiff adds up the gradients of a value that several stages use, outside any of them. Such a
-/// sum of stages' results goes to the mesh that wants it.
+/// sum of stages' results goes to the mesh that wants it. As in Shardy, a term shares the relay to
+/// its other users if they all come before the sum's, as with a skip connection.
 void placeSums(Block& block) {
   llvm::SetVector<Operation*> sums;
   const auto isTerm = [&](Value value) {
     return value.getDefiningOp<UnassignOp>() || sums.contains(value.getDefiningOp());
   };
-  for (Operation& op : block) {
+  DenseMap<Operation*, size_t> positions;
+  DenseMap<Value, size_t> last_sent;
+  for (auto [position, op] : llvm::enumerate(block)) {
+    if (auto wanted = dyn_cast<AssignOp>(op)) {
+      positions[wanted] = position;
+      auto source = wanted.getTensor().getDefiningOp<UnassignOp>();
+      if (source && meshOf(source.getTensor()) != meshOf(wanted)) last_sent[source] = position;
+    }
     if (op.getName().getStringRef() == "stablehlo.add" && llvm::all_of(op.getOperands(), isTerm))
       sums.insert(&op);
   }
@@ -55,6 +63,15 @@ void placeSums(Block& block) {
       if (!value) {
         FragmentOp fragment = wrapInFragment(builder, sum, meshOf(wanted), "introduce_transfers");
         value = unassign(builder, sum->getLoc(), fragment.getResult(0));
+        const size_t position = positions.lookup(wanted);
+        for (const Value input : fragment.getInputs()) {
+          auto term = input.getDefiningOp<AssignOp>();
+          positions[term] = position;
+          if (last_sent.lookup(term.getTensor()) <= position) continue;
+          // An unassign of its own keeps it out of that relay.
+          term->setOperand(0,
+                           OpBuilder(term).clone(*term.getTensor().getDefiningOp())->getResult(0));
+        }
       }
       use.set(value);
     }
@@ -145,8 +162,6 @@ void introduceTransfers(ModuleOp module) {
     if (!topologyOf(function)) continue;
     repeatUnassignsIn(function, graph.callsOf(function));
     for (Block* block : placeableBlocks(function)) {
-      // What a sum needs goes to it directly, not by way of the meshes that the user named.
-      connectCasts(*block);
       placeSums(*block);
       connectCasts(*block);
     }

@@ -16,7 +16,8 @@ namespace {
 constexpr const char* kImpossible = "Mesh assignment is not possible for";
 constexpr const char* kRemedy =
     "Assign the computations involved to one mesh, move this into a named computation, allow the "
-    "transfer with mpmd.broadcast or mpmd.reduce, or turn on infer-transfers.";
+    "transfer with mpmd.broadcast or mpmd.reduce, or turn on infer-transfers "
+    "(mpmd_infer_transfers among a config's options).";
 constexpr size_t kMostLines = 8;
 
 std::string quotedName(Location location, unsigned number) {

@@ -1,6 +1,7 @@
 // RUN: split-file %s %t
 // RUN: cat %S/prelude.inc %t/relay | tpu-opt -mpmd-introduce-transfers 2>&1 | FileCheck %t/relay
 // RUN: cat %S/prelude.inc %t/sum | tpu-opt -mpmd-introduce-transfers 2>&1 | FileCheck %t/sum
+// RUN: cat %S/prelude.inc %t/skip | tpu-opt -mpmd-introduce-transfers 2>&1 | FileCheck %t/skip
 // RUN: cat %S/prelude.inc %t/cycle | tpu-opt -mpmd-remove-transfer-cycles 2>&1 | FileCheck %t/cycle
 // RUN: cat %S/prelude.inc %t/move | tpu-opt -mpmd-move-transfers-to-producer 2>&1 | FileCheck %t/move
 
@@ -46,4 +47,18 @@ func.func @main(%x: !a) -> (!a, !b) attributes {topology = #abc} {
   } : (!a) -> !a
   %1 = mpmd.transfer %x : (!a) -> !b
   return %0, %1 : !a, !b
+}
+
+//--- skip
+// A skip connection travels on from the stage that it passes.
+// CHECK: %[[B:.*]] = mpmd.transfer %arg0 {{.*}} -> !mpmd.mesh_tensor<"b"
+// CHECK-NEXT: %[[C:.*]] = mpmd.transfer %[[B]]
+// CHECK: mpmd.fragment<mesh="c", origin=[]> (%[[C]], %arg1)
+func.func @main(%x: !a, %y: !c) -> (!b, !c) attributes {topology = #abc} {
+  %0 = mpmd.unassign %x : (!a) -> !t
+  %1 = mpmd.unassign %y : (!c) -> !t
+  %b = mpmd.assign %0 : (!t) -> !b
+  %2 = stablehlo.add %0, %1 : !t
+  %c = mpmd.assign %2 : (!t) -> !c
+  return %b, %c : !b, !c
 }
