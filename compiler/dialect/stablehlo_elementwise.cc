@@ -1,5 +1,7 @@
 // The elementwise operations of StableHLO and CHLO. They share one parser, printer and verifier,
 // which spares the build sixty classes.
+#include <llvm/ADT/StringExtras.h>
+
 #include "compiler/dialect/stablehlo.h"
 
 MLIR_DEFINE_EXPLICIT_TYPE_ID(tpusim::stablehlo::ChloDialect)
