@@ -1,0 +1,97 @@
+"""The published errors, and the schedules and instruction counts that they rest on."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.accuracy import publish, results
+from tests.support import (
+    BF16,
+    F32,
+    I32,
+    Shape,
+    assert_as_on_cpu,
+    assert_equal,
+    estimate,
+    normal,
+    on_vmem,
+    simulate,
+    what_if,
+)
+
+RECORD = results.read_record()
+
+
+def report_on(device):
+    return estimate(on_vmem(jnp.negative), Shape((8, 128), F32), device=device)
+
+
+def test_the_record_has_every_row_and_is_what_is_published():
+    assert [result.row for result in RECORD] == results.counted_rows()
+    for path, text in publish.texts(RECORD).items():
+        assert path.read_text() == text, path
+
+
+@pytest.mark.parametrize("group", ["v4_dma", "v4_pipeline", "v4_vmem_ops", "v5e_scale_sweep"])
+def test_a_quick_group_is_no_worse_than_recorded(group):
+    replayed = [results.replay(result.row) for result in results.by_group(RECORD)[group]]
+    assert results.regressions(replayed, RECORD) == []
+
+
+def test_a_group_that_got_worse_is_named():
+    group = results.by_group(RECORD)["v4_dma"]
+    slower = [dataclasses.replace(result, simulated_us=1.1 * result.simulated_us) for result in group]
+    assert results.regressions(slower, RECORD)[0].startswith("v4_dma: median rose")
+
+
+@pytest.mark.parametrize("device", results.by_generation(RECORD))
+def test_a_report_states_its_generations_error(device):
+    members = results.by_generation(RECORD)[device]
+    report = report_on(device)
+    assert report.accuracy.measurements == len(members)
+    assert report.accuracy.median_percent == pytest.approx(results.score(members).median, abs=0.05)
+    assert f"median {report.accuracy.median_percent:.1f}%" in str(report)
+
+
+def test_a_report_says_when_nothing_was_measured(tmp_path):
+    for device in "v3", what_if(tmp_path, "mxu.count = 8"):
+        report = report_on(device)
+        assert report.accuracy is None and report.to_dict()["accuracy"] is None
+        assert "No time measured" in str(report)
+
+
+def test_v4_multiplies_integers_exactly_in_33_instructions():
+    x, y = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 16, 128), np.int32)
+    x[0, :4], y[0, :4] = [-1, -(2**31), 2**31 - 1, 0], [-1, -1, 2**31 - 1, 7]
+    assert assert_as_on_cpu(jnp.multiply, x, y, device="v4").units["vpu"].busy_cycles == 33
+    assert_as_on_cpu(lambda x, y: (x * 1000003, x // 7, x % 12345, x // (y >> 9 | 1)), x, y, device="v4")
+
+
+def test_sines_do_not_depend_on_an_integer_multiplier():
+    x = normal((16, 128)) * np.exp2(np.arange(-8, 120, dtype=F32))
+    assert_equal(*(simulate(on_vmem(jnp.sin), x, device=device)[0] for device in ("v4", "v5e")))
+
+
+@pytest.mark.parametrize(("dtype", "cycles_per_vreg"), [(F32, 8), (I32, 4)])
+def test_v4_adds_floats_in_one_slot_alone(dtype, cycles_per_vreg):
+    def sums(x):
+        a, b = x, x
+        for _ in range(8):
+            a, b = a + b, a
+        return a
+
+    cycles = estimate(on_vmem(sums), Shape((1024, 128), dtype), device="v4").body_cycles
+    assert 128 * cycles_per_vreg <= cycles <= 1.15 * 128 * cycles_per_vreg
+
+
+@pytest.mark.parametrize("device", ["v5p", "7x"])
+def test_softmax_hides_between_two_matmuls(device):
+    def attend(q, k, v):
+        scores = jnp.dot(q, k, preferred_element_type=F32)
+        return jnp.dot(jnp.exp2(scores - scores.max(axis=1, keepdims=True)).astype(BF16), v)
+
+    shapes = [Shape(shape, BF16) for shape in ((4096, 128), (128, 256), (256, 128))]
+    report = estimate(on_vmem(lambda q, k, v: attend(q, k, v.astype(F32))), *shapes, device=device)
+    assert report.units["mxu"].busy_cycles > 0.65 * report.body_cycles
