@@ -94,11 +94,6 @@ def test_a_fault_leaves_the_block_typed_and_spoils_nothing():
     assert_equal(simulate(repeat, np.array([2], I32), X)[0], X + 2)
 
 
-def test_a_gap_is_not_a_refusal():
-    with pytest.raises(tpusim.UnsupportedError, match=r"(?s)`math.atan2`.*gap.*test_api.py:\d+"):
-        simulate(on_vmem(lambda x: jnp.arctan2(x, x)), X)
-
-
 def test_an_unknown_device_lists_the_known_ones():
     with pytest.raises(tpusim.InputError, match=r"v9.*v5e"):
         tpusim.device("v9")

@@ -64,6 +64,8 @@ def test_a_generation_agrees_with_jax(chip):
             assert is_newer_than_jax or (
                 (lhs.dtype.name, rhs.dtype.name) in peaks
             ) == info.is_matmul_supported(lhs, rhs)
+    if chip.value == "7x":  # JAX's peaks are for 2.2 GHz, and the chip's default power state has 1.9.
+        peaks = {pair: peak * 2.2 / 1.9 for pair, peak in peaks.items()}
     # JAX's peak for v3 would need a clock that no source gives.
     assert peaks["float32", "float32"] == pytest.approx(
         info.bf16_ops_per_second, rel=0.13 if chip.value == "v3" else 0.01

@@ -185,7 +185,7 @@ def test_the_collective_matmul_hides_its_copies():
         return all_gather_matmul(x, jnp.zeros((512, 4096), BF16), "x")
 
     report = estimate(over(RING, wide), Shape((4 * 256, 512), BF16))
-    assert report.cycles < report.units["mxu"].busy_cycles + report.units["ici"].busy_cycles
+    assert report.body_cycles < 0.8 * (report.units["mxu"].busy_cycles + report.units["ici"].busy_cycles)
 
 
 def start_shift(x, space=pl.ANY):

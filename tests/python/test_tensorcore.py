@@ -194,7 +194,7 @@ def test_a_reshape_that_would_move_data_is_named():
     def kernel(x, out):
         out[...] = x.reshape(16, 128)[...]
 
-    with pytest.raises(tpusim.UnsupportedError, match=r"(?s)change its tiles.*test_tensorcore\.py"):
+    with pytest.raises(tpusim.UnsupportedError, match=r"(?s)change its tiles.*gap.*test_tensorcore\.py"):
         estimate(pl.pallas_call(kernel, Shape((16, 128), F32)), Shape((8, 256), F32))
 
 
