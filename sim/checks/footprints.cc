@@ -44,6 +44,7 @@ std::unordered_map<const isa::Instruction*, std::vector<Stretch>> footprintsOf(
     if (instruction.result.kind == isa::Kind::kScalar && !leaders.empty())
       leaders.erase(instruction.result.key());
   }
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): each is on its own.
   for (auto& [leader, stretches] : footprints) normalize(stretches);
   return footprints;
 }

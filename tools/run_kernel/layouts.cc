@@ -165,11 +165,11 @@ std::string layoutCosts(const std::vector<std::string>& devices) {
   std::vector<isa::Generation> chips;
   for (const std::string& device : devices)
     rows[0].push_back(chips.emplace_back(isa::loadGeneration(device)).name);
-  const auto add = [&](std::string name, auto&& programFor) {
+  const auto add = [&](std::string name, auto&& program_for) {
     rows.push_back({std::move(name)});
     for (const isa::Generation& chip : chips) {
       const auto cycles = [&](Way way) {
-        return static_cast<double>(priceOf(programFor(chip, way), chip).cycles);
+        return static_cast<double>(priceOf(program_for(chip, way), chip).cycles);
       };
       rows.back().push_back(
           fmt::format("{:.2f}", cycles(Way::kThroughVmem) / cycles(Way::kCheapest)));

@@ -6,9 +6,9 @@ namespace {
 namespace json = boost::json;
 
 template <typename T>
-json::array arrayOf(const std::vector<T>& items, json::object (*dataOf)(const T&)) {
+json::array arrayOf(const std::vector<T>& items, json::object (*data_of)(const T&)) {
   json::array data;
-  for (const T& item : items) data.push_back(dataOf(item));
+  for (const T& item : items) data.push_back(data_of(item));
   return data;
 }
 
