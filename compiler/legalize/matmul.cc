@@ -19,9 +19,9 @@ bool rewriteMatrixVector(tpu::MatmulOp matmul, const isa::Generation& chip) {
   const SmallVector<int64_t> axes{1};
   const ArrayRef<int64_t> last = axes;
   if (!holdsF32(matmul.getLhs()) || !holdsF32(matmul.getRhs()) || !holdsF32(matmul.getAcc()) ||
-      lhs.getRank() != 2 || rhs.getRank() != 2 || rhs.getDimSize(0) != 1 ||
+      lhs.getRank() != 2 || rhs.getRank() > 2 || rhs.getNumElements() != lhs.getDimSize(1) ||
       !dims.getLhsBatch().empty() || dims.getLhsContracting() != last ||
-      dims.getRhsContracting() != last) {
+      dims.getRhsContracting() != ArrayRef<int64_t>(rhs.getRank() - 1)) {
     return false;
   }
   Rewriter b(matmul, chip, Cause::kKernel);

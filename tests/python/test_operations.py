@@ -214,8 +214,10 @@ def test_f32_operands_are_rounded_unless_precision_is_highest():
     assert six_passes.units["mxu"].busy_cycles == 6 * one_pass.units["mxu"].busy_cycles
 
 
-def test_an_f32_matrix_vector_product_stays_off_the_mxu():
-    x, w = np.full((16, 128), 1 + 2**-10, F32), np.ones((1, 128), F32)
-    got, report = simulate(on_vmem(lambda x, w: lax.dot_general(x, w, (((1,), (1,)), ((), ())))), x, w)
-    assert_equal(got, np.full((16, 1), 128.125))
+@pytest.mark.parametrize("rows", [(1,), ()])
+def test_an_f32_matrix_vector_product_stays_off_the_mxu(rows):
+    x, w = np.full((16, 128), 1 + 2**-10, F32), np.ones((*rows, 128), F32)
+    contracted = ((1,), (len(rows),))
+    got, report = simulate(on_vmem(lambda x, w: lax.dot_general(x, w, (contracted, ((), ())))), x, w)
+    assert_equal(got, np.full((16, *rows), 128.125))
     assert report.units["mxu"].busy_cycles == 0
