@@ -12,6 +12,12 @@ namespace {
 
 using Interval = std::pair<int64_t, int64_t>;
 
+/// The bits of one part of a view: as many as the narrower of its format and its base's has.
+uint32_t partMaskOf(const Box& box) {
+  return isa::lowBits(std::min(isa::bitsOf(box.buffer().type.format),
+                               isa::bitsOf(box.storage->buffer().type.format)));
+}
+
 /// The row-major positions that it has in its storage, in order.
 std::vector<Interval> intervalsOf(const Box& box) {
   std::vector<Interval> intervals;
@@ -54,8 +60,7 @@ void copyOrigins(const Box& source, const Index& from, const Box& target, const 
 void Box::read(const Index& first, int count, uint32_t* codes) const {
   if (!view) return storage->read(first, count, codes);
   std::fill_n(codes, count, 0);
-  const uint32_t field = isa::lowBits(
-      std::min(isa::bitsOf(view->type.format), isa::bitsOf(storage->buffer().type.format)));
+  const uint32_t field = partMaskOf(*this);
   forEachPart(first, count, [&](const isa::ViewPart& part) {
     alignas(64) uint32_t held[kLanes];
     storage->read(part.base, part.count, held);
@@ -66,8 +71,7 @@ void Box::read(const Index& first, int count, uint32_t* codes) const {
 
 void Box::write(const Index& first, int count, const uint32_t* codes) const {
   if (!view) return storage->write(first, count, codes);
-  const uint32_t field = isa::lowBits(
-      std::min(isa::bitsOf(view->type.format), isa::bitsOf(storage->buffer().type.format)));
+  const uint32_t field = partMaskOf(*this);
   forEachPart(first, count, [&](const isa::ViewPart& part) {
     alignas(64) uint32_t held[kLanes];
     storage->read(part.base, part.count, held);
