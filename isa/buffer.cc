@@ -3,17 +3,21 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <bit>
+
 #include "isa/instruction.h"
 
 namespace tpusim::isa {
 namespace {
 
+int64_t rowsOf(const Buffer& buffer) {
+  const Shape& shape = buffer.type.shape;
+  return buffer.tiling.axes == 1 ? ceilDiv(shape.back(), kLanes) : shape[shape.size() - 2];
+}
+
 /// Lines in one index of all the untiled axes.
 int64_t linesPerPlane(const Buffer& buffer) {
-  const Shape& shape = buffer.type.shape;
-  const int64_t rows =
-      buffer.tiling.axes == 1 ? ceilDiv(shape.back(), kLanes) : shape[shape.size() - 2];
-  return ceilDiv(rows, buffer.tiling.rows) * buffer.linesPerTileRow();
+  return ceilDiv(rowsOf(buffer), buffer.tiling.rows) * buffer.linesPerTileRow();
 }
 
 }  // namespace
@@ -50,11 +54,15 @@ Place Buffer::placeOf(const Index& index) const {
   for (size_t axis = 0; axis < untiled; ++axis) plane = plane * type.shape[axis] + index[axis];
   const int64_t column_tile = tiling.axes == 1 ? 0 : index.back() / kLanes;
   const int64_t row = tiling.axes == 1 ? index.back() / kLanes : index[untiled];
-  const int packing = packingOf(type.format);
-  return {.line = plane * linesPerPlane(*this) + row / tiling.rows * linesPerTileRow() +
-                  column_tile * linesPerTile() + row % tiling.rows / packing,
+  // Tiles and words hold a power of two of rows, and this is too hot for divisions.
+  const int per_tile = std::countr_zero(static_cast<unsigned>(tiling.rows));
+  const int per_word = 5 - std::countr_zero(static_cast<unsigned>(bitsOf(type.format)));
+  const int64_t tiles_across = tiling.axes == 1 ? 1 : ceilDiv(type.shape.back(), kLanes);
+  const int64_t tiles_down = (rowsOf(*this) + tiling.rows - 1) >> per_tile;
+  const int64_t tile = (plane * tiles_down + (row >> per_tile)) * tiles_across + column_tile;
+  return {.line = (tile * tiling.rows + (row & (tiling.rows - 1))) >> per_word,
           .lane = static_cast<int>(index.back() % kLanes),
-          .slot = static_cast<int>(row % packing)};
+          .slot = static_cast<int>(row & lowBits(per_word))};
 }
 
 int64_t Buffer::bytes() const {

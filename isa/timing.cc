@@ -83,7 +83,7 @@ int unitCount(const Generation& chip, Opcode opcode) {
 }
 
 uint32_t sublanesWithoutConflict(const Generation& chip, int64_t stride, uint32_t sublanes) {
-  if (stride == 0) return sublanes;
+  if (stride == 0 || stride == 1) return sublanes;  // No chip has fewer banks than sublanes.
   const int64_t period = chip.memory.vmem_banks / std::gcd(stride, chip.memory.vmem_banks);
   uint32_t reached = 0;
   for (uint32_t left = sublanes, busy = 0; left != 0; left &= left - 1) {

@@ -36,6 +36,8 @@ struct LaunchOptions {
   int64_t max_cycles = 20'000'000'000;
   /// How many block timings are remembered. It changes the host's time alone.
   size_t timing_cache_bundles = 1 << 22;
+  /// How many host threads compute values, or 0 for as many as help. It changes no bit.
+  int threads = 0;
   /// Whether to look for races and for undefined outputs. Only the benchmark of their cost clears
   /// it.
   bool checks = true;

@@ -1,5 +1,6 @@
 #include "sim/run.h"
 
+#include <cfenv>
 #include <exception>
 #include <mutex>
 #include <queue>
@@ -39,6 +40,22 @@ class SystemCKernel {
 
   std::scoped_lock<std::mutex> lock_;
   sc_core::sc_simcontext* first_;
+};
+
+/// The caller may round otherwise, or flush subnormals as XLA's threads do. Threads that are started
+/// meanwhile inherit the default too.
+class DefaultFloats {
+ public:
+  DefaultFloats() {
+    std::fegetenv(&callers_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloats(const DefaultFloats&) = delete;
+  DefaultFloats& operator=(const DefaultFloats&) = delete;
+  ~DefaultFloats() { std::fesetenv(&callers_); }
+
+ private:
+  std::fenv_t callers_;
 };
 
 /// Those that the run needs an engine for. Throws if a task names one that the topology lacks.
@@ -281,6 +298,7 @@ std::vector<Span> run(std::span<const Task> tasks, const isa::Generation& chip,
   Backlog own;
   Backlog& used = backlog ? *backlog : own;
   const std::set<int> chips = chipsOf(tasks, topology, used);
+  const DefaultFloats floats;
   const SystemCKernel kernel;
   Machine machine("machine", tasks, chips, chip, topology, options, used);
   sc_core::sc_start();

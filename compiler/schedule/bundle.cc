@@ -55,6 +55,8 @@ class Bundler {
       for (const uint32_t number : taken[file]) registers_[file][number].in_use = true;
     }
     values_.reserve(in_.size());
+    timings_.reserve(in_.size());
+    placed_.reserve(in_.size() + in_.size() / 4);  // There are pops to add.
     const auto note = [&](Operand reg) -> Value& {
       const auto [entry, is_new] = values_.try_emplace(reg.value);
       if (is_new && reservations.isGlobal(reg))
@@ -127,17 +129,17 @@ class Bundler {
   /// Of the registers that are free by `cycle`, the one freed last, which leaves those freed
   /// earlier to instructions that can run earlier. If there is none, the one freed first.
   uint32_t chooseRegister(Kind file, int cycle) const {
-    std::optional<uint32_t> best;
-    std::pair<bool, int> best_cost;
-    for (uint32_t number = 0; number < registers_[file].size(); ++number) {
-      const Register& reg = registers_[file][number];
-      const std::pair cost(reg.freeAt() > cycle, std::abs(reg.freeAt() - cycle));
-      if (!reg.in_use && (!best || cost < best_cost))
-        std::tie(best, best_cost) = std::pair(number, cost);
+    // A cost ends in the register's number, so that the search is for a plain minimum.
+    constexpr uint64_t kTaken = UINT64_MAX;
+    uint64_t best = kTaken;
+    for (uint32_t number = 0; const Register& reg : registers_[file]) {
+      const int wait = reg.freeAt() - cycle;
+      const uint64_t cost = wait > 0 ? uint64_t{1} << 31 | wait : -wait;
+      best = std::min(best, (cost << 32 | number++) | (reg.in_use ? kTaken : 0));
     }
-    if (!best)
+    if (best == kTaken)
       fail(ErrorKind::kUnsupported, "an instruction needs more registers than {} has", chip_.name);
-    return *best;
+    return static_cast<uint32_t>(best);
   }
 
   /// `pop`, if there is one, must follow by exactly the latency. Every result of a queue then takes

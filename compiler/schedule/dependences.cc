@@ -34,7 +34,8 @@ class MemoryState {
       add(list, line.store == position ? std::nullopt : line.store, !stores);
       if (!stores) return line.loads.push_back(position);
       for (const uint32_t load : line.loads) add(list, load, false);
-      line = {position};
+      line.store = position;
+      line.loads.clear();
     });
     since_barrier_.push_back({position, stores});
   }
@@ -195,7 +196,8 @@ std::vector<Dependences> withRegisters(const isa::Block& block, std::vector<Depe
       if (reader != position) all[position].push_back({reader, false});
     }
     if (reg.writer) all[position].push_back({*reg.writer, true});
-    reg = {position};
+    reg.writer = position;
+    reg.readers.clear();
   }
   return all;
 }

@@ -19,6 +19,7 @@ struct Local {
   uint32_t writer = 0;
   boost::container::small_vector<uint32_t, 2> uses;
   size_t next = 0;
+  uint32_t next_use = 0;  ///< `uses[next]`, while it is in a register.
   Operand reg;  ///< Absent while it is evicted.
   std::optional<uint32_t> slot;
 
@@ -30,6 +31,7 @@ class Spiller {
   Spiller(const isa::Block& block, isa::Kind file, int capacity, const Reservations& reservations,
           SpillArea& area)
       : in_(block.instructions), file_(file), capacity_(capacity), area_(area) {
+    locals_.reserve(in_.size());
     for (uint32_t position = 0; position < in_.size(); ++position) {
       const Instruction& instruction = in_[position];
       for (const Operand operand : instruction.operands) {
@@ -51,7 +53,7 @@ class Spiller {
   }
 
   std::vector<Instruction> run() {
-    out_.reserve(in_.size());
+    out_.reserve(2 * in_.size());
     for (const Instruction& original : in_) {
       Instruction instruction = original;
       boost::container::small_vector<Local*, 4> used;
@@ -65,12 +67,12 @@ class Spiller {
       }
       for (Local* local : used) {
         ++local->next;
-        if (local->isDead()) retire(*local);
+        local->isDead() ? retire(*local) : void(local->next_use = local->uses[local->next]);
       }
       if (Local* result = localOf(instruction.result)) {
         makeRoom(original);
         result->reg = instruction.result;
-        if (!result->isDead()) live_.push_back(result);
+        if (!result->isDead()) admit(*result);
       }
       out_.push_back(std::move(instruction));
     }
@@ -105,6 +107,11 @@ class Spiller {
     });
   }
 
+  void admit(Local& local) {
+    local.next_use = local.uses[local.next];
+    live_.push_back(&local);
+  }
+
   void retire(Local& local) {
     std::erase(live_, &local);
     if (local.slot && file_ != isa::Kind::kMask) free_slots_.push_back(*local.slot);
@@ -113,8 +120,7 @@ class Spiller {
   /// The operands of the current instruction are needed soonest, so they are never the choice.
   void makeRoom(const Instruction& near) {
     if (live_.size() < capacity_) return;
-    const auto latest = std::ranges::max_element(
-        live_, {}, [](const Local* local) { return local->uses[local->next]; });
+    const auto latest = std::ranges::max_element(live_, {}, &Local::next_use);
     Local& victim = **latest;
     live_.erase(latest);
     if (!victim.slot && !canRepeat(victim)) {
@@ -135,7 +141,7 @@ class Spiller {
                                                       : in_[local.writer]);
     again.result = local.reg;
     again.cause = isa::Cause::kSpill;
-    live_.push_back(&local);
+    admit(local);
   }
 
   const std::vector<Instruction>& in_;

@@ -14,7 +14,7 @@ import numpy as np
 
 from tpusim import _jax_internals, _native
 from tpusim._errors import Error, UnsupportedError
-from tpusim._kernel import KernelCall, LaunchOptions, Target, compile_kernel
+from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._meeting import Dispatch
 from tpusim._report import Report, Run
 
@@ -44,23 +44,7 @@ class _Channel:
         self.block = _Block()
 
     def accept(self, call: KernelCall) -> _jax_internals.HostKernel:
-        kernel = compile_kernel(call, self.target)
-
-        def launch(operands: Sequence[np.ndarray], place: _jax_internals.Place | None) -> list[np.ndarray]:
-            block = self.block
-            if place is not None:
-                if block.dispatch is None:
-                    raise UnsupportedError("call a sharded function in the block that compiled it")
-                return block.dispatch.launch(kernel, place.site, place.device, operands)
-            try:
-                results, finished = kernel.run({0: operands}, [0], block.options, block.backlog)
-            except (Error, KeyboardInterrupt) as fault:
-                block.faults.append(fault)
-                raise
-            block.run.reports.append(Report(finished))
-            return results[0]
-
-        return launch
+        return _HostKernel(compile_kernel(call, self.target), self)
 
     @contextlib.contextmanager
     def dispatching(self, chips: Sequence[int]) -> Iterator[None]:
@@ -78,6 +62,27 @@ class _Channel:
             block.faults.append(dispatch.fault)
             raise dispatch.fault from None
         block.run.reports += dispatch.reports()
+
+
+@dataclass(frozen=True)
+class _HostKernel:
+    kernel: Kernel
+    channel: _Channel
+
+    def on_one_device(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+        block = self.channel.block
+        try:
+            finished = self.kernel.launch({0: operands}, {0: results}, [0], block.options, block.backlog)
+        except (Error, KeyboardInterrupt) as fault:
+            block.faults.append(fault)
+            raise
+        block.run.reports.append(Report(finished))
+
+    def on_each_device(self, operands: Sequence[np.ndarray], place: _jax_internals.Place) -> list[np.ndarray]:
+        dispatch = self.channel.block.dispatch
+        if dispatch is None:
+            raise UnsupportedError("call a sharded function in the block that compiled it")
+        return dispatch.launch(self.kernel, place.site, place.device, operands)
 
 
 _idle_channels: dict[Target, list[_Channel]] = collections.defaultdict(list)
@@ -114,7 +119,8 @@ def _simulating(target: Target, block: _Block) -> Iterator[Run]:
             if not any(str(fault) in str(wrapped) for fault in block.faults):
                 raise
     if block.faults:
-        raise block.faults[0] from None
+        # The frames of a callback hold views of buffers that XLA has freed.
+        raise block.faults[0].with_traceback(None) from None
     block.backlog.require_empty()
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-from jax._src import callback, core, dispatch, pjit, sharding_impls, source_info_util, tpu_custom_call
+from jax._src import callback, core, dispatch, dtypes, ffi, pjit, sharding_impls, source_info_util, tpu_custom_call
 from jax._src import mesh as mesh_lib
 from jax._src.interpreters import mlir, partial_eval, pxla
 from jax._src.lib.mlir import ir, passmanager
@@ -51,8 +51,13 @@ class Place(NamedTuple):
     site: int
 
 
-#: Takes a kernel's operands, and a place if several devices run it.
-HostKernel = Callable[[Sequence[np.ndarray], Place | None], Sequence[np.ndarray]]
+class HostKernel(Protocol):
+    """The host functions that stand for a kernel."""
+
+    def on_one_device(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+        """Fills the results."""
+
+    def on_each_device(self, operands: Sequence[np.ndarray], place: Place) -> Sequence[np.ndarray]: ...
 
 
 class Route(Protocol):
@@ -61,8 +66,7 @@ class Route(Protocol):
     @property
     def target(self) -> Target: ...
 
-    def accept(self, call: KernelCall) -> HostKernel:
-        """Returns the host function that stands for the kernel."""
+    def accept(self, call: KernelCall) -> HostKernel: ...
 
     def dispatching(self, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
         """Surrounds each whole run of a function for several devices, given by logical id."""
@@ -104,7 +108,7 @@ def _lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, *
     if route is None:
         return original(ctx, *operands, **params)
     results = tuple((tuple(aval.shape), np.dtype(aval.dtype)) for aval in params["out_avals"])
-    function = route.accept(KernelCall(_module_text(ctx, operands, params), results))
+    kernel = route.accept(KernelCall(_module_text(ctx, operands, params), results))
     # An export for a TPU keeps the real call, which is also what refuses to partition a kernel.
     axes = ctx.module_context.axis_context
     if isinstance(axes, sharding_impls.SPMDAxisContext):
@@ -116,8 +120,8 @@ def _lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, *
     if tuple(ctx.module_context.platforms) != ("cpu",) or not is_manual:
         return original(ctx, *operands, **params)
     if devices == 1:
-        return _call_back(ctx, lambda *arrays: function(arrays, None), operands)
-    return _call_back_on_each_device(ctx, function, operands, params["metadata"])
+        return _call_back_on_one_device(ctx, kernel, operands)
+    return _call_back_on_each_device(ctx, kernel, operands, params["metadata"])
 
 
 def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -134,13 +138,35 @@ def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) 
     return values
 
 
-def _call_back_on_each_device(ctx: Any, function: HostKernel, operands: Sequence[Any], metadata: Any) -> Any:
+def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any]) -> Any:
+    """The kernel writes straight into XLA's buffers, unless XLA packs several elements in a byte."""
+
+    count, avals = len(operands), ctx.avals_out
+
+    def by_copy(*arrays: np.ndarray) -> list[np.ndarray]:
+        results = [np.empty(aval.shape, aval.dtype) for aval in avals]
+        kernel.on_one_device(arrays, results)
+        return results
+
+    def in_place(_context: Any, *buffers: Any) -> tuple[()]:
+        arrays = [*map(np.asarray, buffers)]
+        kernel.on_one_device(arrays[:count], arrays[count:])
+        return ()
+
+    if any(dtypes.itemsize_bits(aval.dtype) < 8 for aval in (*ctx.avals_in, *ctx.avals_out)):
+        return _call_back(ctx, by_copy, operands)
+    ctx.module_context.add_host_callback(in_place)
+    lowering = ffi.ffi_lowering("xla_buffer_python_cpu_callback", has_side_effect=True)
+    return lowering(ctx, *operands, index=np.uint64(len(ctx.module_context.host_callbacks) - 1))
+
+
+def _call_back_on_each_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any], metadata: Any) -> Any:
     """The site and the baton are placeholders until `_order_meetings`."""
 
     def meet(
         device: np.ndarray, site: np.ndarray, baton: np.ndarray, *arrays: np.ndarray
     ) -> list[np.ndarray]:
-        return [baton, *function(arrays, Place(int(device), int(site)))]
+        return [baton, *kernel.on_each_device(arrays, Place(int(device), int(site)))]
 
     word = core.ShapedArray((), np.uint32)
     zero = mlir.ir_constant(np.uint32(0))

@@ -111,7 +111,7 @@ class Kernel:
         backlog: _native.Backlog | None,
     ) -> tuple[dict[int, list[np.ndarray]], _native.Launch]:
         results = {device: self.zeros() for device in operands}
-        return results, self._launch(operands, results, chips, options, backlog)
+        return results, self.launch(operands, results, chips, options, backlog)
 
     def time(
         self,
@@ -121,9 +121,9 @@ class Kernel:
         backlog: _native.Backlog,
     ) -> _native.Launch:
         """An operand that does not steer may be None."""
-        return self._launch(operands, {}, chips, options, backlog)
+        return self.launch(operands, {}, chips, options, backlog)
 
-    def _launch(
+    def launch(
         self,
         operands: Mapping[int, Sequence[Any | None]],
         results: Mapping[int, Sequence[np.ndarray]],
@@ -131,6 +131,7 @@ class Kernel:
         options: LaunchOptions,
         backlog: _native.Backlog | None,
     ) -> _native.Launch:
+        """Fills `results`, whose arrays must be contiguous. With none, it only times."""
         parts = [
             (
                 device,

@@ -1,9 +1,10 @@
 #include "sim/checks/ordering.h"
 
+#include <boost/container/flat_map.hpp>
+
 #include <algorithm>
 #include <functional>
-#include <map>
-#include <ranges>
+#include <numeric>
 
 namespace tpusim::sim {
 namespace {
@@ -11,24 +12,34 @@ namespace {
 /// How many of a semaphore's latest conclusions a late sender can take back.
 constexpr size_t kConclusionsKept = 256;
 
+/// Without an early exit, so that it compiles to SIMD.
+bool tellsMore(const VectorClock& clock, const VectorClock& known) {
+  return std::inner_product(clock.begin(), clock.end(), known.begin(), 0, std::bit_or(), std::greater()) != 0;
+}
+
+void merge(VectorClock& known, const VectorClock& clock) {
+  std::transform(clock.data(), clock.data() + clock.size(), known.data(), known.data(),
+                 [](uint32_t a, uint32_t b) { return std::max(a, b); });
+}
+
 }  // namespace
 
 Ordering::Ordering(int cores) : clocks_(cores, VectorClock(cores, 0)) {
   for (int core = 0; core < cores; ++core) clocks_[core][core] = 1;
 }
 
-VectorClock Ordering::release(int core) {
-  VectorClock clock = clocks_[core];
+SentClock Ordering::release(int core) {
+  SentClock clock = std::make_shared<VectorClock>(clocks_[core]);
   ++clocks_[core][core];
   return clock;
 }
 
-std::vector<Ending> Ordering::raise(int owner, const int64_t* semaphore, Raise raise) {
+Endings Ordering::raise(int owner, const int64_t* semaphore, Raise raise) {
   Ledger& ledger = ledgers_[semaphore];
   ledger.slack += raise.amount;
-  std::vector<Ending> doubted;
+  Endings doubted;
   for (auto past = ledger.concluded.end();
-       past != ledger.concluded.begin() && (--past)->epoch > raise.clock[owner];) {
+       past != ledger.concluded.begin() && (--past)->epoch > (*raise.clock)[owner];) {
     if (raise.channel && raise.channel == past->raise.channel) continue;
     past->margin -= raise.amount;
     if (past->margin >= 0) continue;
@@ -43,11 +54,16 @@ std::vector<Ending> Ordering::raise(int owner, const int64_t* semaphore, Raise r
 /// For each core, the wait learns the latest epoch that more than the slack vouches for.
 void Ordering::learnClocks(int owner, const Ledger& ledger) {
   VectorClock& clock = clocks_[owner];
+  if (ledger.slack == 0 && std::ranges::all_of(ledger.open, [](const Raise& raise) { return raise.amount > 0; })) {
+    // As usual, everything has arrived.
+    for (const Raise& raise : ledger.open) merge(clock, *raise.clock);
+    return;
+  }
   std::vector<std::pair<uint32_t, int64_t>> news;
   for (size_t core = 0; core < clock.size(); ++core) {
     news.clear();
     for (const Raise& raise : ledger.open) {
-      if (raise.clock[core] > clock[core]) news.emplace_back(raise.clock[core], raise.amount);
+      if ((*raise.clock)[core] > clock[core]) news.emplace_back((*raise.clock)[core], raise.amount);
     }
     std::ranges::sort(news, std::greater());
     for (int64_t vouched = 0; const auto [epoch, amount] : news) {
@@ -59,7 +75,7 @@ void Ordering::learnClocks(int owner, const Ledger& ledger) {
   }
 }
 
-std::vector<Ending> Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
+Endings Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
   const auto found = ledgers_.find(semaphore);
   if (found == ledgers_.end()) return {};
   Ledger& ledger = found->second;
@@ -69,8 +85,8 @@ std::vector<Ending> Ordering::wait(int owner, const int64_t* semaphore, int64_t 
     learnClocks(owner, ledger);
 
   // Part of a copy can be missing only if all that follows it in its channel is missing too.
-  std::map<int, int64_t> following;
-  std::vector<int64_t> margins(ledger.open.size());
+  boost::container::small_flat_map<int, int64_t, 4> following;
+  boost::container::small_vector<int64_t, 8> margins(ledger.open.size());
   for (size_t i = margins.size(); i-- > 0;) {
     const Raise& raise = ledger.open[i];
     margins[i] = (raise.is_whole ? raise.amount - 1 : 0) - ledger.slack;
@@ -79,8 +95,8 @@ std::vector<Ending> Ordering::wait(int owner, const int64_t* semaphore, int64_t 
     following[*raise.channel] += raise.amount;
   }
 
-  std::vector<Ending> sure;
-  std::vector<Raise> open;
+  Endings sure;
+  size_t open = 0;
   for (size_t i = 0; i < margins.size(); ++i) {
     Raise& raise = ledger.open[i];
     if (raise.ending && margins[i] >= 0) {
@@ -89,11 +105,12 @@ std::vector<Ending> Ordering::wait(int owner, const int64_t* semaphore, int64_t 
         ledger.concluded.push_back({std::move(raise), now(owner).epoch, margins[i]});
       if (ledger.concluded.size() > kConclusionsKept) ledger.concluded.pop_front();
     } else if (raise.ending ||
-               !std::ranges::equal(raise.clock, clocks_[owner], std::less_equal())) {
-      open.push_back(std::move(raise));
+               tellsMore(*raise.clock, clocks_[owner])) {
+      if (open != i) ledger.open[open] = std::move(raise);
+      ++open;
     }
   }
-  ledger.open = std::move(open);
+  ledger.open.resize(open);
   return sure;
 }
 

@@ -16,18 +16,20 @@
 #pragma once
 
 #include <boost/container/small_vector.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 namespace tpusim::sim {
 
 /// For each core, the last of its epochs that is known to have passed. Epochs count from 1.
-using VectorClock = boost::container::small_vector<uint32_t, 2>;
+using VectorClock = boost::container::small_vector<uint32_t, 16>;
+/// A clock as it was when something was sent. A copy and its two raises share one.
+using SentClock = std::shared_ptr<const VectorClock>;
 
 struct Moment {
   int core;
@@ -44,10 +46,12 @@ struct Ending {
   bool is_landing = true;
 };
 
+using Endings = boost::container::small_vector<Ending, 4>;
+
 /// An addition to a semaphore.
 struct Raise {
   int sender;
-  VectorClock clock;
+  SentClock clock;
   int64_t amount;
   /// Whether it arrives all at once. A copy's bytes trickle in.
   bool is_whole = true;
@@ -62,12 +66,12 @@ class Ordering {
   const VectorClock& clockOf(int core) const { return clocks_[core]; }
   Moment now(int core) const { return {core, clocks_[core][core]}; }
   /// The clock for something that the core sends. Its own goes on to a new epoch.
-  VectorClock release(int core);
+  SentClock release(int core);
 
   /// Returns the endings of which `owner` can no longer be sure.
-  std::vector<Ending> raise(int owner, const int64_t* semaphore, Raise raise);
+  Endings raise(int owner, const int64_t* semaphore, Raise raise);
   /// Returns the endings of which `owner` is now sure.
-  std::vector<Ending> wait(int owner, const int64_t* semaphore, int64_t amount);
+  Endings wait(int owner, const int64_t* semaphore, int64_t amount);
 
  private:
   struct Concluded {
@@ -85,7 +89,7 @@ class Ordering {
   void learnClocks(int owner, const Ledger& ledger);
 
   std::vector<VectorClock> clocks_;
-  std::unordered_map<const int64_t*, Ledger> ledgers_;
+  boost::unordered_flat_map<const int64_t*, Ledger> ledgers_;
 };
 
 }  // namespace tpusim::sim

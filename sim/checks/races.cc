@@ -12,7 +12,7 @@ struct TrackedCopy {
   std::array<HeldBox, 2> ends;  ///< The source, then the target.
   int core;
   const isa::Instruction* instruction;
-  VectorClock clock;
+  SentClock clock;
   std::optional<int> channel;
   /// The waits that first made sure of each.
   std::optional<Moment> sent;
@@ -28,14 +28,6 @@ namespace {
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
 
-/// The part of the stretch that the array has.
-template <typename T>
-std::span<T> partOf(std::vector<T>& array, Stretch stretch) {
-  const int64_t first = std::clamp<int64_t>(stretch.first, 0, std::ssize(array));
-  return {array.begin() + first,
-          array.begin() + std::clamp<int64_t>(stretch.second, first, std::ssize(array))};
-}
-
 /// Without an early exit, so that it compiles to SIMD.
 bool anyUsers(std::span<const int32_t> users) {
   return std::accumulate(users.begin(), users.end(), 0, std::bit_or()) != 0;
@@ -48,8 +40,7 @@ const HeldBox& RaceChecker::Use::memory() const { return copy->ends[writes]; }
 const std::vector<Stretch>& RaceChecker::Use::stretches() const {
   std::vector<Stretch>& found = copy->stretches[writes];
   if (!found.empty()) return found;
-  if (const std::optional<Stretch> whole = memory().box.addressRange()) return found = {*whole};
-  for (const int64_t address : memory().box.addresses()) found.emplace_back(address, address + 1);
+  memory().box.forEachRange([&](int64_t first, int64_t end) { found.emplace_back(first, end); });
   normalize(found);
   return found;
 }
@@ -78,6 +69,7 @@ RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores)
   }
   for (size_t number = 0; number < program.buffers.size(); ++number) {
     const isa::Buffer& buffer = program.buffers[number];
+    sizes_.push_back(addressesIn(buffer));
     if (buffer.space != isa::Space::kHbm) continue;
     const bool is_aliased = buffer.input >= 0 && buffer.output >= 0;
     shared_[number] = shared_[number] || program.cores > 1;
@@ -131,24 +123,23 @@ void RaceChecker::check(const Use& use) {
   const TrackedCopy& copy = *use.copy;
   for (const auto& [first, other] : usesNear(use.memory())) {
     if (other.copy == use.copy || (!use.writes && !other.writes)) continue;
-    if (!other.memory().box.overlaps(use.memory().box) || other.isOverFor(copy.clock)) continue;
+    if (!other.memory().box.overlaps(use.memory().box) || other.isOverFor(*copy.clock)) continue;
     if (use.writes && other.writes && copy.channel && copy.channel == other.copy->channel) continue;
     report(fmt::format("a copy, started {}, {} {}", originOf(copy), use.writes ? "writes" : "reads",
                        describe(use)),
            other);
   }
-  if (use.writes) checkAccesses(use);
+  if (use.writes && !isInHbm(use.memory().box)) checkAccesses(use);
 }
 
 void RaceChecker::checkAccesses(const Use& use) {
   const HeldBox& target = use.memory();
   for (const bool stores : {true, false}) {
-    std::vector<Access>& accesses = historyOf(target).accesses[stores];
-    if (accesses.empty()) continue;
+    const LineTable<Access>& accesses = historyOf(target).accesses[stores];
     for (const Stretch& stretch : use.stretches()) {
-      const std::span<Access> part = partOf(accesses, stretch);
+      const std::span<const Access> part = accesses.read(stretch);
       const auto access = std::ranges::find_if(part, [&](const Access& last) {
-        return !Moment{target.core, last.epoch}.isKnownTo(use.copy->clock);
+        return !Moment{target.core, last.epoch}.isKnownTo(*use.copy->clock);
       });
       if (access == part.end()) continue;
       fail(
@@ -166,10 +157,9 @@ void RaceChecker::setCounted(const Use& use, bool is_counted) {
   const Box& box = use.memory().box;
   if (isInHbm(box) || std::exchange(use.copy->is_counted[use.writes], is_counted) == is_counted)
     return;
-  std::vector<int32_t>& users = historyOf(use.memory()).users[use.writes];
-  users.resize(box.storage->size());
+  LineTable<int32_t>& users = historyOf(use.memory()).users[use.writes];
   for (const Stretch& stretch : use.stretches()) {
-    for (int32_t& count : partOf(users, stretch)) count += is_counted ? 1 : -1;
+    for (int32_t& count : users.write(stretch, box.storage->size())) count += is_counted ? 1 : -1;
   }
 }
 
@@ -183,7 +173,7 @@ void RaceChecker::record(const Use& use) {
   for (auto entry = near.begin(); entry != near.end();) {
     const Use& other = entry->second;
     if ((use.writes || !other.writes) && use.memory().box.contains(other.memory().box) &&
-        other.isOverFor(use.copy->clock)) {
+        other.isOverFor(*use.copy->clock)) {
       setCounted(other, false);
       other.copy->is_recorded[other.writes] = false;
       entry = history.uses.erase(entry);
@@ -217,7 +207,7 @@ void RaceChecker::conclude(int core, const Ending& ending) {
 }
 
 void RaceChecker::raise(int owner, const int64_t* semaphore, Raise raise) {
-  const std::vector<Ending> doubted = order_.raise(owner, semaphore, std::move(raise));
+  const Endings doubted = order_.raise(owner, semaphore, std::move(raise));
   for (const Ending& ending : doubted)
     (ending.is_landing ? ending.copy->landed : ending.copy->sent).reset();
   for (const Ending& ending : doubted) {
@@ -294,12 +284,11 @@ void RaceChecker::access(int core, const isa::Instruction& instruction, Stretch 
   const bool stores = isa::isStore(instruction.opcode);
   History& history = histories_[core][number];
   if (shared_[number]) {
-    history.accesses[stores].resize(addressesIn(program_.buffers[number]));
-    std::ranges::fill(partOf(history.accesses[stores], stretch),
+    std::ranges::fill(history.accesses[stores].write(stretch, sizes_[number]),
                       Access{order_.now(core).epoch, instruction.site});
   }
   auto& [readers, writers] = history.users;
-  if (anyUsers(partOf(writers, stretch)) || (stores && anyUsers(partOf(readers, stretch))))
+  if (anyUsers(writers.read(stretch)) || (stores && anyUsers(readers.read(stretch))))
     resolve(core, instruction, stretch);
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "sim/checks/footprints.h"
+#include "sim/checks/line_table.h"
 #include "sim/checks/ordering.h"
 #include "sim/memory/box.h"
 
@@ -66,9 +67,9 @@ class RaceChecker {
   /// One core's buffer.
   struct History {
     /// For each line, how many copies that the holder has not seen end read it, and write it.
-    std::array<std::vector<int32_t>, 2> users;
+    std::array<LineTable<int32_t>, 2> users;
     /// For each line, its last load, and its last store, if other cores can write to it.
-    std::array<std::vector<Access>, 2> accesses;
+    std::array<LineTable<Access>, 2> accesses;
     /// By the row-major position of their first element. No last element is further on than
     /// `reach`.
     std::multimap<int64_t, Use> uses;
@@ -102,6 +103,7 @@ class RaceChecker {
   std::vector<CoreId> cores_;
   Ordering order_;
   // By buffer.
+  std::vector<int64_t> sizes_;
   std::vector<bool> watched_;
   std::vector<bool> shared_;  ///< More than one core can reach it.
   /// By core and buffer.

@@ -20,40 +20,45 @@ bool allZero(const uint32_t* words, int count) {
 
 ShadowMemory::ShadowMemory(const Storage& storage)
     : buffer_(&storage.buffer()), size_(storage.size()) {
-  if (buffer_->input < 0 && buffer_->space != isa::Space::kSemaphore)
-    states_.assign(size_, kUndefined);
-  if (buffer_->space != isa::Space::kHbm) sites_.assign(size_, kUnread);
+  if (buffer_->space == isa::Space::kSemaphore) return;
+  if (buffer_->space != isa::Space::kHbm) sites_.resize(size_);
+  if (isTiled()) mixed_.resize(size_);
+  if (buffer_->input < 0) undefine(0, size_, kUnread);
 }
 
-void ShadowMemory::undefine(int64_t address, uint32_t site) {
-  states_[address] = kUndefined;
-  sites_[address] = site;
+void ShadowMemory::undefine(int64_t first, int64_t end, uint32_t site) {
+  undefined_.resize(size_);
+  undefined_.fill(first, end, true);
+  if (isTiled()) mixed_.fill(first, end, false);
+  sites_.empty() ? void(site_ = site) : std::fill(sites_.begin() + first, sites_.begin() + end, site);
 }
 
 uint32_t* ShadowMemory::maskOf(int64_t line) {
   if (!masks_) masks_ = hwy::AllocateAligned<uint32_t>(size_ * kLanes);
   if (!masks_) throw std::bad_alloc();
   uint32_t* mask = &masks_[line * kLanes];
-  if (states_[line] != kMixed) readLine(line, mask);
-  states_[line] = kMixed;
+  if (isMixed(line)) return mask;
+  readLine(line, mask);
+  undefined_.fill(line, line + 1, true);
+  mixed_.fill(line, line + 1, true);
   return mask;
 }
 
 void ShadowMemory::settle(int64_t line) {
-  if (states_[line] == kMixed && allZero(&masks_[line * kLanes], kLanes)) states_[line] = kDefined;
+  if (isMixed(line) && allZero(&masks_[line * kLanes], kLanes)) define(line, line + 1);
 }
 
 void ShadowMemory::readLine(int64_t line, uint32_t* bits) const {
-  if (states_[line] == kMixed) {
+  if (isMixed(line)) {
     std::copy_n(&masks_[line * kLanes], kLanes, bits);
   } else {
-    std::memset(bits, states_[line] == kDefined ? 0 : 0xff, kLanes * sizeof *bits);
+    std::memset(bits, isDefined(line) ? 0 : 0xff, kLanes * sizeof *bits);
   }
 }
 
 void ShadowMemory::writeLine(int64_t line, const uint32_t* bits, const uint32_t* mask,
                              uint32_t site) {
-  if (!bits && (!mask || isDefined(line))) return define(line);
+  if (!bits && (!mask || isDefined(line))) return define(line, line + 1);
   uint32_t* own = maskOf(line);
   if (bits && !allZero(bits, kLanes)) sites_[line] = site;
   if (!bits) bits = kZeros.data();
@@ -62,12 +67,11 @@ void ShadowMemory::writeLine(int64_t line, const uint32_t* bits, const uint32_t*
 }
 
 std::optional<uint32_t> ShadowMemory::read(const Index& start, int count, uint32_t* codes) {
-  if (states_.empty()) return std::nullopt;
   if (!isTiled()) {
     const int64_t first = flatten(start, buffer_->type.shape);
-    std::copy_n(&states_[first], count, codes);
-    const auto found = std::find(codes, codes + count, kUndefined);
-    return found == codes + count ? std::nullopt : std::optional(siteOf(first + (found - codes)));
+    if (isDefined(first, first + count)) return std::nullopt;
+    for (int i = 0; i < count; ++i) codes[i] = isDefined(first + i) ? 0 : 1;
+    return siteOf(first + (std::find(codes, codes + count, 1) - codes));
   }
   const isa::Place place = buffer_->placeOf(start);
   if (isDefined(place.line)) return std::nullopt;
@@ -79,15 +83,11 @@ std::optional<uint32_t> ShadowMemory::read(const Index& start, int count, uint32
 /// Without a site, every element is defined and `codes` is not read.
 void ShadowMemory::write(const Index& start, int count, const uint32_t* codes,
                          std::optional<uint32_t> site) {
-  if (!site && states_.empty()) return;
   if (!isTiled()) {
-    states_.resize(size_);
     const int64_t first = flatten(start, buffer_->type.shape);
-    std::fill_n(&states_[first], count, kDefined);
+    define(first, first + count);
     for (int i = 0; site && i < count; ++i) {
-      if (codes[i] == 0) continue;
-      states_[first + i] = kUndefined;
-      (sites_.empty() ? site_ : sites_[first + i]) = *site;
+      if (codes[i] != 0) undefine(first + i, first + i + 1, *site);
     }
     return;
   }
@@ -102,11 +102,14 @@ void ShadowMemory::write(const Index& start, int count, const uint32_t* codes,
 }
 
 void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& target) {
-  // The usual copies, of a defined operand into whole lines, go a line at a time.
-  if (from.states_.empty() && to.isTiled() && target.fillsLines()) {
-    for (const int64_t line : target.addresses()) to.define(line);
-    return;
+  // The usual copy, of defined data into whole lines or elements, goes by ranges.
+  bool is_usual = !source.view && !target.view && target.fillsLines();
+  if (is_usual && !from.undefined_.empty()) {
+    source.forEachRange(
+        [&](int64_t first, int64_t end) { is_usual = is_usual && from.isDefined(first, end); });
   }
+  if (is_usual)
+    return target.forEachRange([&](int64_t first, int64_t end) { to.define(first, end); });
   std::array<uint32_t, kLanes> codes{};
   forEachStretch(source, target, [&](const Index& here, const Index& there, int count) {
     if (!source.view && !target.view)
@@ -126,11 +129,8 @@ void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& ta
 }
 
 std::pair<int64_t, int64_t> ShadowMemory::undefinedElements() const {
-  const void* first =
-      states_.empty() ? nullptr : std::memchr(states_.data(), kUndefined, states_.size());
-  if (!first) return {0, 0};
-  return {std::ranges::count(states_, kUndefined),
-          static_cast<const State*>(first) - states_.data()};
+  if (isDefined(0, size_)) return {0, 0};
+  return {undefined_.count(0, size_), undefined_.firstSet()};
 }
 
 }  // namespace tpusim::sim

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "sim/checks/bit_array.h"
 #include "sim/core/vreg_pool.h"
 #include "sim/memory/box.h"
 
@@ -18,11 +19,17 @@ class ShadowMemory {
  public:
   explicit ShadowMemory(const Storage& storage);
 
-  bool isDefined(int64_t address) const { return states_.empty() || states_[address] == kDefined; }
+  /// Whether all is defined from one address up to another.
+  bool isDefined(int64_t first, int64_t end) const {
+    return undefined_.empty() || undefined_.count(first, end) == 0;
+  }
+  bool isDefined(int64_t address) const { return undefined_.empty() || !undefined_.test(address); }
   uint32_t siteOf(int64_t address) const { return sites_.empty() ? site_ : sites_[address]; }
-  /// Makes a whole line or element defined, or undefined.
-  void define(int64_t address) { states_[address] = kDefined; }
-  void undefine(int64_t address, uint32_t site);
+  /// Make whole lines or elements defined, or undefined.
+  void define(int64_t first, int64_t end) {
+    if (!undefined_.empty()) undefined_.fill(first, end, false);
+  }
+  void undefine(int64_t first, int64_t end, uint32_t site);
 
   /// The undefined bits of a line.
   void readLine(int64_t line, uint32_t* bits) const;
@@ -35,9 +42,8 @@ class ShadowMemory {
   std::pair<int64_t, int64_t> undefinedElements() const;
 
  private:
-  enum State : uint8_t { kDefined, kUndefined, kMixed };
-
   bool isTiled() const { return buffer_->space == isa::Space::kVmem; }
+  bool isMixed(int64_t line) const { return !isDefined(line) && mixed_.test(line); }
   /// Makes the line mixed, and returns its mask.
   uint32_t* maskOf(int64_t line);
   /// Drops the mask of a mixed line that no longer needs it.
@@ -48,8 +54,10 @@ class ShadowMemory {
 
   const isa::Buffer* buffer_;
   int64_t size_;
-  /// Empty for an operand that is all defined.
-  std::vector<State> states_;
+  /// Set for what is not wholly defined. Empty for an operand that is all defined.
+  BitArray undefined_;
+  /// Of the lines that are set there, those that have a mask.
+  BitArray mixed_;
   std::vector<uint32_t> sites_;
   uint32_t site_ = kUnread;
   hwy::AlignedFreeUniquePtr<uint32_t[]> masks_;

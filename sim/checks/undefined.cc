@@ -68,8 +68,8 @@ void UndefinedTracker::onScalar(const Instruction& instruction) {
     ShadowMemory& shadow = shadows_[in[isa::kBuffer].value];
     const int64_t element = scalars_.elementOf(instruction);
     if (!instruction.result)
-      return siteOf(in.back()) ? shadow.undefine(element, *siteOf(in.back()))
-                               : shadow.define(element);
+      return siteOf(in.back()) ? shadow.undefine(element, element + 1, *siteOf(in.back()))
+                               : shadow.define(element, element + 1);
     if (!shadow.isDefined(element))
       site = shadow.siteOf(element) == kUnread ? instruction.site : shadow.siteOf(element);
   } else if (instruction.opcode == Opcode::kSSelect) {
@@ -135,6 +135,9 @@ UndefinedTracker::Shadow UndefinedTracker::load(const Instruction& instruction) 
   const uint32_t buffer = instruction.operands[isa::kBuffer].value;
   const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
   Shadow shadow;
+  if (const auto first = wholeVregAt(instruction, base, memory_[buffer], chip_.sublanes);
+      first && shadows_[buffer].isDefined(*first, *first + chip_.sublanes))
+    return shadow;
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
     checkAddress(memory_[buffer], base + offset);
     if (shadows_[buffer].isDefined(base + offset)) return;
@@ -151,6 +154,9 @@ void UndefinedTracker::store(const Instruction& instruction, const uint32_t* mas
   const int64_t base = scalars_.readSigned(in[isa::kBase]);
   const Shadow value = of(in[isa::kStored]);
   const Shadow unsure = mask ? of(in[isa::kStoreMask]) : Shadow();
+  if (const auto first = wholeVregAt(instruction, base, memory_[buffer], chip_.sublanes);
+      first && !mask && !value.bits)
+    return shadows_[buffer].define(*first, *first + chip_.sublanes);
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
     checkAddress(memory_[buffer], base + offset);
     const auto line = [&](const uint32_t* words) {
@@ -257,7 +263,7 @@ void UndefinedTracker::onCopy(const Box& source, UndefinedTracker& receiver, con
 }
 
 void UndefinedTracker::forget(const Box& box) {
-  for (const int64_t address : box.addresses()) shadowOf(box).undefine(address, kUnread);
+  box.forEachRange([&](int64_t first, int64_t end) { shadowOf(box).undefine(first, end, kUnread); });
 }
 
 std::vector<Warning> UndefinedTracker::warnings() const {

@@ -31,7 +31,7 @@ Clock::Clock(const isa::Program& program, TimingCache& cache, Listener& listener
       tallies_(program.blocks.size()) {}
 
 void Clock::runBlock(uint32_t block) {
-  std::vector<Tally>& known = tallies_[block];
+  auto& known = tallies_[block];
   auto tally =
       std::ranges::find_if(known, [&](const Tally& it) { return it.entry->on_entry == pending_; });
   if (tally == known.end()) {
@@ -50,12 +50,13 @@ void Clock::waitUntil(int64_t cycle, uint32_t block) {
   if (cycles <= 0) return;
   listener_.waited(core_, block, now_, cycles);
   now_ = cycle;
-  std::erase_if(pending_, [&](const auto& busy) { return busy.second <= cycles; });
+  const auto isOver = [&](const auto& busy) { return busy.second <= cycles; };
+  pending_.erase(std::remove_if(pending_.begin(), pending_.end(), isOver), pending_.end());
   for (auto& busy : pending_) busy.second -= static_cast<int32_t>(cycles);
 }
 
 void Clock::flush() {
-  for (std::vector<Tally>& known : tallies_) {
+  for (auto& known : tallies_) {
     for (const Tally& tally : known) listener_.blockRan(core_, *tally.entry->timing, tally.runs);
     known.clear();
   }

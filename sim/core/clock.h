@@ -2,6 +2,8 @@
 // is worked out once and then counted.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -61,7 +63,7 @@ class Clock {
   int64_t now_;
   Pending pending_;
   /// By block.
-  std::vector<std::vector<Tally>> tallies_;
+  std::vector<boost::container::small_vector<Tally, 1>> tallies_;
   size_t bundles_ = 0;
 };
 

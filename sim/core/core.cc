@@ -38,7 +38,7 @@ Core::Core(Commons& commons, int number, CoreId id, int device, const LaunchArra
   }
   if (commons.with_values) {
     vectors_ =
-        std::make_unique<VectorUnit>(commons.chip, commons.options.mxu_numerics, scalars_, memory_);
+        std::make_unique<VectorUnit>(commons.chip, commons.options, scalars_, memory_);
   }
   if (commons.options.checks && !arrays.outputs.empty())
     undefined_ = std::make_unique<UndefinedTracker>(program_, commons.chip, memory_, scalars_);
@@ -59,7 +59,7 @@ void Core::execute(const Step& step) {
     for (const auto& [first, end] : *step.footprint)
       commons_.races->access(number_, instruction, {base + first, base + end});
   }
-  if (isa::isScalarSide(instruction.opcode)) {
+  if (step.is_scalar_side) {
     if (undefined_) undefined_->onScalar(instruction);
     scalars_.execute(instruction);
   } else if (vectors_) {
@@ -159,22 +159,22 @@ std::string Core::describeWait() {
 
 void Core::checkSemaphores(Storage& storage) {
   for (int64_t i = 0; i < storage.size(); ++i) {
-    const auto raiser = last_raised_.find(&storage.semaphore(i));
-    const int handle = storage.handleOf(i);
-    if (raiser == last_raised_.end() || (handle == 0 && storage.semaphore(i) == 0)) continue;
+    Semaphore& semaphore = storage.semaphore(i);
+    const int handle = semaphore.handle;
+    if (!semaphore.raised_on || (handle == 0 && semaphore.count() == 0)) continue;
     const std::string name = fmt::format("{}[{}]", storage.buffer().name, i);
-    const std::string raised = raiser->second.core->placeOf(raiser->second.instruction);
+    const std::string raised = semaphore.raised_on->placeOf(semaphore.raised_by);
     if (handle != 0) {
       Backlog::Semaphore& lasting = commons_.backlog.semaphore(handle, id_);
       std::tie(lasting.name, lasting.raised) = std::tie(name, raised);
       continue;
     }
     const std::string owner =
-        raiser->second.core == this ? "" : fmt::format(" of chip {}, core {}", id_.chip, id_.core);
+        semaphore.raised_on == this ? "" : fmt::format(" of chip {}, core {}", id_.chip, id_.core);
     throw Error(ErrorKind::kFault,
                 fmt::format("E0200: semaphore {}{} has a nonzero value upon exit from a Mosaic "
                             "kernel: {}\n  Wait for every copy and signal. It was last raised {}",
-                            name, owner, storage.semaphore(i), raised),
+                            name, owner, semaphore.count(), raised),
                 "E0200");
   }
 }

@@ -2,8 +2,6 @@
 // and to the clock for its time. What it sends, to itself or to other cores, is in sending.cc.
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
 #include <deque>
 #include <optional>
 #include <vector>
@@ -36,6 +34,7 @@ struct Surroundings {
 struct Step {
   const isa::Instruction* instruction;
   const std::vector<Stretch>* footprint;
+  bool is_scalar_side = isa::isScalarSide(instruction->opcode);
 };
 
 /// What the cores of a launch share.
@@ -83,12 +82,6 @@ class Core {
   std::string where() const { return placeOf(current_); }
 
  private:
-  /// The instruction that last raised a semaphore, and the core that ran it.
-  struct Raiser {
-    const Core* core;
-    const isa::Instruction* instruction;
-  };
-
   void runBlock();
   void execute(const Step& step);
   /// Returns false if the core has to stay at the end of this block for now.
@@ -128,7 +121,6 @@ class Core {
   uint32_t block_ = 0;
   bool at_block_end_ = false;
   const isa::Instruction* current_ = nullptr;
-  boost::unordered_flat_map<const int64_t*, Raiser> last_raised_;
 };
 
 }  // namespace tpusim::sim

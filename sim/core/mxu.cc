@@ -34,6 +34,17 @@ float& Mxu::weightAt(Weights& weights, int row, int column) const {
       .panels[(column / kPanelColumns * side_ + row) * kPanelColumns + column % kPanelColumns];
 }
 
+void Mxu::pushColumns(isa::Format format, const uint32_t* vreg, Weights& weights, int row,
+                      int column) {
+  const int strips = isa::packingOf(format) * pool_->sublanes();
+  strips_.resize(size_t{kLanes} * strips);
+  simd::mxuOperand(format, vreg, pool_->sublanes(), {strips_.data(), kLanes});
+  for (ptrdiff_t strip = 0; strip < strips; ++strip) {
+    float* top = &weightAt(weights, row, column++);
+    for (ptrdiff_t i = 0; i < kLanes; ++i) top[i * kPanelColumns] = strips_[strip * kLanes + i];
+  }
+}
+
 void Mxu::push(const isa::Instruction& instruction, Row vregs) {
   Weights& staged = staged_[isa::stagingRegisterOf(instruction)];
   if (!staged.panels) staged.panels = zeros(side_ * side_);
@@ -47,25 +58,17 @@ void Mxu::push(const isa::Instruction& instruction, Row vregs) {
   }
   queue_->await(staged.last_use);
   const int width = vregs[1] ? 2 * kLanes : kLanes;
-  for (int strip = 0; strip < strips; ++strip) {
-    alignas(64) float values[2 * kLanes];
-    for (int first = 0; first < width; first += kLanes) {
-      simd::mxuOperand(format, strip % packing, sublaneOf(vregs[first / kLanes], strip / packing),
-                       values + first, kLanes);
-    }
-    const int position = staged.pushed++;
+  for (int first = 0; first < width; first += kLanes) {
+    const uint32_t* vreg = vregs[first / kLanes];
     if (transposed) {
-      for (int first = 0; first < width; first += kLanes) {
-        float* column =
-            split ? &weightAt(staged, 0, first + position) : &weightAt(staged, first, position);
-        for (ptrdiff_t i = 0; i < kLanes; ++i) column[i * kPanelColumns] = values[first + i];
-      }
+      pushColumns(format, vreg, staged, split ? 0 : first, (split ? first : 0) + staged.pushed);
     } else {
-      for (int i = 0; i < width; i += kPanelColumns) {
-        std::copy_n(values + i, kPanelColumns, &weightAt(staged, position, i));
-      }
+      simd::mxuOperand(format, vreg, pool_->sublanes(),
+                       {&weightAt(staged, staged.pushed, first), kPanelColumns,
+                        size_t{kPanelColumns} * side_});
     }
   }
+  staged.pushed += strips;
   const int across = split ? kLanes : width;
   staged.depth = transposed ? across : staged.pushed;
   staged.columns = transposed ? staged.pushed : across;
@@ -106,41 +109,28 @@ void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator
   if (!chip_->mxu.native.contains({format, current_.format}))
     fail(ErrorKind::kFault, "the MXU holds no weights that it can multiply {} by",
          isa::nameOf(format));
-  const int sublanes = pool_->sublanes();
-  const int rows = packing * sublanes;
   const int depth = std::min(current_.depth, vregs[1] ? 2 * kLanes : kLanes);
+  const int across = side_ / kLanes;
   ProductQueue::Job& job = queue_->prepare();
   job.summation = summationFor(format);
-  job.count = side_ / kLanes;
-  for (int row = 0; row < rows; ++row) {
-    for (int first = 0; first < (current_.is_split && vregs[1] ? side_ : depth); first += kLanes) {
-      simd::mxuOperand(format, row % packing, sublaneOf(vregs[first / kLanes], row / packing),
-                       &job.left[row * side_ + first], kLanes);
-    }
-  }
-
-  std::deque<Result>& results = accumulator ? unsummed_ : results_;
-  const size_t start = results.size();
-  for (int i = 0; i < packing * job.count; ++i)
-    results.push_back({pool_->take(), 0, accumulator.value_or(0) + i, isa::wideFormat(format)});
-  for (int tile = 0; tile < job.count; ++tile) {
-    for (int row = 0; row < rows; ++row) {
-      job.lines[tile][row] =
-          sublaneOf(results[start + row / sublanes * job.count + tile].vreg, row % sublanes);
-    }
-    const int first_column = tile * kLanes;
+  job.format = format;
+  job.panels = current_.panels.get();
+  job.is_split = current_.is_split;
+  job.operand_vregs = vregs[1] ? 2 : 1;
+  for (int half = 0; half < job.operand_vregs; ++half)
+    std::copy_n(vregs[half], pool_->words(), job.operand[half].data());
+  for (int tile = 0; tile < across; ++tile) {
     const bool is_pushed =
-        current_.is_split ? vregs[tile] != nullptr : first_column < current_.columns;
-    job.products[tile] = {.left = &job.left[current_.is_split ? first_column : 0],
-                          .panels = &current_.panels[first_column * side_],
-                          .rows = rows,
-                          .depth = is_pushed ? depth : 0,
-                          .side = side_,
-                          .to_integer = !isa::isFloat(format),
-                          .out = job.lines[tile].data()};
+        current_.is_split ? vregs[tile] != nullptr : tile * kLanes < current_.columns;
+    job.depths[tile] = is_pushed ? depth : 0;
   }
+  for (int i = 0; i < packing * across; ++i) job.results[i] = pool_->take();
   current_.last_use = queue_->submit();
-  for (size_t i = start; i < results.size(); ++i) results[i].ticket = current_.last_use;
+  for (int i = 0; i < packing * across; ++i) {
+    (accumulator ? unsummed_ : results_)
+        .push_back({job.results[i], current_.last_use, accumulator.value_or(0) + i,
+                    isa::wideFormat(format)});
+  }
 
   constexpr size_t kMostUnsummed = 32;
   while (unsummed_.size() > kMostUnsummed) sumOne();

@@ -51,6 +51,8 @@ class Mxu {
   /// Adds the oldest of `unsummed_` to its accumulator.
   void sumOne();
 
+  /// Makes each strip a column of the weights, from this place on.
+  void pushColumns(isa::Format format, const uint32_t* vreg, Weights& weights, int row, int column);
   float& weightAt(Weights& weights, int row, int column) const;
   /// The chip's summation for these operands, or null if the fast one is wanted or is exact.
   const isa::Summation* summationFor(isa::Format lhs) const;
@@ -62,6 +64,7 @@ class Mxu {
   ProductQueue* queue_;
   std::array<Weights, isa::kStagingRegisters> staged_;
   Weights current_;
+  std::vector<float> strips_;
   /// Null where nothing has been added yet.
   std::vector<Vreg> sums_;
   std::deque<Result> results_;

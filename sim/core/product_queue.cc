@@ -1,7 +1,11 @@
 #include "sim/core/product_queue.h"
 
+#include <hwy/cache_control.h>
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
+#include <system_error>
 
 #include "sim/core/summation.h"
 
@@ -11,70 +15,117 @@ namespace {
 /// A small launch is over before a thread would have started.
 constexpr uint64_t kJobsBeforeThreads = 256;
 /// Beyond this many, the core cannot issue products as fast as they are computed.
-constexpr unsigned kMostWorkers = 3;
+constexpr int kMostThreads = 4;
+
+/// A job takes microseconds, less than a wake-up does. So a thread with nothing to do spins, then
+/// yields, then naps, and nobody ever has to wake it.
+class Idler {
+ public:
+  void reset() { looks_ = 0; }
+  void idle() {
+    constexpr int kSpins = 200;
+    constexpr int kYields = 2000;
+    if (looks_ == kSpins + kYields) return std::this_thread::sleep_for(std::chrono::microseconds(50));
+    ++looks_ <= kSpins ? hwy::Pause() : std::this_thread::yield();
+  }
+
+ private:
+  int looks_ = 0;
+};
 
 }  // namespace
+
+ProductQueue::ProductQueue(const isa::Generation& chip, int threads)
+    : side_(chip.mxu.side), sublanes_(chip.sublanes), threads_(threads) {}
 
 ProductQueue::~ProductQueue() {
   stopping_ = true;
   for (std::thread& worker : workers_) worker.join();
 }
 
+float* ProductQueue::newRoom() {
+  float* room = rooms_.emplace_back(hwy::AllocateAligned<float>(size_t{kMostRows} * side_)).get();
+  if (!room) throw std::bad_alloc();
+  return room;
+}
+
 ProductQueue::Job& ProductQueue::prepare() {
+  if (rooms_.empty()) newRoom();
   const uint64_t number = submitted_.load(std::memory_order_relaxed);
   if (number >= kJobs) await(number - kJobs + 1);
-  Job& job = jobs_[number % kJobs];
-  if (!job.left) job.left = hwy::AllocateAligned<float>(size_t{kMostRows} * side_);
-  if (!job.left) throw std::bad_alloc();
-  return job;
+  std::unique_ptr<Job>& job = jobs_[number % kJobs];
+  if (!job) job = std::make_unique_for_overwrite<Job>();
+  return *job;
 }
 
 uint64_t ProductQueue::submit() {
   const uint64_t number = submitted_.load(std::memory_order_relaxed);
-  jobs_[number % kJobs].done.store(false, std::memory_order_relaxed);
+  jobs_[number % kJobs]->done.store(false, std::memory_order_relaxed);
   submitted_.store(number + 1, std::memory_order_release);
-  if (number == kJobsBeforeThreads) {
-    const unsigned spare = std::max(std::thread::hardware_concurrency(), 1U) - 1;
-    while (workers_.size() < std::min(spare, kMostWorkers))
-      workers_.emplace_back(&ProductQueue::work, this);
-  }
+  if (number == kJobsBeforeThreads) startWorkers();
   return number + 1;
+}
+
+void ProductQueue::startWorkers() {
+  cpu_set_t allowed;
+  const int cores =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : kMostThreads;
+  const int threads = threads_ > 0 ? threads_ : std::min(cores, kMostThreads);
+  try {
+    while (std::ssize(workers_) + 1 < threads)
+      workers_.emplace_back(&ProductQueue::work, this, newRoom());
+  } catch (const std::system_error&) {
+    return;  // The core does the jobs that no worker takes.
+  }
 }
 
 void ProductQueue::await(uint64_t ticket) {
   for (; finished_ < ticket; ++finished_) {
-    while (!jobs_[finished_ % kJobs].done.load(std::memory_order_acquire)) {
-      if (!runOne()) std::this_thread::yield();
+    for (Idler idler; !jobs_[finished_ % kJobs]->done.load(std::memory_order_acquire);) {
+      if (!runOne(rooms_.front().get())) idler.idle();
     }
   }
 }
 
-bool ProductQueue::runOne() {
+void ProductQueue::compute(const Job& job, float* left) const {
+  for (ptrdiff_t half = 0; half < job.operand_vregs; ++half) {
+    simd::mxuOperand(job.format, job.operand[half].data(), sublanes_,
+                     {left + half * isa::kLanes, static_cast<size_t>(side_)});
+  }
+  const int across = side_ / isa::kLanes;
+  const int packing = isa::packingOf(job.format);
+  std::array<uint32_t*, kMostRows> lines;
+  for (int tile = 0; tile < across; ++tile) {
+    for (int part = 0, row = 0; part < packing; ++part) {
+      for (int sublane = 0; sublane < sublanes_; ++sublane)
+        lines[row++] = sublaneOf(job.results[part * across + tile], sublane);
+    }
+    const ptrdiff_t column = ptrdiff_t{tile} * isa::kLanes;
+    const simd::Product product{.left = left + (job.is_split ? column : 0),
+                                .panels = job.panels + column * side_,
+                                .rows = packing * sublanes_,
+                                .depth = job.depths[tile],
+                                .side = side_,
+                                .to_integer = !isa::isFloat(job.format),
+                                .out = lines.data()};
+    job.summation ? multiplyAsChip(product, *job.summation) : simd::multiply(product);
+  }
+}
+
+bool ProductQueue::runOne(float* left) {
   uint64_t number = claimed_.load(std::memory_order_relaxed);
   do {
     if (number >= submitted_.load(std::memory_order_acquire)) return false;
   } while (!claimed_.compare_exchange_weak(number, number + 1, std::memory_order_relaxed));
-  Job& job = jobs_[number % kJobs];
-  for (int i = 0; i < job.count; ++i) {
-    job.summation ? multiplyAsChip(job.products[i], *job.summation)
-                  : simd::multiply(job.products[i]);
-  }
+  Job& job = *jobs_[number % kJobs];
+  compute(job, left);
   job.done.store(true, std::memory_order_release);
   return true;
 }
 
-/// A job takes microseconds, less than a wake-up does. So an idle worker naps and looks again, and
-/// nobody ever waits for it to wake: the core does the jobs that no worker has taken.
-void ProductQueue::work() {
-  constexpr int kLooksBeforeNap = 2000;
-  for (int idle = 0; !stopping_.load(std::memory_order_relaxed);) {
-    idle = runOne() ? 0 : std::min(idle + 1, kLooksBeforeNap);
-    if (idle == kLooksBeforeNap) {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    } else if (idle > 0) {
-      std::this_thread::yield();
-    }
-  }
+void ProductQueue::work(float* left) {
+  for (Idler idler; !stopping_.load(std::memory_order_relaxed);)
+    runOne(left) ? idler.reset() : idler.idle();
 }
 
 }  // namespace tpusim::sim

@@ -2,35 +2,44 @@
 // computes it, or when; the schedule pops it long after it was issued, which leaves time to.
 #pragma once
 
-#include <hwy/aligned_allocator.h>
-
 #include <array>
 #include <atomic>
+#include <memory>
 #include <thread>
 #include <vector>
 
 #include "isa/generation.h"
+#include "sim/core/vreg_pool.h"
 #include "sim/simd/simd.h"
 
 namespace tpusim::sim {
 
 class ProductQueue {
  public:
-  /// Rows in a vreg of 2-bit elements on 16 sublanes.
-  static constexpr int kMostRows = 256;
+  static constexpr int kMostSublanes = 16;
+  /// Rows in a vreg of 2-bit elements.
+  static constexpr int kMostRows = 16 * kMostSublanes;
 
-  /// One multiply: a product for each 128 columns of the array. It owns what they point to, except
-  /// for the weights and the results' words.
+  /// One multiply: a product for each 128 columns of the array. All else is left to whoever takes
+  /// the job, because the core's own thread is the one that bounds a launch.
   struct Job {
-    hwy::AlignedFreeUniquePtr<float[]> left;
-    std::array<std::array<uint32_t*, kMostRows>, 2> lines;
-    std::array<simd::Product, 2> products;
-    int count = 0;
-    const isa::Summation* summation = nullptr;  ///< Null for the fast one.
-    std::atomic<bool> done = true;
+    /// The left operand, a vreg for each 128 of its columns.
+    alignas(64) std::array<std::array<uint32_t, size_t{kMostSublanes} * isa::kLanes>, 2> operand;
+    int operand_vregs;
+    isa::Format format;
+    const float* panels;
+    /// For each 128 columns, how many rows of the weights take part.
+    std::array<int, 2> depths;
+    /// Whether each 128 columns have a vreg of the operand to themselves.
+    bool is_split;
+    const isa::Summation* summation;  ///< Null for the fast one.
+    /// By rows, and within a row of vregs by columns.
+    std::array<Vreg, 2 * kMostRows / kMostSublanes> results;
+    alignas(64) std::atomic<bool> done;
   };
 
-  explicit ProductQueue(int side) : side_(side), jobs_(kJobs) {}
+  /// `threads` is as in `LaunchOptions`.
+  ProductQueue(const isa::Generation& chip, int threads);
   ProductQueue(const ProductQueue&) = delete;
   ProductQueue& operator=(const ProductQueue&) = delete;
   ~ProductQueue();
@@ -45,16 +54,23 @@ class ProductQueue {
  private:
   static constexpr size_t kJobs = 64;
 
-  bool runOne();
-  void work();
+  /// `left` is the calling thread's room for an operand as floats.
+  bool runOne(float* left);
+  void compute(const Job& job, float* left) const;
+  void startWorkers();
+  void work(float* left);
+  float* newRoom();
 
   int side_;
-  std::vector<Job> jobs_;
-  uint64_t finished_ = 0;
+  int sublanes_;
+  int threads_;
+  std::array<std::unique_ptr<Job>, kJobs> jobs_;
+  std::vector<hwy::AlignedFreeUniquePtr<float[]>> rooms_;
+  std::vector<std::thread> workers_;
+  alignas(64) uint64_t finished_ = 0;
   alignas(64) std::atomic<uint64_t> submitted_ = 0;
   alignas(64) std::atomic<uint64_t> claimed_ = 0;
   alignas(64) std::atomic<bool> stopping_ = false;
-  std::vector<std::thread> workers_;
 };
 
 }  // namespace tpusim::sim

@@ -21,7 +21,7 @@ ScalarUnit::ScalarUnit(const isa::Program& program, const isa::Generation& chip,
 
 int64_t& ScalarUnit::semaphore(isa::Operand buffer, isa::Operand index) {
   checkAddress(memory_[buffer.value], readSigned(index));
-  return memory_[buffer.value].semaphore(readSigned(index));
+  return memory_[buffer.value].semaphore(readSigned(index)).count();
 }
 
 void ScalarUnit::receive(isa::Operand result, uint32_t word) {

@@ -2,9 +2,10 @@
 // it can, and at most one issues per cycle.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include <cstdint>
 #include <utility>
-#include <vector>
 
 #include "isa/generation.h"
 #include "isa/program.h"
@@ -14,7 +15,7 @@ namespace tpusim::sim {
 
 /// The registers and pipes that are still busy, each with the cycles that it has left. It holds no
 /// absolute time, so the same state recurs on every trip round a loop.
-using Pending = std::vector<std::pair<int32_t, int32_t>>;
+using Pending = boost::container::small_vector<std::pair<int32_t, int32_t>, 8>;
 
 /// Times one block. `pending` is the state on entry, and becomes the state on exit.
 BlockTiming issueBlock(const isa::Program& program, const isa::Generation& chip, uint32_t block,

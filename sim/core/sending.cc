@@ -6,6 +6,7 @@
 
 #include "isa/error.h"
 #include "sim/core/core.h"
+#include "sim/memory/copy.h"
 
 namespace tpusim::sim {
 namespace {
@@ -56,10 +57,11 @@ std::pair<Flag, int64_t*> Core::flagOf(Core& owner, Operand buffer, Operand inde
   Storage& storage = owner.memory_[buffer.value];
   const int64_t position = scalars_.readSigned(index);
   checkAddress(storage, position);
-  int64_t* count = &storage.semaphore(position);
-  owner.last_raised_[count] = {this, current_};
-  const int handle = storage.handleOf(position);
-  return {{owner.id_, amount, handle == 0 ? count : nullptr, handle}, count};
+  Semaphore& semaphore = storage.semaphore(position);
+  semaphore.raised_by = current_;
+  semaphore.raised_on = this;
+  int64_t* count = &semaphore.count();
+  return {{owner.id_, amount, semaphore.handle == 0 ? count : nullptr, semaphore.handle}, count};
 }
 
 void Core::send(const Core& receiver, Message message) {

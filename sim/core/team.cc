@@ -12,7 +12,7 @@ namespace tpusim::sim {
 namespace {
 
 /// Vector clocks grow with the square of the cores.
-constexpr int kMostChipsCheckedWithoutValues = 64;
+constexpr int kMostChipsCheckedWithoutValues = 256;
 constexpr size_t kMostChipsNamed = 8;
 
 std::string chipsText(const std::set<int>& chips) {
@@ -94,13 +94,14 @@ void Team::bindSemaphores(uint32_t number, const std::vector<LaunchArrays>& arra
     if (buffer.input >= 0) std::memcpy(handles.data(), own.inputs[buffer.input], bytes);
     if (buffer.output >= 0 && !own.outputs.empty())
       std::memcpy(own.outputs[buffer.output], handles.data(), bytes);
-    for (const int32_t stored : handles) {
+    for (int64_t index = 0; const int32_t stored : handles) {
       if (buffer.barrier < 0 && stored <= 0) {
         badInput("{} of kernel '{}' must be a semaphore that an earlier kernel returned",
                  buffer.name, commons_.program.name);
       }
-      const int handle = buffer.barrier >= 0 ? Backlog::barrierHandle(buffer.barrier) : stored;
-      core.memory()[number].bindNext(handle, backlog.semaphore(handle, core.id()).count);
+      Semaphore& semaphore = core.memory()[number].semaphore(index++);
+      semaphore.handle = buffer.barrier >= 0 ? Backlog::barrierHandle(buffer.barrier) : stored;
+      semaphore.lasting_count = &backlog.semaphore(semaphore.handle, core.id()).count;
     }
   }
   if (buffer.output >= 0) backlog.results()[buffer.output] = handles;

@@ -12,14 +12,14 @@ using isa::Instruction;
 using isa::kLanes;
 using isa::Opcode;
 
-VectorUnit::VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars,
+VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options, ScalarUnit& scalars,
                        std::vector<Storage>& memory)
-    : scalars_(scalars), memory_(memory), pool_(chip.sublanes), products_(chip.mxu.side) {
+    : scalars_(scalars), memory_(memory), pool_(chip.sublanes), products_(chip, options.threads) {
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     registers_[file].resize(chip.registers[file]);
     std::ranges::generate(registers_[file], [&] { return pool_.take(); });
   }
-  for (int i = 0; i < chip.mxu.count; ++i) mxus_.emplace_back(chip, numerics, pool_, products_);
+  for (int i = 0; i < chip.mxu.count; ++i) mxus_.emplace_back(chip, options.mxu_numerics, pool_, products_);
 }
 
 const uint32_t* VectorUnit::read(isa::Operand operand) {
@@ -87,6 +87,8 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
 void VectorUnit::load(const Instruction& instruction, Destination out) {
   const Storage& storage = memory_[instruction.operands[isa::kBuffer].value];
   const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
+  if (const std::optional<int64_t> first = wholeVregAt(instruction, base, storage, out.sublanes))
+    return void(std::copy_n(storage.line(*first), pool_.words(), out.words));
   if (instruction.operands[isa::kSublanes].value != isa::lowBits(out.sublanes)) {
     std::fill_n(out.words, pool_.words(), 0);
   }
@@ -102,6 +104,12 @@ void VectorUnit::store(const Instruction& instruction, const uint32_t* value,
   Storage& storage = memory_[in[isa::kBuffer].value];
   const int64_t base = scalars_.readSigned(in[isa::kBase]);
   const bool masked = mask != nullptr;
+  if (const std::optional<int64_t> first = wholeVregAt(instruction, base, storage, pool_.sublanes());
+      first && storage.origins().empty()) {
+    uint32_t* lines = storage.line(*first);
+    return masked ? simd::select(mask, value, lines, lines, pool_.words())
+                  : void(std::copy_n(value, pool_.words(), lines));
+  }
   if (!masked) mask = read(isa::kAllOnes);
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
     checkAddress(storage, base + offset);

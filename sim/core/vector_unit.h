@@ -15,7 +15,7 @@ namespace tpusim::sim {
 /// Computes values and knows nothing of time. A timing-only launch has none.
 class VectorUnit {
  public:
-  VectorUnit(const isa::Generation& chip, MxuNumerics numerics, ScalarUnit& scalars,
+  VectorUnit(const isa::Generation& chip, const LaunchOptions& options, ScalarUnit& scalars,
              std::vector<Storage>& memory);
 
   /// Of a store: its value, and its mask if it has one.

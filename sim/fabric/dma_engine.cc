@@ -92,7 +92,7 @@ void DmaEngine::settle() {
   Listener* told = nullptr;
   for (const Path path : kQueues) {
     if (!isDraining(path)) continue;
-    Message& head = *queueOf(path).front();
+    Message& head = queueOf(path).front();
     head.work -= rateOf(path) * static_cast<double>(elapsed);
     if (path == Path::kOnChip || head.listener == told) continue;
     told = head.listener;
@@ -119,7 +119,7 @@ void DmaEngine::admit(Message& message) {
   if (message.has_crossed) return hooks_.landed(message);
   if (message.transfer.route.empty()) {
     message.transfer.first_byte = updated_;
-    return queueOf(message.transfer.path).push_back(&message);
+    return queueOf(message.transfer.path).push(message);
   }
   Phase phase = Phase::kSend;
   sc_core::sc_time delay;
@@ -131,11 +131,10 @@ void DmaEngine::advance() {
   settle();
   while (!held_.empty() && held_.begin()->second->due <= updated_)
     admit(*held_.extract(held_.begin()).mapped());
-  for (std::deque<Message*>& queue : queues_) {
-    while (!queue.empty() && queue.front()->work <= 0) {
-      Message& drained = *queue.front();
-      queue.pop_front();
-      if (!queue.empty()) queue.front()->transfer.first_byte = updated_;
+  for (MessageQueue& queue : queues_) {
+    while (!queue.empty() && queue.front().work <= 0) {
+      Message& drained = queue.pop();
+      if (!queue.empty()) queue.front().transfer.first_byte = updated_;
       drained.transfer.last_byte = updated_;
       hooks_.sent(drained);
       hooks_.landed(drained);
@@ -152,7 +151,7 @@ void DmaEngine::scheduleNext() {
   }
   for (const Path path : kQueues) {
     if (!isDraining(path)) continue;
-    const double cycles = std::ceil(queueOf(path).front()->work / rateOf(path));
+    const double cycles = std::ceil(queueOf(path).front().work / rateOf(path));
     notifyAt(next_, updated_ + static_cast<int64_t>(cycles));
   }
 }

@@ -13,7 +13,6 @@
 #include <tlm_utils/simple_initiator_socket.h>
 
 #include <array>
-#include <deque>
 #include <functional>
 #include <map>
 
@@ -52,7 +51,7 @@ class DmaEngine : public sc_core::sc_module {
   void admit(Message& message);
   void scheduleNext();
   double rateOf(Path path) const;
-  std::deque<Message*>& queueOf(Path path) { return queues_[static_cast<size_t>(path)]; }
+  MessageQueue& queueOf(Path path) { return queues_[static_cast<size_t>(path)]; }
   bool isDraining(Path path) const { return !queues_[static_cast<size_t>(path)].empty(); }
   void addNetworkLoad(double share);
   tlm::tlm_sync_enum onOutgoing(Message& message, Phase& phase, sc_core::sc_time& delay);
@@ -63,7 +62,7 @@ class DmaEngine : public sc_core::sc_module {
   const Hooks& hooks_;
   /// By when they are due, their core and their sequence.
   std::map<std::tuple<int64_t, CoreId, uint64_t>, Message*> held_;
-  std::array<std::deque<Message*>, kQueues.size()> queues_;
+  std::array<MessageQueue, kQueues.size()> queues_;
   /// The share of HBM's time that copies between chips take.
   double network_load_ = 0;
   int64_t updated_ = 0;

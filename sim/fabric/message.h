@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "sim/events.h"
 
@@ -40,6 +41,25 @@ struct Message {
   /// How fast it is crossing links, and how much faster that is than before the last change.
   double rate = 0;
   double rate_change = 0;
+  /// The one behind it in its queue.
+  Message* next = nullptr;
+};
+
+/// First in, first out. It has no memory of its own, as a large slice has tens of thousands.
+class MessageQueue {
+ public:
+  bool empty() const { return first_ == nullptr; }
+  Message& front() const { return *first_; }
+  void push(Message& message) {
+    message.next = nullptr;
+    (first_ ? last_->next : first_) = &message;
+    last_ = &message;
+  }
+  Message& pop() { return *std::exchange(first_, first_->next); }
+
+ private:
+  Message* first_ = nullptr;
+  Message* last_ = nullptr;
 };
 
 }  // namespace tpusim::sim

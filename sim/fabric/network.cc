@@ -38,11 +38,9 @@ void Network::tellTarget(Message& message, Phase phase) {
 }
 
 Network::Wire& Network::wireOf(isa::Link link) {
-  const uint64_t key =
-      uint64_t{static_cast<uint32_t>(link.source)} << 32 | static_cast<uint32_t>(link.target);
-  Wire& wire = wires_[key];
-  wire.rate = link.isDcn() ? chip_.dcn.rate : chip_.ici.link_rate;
-  return wire;
+  Wire*& wire = wires_by_ends_[{link.source, link.target}];
+  if (!wire) wire = &wires_.emplace_back(Wire{link.isDcn() ? chip_.dcn.rate : chip_.ici.link_rate});
+  return *wire;
 }
 
 tlm::tlm_sync_enum Network::onSend(int /*port*/, Message& message, Phase& /*phase*/,
@@ -52,7 +50,7 @@ tlm::tlm_sync_enum Network::onSend(int /*port*/, Message& message, Phase& /*phas
     return tlm::TLM_ACCEPTED;
   }
   Wire& wire = wireOf(message.transfer.route.front());
-  wire.queue.push_back(&message);
+  wire.queue.push(message);
   if (wire.route.empty()) {
     beginFlow(wire);
     notifyAt(next_, currentCycle());
@@ -70,7 +68,7 @@ void Network::disturbRoute(const Wire& wire) {
 
 /// The flow has no rate until `advance` has seen every other that starts or ends in this cycle.
 void Network::beginFlow(Wire& wire) {
-  Transfer& transfer = wire.queue.front()->transfer;
+  Transfer& transfer = wire.queue.front().transfer;
   transfer.first_byte = wire.updated = currentCycle();
   for (const isa::Link link : transfer.route)
     wire.route.emplace_back(&wireOf(link))->users.push_back(&wire);
@@ -78,9 +76,8 @@ void Network::beginFlow(Wire& wire) {
 }
 
 void Network::endFlow(Wire& wire) {
-  Message& message = *wire.queue.front();
-  wire.queue.pop_front();
-  for (Wire* crossed : wire.route) std::erase(crossed->users, &wire);
+  Message& message = wire.queue.pop();
+  for (Wire* crossed : wire.route) crossed->users.erase(std::ranges::find(crossed->users, &wire));
   disturbRoute(wire);
   wire.route.clear();
   message.transfer.last_byte = currentCycle();
@@ -91,7 +88,7 @@ void Network::endFlow(Wire& wire) {
 }
 
 void Network::drain(Wire& wire) {
-  Message& message = *wire.queue.front();
+  Message& message = wire.queue.front();
   const int64_t since = std::exchange(wire.updated, currentCycle());
   message.work -= message.rate * static_cast<double>(wire.updated - since);
 }
@@ -105,7 +102,7 @@ void Network::setRate(Message& message, double rate) {
 void Network::pace(Wire& wire) {
   wire.is_stale = false;
   if (wire.route.empty()) return;
-  Message& message = *wire.queue.front();
+  Message& message = wire.queue.front();
   double rate = std::numeric_limits<double>::max();
   for (const Wire* crossed : wire.route)
     rate = std::min(rate, crossed->rate / static_cast<double>(crossed->users.size()));

@@ -16,9 +16,11 @@
 #include <tlm_utils/multi_passthrough_initiator_socket.h>
 #include <tlm_utils/multi_passthrough_target_socket.h>
 
+#include <boost/container/small_vector.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include <deque>
 #include <map>
-#include <unordered_map>
 #include <vector>
 
 #include "isa/generation.h"
@@ -40,12 +42,14 @@ class Network : public sc_core::sc_module {
  private:
   /// A link, the queue of its source chip, and the flow of that queue's head.
   struct Wire {
+    using Wires = boost::container::small_vector<Wire*, 2>;
+
     double rate = 0;
     /// The wires whose flows cross this one.
-    std::vector<Wire*> users;
-    std::deque<Message*> queue;
+    Wires users;
+    MessageQueue queue;
 
-    std::vector<Wire*> route;  ///< Empty while nothing flows.
+    Wires route;  ///< Empty while nothing flows.
     int64_t updated = 0;
     int64_t finish = 0;
     bool is_stale = false;
@@ -70,7 +74,8 @@ class Network : public sc_core::sc_module {
   /// By chip, its position in both sockets.
   std::vector<int> ports_;
   int attached_ = 0;
-  std::unordered_map<uint64_t, Wire> wires_;
+  std::deque<Wire> wires_;
+  boost::unordered_flat_map<std::pair<int, int>, Wire*> wires_by_ends_;
   /// By when they finish, and the sequence of their message.
   std::map<std::pair<int64_t, uint64_t>, Wire*> flows_;
   std::vector<Wire*> stale_;

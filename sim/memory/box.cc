@@ -39,22 +39,6 @@ bool shareAnElement(const Box& one, const Box& other) {
   });
 }
 
-/// Elements that no store produced keep no origin, unless they come from an operand.
-void copyOrigins(const Box& source, const Index& from, const Box& target, const Index& to,
-                 int count, uint32_t site) {
-  std::array<uint32_t, kLanes> origins{};
-  const auto at = [](const Box& box, const isa::ViewPart& part) {
-    return &box.storage->origins()[box.storage->originOf(part.base)];
-  };
-  source.forEachPart(from, count, [&](const isa::ViewPart& part) {
-    std::copy_n(at(source, part), part.count, &origins[part.first]);
-  });
-  if (source.storage->buffer().input >= 0) std::ranges::replace(origins, kNoOrigin, site);
-  target.forEachPart(to, count, [&](const isa::ViewPart& part) {
-    std::copy_n(&origins[part.first], part.count, at(target, part));
-  });
-}
-
 }  // namespace
 
 void Box::read(const Index& first, int count, uint32_t* codes) const {
@@ -97,15 +81,13 @@ std::pair<int64_t, int64_t> Box::extent() const {
 bool Box::inBounds() const {
   const Shape& shape = buffer().type.shape;
   const isa::Tiling tiling = buffer().tiling;
-  Shape tile(shape.size(), 1);
-  if (tiling.axes > 0) {
-    tile.back() = kLanes;
-    tile[tile.size() - tiling.axes] *= tiling.rows;
-  }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const int64_t limit =
-        start[axis] < shape[axis] ? roundUp(shape[axis], tile[axis]) : shape[axis];
-    if (start[axis] < 0 || size[axis] < 0 || start[axis] + size[axis] > limit) return false;
+    if (start[axis] < 0 || size[axis] < 0) return false;
+    if (start[axis] + size[axis] <= shape[axis]) continue;
+    const int64_t tile = (axis + 1 == shape.size() && tiling.axes > 0 ? kLanes : 1) *
+                         (axis + tiling.axes == shape.size() ? int64_t{tiling.rows} : 1);
+    if (start[axis] >= shape[axis] || start[axis] + size[axis] > roundUp(shape[axis], tile))
+      return false;
   }
   return true;
 }
@@ -153,16 +135,6 @@ std::string Box::str() const {
     text += fmt::format("{}{}:{}", axis ? ", " : "", start[axis], start[axis] + size[axis]);
   }
   return text + "] of " + buffer().type.str();
-}
-
-void copy(const Box& source, const Box& target, uint32_t site) {
-  if (!source.storage->exists() || !target.storage->exists()) return;
-  alignas(64) uint32_t codes[kLanes];
-  forEachStretch(source, target, [&](const Index& from, const Index& to, int count) {
-    source.read(from, count, codes);
-    target.write(to, count, codes);
-    if (!target.storage->origins().empty()) copyOrigins(source, from, target, to, count, site);
-  });
 }
 
 bool Box::overlaps(const Box& other) const {
@@ -218,28 +190,23 @@ int64_t Box::addressOf(const Index& index) const {
                                              : flatten(index, buffer().type.shape);
 }
 
-std::optional<std::pair<int64_t, int64_t>> Box::addressRange() const {
-  const int64_t count = product(addressCounts());
-  if (count == 0) return std::pair(0, 0);
-  Index last = start;
-  for (size_t axis = 0; axis < last.size(); ++axis) last[axis] += size[axis] - 1;
-  const int64_t first = addressOf(start);
-  if (addressOf(last) != first + count - 1) return std::nullopt;
-  return std::pair(first, first + count);
-}
-
-std::vector<int64_t> Box::addresses() const {
-  const Shape unit = unitShape();
-  const Shape counts = addressCounts();
-  std::vector<int64_t> found;
-  found.reserve(product(counts));
+void Box::forEachRange(const std::function<void(int64_t, int64_t)>& visit) const {
+  Shape counts = addressCounts();
+  const int64_t count = product(counts);
+  if (count == 0) return;
   Index index = start;
+  for (size_t axis = 0; axis < index.size(); ++axis) index[axis] += size[axis] - 1;
+  if (const int64_t first = addressOf(start); addressOf(index) == first + count - 1)
+    return visit(first, first + count);
+
+  const int64_t run = buffer().space == isa::Space::kVmem ? 1 : std::exchange(counts.back(), 1);
+  const Shape unit = unitShape();
   forEachIndex(counts, [&](const Index& step) {
     for (size_t axis = 0; axis < unit.size(); ++axis)
       index[axis] = start[axis] + step[axis] * unit[axis];
-    found.push_back(addressOf(index));
+    const int64_t first = addressOf(index);
+    visit(first, first + run);
   });
-  return found;
 }
 
 }  // namespace tpusim::sim

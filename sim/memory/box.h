@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
+#include <functional>
 
 #include "isa/views.h"
 #include "sim/memory/memory.h"
@@ -39,10 +39,9 @@ struct Box {
   bool overlaps(const Box& other) const;
   /// False where it is not plain to see, as between different views.
   bool contains(const Box& other) const;
-  /// The lines of VMEM, or else the elements, that it has any part of.
-  std::vector<int64_t> addresses() const;
-  /// The first of those and the one after the last, if none between is missing.
-  std::optional<std::pair<int64_t, int64_t>> addressRange() const;
+  /// Its *addresses* are the lines of VMEM, or else the elements, that it has any part of. This
+  /// gives them in runs, each from its first to the one after its last.
+  void forEachRange(const std::function<void(int64_t first, int64_t end)>& visit) const;
   /// Whether it has all of each of those.
   bool fillsLines() const;
   /// The elements that share an address.
@@ -95,9 +94,5 @@ void forEachStretch(const Box& source, const Box& target, Visit&& visit) {
 /// Cuts from both boxes whatever lies in the padding of either. Returns false if the two do not
 /// agree on the tiled axes, so that it cannot tell what goes with that.
 bool cutPadding(Box& source, Box& target);
-
-/// The boxes must be without padding and equally large. Elements that no store produced get `site`
-/// as their origin.
-void copy(const Box& source, const Box& target, uint32_t site);
 
 }  // namespace tpusim::sim

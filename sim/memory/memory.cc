@@ -1,7 +1,10 @@
 #include "sim/memory/memory.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 #include "isa/error.h"
 #include "sim/simd/simd.h"
@@ -9,6 +12,19 @@
 namespace tpusim::sim {
 
 using isa::Space;
+
+namespace {
+
+/// A result is mostly fresh memory, and faulting that in by small pages takes longer than most
+/// kernels take to fill it.
+void preferHugePages(std::byte* memory, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  void* first = memory;
+  if (std::align(kHugePage, kHugePage, first, bytes))
+    madvise(first, bytes - bytes % kHugePage, MADV_HUGEPAGE);
+}
+
+}  // namespace
 
 int64_t addressesIn(const isa::Buffer& buffer) {
   return buffer.space == Space::kVmem ? buffer.bytes() / (int64_t{4} * isa::kLanes)
@@ -34,6 +50,7 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
       writable_host_ = own_host_.data();
     }
     if (writable_host_) {
+      preferHugePages(writable_host_, bytes);
       // An aliased result starts as its operand, which must stay as it is.
       const int poison = static_cast<int>(kPoison & isa::lowBits(isa::bitsOf(buffer.type.format)));
       host_ ? std::memcpy(writable_host_, host_, bytes)
@@ -53,6 +70,18 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
   }
 }
 
+const std::byte* Storage::hostAt(const Index& index) const {
+  return host_ + flatten(index, buffer_->type.shape) * isa::hostBytesOf(buffer_->type.format);
+}
+
+std::byte* Storage::writableHostAt(const Index& index) {
+  if (!writable_host_) {  // A kernel may write to its operand, but the caller must not see that.
+    own_host_.assign(host_, host_ + size_ * isa::hostBytesOf(buffer_->type.format));
+    host_ = writable_host_ = own_host_.data();
+  }
+  return writable_host_ + (hostAt(index) - host_);
+}
+
 void Storage::read(const Index& start, int count, uint32_t* codes) const {
   const isa::ArrayType& type = buffer_->type;
   if (buffer_->space == Space::kVmem) {
@@ -60,8 +89,7 @@ void Storage::read(const Index& start, int count, uint32_t* codes) const {
     simd::extractField(isa::bitsOf(type.format), place.slot, line(place.line) + place.lane, codes,
                        count);
   } else if (host_) {
-    const int bytes = isa::hostBytesOf(type.format);
-    simd::loadCodes(bytes, host_ + flatten(start, type.shape) * bytes, codes, count);
+    simd::loadCodes(isa::hostBytesOf(type.format), hostAt(start), codes, count);
   } else {
     std::copy_n(&word(flatten(start, type.shape)), count, codes);
   }
@@ -74,12 +102,7 @@ void Storage::write(const Index& start, int count, const uint32_t* codes) {
     const isa::Place place = buffer_->placeOf(start);
     simd::insertField(bits, place.slot, codes, line(place.line) + place.lane, count);
   } else if (host_) {
-    const int bytes = isa::hostBytesOf(type.format);
-    if (!writable_host_) {  // A kernel may write to its operand, but the caller must not see that.
-      own_host_.assign(host_, host_ + size_ * bytes);
-      host_ = writable_host_ = own_host_.data();
-    }
-    simd::storeCodes(bytes, codes, writable_host_ + flatten(start, type.shape) * bytes, count);
+    simd::storeCodes(isa::hostBytesOf(type.format), codes, writableHostAt(start), count);
   } else {
     std::transform(codes, codes + count, &word(flatten(start, type.shape)),
                    [&](uint32_t code) { return code & isa::lowBits(bits); });

@@ -4,6 +4,7 @@
 #include <hwy/aligned_allocator.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "isa/program.h"
@@ -16,6 +17,20 @@ constexpr uint32_t kPoison = 0xffffffff;
 
 /// Its lines if it is in VMEM, or else its elements.
 int64_t addressesIn(const isa::Buffer& buffer);
+
+class Core;
+
+struct Semaphore {
+  int64_t own_count = 0;
+  /// For one that outlives the launch, its count and its handle in the `Backlog`. Otherwise zero.
+  int64_t* lasting_count = nullptr;
+  int handle = 0;
+  /// The instruction that last raised it, and the core that ran that.
+  const isa::Instruction* raised_by = nullptr;
+  const Core* raised_on = nullptr;
+
+  int64_t& count() { return lasting_count ? *lasting_count : own_count; }
+};
 
 /// One buffer. VMEM is tiled and packed as on the chip. HBM is the caller's row-major array, so no
 /// operand is copied; its tiling matters only to the timing of DMAs.
@@ -33,13 +48,11 @@ class Storage {
   int64_t size() const { return size_; }
   uint32_t* line(int64_t number) const { return words_.get() + number * isa::kLanes; }
   uint32_t& word(int64_t number) const { return words_[number]; }
-  int64_t& semaphore(int64_t number) {
-    return lasting_.empty() ? semaphores_[number] : *lasting_[number].second;
-  }
-  /// Of a semaphore that outlives the launch, or else 0.
-  int handleOf(int64_t number) const { return lasting_.empty() ? 0 : lasting_[number].first; }
-  /// Gives each such semaphore in turn its handle and its count.
-  void bindNext(int handle, int64_t& count) { lasting_.emplace_back(handle, &count); }
+  Semaphore& semaphore(int64_t number) { return semaphores_[number]; }
+
+  /// Of HBM: where an element is, for reading it or for writing it.
+  const std::byte* hostAt(const Index& index) const;
+  std::byte* writableHostAt(const Index& index);
 
   /// Move the codes of `count` elements along the last axis, which may not cross a multiple of 128.
   void read(const Index& start, int count, uint32_t* codes) const;
@@ -54,13 +67,24 @@ class Storage {
  private:
   const isa::Buffer* buffer_;
   int64_t size_ = 0;
+  boost::container::small_vector<Semaphore, 1> semaphores_;
   const std::byte* host_ = nullptr;
   std::byte* writable_host_ = nullptr;
   std::vector<std::byte> own_host_;
   hwy::AlignedFreeUniquePtr<uint32_t[]> words_;
-  std::vector<int64_t> semaphores_;
-  std::vector<std::pair<int, int64_t*>> lasting_;
   std::vector<uint32_t> origins_;
 };
+
+/// The first line of a load or store, if it takes a whole vreg of adjacent lines that the storage
+/// has. Nearly all do.
+inline std::optional<int64_t> wholeVregAt(const isa::Instruction& access, int64_t base,
+                                          const Storage& storage, int sublanes) {
+  const isa::Operands& in = access.operands;
+  const int64_t first = base + in[isa::kOffset].asSigned();
+  const bool is_whole =
+      in[isa::kStride].value == 1 && in[isa::kSublanes].value == isa::lowBits(sublanes);
+  return is_whole && first >= 0 && first + sublanes <= storage.size() ? std::optional(first)
+                                                                      : std::nullopt;
+}
 
 }  // namespace tpusim::sim

@@ -104,6 +104,19 @@ struct Call {
       return hn::Or(hn::ShiftRight<16>(roundedToBf16(asWords(low))), roundedToBf16(asWords(high)));
     });
   }
+
+  /// As `onFloats`, for a sum or a difference. One that is zero, or too large for a subnormal
+  /// operand to show in it, is right as the host gives it.
+  template <typename Function>
+  HWY_INLINE void onSums(Format format, Function function) const {
+    if (format != Format::kF32) return onFloats(format, function);
+    onWords([&](Words x, Words y) HWY_ATTR {
+      const Floats sum = function(asFloats(x), asFloats(y));
+      const auto is_right = hn::Or(hn::Gt(hn::Abs(sum), floats(0x1p-100F)), hn::Eq(sum, floats(0)));
+      if (HWY_LIKELY(hn::AllTrue(FloatTag(), is_right))) return asWords(sum);
+      return result(function(operand(x), operand(y)));
+    });
+  }
 };
 
 template <typename Tag, typename Read>
@@ -127,9 +140,9 @@ HWY_INLINE void compare(Alu alu, const Call& call, Tag tag, Read read) {
 void evaluateFloat(Alu alu, Format format, const Call& call) {
   switch (alu) {
     case Alu::kAdd:
-      return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Add(x, y); });
+      return call.onSums(format, [](Floats x, Floats y) HWY_ATTR { return hn::Add(x, y); });
     case Alu::kSub:
-      return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Sub(x, y); });
+      return call.onSums(format, [](Floats x, Floats y) HWY_ATTR { return hn::Sub(x, y); });
     case Alu::kMul:
       return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Mul(x, y); });
     case Alu::kMin:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "isa/instruction.h"
 #include "isa/shape.h"
 #include "sim/simd/simd.h"
 
@@ -81,6 +82,78 @@ void storeAs(const uint32_t* codes, std::byte* host, size_t count) {
   std::copy(codes + i, codes + count, out + i);
 }
 
+/// Hands `action` a function that widens the field of each word which starts at a given bit.
+template <typename Action>
+HWY_INLINE void withWidening(Format format, Action action) {
+  const int spare = 32 - isa::bitsOf(format);
+  const auto raised = [=](Words w, int bit) HWY_ATTR { return hn::ShiftLeftSame(w, spare - bit); };
+  const auto code = [=](Words w, int bit)
+                        HWY_ATTR { return hn::ShiftRightSame(raised(w, bit), spare); };
+  if (isa::isSigned(format)) {
+    action([=](Words w, int bit)
+               HWY_ATTR { return asWords(hn::ShiftRightSame(asInts(raised(w, bit)), spare)); });
+  } else if (!isa::isFloat(format)) {
+    action(code);
+  } else if (spare <= 16) {
+    action([=](Words w, int bit) HWY_ATTR { return hn::And(raised(w, bit), words(~0U << spare)); });
+  } else {
+    const uint32_t* table = wideningTable(format);
+    action([=](Words w, int bit)
+               HWY_ATTR { return hn::GatherIndex(WordTag(), table, asInts(code(w, bit))); });
+  }
+}
+
+/// Stores `value(word, bit)` for each field of a vreg.
+template <typename Value>
+HWY_INLINE void storeStrips(int bits, const uint32_t* vreg, int sublanes, Panels out, Value value) {
+  for (int sublane = 0; sublane < sublanes; ++sublane, vreg += isa::kLanes) {
+    for (int bit = 0; bit < 32; bit += bits, out.values += out.row_step) {
+      for (size_t panel = 0; panel < isa::kLanes / kPanelColumns; ++panel) {
+        for (size_t i = 0; i < kPanelColumns; i += hn::Lanes(WordTag())) {
+          hn::StoreU(value(hn::LoadU(WordTag(), vreg + panel * kPanelColumns + i), bit), FloatTag(),
+                     out.values + panel * out.panel_step + i);
+        }
+      }
+    }
+  }
+}
+
+template <typename T, int kBits>
+void packRowsOf(const std::byte* host, size_t pitch, uint32_t* out, size_t count) {
+  const hn::Rebind<T, WordTag> narrow;
+  const auto row = [&](int slot) { return reinterpret_cast<const T*>(host + slot * pitch); };
+  size_t i = 0;
+  for (; i < wholeVectors(count); i += hn::Lanes(narrow)) {
+    Words packed = words(0);
+    for (int slot = 0; slot < 32 / kBits; ++slot) {
+      const Words codes = hn::PromoteTo(WordTag(), hn::LoadU(narrow, row(slot) + i));
+      packed = hn::Or(packed,
+                      hn::ShiftLeftSame(hn::And(codes, words(isa::lowBits(kBits))), slot * kBits));
+    }
+    hn::StoreU(packed, WordTag(), out + i);
+  }
+  for (; i < count; ++i) {
+    out[i] = 0;
+    for (int slot = 0; slot < 32 / kBits; ++slot)
+      out[i] |= (row(slot)[i] & isa::lowBits(kBits)) << slot * kBits;
+  }
+}
+
+template <typename T, int kBits>
+void unpackRowsOf(const uint32_t* in, std::byte* host, size_t pitch, size_t count) {
+  const hn::Rebind<T, WordTag> narrow;
+  for (int bit = 0; bit < 32; bit += kBits, host += pitch) {
+    T* row = reinterpret_cast<T*>(host);
+    size_t i = 0;
+    for (; i < wholeVectors(count); i += hn::Lanes(narrow)) {
+      const Words codes = hn::And(hn::ShiftRightSame(hn::LoadU(WordTag(), in + i), bit),
+                                  words(isa::lowBits(kBits)));
+      hn::StoreU(hn::TruncateTo(narrow, codes), narrow, row + i);
+    }
+    for (; i < count; ++i) row[i] = in[i] >> bit & isa::lowBits(kBits);
+  }
+}
+
 }  // namespace
 
 void convertOnTarget(Format from, Format to, const uint32_t* in, uint32_t* out, size_t count) {
@@ -105,34 +178,50 @@ void convertOnTarget(Format from, Format to, const uint32_t* in, uint32_t* out, 
 }
 
 void widenOnTarget(Format format, int slot, const uint32_t* in, uint32_t* out, size_t count) {
-  const int spare = 32 - isa::bitsOf(format);
-  const int up = spare - slot * isa::bitsOf(format);
-  const auto raised = [&](Words w) HWY_ATTR { return hn::ShiftLeftSame(w, up); };
-  const auto code = [&](Words w) HWY_ATTR { return hn::ShiftRightSame(raised(w), spare); };
-  if (isa::isSigned(format)) {
-    map(
-        count, out,
-        [&](Words w) HWY_ATTR { return asWords(hn::ShiftRightSame(asInts(raised(w)), spare)); },
-        in);
-  } else if (!isa::isFloat(format)) {
-    map(count, out, code, in);
-  } else if (spare <= 16) {
-    map(count, out, [&](Words w) HWY_ATTR { return hn::ShiftLeftSame(code(w), spare); }, in);
-  } else {
-    const uint32_t* table = wideningTable(format);
-    map(
-        count, out,
-        [&](Words w) HWY_ATTR { return hn::GatherIndex(WordTag(), table, asInts(code(w))); }, in);
+  const int bit = slot * isa::bitsOf(format);
+  withWidening(format, [&](auto widened) HWY_ATTR {
+    map(count, out, [=](Words w) HWY_ATTR { return widened(w, bit); }, in);
+  });
+}
+
+void mxuOperandOnTarget(Format format, const uint32_t* vreg, int sublanes, Panels out) {
+  const auto store = [&](auto value)
+                         HWY_ATTR { storeStrips(isa::bitsOf(format), vreg, sublanes, out, value); };
+  if (format == Format::kF32)
+    return store([](Words w, int /*bit*/) HWY_ATTR { return asFloats(roundedToBf16(w)); });
+  withWidening(format, [&](auto widened) HWY_ATTR {
+    if (isa::isFloat(format))
+      return store([=](Words w, int bit) HWY_ATTR { return operand(widened(w, bit)); });
+    store([=](Words w, int bit)
+              HWY_ATTR { return hn::ConvertTo(FloatTag(), asInts(widened(w, bit))); });
+  });
+}
+
+void packBf16OnTarget(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count) {
+  const auto packed = [](Words x, Words y) HWY_ATTR {
+    return hn::Or(hn::ShiftRight<16>(roundedToBf16(x)), roundedToBf16(y));
+  };
+  map(count, out, packed, low, high);
+}
+
+void packRowsOnTarget(int bits, const std::byte* host, size_t pitch, uint32_t* out, size_t count) {
+  switch (bits) {
+    case 2: return packRowsOf<uint8_t, 2>(host, pitch, out, count);
+    case 4: return packRowsOf<uint8_t, 4>(host, pitch, out, count);
+    case 8: return packRowsOf<uint8_t, 8>(host, pitch, out, count);
+    case 16: return packRowsOf<uint16_t, 16>(host, pitch, out, count);
+    default: std::memcpy(out, host, 4 * count);
   }
 }
 
-void mxuOperandOnTarget(Format format, int slot, const uint32_t* in, float* values, size_t count) {
-  uint32_t* out = reinterpret_cast<uint32_t*>(values);
-  if (format == Format::kF32)
-    return map(count, out, [](Words w) HWY_ATTR { return roundedToBf16(w); }, in);
-  widenOnTarget(format, slot, in, out, count);
-  if (!isa::isFloat(format)) return convertOnTarget(Format::kS32, Format::kF32, out, out, count);
-  map(count, out, [](Words w) HWY_ATTR { return asWords(operand(w)); }, out);
+void unpackRowsOnTarget(int bits, const uint32_t* in, std::byte* host, size_t pitch, size_t count) {
+  switch (bits) {
+    case 2: return unpackRowsOf<uint8_t, 2>(in, host, pitch, count);
+    case 4: return unpackRowsOf<uint8_t, 4>(in, host, pitch, count);
+    case 8: return unpackRowsOf<uint8_t, 8>(in, host, pitch, count);
+    case 16: return unpackRowsOf<uint16_t, 16>(in, host, pitch, count);
+    default: std::memcpy(host, in, 4 * count);
+  }
 }
 
 void extractFieldOnTarget(int bits, int slot, const uint32_t* in, uint32_t* codes, size_t count) {
@@ -197,8 +286,23 @@ void widen(isa::Format format, int slot, const uint32_t* words, uint32_t* out, s
 }
 
 HWY_EXPORT(mxuOperandOnTarget);
-void mxuOperand(isa::Format format, int slot, const uint32_t* words, float* out, size_t count) {
-  HWY_DYNAMIC_DISPATCH(mxuOperandOnTarget)(format, slot, words, out, count);
+void mxuOperand(isa::Format format, const uint32_t* vreg, int sublanes, Panels out) {
+  HWY_DYNAMIC_DISPATCH(mxuOperandOnTarget)(format, vreg, sublanes, out);
+}
+
+HWY_EXPORT(packBf16OnTarget);
+void packBf16(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count) {
+  HWY_DYNAMIC_DISPATCH(packBf16OnTarget)(low, high, out, count);
+}
+
+HWY_EXPORT(packRowsOnTarget);
+void packRows(int bits, const std::byte* host, size_t pitch, uint32_t* words, size_t count) {
+  HWY_DYNAMIC_DISPATCH(packRowsOnTarget)(bits, host, pitch, words, count);
+}
+
+HWY_EXPORT(unpackRowsOnTarget);
+void unpackRows(int bits, const uint32_t* words, std::byte* host, size_t pitch, size_t count) {
+  HWY_DYNAMIC_DISPATCH(unpackRowsOnTarget)(bits, words, host, pitch, count);
 }
 
 HWY_EXPORT(extractFieldOnTarget);

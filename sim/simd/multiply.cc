@@ -1,4 +1,5 @@
 // The MXU's product.
+#include <array>
 #include <cmath>
 
 #include "isa/instruction.h"
@@ -17,36 +18,59 @@ namespace tpusim::sim::simd::HWY_NAMESPACE {
 // gives the same bits everywhere. Scalable vectors cannot be kept in the array of sums.
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON)
 
-void multiplyOnTarget(const Product& product) {
-  // A tile of sums, two vectors wide, takes half the host's registers.
-  constexpr int kRows = HWY_TARGET == HWY_AVX2 ? 4 : 8;
-  constexpr size_t kWidth = hn::MaxLanes(FloatTag());
-  const size_t side = product.side;
-  for (size_t column = 0; column < isa::kLanes; column += 2 * kWidth) {
-    const float* panel =
-        product.panels + column / kPanelColumns * side * kPanelColumns + column % kPanelColumns;
-    for (int first = 0; first < product.rows; first += kRows) {
-      const float* left = product.left + first * side;
-      Floats sums[kRows][2];
-      for (auto& pair : sums) pair[0] = pair[1] = floats(0);
-      for (size_t k = 0; k < static_cast<size_t>(product.depth); ++k) {
-        const Floats low = hn::LoadU(FloatTag(), panel + k * kPanelColumns);
-        const Floats high = hn::LoadU(FloatTag(), panel + k * kPanelColumns + kWidth);
+constexpr size_t kWidth = hn::MaxLanes(FloatTag());
+
+/// Two vectors of columns from `column` on, for `kRows` rows from `first` on. The sums stay in the
+/// host's registers.
+template <int kRows, size_t kSide>
+HWY_INLINE void multiplyTile(const Product& product, int first, size_t column) {
+  const auto weightsOf = [&](size_t start) {
+    return product.panels + start / kPanelColumns * kSide * kPanelColumns + start % kPanelColumns;
+  };
+  const float* left = product.left + first * kSide;
+  const std::array weights{weightsOf(column), weightsOf(column + kWidth)};
+  Floats sums[kRows][2];
+  for (auto& pair : sums) pair[0] = pair[1] = floats(0);
+#pragma unroll 4
+  for (size_t k = 0; k < static_cast<size_t>(product.depth); ++k) {
+    const Floats low = hn::LoadU(FloatTag(), weights[0] + k * kPanelColumns);
+    const Floats high = hn::LoadU(FloatTag(), weights[1] + k * kPanelColumns);
 #pragma unroll
-        for (int row = 0; row < kRows; ++row) {
-          const Floats factor = floats(left[row * side + k]);
-          sums[row][0] = hn::MulAdd(factor, low, sums[row][0]);
-          sums[row][1] = hn::MulAdd(factor, high, sums[row][1]);
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < 2 * kRows; ++i) {
-        const Floats sum = sums[i / 2][i % 2];
-        hn::StoreU(product.to_integer ? asWords(hn::ConvertTo(IntTag(), sum)) : result(sum),
-                   WordTag(), product.out[first + i / 2] + column + i % 2 * kWidth);
-      }
+    for (int row = 0; row < kRows; ++row) {
+      const Floats factor = floats(left[row * kSide + k]);
+      sums[row][0] = hn::MulAdd(factor, low, sums[row][0]);
+      sums[row][1] = hn::MulAdd(factor, high, sums[row][1]);
     }
   }
+#pragma unroll
+  for (int i = 0; i < 2 * kRows; ++i) {
+    const Floats sum = sums[i / 2][i % 2];
+    hn::StoreU(product.to_integer ? asWords(hn::ConvertTo(IntTag(), sum)) : result(sum), WordTag(),
+               product.out[first + i / 2] + column + i % 2 * kWidth);
+  }
+}
+
+template <size_t kSide>
+void multiplyAtSide(const Product& product) {
+  for (size_t column = 0; column < isa::kLanes; column += 2 * kWidth) {
+    int row = 0;
+    if constexpr (HWY_TARGET == HWY_AVX2) {
+      // With 16 registers, six rows fit. Four leave no slack to hide the latency of the sums.
+      for (; row + 16 <= product.rows; row += 16) {
+        multiplyTile<6, kSide>(product, row, column);
+        multiplyTile<5, kSide>(product, row + 6, column);
+        multiplyTile<5, kSide>(product, row + 11, column);
+      }
+      for (; row < product.rows; row += 4) multiplyTile<4, kSide>(product, row, column);
+    } else {
+      for (; row < product.rows; row += 8) multiplyTile<8, kSide>(product, row, column);
+    }
+  }
+}
+
+void multiplyOnTarget(const Product& product) {
+  product.side == isa::kLanes ? multiplyAtSide<isa::kLanes>(product)
+                              : multiplyAtSide<2 * size_t{isa::kLanes}>(product);
 }
 
 #else

@@ -32,20 +32,36 @@ void insertField(int bits, int slot, const uint32_t* codes, uint32_t* words, siz
 void loadCodes(int bytes, const std::byte* host, uint32_t* codes, size_t count);
 void storeCodes(int bytes, const uint32_t* codes, std::byte* host, size_t count);
 
-/// Field `slot` of each word as the MXU reads it: f32 rounded to bf16, subnormals as zero, and
-/// integers as floats. The product of two such values is exact in f32.
-void mxuOperand(isa::Format format, int slot, const uint32_t* words, float* out, size_t count);
+/// Packs `32 / bits` rows of a host array, which lie `pitch` bytes apart, into the fields of `count`
+/// words. The first row goes in the low bits. Any count will do.
+void packRows(int bits, const std::byte* host, size_t pitch, uint32_t* words, size_t count);
+void unpackRows(int bits, const uint32_t* words, std::byte* host, size_t pitch, size_t count);
 
-/// Weights are stored in panels of this many columns, each panel row-major, so that one fits in L1.
-constexpr int kPanelColumns = 32;
+/// `isa::narrow` from f32 to bf16, of `low` into the low half of each word and of `high` above it.
+void packBf16(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count);
+
+/// Weights are stored in panels of this many columns, each row-major, so that a product reads them
+/// in order.
+constexpr int kPanelColumns = 16;
+
+/// Where a matrix keeps each row of each panel: at `row * row_step + panel * panel_step`.
+struct Panels {
+  float* values;
+  size_t row_step;
+  size_t panel_step = kPanelColumns;
+};
+
+/// The strips of a vreg, as rows, and as the MXU reads them: f32 rounded to bf16, subnormals as
+/// zero, and integers as floats. The product of two such values is exact in f32.
+void mxuOperand(isa::Format format, const uint32_t* vreg, int sublanes, Panels out);
 
 /// A product with 128 columns of weights.
 struct Product {
   const float* left;    ///< `rows` by `side`.
-  const float* panels;  ///< Four panels, each `side` rows tall.
+  const float* panels;  ///< Eight panels, each `side` rows tall.
   int rows;             ///< A multiple of 8.
   int depth;            ///< How many rows of the weights take part.
-  int side;
+  int side;  ///< 128 or 256.
   bool to_integer;       ///< Give s32. Sums of 256 products of bytes are exact in f32.
   uint32_t* const* out;  ///< A line of 128 words for each row.
 

@@ -61,6 +61,7 @@ HWY_INLINE Words roundedToBf16(Words w) {
 /// `out[i] = function(in[i]...)`.
 template <typename Function, typename... Inputs>
 HWY_INLINE void map(size_t count, uint32_t* out, Function function, Inputs... in) {
+#pragma unroll 2
   for (size_t i = 0; i < count; i += hn::Lanes(WordTag())) {
     hn::StoreU(function(hn::LoadU(WordTag(), in + i)...), WordTag(), out + i);
   }

@@ -103,9 +103,11 @@ TEST_P(Simd, Convert) {
 TEST_P(Simd, WidenAndMxuOperand) {
   std::vector<float> operands(kCount);
   for (const Format format : all<Format>()) {
+    const size_t packing = isa::packingOf(format);
+    operands.resize(kCount * packing);
+    mxuOperand(format, a.data(), kCount / isa::kLanes, {operands.data(), isa::kLanes});
     for (int slot = 0; slot < isa::packingOf(format); ++slot) {
       widen(format, slot, a.data(), out.data(), kCount);
-      mxuOperand(format, slot, a.data(), operands.data(), kCount);
       for (size_t i = 0; i < kCount; ++i) {
         uint32_t twin = isa::widen(format, a[i] >> (slot * isa::bitsOf(format)));
         ASSERT_EQ(out[i], twin) << nameOf(format);
@@ -113,9 +115,35 @@ TEST_P(Simd, WidenAndMxuOperand) {
           twin = isa::widen(Format::kBf16, isa::narrow(Format::kBf16, twin));
         twin = isa::isFloat(format) ? isa::flushed(twin)
                                     : isa::convert(Format::kS32, Format::kF32, twin);
-        ASSERT_EQ(isa::wordOf(operands[i]), twin) << nameOf(format);
+        const size_t strip = i / isa::kLanes * packing + slot;
+        ASSERT_EQ(isa::wordOf(operands[strip * isa::kLanes + i % isa::kLanes]), twin) << nameOf(format);
       }
     }
+  }
+}
+
+TEST_P(Simd, PairsPackToBf16) {
+  packBf16(a.data(), b.data(), out.data(), kCount);
+  for (size_t i = 0; i < kCount; ++i)
+    ASSERT_EQ(out[i], isa::narrow(Format::kBf16, a[i]) | isa::narrow(Format::kBf16, b[i]) << 16);
+}
+
+TEST_P(Simd, RowsPackIntoFieldsAndBack) {
+  constexpr size_t kOdd = 37;
+  constexpr size_t kPitch = 200;
+  for (const int bits : {2, 4, 8, 16, 32}) {
+    std::vector<std::byte> host(kPitch * 32 / bits);
+    unpackRows(bits, a.data(), host.data(), kPitch, kOdd);
+    for (int slot = 0; slot < 32 / bits; ++slot) {
+      loadCodes((bits + 7) / 8, &host[slot * kPitch], out.data(), kOdd);
+      for (size_t i = 0; i < kOdd; ++i) ASSERT_EQ(out[i], a[i] >> slot * bits & isa::lowBits(bits));
+    }
+    // A host may set the bits above a narrow code, as it does to extend a sign.
+    for (std::byte& byte : host) byte |= static_cast<std::byte>(~isa::lowBits(bits));
+    out[kOdd] = 0;
+    packRows(bits, host.data(), kPitch, out.data(), kOdd);
+    EXPECT_TRUE(std::equal(a.begin(), a.begin() + kOdd, out.begin())) << bits;
+    EXPECT_EQ(out[kOdd], 0);
   }
 }
 
