@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "compiler/diagnostics.h"
-#include "compiler/import/deserialize.h"
 #include "compiler/import/import.h"
+#include "compiler/import/parse.h"
 #include "compiler/import/shardings.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes.h"
@@ -156,8 +156,6 @@ CompiledModule compile(std::string_view contents, const std::string& name,
   const bool searches = options.layouts == "best";
   if (!searches && options.layouts != "mosaic")
     badInput("layouts must be mosaic or best, not '{}'", options.layouts);
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (contents.starts_with(kByteOrderMark)) contents.remove_prefix(kByteOrderMark.size());
   if (isa::isListing(contents)) return fromListing(contents, name, options);
 
   registerPasses();
@@ -220,11 +218,17 @@ std::vector<std::string> splitPipeline(std::string_view pipeline) {
 }
 
 void loadPassPlugin(const std::string& path) {
+#ifdef TPUSIM_SELF_CONTAINED
+  // The plugin would register its passes with an MLIR of its own.
+  badInput("cannot load the plugin {}: the wheel's tools take none. Use those of `cmake --install`",
+           path);
+#else
   // Without a folder, the loader would search its own paths and not the working directory.
   llvm::Expected<mlir::PassPlugin> plugin =
       mlir::PassPlugin::load(std::filesystem::absolute(path).string());
   if (!plugin) badInput("cannot load the plugin {}: {}", path, llvm::toString(plugin.takeError()));
   plugin->registerPassRegistryCallbacks();
+#endif
 }
 
 }  // namespace tpusim::compiler

@@ -7,8 +7,13 @@
 namespace tpusim {
 
 std::string readFile(const std::string& path);
+/// For a file that people edit: UTF-8 without a byte-order mark, even if it was saved with one, or
+/// as UTF-16. Anything else comes as it is.
+std::string readText(const std::string& path);
+std::string decodeText(std::string_view contents);
 
-/// Replaces the file in one step, so that a failure leaves the old contents or nothing.
+/// Replaces the file in one step, so that a failure or an interrupt leaves the old contents or
+/// nothing.
 void writeFile(const std::string& path, std::string_view contents);
 
 }  // namespace tpusim

@@ -2,11 +2,13 @@
 
 #include <fmt/ranges.h>
 #include <boost/algorithm/string/predicate.hpp>
+#include <boost/locale/encoding_utf.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 
+#include "isa/device_file.h"
 #include "isa/embedded.h"
 #include "isa/error.h"
 #include "isa/figures.h"
@@ -164,10 +166,14 @@ std::string_view builtInText(const std::string& name) {
   return file->contents;
 }
 
+}  // namespace
+
 Generation parseGeneration(std::string_view text, const std::string& path) {
   Figures file;
   file.addFile(text, path);
-  Generation chip{.name = file.setting("name", std::filesystem::path(path).stem()),
+  // Reports are UTF-8, though a path need not be.
+  const std::string stem = std::filesystem::path(path).stem();
+  Generation chip{.name = file.setting("name", boost::locale::conv::utf_to_utf<char>(stem)),
                   .aliases = file.settings("aliases")};
   for (std::string base; !(base = file.setting("extends")).empty();) {
     try {
@@ -186,8 +192,6 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
   chip.assumed = file.finish();
   return chip;
 }
-
-}  // namespace
 
 std::string_view nameOf(Feature feature) {
   constexpr EnumArray<Feature, std::string_view> kNames = {
@@ -220,7 +224,7 @@ const std::vector<Generation>& builtInGenerations() {
 
 Generation loadGeneration(const std::string& name_or_path) {
   if (boost::iends_with(name_or_path, ".toml")) {
-    return parseGeneration(readFile(name_or_path), name_or_path);
+    return parseGeneration(readText(name_or_path), name_or_path);
   }
   const auto matches = [&](const std::string& name) { return boost::iequals(name, name_or_path); };
   std::vector<std::string> known;

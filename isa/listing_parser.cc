@@ -190,19 +190,26 @@ void parseLine(Tokens& tokens, Program& program) {
 
 }  // namespace
 
-bool isListing(std::string_view text) { return text.starts_with(kListingMagic); }
+bool isListing(std::string_view text) {
+  return text.starts_with(kListingMagic) ||
+         text.find(fmt::format("\n{} ", kListingMagic)) != std::string_view::npos;
+}
 
 Program parseListing(std::string_view text, std::string_view path) {
   Program program;
   std::istringstream lines{std::string(text)};
   int number = 0;
+  bool began = false;
   bool ended = false;
   try {
     for (std::string line; std::getline(lines, line);) {
       ++number;
+      const bool begins = line.starts_with(kListingMagic);
+      if (begins && began) badInput("a file can hold one listing, and this starts another");
+      began |= begins;
+      if (!began || ended) continue;  // It was pasted from a log.
       Tokens tokens(line);
       if (tokens.empty()) continue;
-      if (ended) badInput("a listing holds one kernel, and this follows its `end`");
       ended = tokens.accept("end");
       if (!ended) parseLine(tokens, program);
     }

@@ -7,18 +7,20 @@
 
 #include "isa/error.h"
 #include "isa/generation.h"
+#include "isa/limits.h"
 
 namespace tpusim::isa {
 namespace {
 
-constexpr int kMostChips = 1 << 20;
+/// Keeps a product of three sides from overflowing.
+constexpr int kLongestSide = 1 << 20;
 
-/// Zero unless the text is a number from 1 to `kMostChips`.
+/// Zero unless the text is a number from 1 to `kLongestSide`.
 int countIn(std::string_view text) {
   int count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   const bool is_whole = error == std::errc() && end == text.data() + text.size();
-  return is_whole && count > 0 && count <= kMostChips ? count : 0;
+  return is_whole && count > 0 && count <= kLongestSide ? count : 0;
 }
 
 bool isWholeCubes(const Shape& shape, const Generation& chip) {
@@ -50,8 +52,9 @@ Shape parseSliceShape(std::string_view text) {
 
 Topology::Topology(Shape shape, int slices, const Generation& chip)
     : shape_(std::move(shape)), slices_(slices) {
-  if (product(shape_) * slices > kMostChips)
-    badInput("the topology {} has more than {} chips, which is tpusim's limit", str(), kMostChips);
+  if (product(shape_) > limits::kChips / slices)
+    badInput("the topology {} has more than {} chips, which is tpusim's limit", str(),
+             limits::kChips);
   for (size_t axis = 0; axis < shape_.size(); ++axis) {
     if (shape_[axis] > 2 && (isWholeCubes(shape_, chip) || shape_[axis] == chip.ici.wrap_length))
       wraps_ |= 1U << axis;

@@ -4,6 +4,7 @@
 
 #include "isa/error.h"
 #include "isa/generation.h"
+#include "isa/limits.h"
 #include "isa/listing.h"
 #include "isa/program.h"
 
@@ -218,13 +219,14 @@ class Verifier {
 void verifyBuffer(const Buffer& buffer, const Generation& chip) {
   const Shape& shape = buffer.type.shape;
   double elements = 1;
-  for (const int64_t size : shape) elements *= static_cast<double>(size);
+  for (const int64_t size : shape) elements *= static_cast<double>(std::max<int64_t>(size, 1));
   const bool tiled = buffer.tiling.axes > 0;
   const bool on_host =
       buffer.space == Space::kHbm ||
       (buffer.space == Space::kSemaphore && buffer.type.format == Format::kS32 && !tiled);
   const bool fits =
-      std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) && elements < 0x1p40 &&
+      std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) &&
+      elements < limits::kElements && std::ssize(shape) <= limits::kRank + 1 &&
       buffer.copies >= 1 && buffer.tiling.axes >= 0 &&
       buffer.tiling.axes <= std::min<int64_t>(2, std::ssize(shape)) &&
       (on_host ||

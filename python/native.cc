@@ -37,11 +37,16 @@ struct Kernel {
   std::shared_ptr<const driver::Kernel> compiled;
 };
 
-Kernel compile(const std::string& module, const std::string& device, const std::string& compat,
+/// Paths come as bytes, since they need not be valid UTF-8.
+std::string pathOf(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
+Kernel compile(const std::string& module, const nb::bytes& device, const std::string& compat,
                const std::string& layouts, const std::string& passes) {
+  const std::string path = pathOf(device);
+  const nb::gil_scoped_release released;
   compiler::CompiledModule compiled =
       compiler::compile(module, "pallas_call",
-                        {.device = device,
+                        {.device = path,
                          .compat = compat,
                          .layouts = layouts,
                          .passes = compiler::splitPipeline(passes)});
@@ -130,7 +135,9 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     const nb::object type =
         nb::module_::import_("tpusim._errors").attr(kClasses[static_cast<size_t>(error.kind())]);
     const nb::object code = error.code().empty() ? nb::none() : nb::cast(error.code());
-    PyErr_SetObject(type.ptr(), type(error.what(), code).ptr());
+    // A message may quote a damaged file, or a path that is not UTF-8.
+    const nb::object text = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
+    PyErr_SetObject(type.ptr(), type(text, code).ptr());
   }
 }
 
@@ -143,13 +150,12 @@ NB_MODULE(_native, module) {  // NOLINT
   nb::set_leak_warnings(false);  // JAX's caches hold kernels until the process ends.
   nb::register_exception_translator(translate);
 
-  module.def("jax_device_kind",
-             [](const std::string& device) { return isa::loadGeneration(device).jax_device_kind; });
-
-  module.def("device_cores",
-             [](const std::string& device) { return isa::loadGeneration(device).cores(); });
-  module.def("check_topology", [](const std::string& topology, const std::string& device) {
-    isa::Topology::parse(topology, isa::loadGeneration(device));
+  module.def("describe_device", [](const nb::bytes& device) {
+    const isa::Generation chip = isa::loadGeneration(pathOf(device));
+    return std::tuple(chip.name, chip.jax_device_kind, chip.cores());
+  });
+  module.def("check_topology", [](const std::string& topology, const nb::bytes& device) {
+    isa::Topology::parse(topology, isa::loadGeneration(pathOf(device)));
   });
 
   nb::class_<sim::Backlog>(module, "Backlog")
@@ -177,8 +183,8 @@ NB_MODULE(_native, module) {  // NOLINT
 
   module.def("page", page);
   module.def("trace", trace);
-  module.def("write_file", [](const std::string& path, const nb::bytes& contents) {
-    writeFile(path, {contents.c_str(), contents.size()});
+  module.def("write_file", [](const nb::bytes& path, const nb::bytes& contents) {
+    writeFile(pathOf(path), {contents.c_str(), contents.size()});
   });
 
   nb::class_<Switch>(module, "Switch").def(nb::init()).def("set", [](Switch& self, bool on) {
@@ -193,6 +199,6 @@ NB_MODULE(_native, module) {  // NOLINT
       .def("launch", launch, nb::arg("parts"), nb::arg("topology"), nb::arg("chips"),
            nb::arg("mxu_numerics"), nb::arg("max_cycles").none(), nb::arg("stop"),
            nb::arg("backlog").none(), WithoutGil());
-  module.def("compile", compile, WithoutGil());
+  module.def("compile", compile);
   bindPipeline(module);
 }

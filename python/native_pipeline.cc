@@ -22,8 +22,10 @@ struct Compiled {
   std::vector<std::string> explanation;
 };
 
-Compiled* compile(const std::string& module, const std::string& config, const std::string& device,
+Compiled* compile(const std::string& module, const std::string& config, const nb::bytes& path,
                   const std::string& compat, const std::string& topology) {
+  const std::string device(path.c_str(), path.size());
+  const nb::gil_scoped_release released;
   auto compiled = std::make_unique<Compiled>();
   compiled->program = std::make_unique<pipeline::Pipeline>(
       module, "the program", mpmd::parseConfig(config, "Config"),
@@ -69,7 +71,7 @@ void bindPipeline(nb::module_& module) {
       .def_ro("explanation", &Compiled::explanation)
       .def("steers", [](const Compiled& self, size_t input) { return self.program->steers(input); })
       .def("run", run, WithoutGil());
-  module.def("compile_pipeline", compile, WithoutGil());
+  module.def("compile_pipeline", compile);
 }
 
 }  // namespace tpusim::python

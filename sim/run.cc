@@ -42,8 +42,8 @@ class SystemCKernel {
   sc_core::sc_simcontext* first_;
 };
 
-/// The caller may round otherwise, or flush subnormals as XLA's threads do. Threads that are started
-/// meanwhile inherit the default too.
+/// The caller may round otherwise, or flush subnormals as XLA's threads do. Threads that are
+/// started meanwhile inherit the default too.
 class DefaultFloats {
  public:
   DefaultFloats() {

@@ -1,8 +1,48 @@
 // `tpu-opt`: MLIR's `mlir-opt`, with our dialects and passes.
+#include <llvm/Support/MemoryBuffer.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 
+#include "compiler/import/module_text.h"
+#include "compiler/import/parse.h"
 #include "compiler/mpmd/registration.h"
 #include "compiler/passes.h"
+#include "isa/files.h"
+
+namespace {
+
+/// MLIR's driver cannot be taught the codes in JAX's bytecode, so it gets text.
+std::string textOfBytecode(const std::string& bytecode, const std::string& name,
+                           const mlir::DialectRegistry& registry) {
+  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects();
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  tpusim::compiler::parseModule(bytecode, name, &context)
+      ->print(stream, mlir::OpPrintingFlags().enableDebugInfo().printGenericOpForm());
+  return text;
+}
+
+/// What MLIR's own driver does, but with the input as `run-kernel` would take it.
+bool run(const std::string& input, const std::string& output, mlir::DialectRegistry& registry) {
+  const std::string name = input == "-" ? "<stdin>" : input;
+  const std::string contents = tpusim::readText(input == "-" ? "/dev/stdin" : input);
+  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(
+      tpusim::compiler::isBytecode(contents) ? textOfBytecode(contents, name, registry)
+                                             : tpusim::compiler::findModules(contents, name).text,
+      name);
+  std::string result;
+  llvm::raw_string_ostream stream(result);
+  const bool succeeded = mlir::succeeded(mlir::MlirOptMain(
+      stream, std::move(buffer), registry, mlir::MlirOptMainConfig::createFromCLOptions()));
+  if (output == "-") {
+    llvm::outs() << result;
+  } else if (succeeded) {
+    tpusim::writeFile(output, result);
+  }
+  return succeeded;
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   tpusim::compiler::registerPasses();
@@ -17,5 +57,13 @@ int main(int argc, char** argv) {
       flag->getNumOccurrences() == 0) {
     flag->addOccurrence(0, flag->ArgStr, "true");
   }
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, input, output, registry));
+  const auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, input, output, registry));
+  try {
+    return run(input, output, registry) ? 0 : 1;
+  } catch (const std::exception& error) {
+    llvm::errs() << "tpu-opt: " << error.what() << "\n";
+    return 1;
+  }
 }

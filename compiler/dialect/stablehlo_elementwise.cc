@@ -21,8 +21,9 @@ struct Family {
 
 constexpr Family kFamilies[] = {
     {"stablehlo", 1, true,
-     "abs cbrt ceil cosine count_leading_zeros exponential exponential_minus_one floor log "
-     "log_plus_one logistic negate not popcnt round_nearest_afz round_nearest_even rsqrt sign sine "
+     "abs cbrt ceil cosine count_leading_zeros exp2 exponential exponential_minus_one floor log "
+     "log2 log_plus_one logistic negate not popcnt round_nearest_afz round_nearest_even rsqrt sign "
+     "sine "
      "sqrt tan tanh"},
     {"stablehlo", 1, false, "bitcast_convert convert is_finite"},
     {"stablehlo", 2, true,

@@ -1,11 +1,7 @@
 #include "compiler/import/deserialize.h"
 
-#include <llvm/Support/SourceMgr.h>
-#include <mlir/AsmParser/AsmParser.h>
-#include <mlir/Bytecode/BytecodeImplementation.h>
-#include <mlir/Parser/Parser.h>
-
 #include "compiler/diagnostics.h"
+#include "compiler/import/newer_operations.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -113,36 +109,7 @@ void replace(Draft& draft) {
   stable->erase();
 }
 
-/// The MLIR inside JAX gives the narrow float types codes of their own, which MLIR 22 does not
-/// know.
-mlir::LogicalResult readNewerType(mlir::DialectBytecodeReader& reader, StringRef dialect,
-                                  Type& type) {
-  constexpr uint64_t kFirstCode = 21;
-  constexpr StringRef kTypes[] = {"tf32",       "f8E5M2",     "f8E4M3",        "f8E4M3FN",
-                                  "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ", "f8E3M4",
-                                  "f4E2M1FN",   "f6E2M3FN",   "f6E3M2FN",      "f8E8M0FNU"};
-  uint64_t code = 0;
-  if (dialect != "builtin") return mlir::success();
-  if (mlir::failed(reader.readVarInt(code))) return mlir::failure();
-  if (code - kFirstCode < std::size(kTypes))
-    type = mlir::parseType(kTypes[code - kFirstCode], reader.getContext());
-  return mlir::success();
-}
-
 }  // namespace
-
-mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name,
-                                        mlir::MLIRContext* context) {
-  // Bytecode may point into its buffer for as long as the source manager is shared.
-  const auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(contents, name), llvm::SMLoc());
-  const ErrorCatcher errors(context);
-  const mlir::ParserConfig config(context);
-  config.getBytecodeReaderConfig().attachTypeCallback(&readNewerType);
-  auto module = mlir::parseSourceFile<ModuleOp>(sources, config);
-  if (!module) errors.rethrow(fmt::format("{} is not valid MLIR, or is cut short", name));
-  return module;
-}
 
 bool isSerialized(ModuleOp module) {
   return module->hasAttr(kVersionAttr) || llvm::any_of(module.getOps(), [](Operation& op) {
@@ -164,7 +131,26 @@ void deserialize(ModuleOp module) {
     for (const Upgrade& upgrade : kUpgrades) {
       if (version < upgrade.version && draft.name == upgrade.operation) upgrade.apply(draft);
     }
-    replace(draft);
+    if (!replaceNewerOperation(op, draft.name)) replace(draft);
+  }
+}
+
+void restoreLocations(ModuleOp module, ModuleOp locations) {
+  // Each operation has one, then the arguments of all its blocks, then what is inside those.
+  SmallVector<llvm::PointerUnion<Operation*, mlir::BlockArgument>> owners;
+  module->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    owners.push_back(op);
+    for (mlir::Region& region : op->getRegions()) {
+      for (mlir::Block& block : region) llvm::append_range(owners, block.getArguments());
+    }
+  });
+  const auto list = locations->getAttrOfType<mlir::ArrayAttr>("tpu.locs");
+  if (!list || list.size() != owners.size() ||
+      !llvm::all_of(list, llvm::IsaPred<mlir::LocationAttr>))
+    return;
+  for (const auto [owner, location] : llvm::zip(owners, list.getAsRange<mlir::LocationAttr>())) {
+    llvm::isa<Operation*>(owner) ? cast<Operation*>(owner)->setLoc(location)
+                                 : cast<mlir::BlockArgument>(owner).setLoc(location);
   }
 }
 

@@ -6,13 +6,13 @@
 
 namespace tpusim::compiler {
 
-/// Parses MLIR text or bytecode. `name` is for locations and messages.
-mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name,
-                                        mlir::MLIRContext* context);
-
 bool isSerialized(ModuleOp module);
 
 /// Replaces each operation by the real one, upgraded from the module's version to the newest.
 void deserialize(ModuleOp module);
+
+/// Newer JAX takes the locations out of a kernel, and sends them as a module of their own. This
+/// puts them back, if they fit. It must come before `deserialize`.
+void restoreLocations(ModuleOp module, ModuleOp locations);
 
 }  // namespace tpusim::compiler

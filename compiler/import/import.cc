@@ -8,9 +8,12 @@
 #include "compiler/dialect/stablehlo.h"
 #include "compiler/import/deserialize.h"
 #include "compiler/import/mosaic_kernel.h"
+#include "compiler/import/newer_operations.h"
+#include "compiler/import/parse.h"
 #include "compiler/import/shardings.h"
 #include "compiler/passes.h"
 #include "compiler/types.h"
+#include "isa/limits.h"
 
 namespace tpusim::compiler {
 
@@ -26,6 +29,7 @@ func::FuncOp prepare(ModuleOp mosaic) {
   if (isSerialized(mosaic)) deserialize(mosaic);
   const ErrorCatcher errors(mosaic.getContext());
   if (mlir::failed(mlir::verify(mosaic))) errors.rethrow("the kernel is not valid Mosaic");
+  unrollMarkedLoops(mosaic);
   return findKernel(mosaic);
 }
 
@@ -68,6 +72,11 @@ class Importer {
   SmallVector<Value> follow(func::FuncOp function, ValueRange operands) {
     if (!function.getBody().hasOneBlock() || !active_.insert(function).second) {
       unsupported(function, "host functions that branch, recurse or have no body");
+    }
+    if (active_.size() > limits::kRegionDepth || ++calls_ > limits::kCalls) {
+      failAt(function, ErrorKind::kUnsupported,
+             fmt::format("the module is past tpusim's limit of {} calls, nested {} deep.",
+                         limits::kCalls, limits::kRegionDepth));
     }
     SmallVector<Value> results = follow(function.front(), operands);
     active_.erase(function);
@@ -137,6 +146,12 @@ class Importer {
     try {
       auto mosaic =
           parseModule({bytecode.data(), bytecode.size()}, "the kernel's body", call.getContext());
+      std::vector<char> locations;
+      if (const std::optional<StringRef> encoded = inner->getString("debug_locations");
+          encoded && !llvm::errorToBool(llvm::decodeBase64(*encoded, locations))) {
+        restoreLocations(*mosaic, *parseModule({locations.data(), locations.size()},
+                                               "the kernel's debug_locations", call.getContext()));
+      }
       kernel = prepare(*mosaic);
       const auto name = call->getAttrOfType<mlir::StringAttr>("kernel_name");
       adopt(*mosaic, kernel, type, name ? name.getValue() : kernel.getName());
@@ -212,6 +227,7 @@ class Importer {
   ImplicitLocOpBuilder builder_;
   llvm::DenseMap<std::pair<mlir::Attribute, Type>, func::FuncOp> kernels_;
   llvm::DenseSet<Operation*> active_;
+  int64_t calls_ = 0;
   ShardingTracker shardings_;
 };
 

@@ -73,14 +73,43 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
   l.emit(is_remote ? Opcode::kDmaRemote : Opcode::kDmaStart, operands);
 }
 
-Operand bytesOf(Lowering& l, const RefView& view) {
-  Operand elements = imm(1);
-  for (const ViewAxis& axis : view.axes) elements = l.scalar(kMul, elements, sizeOf(l, axis));
-  const int bits = isa::bitsOf(view.buffer.type.format);
+Operand bytesOf(Lowering& l, Operand elements, int bits) {
   if (bits >= 8) return l.scalar(kMul, elements, imm(bits / 8));
   const unsigned per_byte = 8 / bits;
   return l.scalar(kShiftRight, l.scalar(kAdd, elements, imm(per_byte - 1)),
                   imm(std::countr_zero(per_byte)));
+}
+
+/// An amount is a signed word, so a copy of more bytes than that holds takes several waits.
+void lowerWait(Lowering& l, tpu::WaitDmaOp wait) {
+  const auto waitFor = [&](Operand amount) {
+    emitOnSemaphore(l, Opcode::kWait, wait, wait.getSemaphore(), amount);
+  };
+  if (isRegular(wait.getSemaphore())) return waitFor(imm(1));
+  const RefView view = viewOf(wait.getDst(), wait);
+  const int bits = isa::bitsOf(view.buffer.type.format);
+  const auto sizes =
+      llvm::map_to_vector(view.axes, [&](const ViewAxis& axis) { return sizeOf(l, axis); });
+  int64_t known = 1;
+  Operand unknown = imm(1);
+  const bool may_overflow = product(view.buffer.type.shape) * std::max(bits / 8, 1) > INT32_MAX;
+  for (const Operand size : sizes) {
+    if (may_overflow && size.isImmediate()) {
+      known *= size.asSigned();
+    } else {
+      unknown = l.scalar(kMul, unknown, size);
+    }
+  }
+  if (may_overflow && unknown == imm(1)) {
+    for (int64_t left = ceilDiv(known * bits, 8); left > 0; left -= INT32_MAX)
+      waitFor(imm(std::min<int64_t>(left, INT32_MAX)));
+    return;
+  }
+  if (may_overflow && known > 0) {
+    l.check(Opcode::kCheckRange, unknown, imm(INT32_MAX / (known * std::max(bits / 8, 1))),
+            "past tpusim's limit of 2 GiB for a copy of dynamic size: that size");
+  }
+  waitFor(bytesOf(l, l.scalar(kMul, unknown, imm(known)), bits));
 }
 
 }  // namespace
@@ -89,9 +118,7 @@ bool lowerCopyOrSignal(Lowering& l, Operation* op) {
   if (auto dma = dyn_cast<tpu::EnqueueDmaOp>(op)) {
     lowerDma(l, dma);
   } else if (auto wait = dyn_cast<tpu::WaitDmaOp>(op)) {
-    emitOnSemaphore(
-        l, Opcode::kWait, op, wait.getSemaphore(),
-        isRegular(wait.getSemaphore()) ? imm(1) : bytesOf(l, viewOf(wait.getDst(), op)));
+    lowerWait(l, wait);
   } else if (auto wait = dyn_cast<tpu::SemWaitOp>(op)) {
     emitOnSemaphore(l, Opcode::kWait, op, wait.getSemaphore(), l.operand(wait.getAmount()));
   } else if (auto signal = dyn_cast<tpu::SemSignalOp>(op)) {

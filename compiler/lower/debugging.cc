@@ -28,8 +28,11 @@ std::string literal(StringRef text) {
 void lowerLog(Lowering& l, tpu::LogOp log) {
   std::string text;
   SmallVector<Value> printed;
-  const auto field = [&](Value value, bool in_hex) {
-    text += fmt::format("{{{}}}", in_hex ? "hex" : isa::nameOf(formatOf(value.getType(), log)));
+  const auto field = [&](Value value, char style) {
+    Format format = formatOf(value.getType(), log);
+    if (style == 'u' && !isa::isFloat(format))
+      format = isa::integerFormat(isa::bitsOf(format), false);
+    text += fmt::format("{{{}}}", style == 'x' ? "hex" : isa::nameOf(format));
     printed.push_back(value);
   };
   StringRef rest = log.getTag();
@@ -37,16 +40,18 @@ void lowerLog(Lowering& l, tpu::LogOp log) {
     const auto [before, after] = rest.split('$');
     text += literal(before);
     StringRef spec = after;
-    const bool in_hex = spec.consume_front("x");
+    // Hexadecimal, signed, unsigned or float.
+    const char style = !spec.empty() && StringRef("xsuf").contains(spec[0]) ? spec[0] : 0;
+    spec = spec.drop_front(style ? 1 : 0);
     size_t number = 0;
     const bool is_field = !spec.consumeInteger(10, number) && number < log.getInputs().size();
-    is_field ? field(log.getInputs()[number], in_hex) : void(text += '$');
+    is_field ? field(log.getInputs()[number], style) : void(text += '$');
     rest = is_field ? spec : after;
   }
   text += literal(rest);
   for (const Value input : log.getFormatted() ? ValueRange() : ValueRange(log.getInputs())) {
     text += text.empty() ? "" : " ";
-    field(input, false);
+    field(input, /*style=*/0);
   }
 
   const int64_t count = std::ssize(printed);

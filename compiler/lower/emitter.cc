@@ -8,14 +8,12 @@
 
 #include "compiler/lower/long_multiply.h"
 #include "isa/error.h"
+#include "isa/limits.h"
 
 namespace tpusim::compiler {
 namespace {
 
 using isa::TimingClass;
-
-/// Above what any kernel that fits in VMEM unrolls to, and well within a host's memory.
-constexpr uint32_t kMostRegisters = 1 << 24;
 
 /// The elementwise opcodes by register file and meaning; kCount where there is none.
 constexpr auto kAluOpcodes = [] {
@@ -105,10 +103,10 @@ void Emitter::setOrigin(const isa::Site& site, isa::Cause cause) {
 }
 
 isa::Instruction& Emitter::append(Opcode opcode, const isa::Operands& operands) {
-  if (next_register_ > kMostRegisters) {
+  if (next_register_ > limits::kInstructions) {
     fail(ErrorKind::kUnsupported,
          "the kernel unrolls to more than {} instructions, which is tpusim's limit\n  at {}",
-         kMostRegisters, program_.sites[site_].location());
+         limits::kInstructions, program_.sites[site_].location());
   }
   const Kind file = isa::infoOf(opcode).result;
   return program_.blocks.back().instructions.emplace_back(

@@ -197,7 +197,7 @@ int coresOf(func::FuncOp kernel, const isa::Generation& chip) {
   if (wanted.getValue().ugt(chip.cores())) {
     refuse(kernel, "",
            fmt::format("the kernel maps over {} cores, and a device of {} has {}. "
-                       "pltpu.create_tensorcore_mesh finds their number.",
+                       "Leave num_cores out of the mesh, and JAX finds their number.",
                        wanted.getInt(), chip.name, chip.cores()));
   }
   return wanted.getInt() == 0 ? chip.cores() : static_cast<int>(wanted.getInt());

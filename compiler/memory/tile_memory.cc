@@ -1,5 +1,6 @@
 // `tpu-tile-memory`: Mosaic's choice of tiles, and the refusal of buffers that cannot fit.
 #include "compiler/diagnostics.h"
+#include "compiler/limits.h"
 #include "compiler/memory/bill.h"
 #include "compiler/memory/ref_view.h"
 #include "compiler/passes.h"
@@ -57,6 +58,7 @@ void tile(func::FuncOp kernel, const isa::Generation& chip) {
       op->setAttr(tpu::kTilingAttr, tiling);
   });
   checkBills(kernel, chip);
+  checkUnrolledSize(kernel, chip.sublanes);
 }
 
 struct TileMemoryPass : impl::TileMemoryPassBase<TileMemoryPass> {

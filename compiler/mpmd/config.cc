@@ -1,7 +1,9 @@
 #include "compiler/mpmd/config.h"
 
-#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
+#include <boost/json/stream_parser.hpp>
+
+#include <algorithm>
 
 namespace tpusim::mpmd {
 namespace {
@@ -148,8 +150,14 @@ void readMember(const std::string& key, const Field& field, Config& config) {
 
 Config parseConfig(std::string_view text, const std::string& name) {
   json::error_code error;
-  const json::value document = json::parse(text, error);
-  if (error) badInput("{} is not valid JSON: {}", name, error.message());
+  json::stream_parser parser({}, {.allow_comments = true, .allow_trailing_commas = true});
+  const size_t taken = parser.write(text, error);
+  if (!error) parser.finish(error);
+  if (error) {
+    badInput("{}:{}: this is not valid JSON: {}", name,
+             1 + std::ranges::count(text.substr(0, taken), '\n'), error.message());
+  }
+  const json::value document = parser.release();
   Config config{name};
   for (const auto& [key, field] : Field{document, name + ":"}.members()) {
     if (!field.value.is_null()) readMember(key, field, config);

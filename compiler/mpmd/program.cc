@@ -1,8 +1,8 @@
 #include "compiler/mpmd/program.h"
 
-#include <mlir/Parser/Parser.h>
 #include <mlir/Pass/PassInstrumentation.h>
 
+#include "compiler/import/parse.h"
 #include "compiler/mpmd/passes.h"
 #include "compiler/mpmd/read.h"
 
@@ -75,9 +75,7 @@ tile::Graph importProgram(std::string_view contents, const std::string& name, co
   const mlir::ScopedDiagnosticHandler handler(
       &context, [&](mlir::Diagnostic& each) { messages.add(each, options); });
 
-  // The parser needs the terminating zero that a copy has.
-  const mlir::OwningOpRef<ModuleOp> module =
-      mlir::parseSourceString<ModuleOp>(std::string(contents), &context, name);
+  const mlir::OwningOpRef<ModuleOp> module = compiler::tryParseModule(contents, name, &context);
   if (messages.unknown)
     tile::unsupportedAt(*messages.unknown, fmt::format("`{}`", messages.unknown->what));
   if (!module)

@@ -20,7 +20,7 @@ struct Local {
   boost::container::small_vector<uint32_t, 2> uses;
   size_t next = 0;
   uint32_t next_use = 0;  ///< `uses[next]`, while it is in a register.
-  Operand reg;  ///< Absent while it is evicted.
+  Operand reg;            ///< Absent while it is evicted.
   std::optional<uint32_t> slot;
 
   bool isDead() const { return next == uses.size(); }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include <numbers>
+
 namespace tpusim::tile {
 namespace {
 
@@ -29,6 +31,7 @@ const std::map<std::string_view, ByKind> kOperations = {
     {"count_leading_zeros", {"", "math.ctlz", "math.ctlz"}},
     {"divide", {"arith.divf", "arith.divsi", "arith.divui"}},
     {"erf", {"math.erf"}},
+    {"exp2", {"math.exp2"}},
     {"exponential", {"math.exp"}},
     {"floor", {"math.floor"}},
     {"log", {"math.log"}},
@@ -143,6 +146,8 @@ class Composer {
     if (function == "exponential_minus_one")  // Unlike exp(x) - 1, this keeps its digits near zero.
       return call("multiply", {call("tanh", {call("multiply", {x_, real(0.5F)})}),
                                call("add", {call("exponential", {x_}), real(1)})});
+    if (function == "log2")
+      return call("multiply", {call("log", {x_}), real(std::numbers::log2e_v<float>)});
     if (function == "erfc") return erfc();
     if (function != "sign") return std::nullopt;
     const Value if_not_positive = text_.select(text_.compare("olt", x_, real(0)), real(-1), x_);

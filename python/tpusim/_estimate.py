@@ -236,18 +236,10 @@ class _Estimator:
         ]
 
     def _scan(
-        self,
-        inputs: list[Lazy],
-        *,
-        jaxpr: Any,
-        length: int,
-        num_consts: int,
-        num_carry: int,
-        reverse: bool,
-        **_: Any,
+        self, inputs: list[Lazy], *, jaxpr: Any, length: int, reverse: bool, **params: Any
     ) -> list[Lazy]:
-        split = num_consts + num_carry
-        consts, carry, xs = inputs[:num_consts], inputs[num_consts:split], inputs[split:]
+        consts, carry, xs = internals.scan_operands(inputs, params)
+        num_carry = len(carry)
         rows = {}
         for step in reversed(range(length)) if reverse else range(length):
             slices = [self._on_each_device(lambda x, step=step: [x[step]], [x], 1)[0] for x in xs]

@@ -8,13 +8,25 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
-from jax._src import callback, core, dispatch, dtypes, ffi, pjit, sharding_impls, source_info_util, tpu_custom_call
+from jax._src import (
+    callback,
+    core,
+    dispatch,
+    dtypes,
+    ffi,
+    pjit,
+    sharding_impls,
+    source_info_util,
+    tpu_custom_call,
+)
 from jax._src import mesh as mesh_lib
 from jax._src.interpreters import mlir, partial_eval, pxla
 from jax._src.lib.mlir import ir, passmanager
@@ -24,11 +36,16 @@ from jax._src.pallas import mpmd, pallas_call
 from jax._src.pallas.mosaic import pallas_call_registration, tpu_info
 from jax._src.state import discharge, types
 from jax.experimental.pallas import tpu as pltpu
+from jax.extend.core import ClosedJaxpr
 
 from tpusim._errors import UnsupportedError
 from tpusim._kernel import KernelCall, Target
 
-TESTED_VERSION = "0.10.2"
+TESTED_VERSIONS = ("0.10.2", "0.12.1")
+#: The newest form of Mosaic that the compiler reads. A newer JAX is asked to write that.
+_MOSAIC_VERSION = 15
+
+T = TypeVar("T")
 
 Jaxpr = core.Jaxpr
 Equation = core.JaxprEqn
@@ -36,8 +53,8 @@ Literal = core.Literal
 jaxprs_in_params = core.jaxprs_in_params
 
 KERNEL_PRIMITIVES = (pallas_call.pallas_call_p, mpmd.mpmd_map_p)
-#: It becomes one of those once its references are arrays.
-CORE_MAP = pallas_core.core_map_p
+#: It becomes one of those once its references are arrays. JAX 0.12 has none.
+CORE_MAP = getattr(pallas_core, "core_map_p", None)
 
 
 #: Marks the callbacks in which the devices of a mesh meet.
@@ -73,11 +90,13 @@ class Route(Protocol):
 
 
 _route = jax.make_user_context(None)
+_installing = threading.Lock()
 
 
 @contextlib.contextmanager
 def routed_to(route: Route) -> Iterator[None]:
-    _install_hooks()
+    with _installing:
+        _install_hooks()
     with _route(route):
         yield
 
@@ -255,9 +274,17 @@ def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
     mlir.register_lowering(primitive, rule, platform="cpu")
 
 
+def _kind_of(target: Target) -> str:
+    """A newer JAX may know a chip for which the device file names only the nearest."""
+    own = f"TPU{target.name}"
+    return own if tpu_info.chip_version_from_device_kind(own) else target.jax_device_kind
+
+
 def _answer(name: str, answer: Callable[[Route], Any]) -> None:
     usual = getattr(tpu_info, name)
-    setattr(tpu_info, name, lambda: usual() if _route.value is None else answer(_route.value))
+    # In JAX 0.12, Pallas's module only passes it on from another.
+    for module in {tpu_info, sys.modules[usual.__module__]}:
+        setattr(module, name, lambda: usual() if _route.value is None else answer(_route.value))
 
 
 def _after_dispatch(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
@@ -274,12 +301,19 @@ def _after_dispatch(usual: Callable[..., Any], executable: Any, *args: Any, **kw
     return None
 
 
+def _mosaic_version(usual: Callable[..., int | None], ctx: Any) -> int | None:
+    return usual(ctx) if _route.value is None else _MOSAIC_VERSION
+
+
 @functools.cache
 def _install_hooks() -> None:
-    if jax.__version__ != TESTED_VERSION:
+    if jax.__version__ not in TESTED_VERSIONS:
         warnings.warn(
-            f"tpusim is tested with JAX {TESTED_VERSION}, and this is {jax.__version__}", stacklevel=1
+            f"tpusim is tested with JAX {' and '.join(TESTED_VERSIONS)}, and this is {jax.__version__}. "
+            f"If kernels fail to run, `pip install jax=={TESTED_VERSIONS[-1]}`",
+            stacklevel=1,
         )
+    tpu_custom_call.get_ir_version = functools.partial(_mosaic_version, tpu_custom_call.get_ir_version)
     _lower_on_cpu(pallas_call.pallas_call_p, pallas_call_registration.pallas_call_tpu_lowering_rule)
     _lower_on_cpu(mpmd.mpmd_map_p, mpmd._mpmd_map_tpu_lowering)
     usual = tpu_custom_call._tpu_custom_call_lowering
@@ -290,8 +324,9 @@ def _install_hooks() -> None:
     pxla.ExecuteReplicated.__call__ = lambda *args: _execute(execute, *args)  # type: ignore[method-assign]
     if not hasattr(jax.Device, "num_cores"):
         jax.Device.num_cores = property(_cores_of_device)
-    pltpu.create_tensorcore_mesh = functools.partial(_tensorcore_mesh, pltpu.create_tensorcore_mesh)
-    _answer("get_device_kind", lambda route: route.target.jax_device_kind)
+    if "create_tensorcore_mesh" in vars(pltpu):  # What JAX 0.12 has instead asks `tpu_info`.
+        pltpu.create_tensorcore_mesh = functools.partial(_tensorcore_mesh, pltpu.create_tensorcore_mesh)
+    _answer("get_device_kind", lambda route: _kind_of(route.target))
     _answer("get_num_device_cores", lambda route: route.target.cores)
 
 
@@ -323,6 +358,17 @@ def bind_on_shards(equation: Equation, *values: Any) -> list[Any]:
     return list(result) if primitive.multiple_results else [result]
 
 
+def scan_operands(inputs: Sequence[T], params: Mapping[str, Any]) -> list[list[T]]:
+    """A scan's constants, its carry and its scanned arrays."""
+    if "ft_in" in params:  # JAX 0.12.
+        return [list(part) for part in params["ft_in"].update(inputs).unpack()]
+    split = params["num_consts"] + params["num_carry"]
+    return [
+        list(part)
+        for part in (inputs[: params["num_consts"]], inputs[params["num_consts"] : split], inputs[split:])
+    ]
+
+
 def uses_mesh_axes(equation: Equation) -> bool:
     return any(isinstance(effect, core.NamedAxisEffect) for effect in equation.effects)
 
@@ -342,7 +388,7 @@ def lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
         jax.jit(mapped).trace(*plain).lower(lowering_platforms=("tpu",))
 
 
-def without_refs(equation: Equation, mesh: Any | None) -> core.ClosedJaxpr:
+def without_refs(equation: Equation, mesh: Any | None) -> ClosedJaxpr:
     """What a `run_state` does, as a function of arrays."""
     avals = [atom.aval for atom in equation.invars]
     with core.extend_axis_env_nd(mesh.shape.items() if mesh else ()):
@@ -355,9 +401,9 @@ def with_devices(mesh: Any) -> Any:
     return concrete if not concrete.empty and mesh == concrete.abstract_mesh else mesh
 
 
-def without_own_refs(function: Any, mesh: Any | None) -> core.ClosedJaxpr:
+def without_own_refs(function: Any, mesh: Any | None) -> ClosedJaxpr:
     """A jaxpr, closed or not, without the references that it makes. `mesh` is its `shard_map`'s."""
-    closed = function if isinstance(function, core.ClosedJaxpr) else core.ClosedJaxpr(function, ())
+    closed = function if isinstance(function, ClosedJaxpr) else ClosedJaxpr(function, ())
     if not any(
         isinstance(var.aval, types.AbstractRef) for equation in closed.eqns for var in equation.outvars
     ):
@@ -366,10 +412,10 @@ def without_own_refs(function: Any, mesh: Any | None) -> core.ClosedJaxpr:
         return discharge.discharge_state(closed)
 
 
-def as_jit_runs(closed: core.ClosedJaxpr) -> core.ClosedJaxpr:
+def as_jit_runs(closed: ClosedJaxpr) -> ClosedJaxpr:
     """Without the references that it makes, and without what no result depends on."""
     if any(isinstance(var.aval, types.AbstractRef) for var in closed.jaxpr.invars + closed.jaxpr.constvars):
         raise UnsupportedError("tpusim.estimate does not support functions of `jax.Ref` arguments yet")
     closed = without_own_refs(closed, None)
     jaxpr, _ = partial_eval.dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
-    return core.ClosedJaxpr(jaxpr, closed.consts)
+    return ClosedJaxpr(jaxpr, closed.consts)

@@ -29,6 +29,7 @@ class Target:
     compat: str
     layouts: str
     passes: str
+    name: str
     jax_device_kind: str
     cores: int
     file_contents: bytes  # Of a device file, so that editing it makes another target.
@@ -40,10 +41,10 @@ class Target:
         _check_choice("compat", compat, "on", "off", "all")
         _check_choice("layouts", layouts, "mosaic", "best")
         name = os.fspath(device)
-        kind, cores = _native.jax_device_kind(name), _native.device_cores(name)
+        facts = _native.describe_device(os.fsencode(name))
         if name.lower().endswith(".toml"):
-            return cls(os.path.abspath(name), compat, layouts, passes, kind, cores, Path(name).read_bytes())
-        return cls(name, compat, layouts, passes, kind, cores, b"")
+            return cls(os.path.abspath(name), compat, layouts, passes, *facts, Path(name).read_bytes())
+        return cls(name, compat, layouts, passes, *facts, b"")
 
     def checked(self, topology: str | None) -> str:
         """As `LaunchOptions` takes it."""
@@ -51,7 +52,7 @@ class Target:
             return ""
         if not isinstance(topology, str):
             raise InputError(f"topology must be a string such as '2x4', not {topology!r}")
-        _native.check_topology(topology, self.device)
+        _native.check_topology(topology, os.fsencode(self.device))
         return topology
 
 
@@ -91,7 +92,7 @@ class Kernel:
 
     def __init__(self, call: KernelCall, target: Target) -> None:
         self._native = _native.compile(
-            call.module, target.device, target.compat, target.layouts, target.passes
+            call.module, os.fsencode(target.device), target.compat, target.layouts, target.passes
         )
         self._results = call.results
         self.name = self._native.name
@@ -153,6 +154,6 @@ class Kernel:
             )
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=128)
 def compile_kernel(call: KernelCall, target: Target) -> Kernel:
     return Kernel(call, target)

@@ -35,7 +35,7 @@ class Viewable(abc.ABC):
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Writes the page, as one file that works offline."""
-        _native.write_file(os.fspath(path), _native.page(self._runs(), _source_of))
+        _native.write_file(os.fsencode(path), _native.page(self._runs(), _source_of))
 
     def _repr_html_(self) -> str | None:
         runs = self._runs()
@@ -59,7 +59,7 @@ class Traceable(Viewable):
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes the timeline as trace-event JSON, which Perfetto opens."""
-        _native.write_file(os.fspath(path), _native.trace(self._launches()))
+        _native.write_file(os.fsencode(path), _native.trace(self._launches()))
 
 
 class Comparison(Viewable):

@@ -18,8 +18,9 @@ class LineTable {
   std::span<const T> read(Stretch stretch) const {
     const int64_t first = std::max<int64_t>(stretch.first, 0);
     if (first >= stretch.second || first >> shift_ >= std::ssize(entries_)) return {};
-    return {entries_.begin() + (first >> shift_),
-            entries_.begin() + std::min(((stretch.second - 1) >> shift_) + 1, std::ssize(entries_))};
+    return {
+        entries_.begin() + (first >> shift_),
+        entries_.begin() + std::min(((stretch.second - 1) >> shift_) + 1, std::ssize(entries_))};
   }
 
   /// Entries for just those lines of the stretch that are among the first `lines`.

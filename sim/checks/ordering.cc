@@ -14,7 +14,8 @@ constexpr size_t kConclusionsKept = 256;
 
 /// Without an early exit, so that it compiles to SIMD.
 bool tellsMore(const VectorClock& clock, const VectorClock& known) {
-  return std::inner_product(clock.begin(), clock.end(), known.begin(), 0, std::bit_or(), std::greater()) != 0;
+  return std::inner_product(clock.begin(), clock.end(), known.begin(), 0, std::bit_or(),
+                            std::greater()) != 0;
 }
 
 void merge(VectorClock& known, const VectorClock& clock) {
@@ -54,7 +55,8 @@ Endings Ordering::raise(int owner, const int64_t* semaphore, Raise raise) {
 /// For each core, the wait learns the latest epoch that more than the slack vouches for.
 void Ordering::learnClocks(int owner, const Ledger& ledger) {
   VectorClock& clock = clocks_[owner];
-  if (ledger.slack == 0 && std::ranges::all_of(ledger.open, [](const Raise& raise) { return raise.amount > 0; })) {
+  if (ledger.slack == 0 &&
+      std::ranges::all_of(ledger.open, [](const Raise& raise) { return raise.amount > 0; })) {
     // As usual, everything has arrived.
     for (const Raise& raise : ledger.open) merge(clock, *raise.clock);
     return;
@@ -104,8 +106,7 @@ Endings Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
       if (clocks_.size() > 1)
         ledger.concluded.push_back({std::move(raise), now(owner).epoch, margins[i]});
       if (ledger.concluded.size() > kConclusionsKept) ledger.concluded.pop_front();
-    } else if (raise.ending ||
-               tellsMore(*raise.clock, clocks_[owner])) {
+    } else if (raise.ending || tellsMore(*raise.clock, clocks_[owner])) {
       if (open != i) ledger.open[open] = std::move(raise);
       ++open;
     }

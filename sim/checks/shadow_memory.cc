@@ -30,7 +30,8 @@ void ShadowMemory::undefine(int64_t first, int64_t end, uint32_t site) {
   undefined_.resize(size_);
   undefined_.fill(first, end, true);
   if (isTiled()) mixed_.fill(first, end, false);
-  sites_.empty() ? void(site_ = site) : std::fill(sites_.begin() + first, sites_.begin() + end, site);
+  sites_.empty() ? void(site_ = site)
+                 : std::fill(sites_.begin() + first, sites_.begin() + end, site);
 }
 
 uint32_t* ShadowMemory::maskOf(int64_t line) {

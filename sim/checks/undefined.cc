@@ -263,7 +263,8 @@ void UndefinedTracker::onCopy(const Box& source, UndefinedTracker& receiver, con
 }
 
 void UndefinedTracker::forget(const Box& box) {
-  box.forEachRange([&](int64_t first, int64_t end) { shadowOf(box).undefine(first, end, kUnread); });
+  box.forEachRange(
+      [&](int64_t first, int64_t end) { shadowOf(box).undefine(first, end, kUnread); });
 }
 
 std::vector<Warning> UndefinedTracker::warnings() const {

@@ -37,8 +37,7 @@ Core::Core(Commons& commons, int number, CoreId id, int device, const LaunchArra
     }
   }
   if (commons.with_values) {
-    vectors_ =
-        std::make_unique<VectorUnit>(commons.chip, commons.options, scalars_, memory_);
+    vectors_ = std::make_unique<VectorUnit>(commons.chip, commons.options, scalars_, memory_);
   }
   if (commons.options.checks && !arrays.outputs.empty())
     undefined_ = std::make_unique<UndefinedTracker>(program_, commons.chip, memory_, scalars_);

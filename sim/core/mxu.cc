@@ -63,9 +63,9 @@ void Mxu::push(const isa::Instruction& instruction, Row vregs) {
     if (transposed) {
       pushColumns(format, vreg, staged, split ? 0 : first, (split ? first : 0) + staged.pushed);
     } else {
-      simd::mxuOperand(format, vreg, pool_->sublanes(),
-                       {&weightAt(staged, staged.pushed, first), kPanelColumns,
-                        size_t{kPanelColumns} * side_});
+      simd::mxuOperand(
+          format, vreg, pool_->sublanes(),
+          {&weightAt(staged, staged.pushed, first), kPanelColumns, size_t{kPanelColumns} * side_});
     }
   }
   staged.pushed += strips;

@@ -25,7 +25,8 @@ class Idler {
   void idle() {
     constexpr int kSpins = 200;
     constexpr int kYields = 2000;
-    if (looks_ == kSpins + kYields) return std::this_thread::sleep_for(std::chrono::microseconds(50));
+    if (looks_ == kSpins + kYields)
+      return std::this_thread::sleep_for(std::chrono::microseconds(50));
     ++looks_ <= kSpins ? hwy::Pause() : std::this_thread::yield();
   }
 

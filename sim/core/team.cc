@@ -7,6 +7,7 @@
 #include <set>
 
 #include "isa/error.h"
+#include "isa/limits.h"
 
 namespace tpusim::sim {
 namespace {
@@ -24,6 +25,23 @@ std::string chipsText(const std::set<int>& chips) {
       chips.size() > named.size() ? fmt::format(" and {} more", chips.size() - named.size()) : "");
 }
 
+/// What the simulator allocates for one device. Operands and results are the caller's.
+double ownBytesOf(const isa::Program& program, bool with_values) {
+  double bytes = 0;
+  for (const isa::Buffer& buffer : program.buffers) {
+    const auto elements = static_cast<double>(product(buffer.type.shape));
+    if (buffer.space == isa::Space::kSemaphore) {
+      bytes += elements * sizeof(Semaphore) * program.cores;
+    } else if (buffer.space == isa::Space::kHbm) {
+      if (buffer.input < 0 && (buffer.steers || (with_values && buffer.output < 0)))
+        bytes += elements * isa::hostBytesOf(buffer.type.format);
+    } else if (buffer.view_of < 0 && (with_values || buffer.space == isa::Space::kSmem)) {
+      bytes += static_cast<double>(buffer.bytes()) * program.cores;
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Team::Team(const Launch& launch, Surroundings surroundings)
@@ -37,6 +55,8 @@ Team::Team(const Launch& launch, Surroundings surroundings)
   }
   const bool wants_values = !arrays.front().outputs.empty();
   commons_.with_values = wants_values || program.needs_values;
+  limits::requireHostMemory(ownBytesOf(program, commons_.with_values) * commons_.devices,
+                            fmt::format("the buffers of kernel '{}'", program.name));
   if (!wants_values && commons_.devices > kMostChipsCheckedWithoutValues) {
     commons_.warn({"races-not-checked",
                    fmt::format("a timing-only launch on more than {} chips is not checked for data "

@@ -12,14 +12,15 @@ using isa::Instruction;
 using isa::kLanes;
 using isa::Opcode;
 
-VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options, ScalarUnit& scalars,
-                       std::vector<Storage>& memory)
+VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options,
+                       ScalarUnit& scalars, std::vector<Storage>& memory)
     : scalars_(scalars), memory_(memory), pool_(chip.sublanes), products_(chip, options.threads) {
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     registers_[file].resize(chip.registers[file]);
     std::ranges::generate(registers_[file], [&] { return pool_.take(); });
   }
-  for (int i = 0; i < chip.mxu.count; ++i) mxus_.emplace_back(chip, options.mxu_numerics, pool_, products_);
+  for (int i = 0; i < chip.mxu.count; ++i)
+    mxus_.emplace_back(chip, options.mxu_numerics, pool_, products_);
 }
 
 const uint32_t* VectorUnit::read(isa::Operand operand) {
@@ -104,7 +105,8 @@ void VectorUnit::store(const Instruction& instruction, const uint32_t* value,
   Storage& storage = memory_[in[isa::kBuffer].value];
   const int64_t base = scalars_.readSigned(in[isa::kBase]);
   const bool masked = mask != nullptr;
-  if (const std::optional<int64_t> first = wholeVregAt(instruction, base, storage, pool_.sublanes());
+  if (const std::optional<int64_t> first =
+          wholeVregAt(instruction, base, storage, pool_.sublanes());
       first && storage.origins().empty()) {
     uint32_t* lines = storage.line(*first);
     return masked ? simd::select(mask, value, lines, lines, pool_.words())

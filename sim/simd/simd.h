@@ -32,8 +32,8 @@ void insertField(int bits, int slot, const uint32_t* codes, uint32_t* words, siz
 void loadCodes(int bytes, const std::byte* host, uint32_t* codes, size_t count);
 void storeCodes(int bytes, const uint32_t* codes, std::byte* host, size_t count);
 
-/// Packs `32 / bits` rows of a host array, which lie `pitch` bytes apart, into the fields of `count`
-/// words. The first row goes in the low bits. Any count will do.
+/// Packs `32 / bits` rows of a host array, which lie `pitch` bytes apart, into the fields of
+/// `count` words. The first row goes in the low bits. Any count will do.
 void packRows(int bits, const std::byte* host, size_t pitch, uint32_t* words, size_t count);
 void unpackRows(int bits, const uint32_t* words, std::byte* host, size_t pitch, size_t count);
 
@@ -57,11 +57,11 @@ void mxuOperand(isa::Format format, const uint32_t* vreg, int sublanes, Panels o
 
 /// A product with 128 columns of weights.
 struct Product {
-  const float* left;    ///< `rows` by `side`.
-  const float* panels;  ///< Eight panels, each `side` rows tall.
-  int rows;             ///< A multiple of 8.
-  int depth;            ///< How many rows of the weights take part.
-  int side;  ///< 128 or 256.
+  const float* left;     ///< `rows` by `side`.
+  const float* panels;   ///< Eight panels, each `side` rows tall.
+  int rows;              ///< A multiple of 8.
+  int depth;             ///< How many rows of the weights take part.
+  int side;              ///< 128 or 256.
   bool to_integer;       ///< Give s32. Sums of 256 products of bytes are exact in f32.
   uint32_t* const* out;  ///< A line of 128 words for each row.
 

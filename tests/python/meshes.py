@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jax.sharding import AbstractMesh, Mesh
+from jax.sharding import AbstractMesh, AxisType, Mesh
 from jax.sharding import PartitionSpec as P
 
 from tests.support import F32, Shape
@@ -13,10 +13,20 @@ DMA, REGULAR = pltpu.SemaphoreType.DMA, pltpu.SemaphoreType.REGULAR
 TILE = Shape((8, 128), F32)
 
 
+def abstract_mesh(shape, axes):
+    return AbstractMesh(shape, axes, (AxisType.Auto,) * len(axes))
+
+
+def core_mesh(**options):
+    if hasattr(pltpu, "create_tensorcore_mesh"):
+        return pltpu.create_tensorcore_mesh("core", **options)
+    return pltpu.TensorCoreMesh(axis_name="core", **options)
+
+
 def over(chips, function, out_specs=P("x")):  # noqa: B008
     """Shards rows over the axis "x": of these devices, or of an abstract mesh if given a number."""
     if isinstance(chips, int):
-        mesh = AbstractMesh((chips,), ("x",))
+        mesh = abstract_mesh((chips,), ("x",))
     else:
         mesh = Mesh(np.array([jax.devices()[chip] for chip in chips]), ("x",))
     return jax.shard_map(function, mesh=mesh, in_specs=P("x"), out_specs=out_specs, check_vma=False)

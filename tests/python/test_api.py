@@ -14,6 +14,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import tpusim
 from kernels.matmul import matmul
+from tests.python.meshes import core_mesh
 from tests.support import (
     BF16,
     F32,
@@ -156,7 +157,7 @@ def test_estimate_never_allocates_its_operands():
 
 def test_a_kernel_on_a_core_mesh():
     def call(x):
-        @pl.kernel(out_type=Shape(x.shape, x.dtype), mesh=pltpu.create_tensorcore_mesh("core", num_cores=1))
+        @pl.kernel(out_type=Shape(x.shape, x.dtype), mesh=core_mesh(num_cores=1))
         def kernel(source, target):
             spec = pl.BlockSpec((8, 128), lambda i, j: (i, j))
             pltpu.emit_pipeline(lambda a, b: b.set(-a[...]), grid=(2, 2), in_specs=[spec], out_specs=[spec])(

@@ -13,7 +13,7 @@ from jax.experimental import pallas as pl
 
 from kernels import lower
 from kernels.lower import stablehlo_text
-from tests.support import BF16, BUILD, F32, ROOT, Shape, assert_equal, on_vmem, run_kernel, tool, whole
+from tests.support import BF16, F32, ROOT, Shape, assert_equal, on_vmem, run_kernel, tool, whole
 
 X, Y = whole((16, 256)), whole((16, 256), BF16, seed=1)
 
@@ -51,6 +51,7 @@ def bytecode(folder):
     return base64.b64decode(re.search(r"body\\22: \\22(.*?)\\22", (folder / "k.mlir").read_text())[1])
 
 
+@pytest.mark.skipif(jax.__version__ != "0.10.2", reason="they are lowered by the oldest JAX")
 def test_built_in_kernels_are_in_step_with_their_source(folder):
     (folder / "fresh").mkdir()
     tool("env", "-C", ROOT, sys.executable, "-m", "kernels.lower", folder / "fresh")
@@ -214,39 +215,3 @@ def test_a_truncated_file_is_named(name, folder):
 def test_a_host_operation_is_our_gap(folder):
     (folder / "host.mlir").write_text(stablehlo_text(lambda x, y: jnp.cumsum(call(x, y)), X, Y))
     assert re.search(r"`stablehlo.\w+`.*gap.*\n.*host.mlir:\d+", run_kernel("host.mlir", status=2).stderr)
-
-
-def test_the_example_plugin_builds_against_an_installed_tree(folder):
-    example = ROOT / "examples" / "pass_plugin"
-    tool("cmake", "--install", BUILD, "--prefix", folder / "prefix")
-    tool("cmake", "-S", example, "-B", "plugin", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={folder / 'prefix'}")
-    tool("cmake", "--build", "plugin")
-    tool(sys.executable, example / "make_golden.py", "case")
-    plugin = "--load-pass-plugin=plugin/libexample_passes.so"
-
-    optimised = tool(
-        "prefix/bin/tpu-opt",
-        "case/kernel.mlir",
-        plugin,
-        "-p",
-        "builtin.module(tpu-import,example-skip-widening,cse)",
-    )
-    assert "tpu.matmul" in optimised.stdout and "arith.extf" not in optimised.stdout
-
-    command = [
-        "prefix/bin/run-kernel",
-        "case/kernel.mlir",
-        plugin,
-        "--input",
-        "case/inputs.npz",
-        "--expect",
-        "case/golden.npz",
-        "--check-passes",
-    ]
-    assert re.search(
-        r"example-skip-widening +[\d,]+ +\S+ +same",
-        tool(*command, "--passes", "example-skip-widening").stdout,
-    )
-    caught = tool(*command, "--passes", "cse,example-skip-any-cast,func.func(canonicalize)", status=1)
-    assert "the first pass to change a bit is example-skip-any-cast\n" in caught.stderr
-    assert "make_golden.py:" in caught.stderr

@@ -17,7 +17,18 @@ from kernels import collectives
 from kernels.collective_matmul import all_gather_matmul
 from kernels.lower import stablehlo_text
 from kernels.matmul import matmul
-from tests.python.meshes import DMA, REGULAR, TILE, call, me, over, remote, sending_to
+from tests.python.meshes import (
+    DMA,
+    REGULAR,
+    TILE,
+    abstract_mesh,
+    call,
+    core_mesh,
+    me,
+    over,
+    remote,
+    sending_to,
+)
 from tests.support import BF16, F32, HBM, I32, Shape, assert_equal, estimate, run_kernel, simulate, whole
 
 RING = (0, 1, 3, 2)
@@ -143,8 +154,26 @@ def test_a_value_that_differs_by_device_can_steer_an_estimate():
     assert report.to_dict() == simulate(over(range(4), function), counts)[1].to_dict()
 
 
+def test_an_estimate_takes_a_mesh_with_explicit_axes():
+    mesh = AbstractMesh((4,), ("x",), (jax.sharding.AxisType.Explicit,))
+    shift = jax.shard_map(sending_to([1]), mesh=mesh, in_specs=P("x"), out_specs=P("x"), check_vma=False)
+    x = Shape((32, 128), F32, sharding=jax.sharding.NamedSharding(mesh, P("x")))
+    assert estimate(shift, x).cycles == estimate(over(4, sending_to([1])), Shape((32, 128), F32)).cycles
+
+
+def test_a_whole_pod_of_v5e_is_checked_for_races():
+    def early(x, out, sent, received):
+        copy = remote(x, out, sent, received)
+        copy.start()
+        x[...] = x[...] + 1
+        copy.wait()
+
+    with pytest.raises(tpusim.KernelFault, match="data race"):
+        estimate(over(256, call(early, DMA, DMA)), Shape((8 * 256, 128), F32))
+
+
 def test_a_large_slice_needs_no_devices_and_says_that_it_skips_races():
-    mesh = AbstractMesh((8, 4, 4), ("x", "y", "z"))
+    mesh = abstract_mesh((8, 8, 8), ("x", "y", "z"))
     gather = jax.shard_map(
         functools.partial(collectives.all_gather, axis="x", bidirectional=True),
         mesh=mesh,
@@ -152,7 +181,7 @@ def test_a_large_slice_needs_no_devices_and_says_that_it_skips_races():
         out_specs=P(("x", "y", "z")),
         check_vma=False,
     )
-    report = estimate(gather, Shape((128 * 4096, 1024), F32), device="v4", topology="8x4x4")
+    report = estimate(gather, Shape((512 * 4096, 1024), F32), device="v4", topology="8x8x8")
     assert report.cycles == pytest.approx(7 * 8 * V4_CYCLES_PER_MIB, rel=0.03)
     assert codes(report) == {"races-not-checked"}
 
@@ -256,7 +285,7 @@ def test_the_cores_of_a_chip_swap_their_data():
     def swap(x):
         @pl.kernel(
             out_type=Shape(x.shape, x.dtype),
-            mesh=pltpu.create_tensorcore_mesh("core"),
+            mesh=core_mesh(),
             scratch_types=[pltpu.VMEM((8, 128), F32), DMA, DMA, REGULAR],
         )
         def kernel(x, out, inbox, sent, received, ready):
@@ -290,7 +319,7 @@ def test_an_estimate_finds_a_core_map_inside_a_shard_map():
     def copy(x):
         source, target = jax.new_ref(x), jax.new_ref(jnp.zeros_like(x))
 
-        @pl.core_map(pltpu.create_tensorcore_mesh("core"))
+        @pl.core_map(core_mesh())
         def _():
             rows = pl.ds(8 * jax.lax.axis_index("core"), 8)
             pltpu.sync_copy(source.at[rows], target.at[rows])
@@ -316,7 +345,7 @@ def test_run_kernel_chains_kernels_over_two_axes(tmp_path):
     spec = P(("y", "x"))
     reduce = functools.partial(collectives.all_reduce, axes="x")
     function = jax.shard_map(
-        reduce, mesh=AbstractMesh((2, 4), ("x", "y")), in_specs=spec, out_specs=P("y"), check_vma=False
+        reduce, mesh=abstract_mesh((2, 4), ("x", "y")), in_specs=spec, out_specs=P("y"), check_vma=False
     )
     x, module = whole((8 * 32, 128)), tmp_path / "sum.mlir"
     module.write_text(jax.jit(function).trace(x).lower(lowering_platforms=("tpu",)).as_text())

@@ -1,5 +1,7 @@
 """The operations beyond arithmetic: gathers, views of references, random numbers, the MXU by hand."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +18,7 @@ from tests.support import (
     HBM,
     I32,
     SMEM,
+    VMEM,
     Shape,
     assert_equal,
     estimate,
@@ -258,17 +261,32 @@ def test_stochastic_rounding_is_unbiased_between_the_neighbours(dtype):
 def by_hand(x, w, out):
     pltpu.matmul_push_rhs(w[0], staging_register=0, mxu_index=1)
     pltpu.matmul_push_rhs(w[1], staging_register=1, mxu_index=1, transpose=True)
-    pltpu.matmul_acc_lhs(128, x[...], 1, load_staged_rhs=1)
-    pl.loop(0, 2)(lambda _: pltpu.matmul_acc_lhs(128, x[...], 1))
-    pltpu.matmul_acc_lhs(128, x[...], 1, load_staged_rhs=0)
-    out[...] = pltpu.matmul_pop(128, out.shape, F32, 1)
+
+    def multiply(add, pop):
+        add(load_staged_rhs=1)
+        pl.loop(0, 2)(lambda _: add())
+        add(load_staged_rhs=0)
+        out[...] = pop()
+
+    def with_reference(acc):
+        multiply(
+            lambda **options: pltpu.matmul_acc_lhs(acc, x[...], **options), lambda: pltpu.matmul_pop(acc)
+        )
+
+    if hasattr(pltpu, "ACC"):  # JAX 0.12.
+        pl.run_scoped(with_reference, pltpu.ACC(1)(out.shape, F32))
+    else:
+        multiply(
+            lambda **options: pltpu.matmul_acc_lhs(128, x[...], 1, **options),
+            lambda: pltpu.matmul_pop(128, out.shape, F32, 1),
+        )
 
 
 def test_the_mxu_by_hand():
     x, w = whole((48, 256), BF16), whole((2, 256, 256), BF16)
     call = pl.pallas_call(by_hand, Shape(x.shape, F32))
     assert_equal(simulate(call, x, w, device="7x")[0], wide(x) @ (wide(w[0]) + 3 * wide(w[1]).T))
-    with pytest.raises(tpusim.CompileError, match="v6e has no accumulators"):
+    with pytest.raises((tpusim.CompileError, ValueError), match="(?i)accumulator"):  # JAX 0.12 sees it first.
         estimate(call, x, w, device="v6e")
 
 
@@ -284,6 +302,19 @@ def test_debug_print_writes_each_line_once(capfd):
     assert report.overhead["cast"].cycles >= 0  # A rerun, which must stay silent.
     rest = "first 0.5\ncorner bf16[2,3]\n[0.5, 1.5, 2.5]\n[128, 130, 130]\n"
     assert capfd.readouterr().err == f"step 0 is 255\n{rest}step 1 is 256\n{rest}"
+
+
+@pytest.mark.parametrize("count", [-2, 0, 3, 4, 11])
+def test_a_loop_that_is_partly_unrolled(count):
+    def kernel(count, x, out):
+        # Older JAX unrolls only a loop whose bounds it knows.
+        end = 2 + (steps if jax.__version__ == "0.10.2" else count[0])
+        out[...] = jax.lax.fori_loop(2, end, lambda i, total: 2 * total + i, x[...], unroll=4)
+
+    x, steps = whole((8, 128), I32), count
+    want = functools.reduce(lambda total, i: 2 * total + i, range(2, 2 + count), x)
+    call = pl.pallas_call(kernel, x, in_specs=[SMEM, VMEM])
+    assert_equal(simulate(call, np.array([count], I32), x)[0], want)
 
 
 def test_a_delay_takes_its_time():

@@ -116,7 +116,8 @@ TEST_P(Simd, WidenAndMxuOperand) {
         twin = isa::isFloat(format) ? isa::flushed(twin)
                                     : isa::convert(Format::kS32, Format::kF32, twin);
         const size_t strip = i / isa::kLanes * packing + slot;
-        ASSERT_EQ(isa::wordOf(operands[strip * isa::kLanes + i % isa::kLanes]), twin) << nameOf(format);
+        ASSERT_EQ(isa::wordOf(operands[strip * isa::kLanes + i % isa::kLanes]), twin)
+            << nameOf(format);
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 
+#include "isa/limits.h"
 #include "tools/arrays/stored_array.h"
 
 namespace tpusim::arrays {
@@ -19,14 +20,15 @@ Archive open(const Source& source, int flags) {
   return archive;
 }
 
-/// Appends what `read(buffer, size)` gives until it ends. Returns false if it fails.
-bool drain(std::string& contents, auto&& read) {
+/// Appends what `read(buffer, size)` gives until it ends. Returns false if it fails, or gives
+/// more than `most`.
+bool drain(std::string& contents, size_t most, auto&& read) {
   constexpr size_t kChunk = 1 << 16;
   for (zip_int64_t count = 1; count > 0;) {
     const size_t size = contents.size();
     contents.resize(size + kChunk);
     count = read(&contents[size], kChunk);
-    if (count < 0) return false;
+    if (count < 0 || size + count > most) return false;
     contents.resize(size + count);
   }
   return true;
@@ -40,14 +42,19 @@ std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& 
   const Archive archive = open(source, ZIP_RDONLY);
   if (!archive) badInput("{} is cut short or damaged: it is no complete zip archive", path);
   std::vector<StoredArray> arrays;
+  double unpacked = 0;
   for (zip_int64_t entry = 0; entry < zip_get_num_entries(archive.get(), 0); ++entry) {
     const char* name = zip_get_name(archive.get(), entry, 0);
     StoredArray& array = arrays.emplace_back(StoredArray{.path = path, .name = name ? name : "?"});
     if (array.name.ends_with(".npy")) array.name.resize(array.name.size() - 4);
     const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
         zip_fopen_index(archive.get(), entry, 0), &zip_fclose);
+    zip_stat_t stated{};
+    zip_stat_index(archive.get(), entry, 0, &stated);
+    unpacked += static_cast<double>(stated.size);
+    limits::requireHostMemory(unpacked + static_cast<double>(stated.size), "unpacking " + path);
     std::string npy;
-    if (!file || !drain(npy, [&](char* buffer, size_t size) {
+    if (!file || !drain(npy, stated.size, [&](char* buffer, size_t size) {
           return zip_fread(file.get(), buffer, size);
         })) {
       badInput("{} is damaged: {}", array.label(),
@@ -78,7 +85,7 @@ std::string toNpz(const std::vector<std::pair<std::string, const driver::Array*>
   }
   std::string contents;
   if (!sound || zip_close(archive.release()) != 0 || zip_source_open(source.get()) != 0 ||
-      !drain(contents, [&](char* buffer, size_t size) {
+      !drain(contents, SIZE_MAX, [&](char* buffer, size_t size) {
         return zip_source_read(source.get(), buffer, size);
       })) {
     throw std::bad_alloc();  // All of it happens in memory, so nothing else can go wrong.

@@ -65,7 +65,10 @@ void checkSize(const StoredArray& array, size_t bytes) {
 }
 
 std::vector<StoredArray> readArrays(const std::string& path) {
-  const std::string contents = readFile(path);
+  return parseArrays(readFile(path), path);
+}
+
+std::vector<StoredArray> parseArrays(std::string_view contents, const std::string& path) {
   if (contents.starts_with("PK")) return parseNpz(contents, path);
   if (contents.starts_with("\x93NUMPY")) {
     std::vector<StoredArray> one(1, {.path = path});

@@ -43,6 +43,7 @@ struct StoredArray {
 /// Reads `.npy`, `.npz` or `.safetensors`, whatever the file is called. Arrays come in the order of
 /// an `.npz`, or else by name.
 std::vector<StoredArray> readArrays(const std::string& path);
+std::vector<StoredArray> parseArrays(std::string_view contents, const std::string& path);
 
 /// `stored` must have the shape of `wanted`. Counts the elements whose value the conversion
 /// changed.

@@ -151,6 +151,8 @@ Output Executable::collect(size_t output, std::span<DeviceArrays> devices) const
 
 Run Executable::run(const std::vector<Array>& inputs, Mode mode,
                     const sim::LaunchOptions& options) const {
+  if (mode != Mode::kTimingOnly)
+    requireRoomFor(std::span(types_).subspan(input_types_.size()), product(module_.mesh));
   std::vector<DeviceArrays> devices(product(module_.mesh));
   for (int id = 0; id < std::ssize(devices); ++id) devices[id] = distribute(inputs, id);
   Run run;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/schedule/schedule.h"
+#include "isa/limits.h"
 #include "traces/report_builder.h"
 
 namespace tpusim::driver {
@@ -36,6 +37,12 @@ isa::Topology topologyFor(const std::string& text, int devices, const isa::Gener
 
 size_t hostBytesOf(const isa::ArrayType& type) {
   return product(type.shape) * isa::hostBytesOf(type.format);
+}
+
+void requireRoomFor(std::span<const isa::ArrayType> arrays, int64_t copies) {
+  double bytes = 0;
+  for (const isa::ArrayType& type : arrays) bytes += static_cast<double>(hostBytesOf(type));
+  limits::requireHostMemory(bytes * static_cast<double>(copies), "the arrays");
 }
 
 Kernel::Kernel(isa::Program lowered, isa::Generation chip)

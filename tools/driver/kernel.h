@@ -100,5 +100,7 @@ isa::Topology topologyFor(const std::string& text, int devices, const isa::Gener
 
 /// The size of a row-major host array.
 size_t hostBytesOf(const isa::ArrayType& type);
+/// Throws unless the host has room for these arrays, `copies` times over.
+void requireRoomFor(std::span<const isa::ArrayType> arrays, int64_t copies = 1);
 
 }  // namespace tpusim::driver

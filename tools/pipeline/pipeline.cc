@@ -66,6 +66,7 @@ std::vector<isa::ArrayType> Pipeline::outputTypes() const { return typesOf(plan_
 
 Run Pipeline::run(const std::vector<driver::Array>& inputs, bool is_timing_only,
                   const sim::LaunchOptions& options) const {
+  if (!is_timing_only) driver::requireRoomFor(outputTypes());
   Store store(plan_, is_timing_only ? steering_ : std::vector(plan_.arrays.size(), true), inputs);
   std::vector<const isa::Program*> programs;
   programs.reserve(kernels_.size());

@@ -88,6 +88,11 @@ std::vector<driver::Array> bindInputs(const std::vector<StoredArray>& stored,
 
 std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only,
                                         std::vector<Warning>& warnings) {
+  std::vector<isa::ArrayType> filled;
+  for (size_t number = 0; number < operands.types.size(); ++number) {
+    if (operands.steers[number] || !timing_only) filled.push_back(operands.types[number]);
+  }
+  driver::requireRoomFor(filled);
   std::vector<driver::Array> inputs;
   for (const isa::ArrayType& type : operands.types) {
     const size_t number = inputs.size();

@@ -1,5 +1,6 @@
 // `run-kernel`. docs/run-kernel.md is its manual.
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 
 #include "isa/files.h"
@@ -154,6 +155,7 @@ ExitStatus runKernel(const Options& options) {
 int main(int argc,
          char** argv) {  // NOLINT(bugprone-exception-escape): only a failure to complain can.
   using namespace tpusim;
+  std::signal(SIGXFSZ, SIG_IGN);  // So that a write past `ulimit -f` fails with a message.
   try {
     const std::optional<cli::Options> options = cli::parseOptions(argc, argv);
     if (!options) return cli::kSuccess;

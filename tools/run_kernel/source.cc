@@ -48,7 +48,7 @@ Source::Source(const Options& options, std::vector<Shape> input_shapes)
     badInput("'{}' is neither a file nor one of the built-in kernels: {}", options.kernel,
              kernels::builtInNames());
   } else {
-    contents_ = readFile(options.kernel);
+    contents_ = readText(options.kernel);
   }
 }
 
@@ -89,7 +89,7 @@ pipeline::Pipeline Source::compilePipeline(
     const std::function<void(const std::string&)>& explain) const {
   const std::string& path = options_.mpmd_config;
   const mpmd::Config config =
-      path.empty() ? mpmd::Config{options_.kernel} : mpmd::parseConfig(readFile(path), path);
+      path.empty() ? mpmd::Config{options_.kernel} : mpmd::parseConfig(readText(path), path);
   pipeline::Options own{compileOptions(options_.passes), options_.topology, explain};
   std::optional<StageWriter> stages;
   if (!options_.dump_passes.empty()) {

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from tpusim import _native
 from tpusim._errors import InputError
 from tpusim._sweep.table import OUTCOME_FIELDS
 
@@ -16,19 +17,24 @@ _SCHEMA = 1
 
 
 class Checkpoint:
-    """Only ever appends, so an interrupt can damage no more than the line that it cuts short."""
+    """Only ever appends, so an interrupt or a full disk can damage no more than the line that it cuts short."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path)
         self._outcomes: dict[str, dict[str, Any]] = {}
         try:
             stored = self._path.read_bytes() if self._path.exists() else b""
-            if stored:
-                self._read(stored.splitlines())
-            header = json.dumps({"format": _FORMAT, "schema": _SCHEMA})
-            self._append(f"{header}\n" if not stored else "" if stored.endswith(b"\n") else "\n")
         except OSError as error:
             raise InputError(f"cannot use {path} as a checkpoint: {error.strerror}") from error
+        if stored:
+            self._read(stored.splitlines())
+            self._append("" if stored.endswith(b"\n") else "\n")
+        else:
+            header = json.dumps({"format": _FORMAT, "schema": _SCHEMA}) + "\n"
+            try:
+                _native.write_file(os.fsencode(path), header.encode())
+            except InputError as error:
+                raise InputError(f"cannot use {path} as a checkpoint: {error}") from None
 
     def outcome_of(self, key: str) -> dict[str, Any] | None:
         return self._outcomes.get(key)
@@ -37,8 +43,11 @@ class Checkpoint:
         self._append(json.dumps({"key": key, "configuration": label, "outcome": outcome}) + "\n")
 
     def _append(self, text: str) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(text)
+        try:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise InputError(f"cannot use {self._path} as a checkpoint: {error.strerror}") from error
 
     def _read(self, lines: list[bytes]) -> None:
         schema = None

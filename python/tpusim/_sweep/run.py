@@ -53,7 +53,7 @@ def _configurations(build: Builder, space: Space, devices: Device | Iterable[Dev
         raise InputError(f"the builder must be a function, not {build!r}")
     names = [os.fspath(name) for name in ([devices] if isinstance(devices, str | os.PathLike) else devices)]
     for name in names:
-        _native.jax_device_kind(name)  # Raises for an unknown device.
+        _native.describe_device(os.fsencode(name))  # Raises for an unknown device.
     points = _points_of(space)
     if not points or not names:
         raise InputError(f"there is nothing to sweep: {len(points)} settings on {len(names)} devices")

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
+from tpusim import _native
 from tpusim._errors import Error
 
 Status = Literal["ok", "refused", "fault", "unsupported", "error", "crashed"]
@@ -91,7 +92,7 @@ class Sweep:
         writer.writeheader()
         writer.writerows(records)
         if path is not None:
-            Path(path).write_text(text.getvalue(), encoding="utf-8")
+            _native.write_file(os.fsencode(path), text.getvalue().encode())
         return text.getvalue()
 
     def to_dataframe(self) -> Any:
@@ -120,7 +121,9 @@ class Sweep:
         title = f"The {len(shown)} fastest of {len(self.rows)} configurations"
         axes.set_title(title + (f"; {failed} did not run" if failed else ""), loc="left")
         if path is not None:
-            figure.savefig(path)
+            image = io.BytesIO()
+            figure.savefig(image, format=Path(path).suffix[1:] or None)
+            _native.write_file(os.fsencode(path), image.getvalue())
         return figure
 
     def __repr__(self) -> str:

@@ -86,19 +86,18 @@ class Run:
         return self._native.json(True)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        _native.write_file(os.fspath(path), self._native.html().encode())
+        _native.write_file(os.fsencode(path), self._native.html().encode())
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
-        _native.write_file(os.fspath(path), self._native.trace().encode())
+        _native.write_file(os.fsencode(path), self._native.trace().encode())
 
     def _repr_html_(self) -> str:
         return _page.inline(self._native.html())
 
 
 def _lower(function: Callable[..., Any], args: Sequence[Any], shardings: Any, device: str) -> tuple[str, Any]:
-    return _lowering.lower(
-        function, args, shardings, _native.jax_device_kind(device), _native.device_cores(device)
-    )
+    _, kind, cores = _native.describe_device(os.fsencode(device))
+    return _lowering.lower(function, args, shardings, kind, cores)
 
 
 def _stored(dtype: Any) -> np.dtype[Any]:
@@ -125,7 +124,7 @@ def _execute(
     if not isinstance(config, Config):
         raise InputError(f"config must be a tpusim.mpmd.Config, not {type(config).__name__}")
     text, results = _lower(function, args, shardings, target[0])
-    program = _native.compile_pipeline(text, config.to_json(), *target)
+    program = _native.compile_pipeline(text, config.to_json(), os.fsencode(target[0]), *target[1:])
     inputs = [
         _bytes_of(leaf, jax.tree_util.keystr(path)) if not timing_only or program.steers(number) else None
         for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(args))

@@ -1,0 +1,29 @@
+// MLIR text as people save it: pasted out of a log, a notebook or a chat.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tpusim::compiler {
+
+inline bool isBytecode(std::string_view contents) { return contents.starts_with("ML\xefR"); }
+
+struct ModuleText {
+  /// Blank where the original has anything else, so that lines and columns keep their numbers.
+  std::string text;
+  /// Where each module starts.
+  std::vector<int> lines;
+};
+
+/// Keeps the modules, and the aliases and comments between them. A text that has no `module` is
+/// kept whole, and so is bytecode. Throws if brackets nest too deep for MLIR's parser.
+///
+///     I0412 09:31:07.18 lower.py:12] module @jit_f {      ->                 module @jit_f {
+///       func.func @main(...) { ... }                           func.func @main(...) { ... }
+///     } loc(#loc)                                            } loc(#loc)
+///     #loc = loc(unknown)                                    #loc = loc(unknown)
+///     Compiled in 0.3 s
+ModuleText findModules(std::string_view contents, const std::string& name);
+
+}  // namespace tpusim::compiler

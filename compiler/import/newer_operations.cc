@@ -1,0 +1,128 @@
+#include "compiler/import/newer_operations.h"
+
+#include "compiler/diagnostics.h"
+#include "compiler/types.h"
+#include "isa/limits.h"
+
+namespace tpusim::compiler {
+namespace {
+
+constexpr StringRef kSegments = "operandSegmentSizes";
+
+/// It has the operands of the copy that it waits for, and says for which end.
+bool replaceWait(ImplicitLocOpBuilder& b, Operation* wait) {
+  const auto segments = wait->getAttrOfType<mlir::DenseI32ArrayAttr>(kSegments);
+  const auto for_target = wait->getAttrOfType<mlir::BoolAttr>("wait_target");
+  if (!segments || segments.size() < 6 || !for_target) return false;
+  SmallVector<Value> parts;
+  ValueRange rest = wait->getOperands();
+  for (const int32_t size : segments.asArrayRef()) {
+    if (size < 0 || size > 1 || std::cmp_greater(size, rest.size())) return false;
+    parts.push_back(size == 1 ? rest.front() : nullptr);
+    rest = rest.drop_front(size);
+  }
+  // The source and its semaphore come first, then the target and its.
+  const size_t own = for_target.getValue() ? 2 : 0;
+  if (!parts[0] || !parts[2] || !parts[own + 1]) return false;
+  tpu::WaitDmaOp::create(b, parts[own + 1], parts[2 - own], parts[own], parts[4], parts[5]);
+  return true;
+}
+
+Value logisticOf(ImplicitLocOpBuilder& b, Value x) {
+  const Value one = arith::ConstantOp::create(b, b.getOneAttr(x.getType()));
+  const Value growth = math::ExpOp::create(b, arith::NegFOp::create(b, x));
+  return arith::DivFOp::create(b, one, arith::AddFOp::create(b, one, growth));
+}
+
+/// Its result may keep the reduced axis, and is 16 bits wide for bf16.
+Value reduceIndex(ImplicitLocOpBuilder& b, Operation* op) {
+  const auto input = dyn_cast<VectorType>(op->getOperand(0).getType());
+  auto type = dyn_cast<VectorType>(op->getResult(0).getType());
+  const auto axis = op->getAttrOfType<mlir::IntegerAttr>("axis");
+  if (!input || !type || !axis || input.getRank() < 2 || axis.getValue().uge(input.getRank()))
+    return nullptr;
+  SmallVector<int64_t> shape(input.getShape());
+  shape.erase(shape.begin() + axis.getValue().getZExtValue());
+  const VectorType plain = VectorType::get(shape, b.getI32Type());
+  if (type == plain) return nullptr;
+  Value found = tpu::ReduceIndexOp::create(b, plain, op->getOperands(), op->getAttrs());
+  found = vector::ShapeCastOp::create(b, type.clone(b.getI32Type()), found);
+  return type.getElementType().isInteger(32) ? found : arith::TruncIOp::create(b, type, found);
+}
+
+Value replacementOfUnary(ImplicitLocOpBuilder& b, Operation* op, StringRef name) {
+  const Value input = op->getOperand(0);
+  const Type type = op->getResult(0).getType();
+  // Its promises only allow the real compiler a better schedule.
+  if (name == "tpu.annotate" && input.getType() == type) return input;
+  if (name == "tpu.reshape") return vector::ShapeCastOp::create(b, type, input);
+  if (name == "tpu.reduce_index") return reduceIndex(b, op);
+  if (name == "tpu.logistic" && mlir::getElementTypeOrSelf(type).isFloat() &&
+      input.getType() == type)
+    return logisticOf(b, input);
+  return nullptr;
+}
+
+/// Puts a loop of `factor` trips at a time before `loop`, which is left with the remainder.
+void unroll(scf::ForOp loop, int64_t factor) {
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  const auto number = [&](int64_t value) -> Value {
+    return arith::ConstantOp::create(b, b.getIntegerAttr(loop.getStep().getType(), value));
+  };
+  const Value first = loop.getLowerBound();
+  const Value stride = b.createOrFold<arith::MulIOp>(loop.getStep(), number(factor));
+  const Value length = b.createOrFold<arith::MaxSIOp>(
+      b.createOrFold<arith::SubIOp>(loop.getUpperBound(), first), number(0));
+  const Value end = b.createOrFold<arith::AddIOp>(
+      first, b.createOrFold<arith::MulIOp>(b.createOrFold<arith::DivSIOp>(length, stride), stride));
+  const auto body = [&](mlir::OpBuilder& inner, mlir::Location at, Value index, ValueRange given) {
+    SmallVector<Value> carried(given);
+    for (int64_t trip = 0; trip < factor; ++trip) {
+      if (trip > 0) index = arith::AddIOp::create(inner, at, index, loop.getStep());
+      mlir::IRMapping values;
+      values.map(loop.getInductionVar(), index);
+      values.map(loop.getRegionIterArgs(), carried);
+      for (Operation& op : loop.getBody()->without_terminator()) inner.clone(op, values);
+      carried = llvm::map_to_vector(loop.getYieldedValues(),
+                                    [&](Value value) { return values.lookupOrDefault(value); });
+    }
+    scf::YieldOp::create(inner, at, carried);
+  };
+  auto unrolled = scf::ForOp::create(b, first, end, stride, loop.getInitArgs(), body);
+  loop.setLowerBound(end);
+  loop.getInitArgsMutable().assign(unrolled.getResults());
+}
+
+}  // namespace
+
+bool replaceNewerOperation(Operation* stable, StringRef name) {
+  ImplicitLocOpBuilder b(stable->getLoc(), stable);
+  if (name == "tpu.wait_dma") {
+    if (stable->getNumResults() != 0 || !replaceWait(b, stable)) return false;
+  } else {
+    const bool is_unary = stable->getNumOperands() == 1 && stable->getNumResults() == 1;
+    const Value replacement = is_unary ? replacementOfUnary(b, stable, name) : nullptr;
+    if (!replacement) return false;
+    stable->getResult(0).replaceAllUsesWith(replacement);
+  }
+  stable->erase();
+  return true;
+}
+
+void unrollMarkedLoops(ModuleOp module) {
+  module.walk([](scf::ForOp loop) {
+    const auto factor =
+        llvm::dyn_cast_or_null<mlir::IntegerAttr>(loop->removeAttr("tpu.late_unroll"));
+    if (!factor || factor.getValue().ule(1)) return;
+    int64_t operations = 0;
+    loop.walk([&](Operation* /*op*/) { ++operations; });
+    if (factor.getValue().ugt(limits::kUnrolledOperations / operations)) {
+      failAt(loop, ErrorKind::kUnsupported,
+             fmt::format("this loop unrolls to more than {} operations, which is tpusim's limit.",
+                         limits::kUnrolledOperations));
+    }
+    unroll(loop, static_cast<int64_t>(factor.getValue().getZExtValue()));
+  });
+}
+
+}  // namespace tpusim::compiler

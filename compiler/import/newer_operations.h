@@ -1,0 +1,15 @@
+// What JAX 0.11 and later say in new ways, put as the operations that the dialect has.
+#pragma once
+
+#include "compiler/mlir.h"
+
+namespace tpusim::compiler {
+
+/// `stable` is in Mosaic's stable form, and `name` is its real one. Returns false, and leaves it,
+/// if it is no such operation.
+bool replaceNewerOperation(Operation* stable, StringRef name);
+
+/// Unrolls the loops that ask for it, as older JAX did itself. The module must be verified.
+void unrollMarkedLoops(ModuleOp module);
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,84 @@
+"""Sound inputs for the fuzzers to start from."""
+
+import base64
+import functools
+import json
+import re
+import tempfile
+from pathlib import Path
+
+from kernels import collectives
+from kernels.lower import stablehlo_text
+from tests.goldens.cases import CASES
+from tests.python.meshes import over, sending_to
+from tests.support import F32, ROOT, Shape, run_kernel
+
+PASS_TESTS = ROOT / "tests" / "passes"
+
+CONFIG = {
+    "format": 1,
+    "meshes": {"m0": {"x": 2}, "m1": {"x": 2}},
+    "assignment": {"f": "m0", "g": ["m1", 1]},
+    "placement": {"m1": {"slice": 1, "chips": [0, 1]}},
+    "input_meshes": ["m0", None],
+    "constraints": [[0, 0]],
+    "schedule": "GPipe",
+    "options": {"mpmd_infer_transfers": True},
+}
+
+FLAGS = [
+    "\x002x4x4:3",
+    "\x01a,b{x=1,y=2},func.func(c,d)",
+    "\x02[[0,1],[2,3]]",
+    "\x02balanced:32",
+    "\x03120:188",
+    "\x04{*,70},(8,128),T",
+    "\x05axes(0,1) offsets(0,0) slot(r0) sublane(r1,r2,c7) lane(c0..c6)",
+]
+
+
+@functools.cache
+def saved_modules():
+    x = Shape((32, 128), F32)
+    sharded = [sending_to([1]), functools.partial(collectives.all_gather, axis="x")]
+    return [stablehlo_text(case.function, *case.inputs) for case in CASES.values()] + [
+        stablehlo_text(over(2, function), x) for function in sharded
+    ]
+
+
+@functools.cache
+def stages(suffix):
+    texts = []
+    for module in saved_modules():
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "kernel").write_text(module)
+            run_kernel(folder / "kernel", "--timing-only", "--dump-passes", folder / "stages")
+            texts += [path.read_text() for path in (folder / "stages").glob(f"*{suffix}")]
+    return texts
+
+
+def cases_in(paths):
+    """Those of the pass tests, without their comments."""
+    cases = [case for path in paths for case in re.split(r"// ?---.*", path.read_text())]
+    return [re.sub(r"//.*\n", "", case) for case in cases]
+
+
+def modules():
+    bytecode = [base64.b64decode(re.search(r"body\\22: \\22(.*?)\\22", text)[1]) for text in saved_modules()]
+    return [*saved_modules(), *bytecode, *stages(".mlir"), *cases_in(PASS_TESTS.glob("*.mlir"))]
+
+
+def listings():
+    return [*stages(".listing"), (PASS_TESTS / "schedule.listing").read_text()]
+
+
+def devices():
+    return [path.read_text() for path in (ROOT / "isa" / "generations").glob("*.toml")]
+
+
+def programs():
+    folder = PASS_TESTS / "mpmd"
+    prelude = (folder / "prelude.inc").read_text()
+    configs = [json.dumps({}), (folder / "two_meshes.json").read_text()]
+    return [f"{config}\0{prelude}{case}" for config in configs for case in cases_in(folder.glob("*.mlir"))]
