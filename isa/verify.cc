@@ -11,8 +11,9 @@
 namespace tpusim::isa {
 namespace {
 
-/// Bounds the tables that are indexed by virtual register.
-constexpr uint32_t kMaxVirtualRegisters = 1 << 26;
+/// Bounds the tables that are indexed by virtual register. One operation may pass the limit a
+/// little.
+constexpr uint32_t kMaxVirtualRegisters = 2 * limits::kInstructions;
 
 void require(bool condition, std::string_view otherwise) {
   if (!condition) badInput("{}", otherwise);
@@ -77,11 +78,17 @@ class Verifier {
   }
 
  private:
-  void verifyRange(Operand operand) const {
+  void verifyRange(Operand operand) {
     if (operand.isRegister()) {
       const uint32_t count =
           program_.scheduled ? chip_.registers[operand.kind] : kMaxVirtualRegisters;
       require(operand.value < count, "the chip has no such register");
+      if (!program_.scheduled) {
+        if (operand.value >= files_.size()) files_.resize(2 * operand.value + 1, Kind::kNone);
+        const Kind before = std::exchange(files_[operand.value], operand.kind);
+        require(before == Kind::kNone || before == operand.kind,
+                "two registers of different files have one number");
+      }
     }
     require(operand.kind != Kind::kBuffer || operand.value < program_.buffers.size(),
             "there is no such buffer");
@@ -89,7 +96,7 @@ class Verifier {
             "there is no such block");
   }
 
-  void verifyOperands(const Instruction& instruction) const {
+  void verifyOperands(const Instruction& instruction) {
     require(formatsFit(instruction), "it does not come in this format");
     require(instruction.site < program_.sites.size(), "there is no such site");
     require(instruction.unit < unitCount(chip_, instruction.opcode), "the chip has no such unit");
@@ -214,6 +221,8 @@ class Verifier {
   const Generation& chip_;
   EnumArray<Queue, std::array<int, kMaxUnits>> queued_{};
   EnumArray<Slot, int> slots_{};
+  /// By virtual register.
+  std::vector<Kind> files_;
 };
 
 void verifyBuffer(const Buffer& buffer, const Generation& chip) {
@@ -234,6 +243,16 @@ void verifyBuffer(const Buffer& buffer, const Generation& chip) {
       (!tiled || (std::has_single_bit(static_cast<unsigned>(buffer.tiling.rows)) &&
                   buffer.linesPerTile() >= 1 && buffer.linesPerTile() <= chip.sublanes));
   if (!fits) badInput("buffer '{}' has an impossible shape or tiling", buffer.name);
+}
+
+void verifyPositions(const std::vector<const Buffer*>& buffers, int Buffer::* position,
+                     std::string_view what) {
+  for (int next = 0; const Buffer* buffer : buffers) {
+    if (buffer->*position != next)
+      badInput("buffer '{}' is {} {}, where {} comes next", buffer->name, what, buffer->*position,
+               next);
+    ++next;
+  }
 }
 
 void verifyView(const Buffer& view, const Program& program) {
@@ -257,6 +276,8 @@ void verify(const Program& program, const Generation& chip) {
     verifyBuffer(buffer, chip);
     if (buffer.view_of >= 0) verifyView(buffer, program);
   }
+  verifyPositions(program.inputs(), &Buffer::input, "operand");
+  verifyPositions(program.outputs(), &Buffer::output, "result");
   if (program.cores < 1 || program.cores > chip.cores()) {
     badInput("kernel '{}' is for {} cores, and a launch on {} has {}", program.name, program.cores,
              chip.name, chip.cores());

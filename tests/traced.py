@@ -7,6 +7,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.sharding import PartitionSpec
 
+from tests.python.meshes import abstract_mesh
 from tests.support import BF16, F32, HBM, I32, Shape, estimate
 
 
@@ -64,6 +65,6 @@ def ring_shift(chips=4):
     call = pl.pallas_call(
         shift, Shape((512, 512), F32), in_specs=[HBM], out_specs=HBM, scratch_shapes=semaphores
     )
-    mesh, spec = jax.sharding.AbstractMesh((chips,), ("x",)), PartitionSpec("x")
+    mesh, spec = abstract_mesh((chips,), ("x",)), PartitionSpec("x")
     sharded = jax.shard_map(call, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
     return estimate(sharded, Shape((chips * 512, 512), F32), topology="2x2")

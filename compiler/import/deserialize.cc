@@ -6,7 +6,8 @@
 namespace tpusim::compiler {
 namespace {
 
-constexpr int64_t kNewestVersion = 15;
+/// From 16 on, no operation that the dialect has is written differently.
+constexpr int64_t kNewestVersion = 20;
 constexpr llvm::StringLiteral kPrefix = "stable_mosaic.";
 constexpr llvm::StringLiteral kVersionAttr = "stable_mosaic.version";
 constexpr llvm::StringLiteral kSegments = "operandSegmentSizes";

@@ -1,6 +1,6 @@
 #include "compiler/import/module_text.h"
 
-#include <llvm/ADT/StringRef.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Regex.h>
 
 #include <algorithm>
@@ -17,6 +17,8 @@ class Brackets {
  public:
   bool areOpen() const { return open_ > 0; }
   int deepest() const { return deepest_; }
+  /// Such as `%x#99999999`. MLIR would make room for that many.
+  bool hasHugeResult() const { return has_huge_result_; }
 
   void read(llvm::StringRef line) {
     for (size_t at = 0; at < line.size() && !line.substr(at).starts_with("//"); ++at) {
@@ -30,6 +32,9 @@ class Brackets {
         case ')':
         case ']':
         case '}': open_ = std::max(open_ - 1, 0); break;
+        case '#':
+          has_huge_result_ |= line.substr(at + 1).take_while(llvm::isDigit).size() > 6;
+          break;
         case '<': ++angles_; break;
         case '>': angles_ -= angles_ > 0 && (at == 0 || line[at - 1] != '-') ? 1 : 0; break;
         default: break;
@@ -43,6 +48,7 @@ class Brackets {
   /// These also stand alone, as in `<=`, so they only count towards the depth.
   int angles_ = 0;
   int deepest_ = 0;
+  bool has_huge_result_ = false;
 };
 
 /// Where the pattern's second group starts in the line, if it matches.
@@ -53,45 +59,69 @@ size_t find(const llvm::Regex& pattern, llvm::StringRef line) {
                                                        : llvm::StringRef::npos;
 }
 
+void blankSurroundings(ModuleText& found) {
+  // A logger puts its prefix on the first line alone.
+  static const llvm::Regex module(
+      R"re((^|[] :])((builtin\.)?module( @[^ ]+| @"[^"]*")?( attributes)? *\{|"builtin\.module"\())re");
+  static const llvm::Regex alias(
+      R"re((^[[:blank:]]*|[]:] +)([#!][A-Za-z_][-A-Za-z0-9_$.]* *=|\{-#|\{[[:space:]]*$))re");
+  // These hold the markers of MLIR's tests.
+  static const llvm::Regex comment("(^[[:blank:]]*)(//)");
+  static const llvm::Regex operation(
+      R"re((^[[:blank:]]*)(func\.func |sdy\.mesh |"[a-z_]+\.[a-z_.]+"\())re");
+
+  std::string& text = found.text;
+  size_t first = text.size();
+  size_t end = 0;
+  bool is_pasted = true;
+  Brackets brackets;
+  for (size_t start = 0, number = 1; start < text.size(); ++number) {
+    const llvm::StringRef line = llvm::StringRef(text).substr(start).split('\n').first;
+    size_t from = 0;
+    if (!brackets.areOpen()) {
+      const size_t opens = find(module, line);
+      const size_t other = find(operation, line);
+      from = std::min({opens, other, find(alias, line), find(comment, line)});
+      if (from == opens && opens != llvm::StringRef::npos) {
+        found.lines.push_back(static_cast<int>(number));
+      } else if (other != llvm::StringRef::npos) {
+        is_pasted = false;
+      }
+    }
+    if (from != llvm::StringRef::npos) {
+      brackets.read(line.substr(from));
+      first = std::min(first, start + from);
+      end = start + line.size();
+    }
+    start += line.size() + 1;
+  }
+  if (found.lines.empty() || !is_pasted) return;
+  const auto isNoNewline = [](char c) { return c != '\n'; };
+  std::replace_if(text.data(), text.data() + first, isNoNewline, ' ');
+  text.resize(end);
+}
+
+void checkForParser(llvm::StringRef text, const std::string& name) {
+  Brackets brackets;
+  for (int number = 1; !text.empty(); ++number) {
+    const auto [line, rest] = text.split('\n');
+    brackets.read(line);
+    if (brackets.deepest() > limits::kBracketDepth) {
+      badInput("{}:{}: brackets nest more than {} deep, which is tpusim's limit", name, number,
+               limits::kBracketDepth);
+    }
+    if (brackets.hasHugeResult()) badInput("{}:{}: no operation has so many results", name, number);
+    text = rest;
+  }
+}
+
 }  // namespace
 
 ModuleText findModules(std::string_view contents, const std::string& name) {
   if (isBytecode(contents)) return {std::string(contents)};
-  // A logger puts its prefix on the first line alone.
-  static const llvm::Regex module(
-      R"re((^|[] :])((builtin\.)?module( @[^ ]+| @"[^"]*")?( attributes)? *\{|"builtin\.module"\())re");
-  static const llvm::Regex alias(R"re((^ *|[]:] +)([#!][A-Za-z_][-A-Za-z0-9_$.]* *= *[^ =]))re");
-  static const llvm::Regex other(
-      R"re((^[[:blank:]]*)(//|\{-#|func\.func |"[a-z_]+\.[a-z_.]+"\(|%[-A-Za-z0-9_]+ = ))re");
-
-  const std::string original = decodeText(contents);
-  ModuleText found{original};
-  Brackets kept;
-  int number = 0;
-  for (size_t start = 0; start < original.size();) {
-    const llvm::StringRef line = llvm::StringRef(original).substr(start).split('\n').first;
-    ++number;
-    size_t blank = 0;
-    if (!kept.areOpen()) {
-      const size_t opens = find(module, line);
-      blank = std::min({opens, find(alias, line), find(other, line), line.size()});
-      if (blank == opens) found.lines.push_back(number);
-    }
-    std::fill_n(&found.text[start], blank, ' ');
-    kept.read(line.substr(blank));
-    start += line.size() + 1;
-  }
-  if (found.lines.empty()) found.text = original;
-
-  Brackets all;
-  number = 0;
-  for (llvm::StringRef rest = found.text; !rest.empty(); rest = rest.split('\n').second) {
-    ++number;
-    all.read(rest.split('\n').first);
-    if (all.deepest() <= limits::kBracketDepth) continue;
-    badInput("{}:{}: brackets nest more than {} deep, which is tpusim's limit", name, number,
-             limits::kBracketDepth);
-  }
+  ModuleText found{decodeText(contents)};
+  blankSurroundings(found);
+  checkForParser(found.text, name);
   return found;
 }
 

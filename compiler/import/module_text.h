@@ -16,8 +16,9 @@ struct ModuleText {
   std::vector<int> lines;
 };
 
-/// Keeps the modules, and the aliases and comments between them. A text that has no `module` is
-/// kept whole, and so is bytecode. Throws if brackets nest too deep for MLIR's parser.
+/// Blanks what comes before the first module or alias and after the last. A text that has no
+/// `module`, or operations outside one, is kept whole, and so is bytecode. Throws if brackets nest
+/// too deep for MLIR's parser.
 ///
 ///     I0412 09:31:07.18 lower.py:12] module @jit_f {      ->                 module @jit_f {
 ///       func.func @main(...) { ... }                           func.func @main(...) { ... }

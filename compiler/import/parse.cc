@@ -1,10 +1,14 @@
 #include "compiler/import/parse.h"
 
+#include <llvm/Support/ErrorHandling.h>
+#include <llvm/Support/SaveAndRestore.h>
 #include <llvm/Support/SourceMgr.h>
 #include <mlir/AsmParser/AsmParser.h>
 #include <mlir/Bytecode/BytecodeImplementation.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
+
+#include <mutex>
 
 #include "compiler/diagnostics.h"
 #include "compiler/import/module_text.h"
@@ -52,6 +56,31 @@ mlir::LogicalResult readNewerAttribute(mlir::DialectBytecodeReader& reader, Stri
   return mlir::success();
 }
 
+/// The name of what this thread is parsing, if anything.
+thread_local const std::string* parsing = nullptr;
+
+/// MLIR trusts the lengths in bytecode, and LLVM ends the process if it cannot allocate one. To
+/// throw from there leaks the half-read module, which is the lesser harm.
+void throwIfParsing(void* /*data*/, const char* reason, bool /*diagnoses*/) {
+  if (parsing) badInput("{} is damaged: it claims a length that cannot be", *parsing);
+  llvm::errs() << "LLVM ERROR: " << reason << "\n";
+  std::abort();
+}
+
+mlir::OwningOpRef<ModuleOp> parseUnverified(const std::shared_ptr<llvm::SourceMgr>& sources,
+                                            const std::string& name, mlir::MLIRContext* context) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::install_fatal_error_handler(throwIfParsing);
+    llvm::install_bad_alloc_error_handler(throwIfParsing);
+  });
+  const llvm::SaveAndRestore<const std::string*> mark(parsing, &name);
+  const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
+  config.getBytecodeReaderConfig().attachTypeCallback(&readNewerType);
+  config.getBytecodeReaderConfig().attachAttributeCallback(&readNewerAttribute);
+  return mlir::parseSourceFile<ModuleOp>(sources, config);
+}
+
 }  // namespace
 
 mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string& name,
@@ -65,10 +94,7 @@ mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string
   const auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(found.text, name),
                               llvm::SMLoc());
-  const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
-  config.getBytecodeReaderConfig().attachTypeCallback(&readNewerType);
-  config.getBytecodeReaderConfig().attachAttributeCallback(&readNewerAttribute);
-  auto module = mlir::parseSourceFile<ModuleOp>(sources, config);
+  auto module = parseUnverified(sources, name, context);
   if (!module) return nullptr;
   checkLimits(*module, name);
   if (mlir::failed(mlir::verify(*module))) return nullptr;

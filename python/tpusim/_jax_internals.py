@@ -42,7 +42,7 @@ from tpusim._errors import UnsupportedError
 from tpusim._kernel import KernelCall, Target
 
 TESTED_VERSIONS = ("0.10.2", "0.12.1")
-#: The newest form of Mosaic that the compiler reads. A newer JAX is asked to write that.
+#: A form of Mosaic that every JAX since 0.10.2 can write, and that the compiler reads.
 _MOSAIC_VERSION = 15
 
 T = TypeVar("T")

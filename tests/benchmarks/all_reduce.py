@@ -7,11 +7,11 @@ from functools import partial
 from unittest import mock
 
 import jax
-from jax.sharding import AbstractMesh
 from jax.sharding import PartitionSpec as P
 
 import tpusim
 from kernels.collectives import all_reduce
+from tests.python.meshes import abstract_mesh
 from tests.support import F32, Shape
 from tpusim._kernel import Kernel
 
@@ -36,7 +36,7 @@ def measure(shape, size):
     axes = ("x", "y", "z")
     function = jax.shard_map(
         partial(all_reduce, axes=axes),
-        mesh=AbstractMesh(shape, axes),
+        mesh=abstract_mesh(shape, axes),
         in_specs=P(axes),
         out_specs=P(axes),
         check_vma=False,

@@ -29,6 +29,7 @@ def arrays():
 
 SEEDS = {
     "module": seeds.modules,
+    "bytecode": seeds.bytecode,
     "listing": seeds.listings,
     "arrays": arrays,
     "device": seeds.devices,
@@ -46,11 +47,22 @@ def fuzz(build, seconds, target):
         for number, seed in enumerate(contents):
             (corpus / f"seed-{number}").write_bytes(seed)
     findings.mkdir(exist_ok=True)
+    environment = os.environ | {"TPUSIM_FUZZ": target}
     flags = [f"-max_total_time={seconds}", f"-artifact_prefix={findings}/{target}-", "-timeout=60"]
-    flags += ["-rss_limit_mb=4096", "-verbosity=0", "-print_final_stats=1", "-close_fd_mask=2"]
+    flags += [
+        "-rss_limit_mb=4096",
+        "-verbosity=0",
+        "-print_funcs=0",
+        "-mutate_depth=2",
+        "-print_final_stats=1",
+        "-close_fd_mask=2",
+    ]
+    if target == "bytecode":  # MLIR asks for what a damaged length says, and the refusal leaks.
+        flags += ["-detect_leaks=0", "-malloc_limit_mb=2000000000"]
+        environment["LSAN_OPTIONS"] = "detect_leaks=0"
     print(target, flush=True)
     command = [build / "bin" / "fuzz", corpus, *flags]
-    return subprocess.run(command, env=os.environ | {"TPUSIM_FUZZ": target}, check=False).returncode
+    return subprocess.run(command, env=environment, check=False).returncode
 
 
 if __name__ == "__main__":

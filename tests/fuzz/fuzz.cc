@@ -89,10 +89,14 @@ void flag(std::string_view input) {
 using Target = void (*)(std::string_view);
 
 Target chosenTarget() {
-  const std::map<std::string, Target> targets = {
-      {"module", module},     {"listing", listing},        {"arrays", arrayFile},
-      {"device", deviceFile}, {"mpmd_config", mpmdConfig}, {"mpmd_program", mpmdProgram},
-      {"flag", flag}};
+  const std::map<std::string, Target> targets = {{"module", module},
+                                                 {"bytecode", module},
+                                                 {"listing", listing},
+                                                 {"arrays", arrayFile},
+                                                 {"device", deviceFile},
+                                                 {"mpmd_config", mpmdConfig},
+                                                 {"mpmd_program", mpmdProgram},
+                                                 {"flag", flag}};
   const char* name = std::getenv("TPUSIM_FUZZ");
   return targets.at(name ? name : "module");
 }

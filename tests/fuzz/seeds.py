@@ -65,8 +65,11 @@ def cases_in(paths):
 
 
 def modules():
-    bytecode = [base64.b64decode(re.search(r"body\\22: \\22(.*?)\\22", text)[1]) for text in saved_modules()]
-    return [*saved_modules(), *bytecode, *stages(".mlir"), *cases_in(PASS_TESTS.glob("*.mlir"))]
+    return [*saved_modules(), *stages(".mlir"), *cases_in(PASS_TESTS.glob("*.mlir"))]
+
+
+def bytecode():
+    return [base64.b64decode(re.search(r"body\\22: \\22(.*?)\\22", text)[1]) for text in saved_modules()]
 
 
 def listings():

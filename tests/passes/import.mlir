@@ -53,8 +53,8 @@ func.func @each(%i: i32) -> (i32, i32) {
 }
 
 //--- newer.mlir
-// NEWER: newer.mlir{{.*}} serialization version 16, and this tpusim reads up to 15
-module attributes {stable_mosaic.version = 16 : i64} {
+// NEWER: newer.mlir{{.*}} serialization version 21, and this tpusim reads up to 20
+module attributes {stable_mosaic.version = 21 : i64} {
   "stable_mosaic.func.func"() ({}) : () -> ()
 }
 

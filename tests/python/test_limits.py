@@ -1,6 +1,7 @@
 """Past each of tpusim's limits there is a clear error, and below it the right answer."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -72,6 +73,37 @@ def test_calls_that_nest_or_multiply(depth, calls):
         for name, next_name in zip(names, [*names[1:], None], strict=True)
     ]
     assert "tpusim's limit of 1048576 calls, nested 200 deep" in refusal_of("\n".join(functions))
+
+
+def test_a_result_number_that_would_take_all_memory():
+    assert "k.mlir:1: no operation has so many" in refusal_of(
+        "func.func @main() { return %x#2147483647 : i32 }"
+    )
+
+
+def test_bytecode_that_claims_an_impossible_length():
+    Path("k.mlir").write_text("module attributes {a.b = [7, 7, 7, 7, 7, 7, 7, 7, 7]} {}")
+    tool("tpu-opt", "k.mlir", "--emit-bytecode", "-o", "k.bc")
+    # The code of an array, its length, and nine times the number of one attribute.
+    damaged, count = re.subn(
+        rb"\x01\x13(.)\1{8}", b"\x01\x00" + b"\x7f" * 8 + b"\x01", Path("k.bc").read_bytes()
+    )
+    Path("k.bc").write_bytes(damaged)
+    assert count == 1
+    assert "k.bc is damaged" in run_kernel("k.bc", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ('buffer b0 "x" hbm input f32[8,128] tiling:2x8 operand:5', "is operand 5, where 0 comes next"),
+        ('buffer b0 "x" hbm output f32[8,128] tiling:2x8 result:1', "is result 1, where 0 comes next"),
+        ("L0:\ns1 = smov 0\nv1 = vstv s1", "two registers of different files have one number"),
+    ],
+)
+def test_a_listing_with_wrong_numbers(body, cause):
+    head = 'tpusim-listing 1\nkernel "k" device:"v5e"\nsite @0 "k.py" 1 "kernel"'
+    assert cause in refusal_of(f"{head}\n{body}\nend")
 
 
 def test_a_shape_whose_size_overflows():

@@ -6,6 +6,7 @@ import re
 import struct
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest

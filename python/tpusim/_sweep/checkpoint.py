@@ -17,7 +17,7 @@ _SCHEMA = 1
 
 
 class Checkpoint:
-    """Only ever appends, so an interrupt or a full disk can damage no more than the line that it cuts short."""
+    """Only ever appends, so an interrupt or a full disk damages at most the line that it cuts short."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path)
