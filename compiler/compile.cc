@@ -7,6 +7,7 @@
 
 #include <filesystem>
 
+#include "compiler/borrowed_context.h"
 #include "compiler/diagnostics.h"
 #include "compiler/import/import.h"
 #include "compiler/import/parse.h"
@@ -159,13 +160,8 @@ CompiledModule compile(std::string_view contents, const std::string& name,
   if (isa::isListing(contents)) return fromListing(contents, name, options);
 
   registerPasses();
-  mlir::DialectRegistry registry;
-  registerDialects(registry);
-  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
-  context.allowUnregisteredDialects();
-  context.loadAllAvailableDialects();
-
-  const mlir::OwningOpRef<ModuleOp> module = parseModule(contents, name, &context);
+  const BorrowedContext context(contents.size());
+  const mlir::OwningOpRef<ModuleOp> module = parseModule(contents, name, context.get());
   if (module.get().getBody()->empty()) badInput("{} is empty", name);
   CompiledModule compiled;
   if (const std::optional<Warning> warning = importModule(*module, options.input_shapes))

@@ -175,6 +175,7 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
   const std::string stem = std::filesystem::path(path).stem();
   Generation chip{.name = file.setting("name", boost::locale::conv::utf_to_utf<char>(stem)),
                   .aliases = file.settings("aliases")};
+  if (chip.name.empty()) badInput("{}: `name` is empty", path);
   for (std::string base; !(base = file.setting("extends")).empty();) {
     try {
       file.addFile(builtInText(base), base);

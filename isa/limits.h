@@ -22,6 +22,8 @@ constexpr int64_t kUnrolledOperations = 1 << 20;
 constexpr int64_t kInstructions = 1 << 24;
 /// Made in one run of a saved module.
 constexpr int64_t kCalls = 1 << 20;
+/// Of the grid of bare Mosaic, if the shape of an array has to be found from its blocks.
+constexpr int64_t kInferredSteps = 1 << 20;
 constexpr int kChips = 1 << 17;
 
 /// The host's memory, or what its control group leaves to the process.

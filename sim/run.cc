@@ -28,6 +28,8 @@ class SystemCKernel {
   SystemCKernel(const SystemCKernel&) = delete;
   SystemCKernel& operator=(const SystemCKernel&) = delete;
   ~SystemCKernel() {
+    // This frees the notifications that the dying modules cancelled, which the context would leak.
+    sc_core::sc_pending_activity_at_future_time();
     delete sc_core::sc_curr_simcontext;
     sc_core::sc_curr_simcontext = first_;  // SystemC's own globals need it at exit.
   }

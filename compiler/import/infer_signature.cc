@@ -2,6 +2,7 @@
 #include "compiler/diagnostics.h"
 #include "compiler/import/mosaic_kernel.h"
 #include "compiler/types.h"
+#include "isa/limits.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -52,6 +53,9 @@ std::optional<Shape> reachOf(const MosaicKernel& kernel, const WindowSpec& windo
   for (const auto [axis, size] : llvm::enumerate(kernel.grid)) {
     steps.push_back(func::FuncOp(window.index_map).getArgument(axis).use_empty() ? 1 : size);
   }
+  double count = 1;
+  for (const int64_t size : steps) count *= static_cast<double>(size);
+  if (count > limits::kInferredSteps) return std::nullopt;
   Shape reach(block.size(), 0);
   bool known = true;
   forEachIndex(steps, [&](const Index& step) {
@@ -95,12 +99,12 @@ mlir::FunctionType inferSignature(const MosaicKernel& kernel, ArrayRef<Shape> in
     const std::optional<Shape> shape =
         given ? input_shapes[inputs.size()] : reachOf(kernel, window);
     if (!shape) {
-      failAt(
-          kernel.function, ErrorKind::kInput,
-          fmt::format("bare Mosaic does not say how large {} {} is, and its blocks depend on data. "
-                      "Save the kernel with lower().as_text() instead{}",
-                      is_input ? "input" : "output", is_input ? inputs.size() : outputs.size(),
-                      is_input ? ", or give the inputs" : ""));
+      failAt(kernel.function, ErrorKind::kInput,
+             fmt::format("bare Mosaic does not say how large {} {} is, and its blocks depend on "
+                         "data or are too many. "
+                         "Save the kernel with lower().as_text() instead{}",
+                         is_input ? "input" : "output", is_input ? inputs.size() : outputs.size(),
+                         is_input ? ", or give the inputs" : ""));
     }
     (is_input ? inputs : outputs).push_back(tensor(*shape, window.type.getElementType()));
   }

@@ -64,7 +64,7 @@ void Core::execute(const Step& step) {
   } else if (vectors_) {
     const Inputs inputs = vectors_->inputsOf(instruction);
     if (undefined_) undefined_->onVector(instruction, inputs);
-    vectors_->execute(instruction, inputs);
+    if (!step.may_borrow || !vectors_->borrow(instruction)) vectors_->execute(instruction, inputs);
   }
 }
 

@@ -34,6 +34,7 @@ struct Surroundings {
 struct Step {
   const isa::Instruction* instruction;
   const std::vector<Stretch>* footprint;
+  bool may_borrow = false;  ///< See borrowing.h.
   bool is_scalar_side = isa::isScalarSide(instruction->opcode);
 };
 

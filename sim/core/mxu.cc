@@ -58,15 +58,20 @@ void Mxu::push(const isa::Instruction& instruction, Row vregs) {
   }
   queue_->await(staged.last_use);
   const int width = vregs[1] ? 2 * kLanes : kLanes;
-  for (int first = 0; first < width; first += kLanes) {
-    const uint32_t* vreg = vregs[first / kLanes];
-    if (transposed) {
-      pushColumns(format, vreg, staged, split ? 0 : first, (split ? first : 0) + staged.pushed);
-    } else {
-      simd::mxuOperand(
-          format, vreg, pool_->sublanes(),
-          {&weightAt(staged, staged.pushed, first), kPanelColumns, size_t{kPanelColumns} * side_});
+  if (transposed) {
+    queue_->await(staged.last_push);
+    for (int first = 0; first < width; first += kLanes) {
+      pushColumns(format, vregs[first / kLanes], staged, split ? 0 : first,
+                  (split ? first : 0) + staged.pushed);
     }
+  } else {
+    ProductQueue::Job& job = queue_->prepare();
+    job.format = format;
+    job.operand = vregs;
+    job.keepOperand(pool_->words());
+    job.weights = {&weightAt(staged, staged.pushed, 0), kPanelColumns,
+                   size_t{kPanelColumns} * side_};
+    staged.last_push = queue_->submit();
   }
   staged.pushed += strips;
   const int across = split ? kLanes : width;
@@ -78,6 +83,7 @@ void Mxu::latch(const isa::Instruction& instruction) {
   Weights& staged = staged_[isa::stagingRegisterOf(instruction)];
   if (staged.pushed == 0)
     fail(ErrorKind::kFault, "MXU {} loads weights that were never pushed", instruction.unit);
+  queue_->await(staged.last_push);
   for (int column = staged.columns; column % kLanes != 0; ++column) {
     for (int row = 0; row < staged.depth; ++row) {
       weightAt(staged, row, column) = 0;
@@ -104,7 +110,7 @@ const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
   return &summation;
 }
 
-void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator) {
+void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator, bool is_steady) {
   const int packing = isa::packingOf(format);
   if (!chip_->mxu.native.contains({format, current_.format}))
     fail(ErrorKind::kFault, "the MXU holds no weights that it can multiply {} by",
@@ -112,13 +118,13 @@ void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator
   const int depth = std::min(current_.depth, vregs[1] ? 2 * kLanes : kLanes);
   const int across = side_ / kLanes;
   ProductQueue::Job& job = queue_->prepare();
+  job.weights = std::nullopt;
   job.summation = summationFor(format);
   job.format = format;
   job.panels = current_.panels.get();
   job.is_split = current_.is_split;
-  job.operand_vregs = vregs[1] ? 2 : 1;
-  for (int half = 0; half < job.operand_vregs; ++half)
-    std::copy_n(vregs[half], pool_->words(), job.operand[half].data());
+  job.operand = vregs;
+  if (!is_steady) job.keepOperand(pool_->words());
   for (int tile = 0; tile < across; ++tile) {
     const bool is_pushed =
         current_.is_split ? vregs[tile] != nullptr : tile * kLanes < current_.columns;

@@ -23,8 +23,9 @@ class Mxu {
   void push(const isa::Instruction& instruction, Row vregs);
   void latch(const isa::Instruction& instruction);
   /// Queues the results by rows, and within a row of vregs by columns. With an `accumulator`, adds
-  /// them to those from that one on instead.
-  void multiply(isa::Format format, Row vregs, std::optional<int> accumulator);
+  /// them to those from that one on instead. With `is_steady`, the vregs stay as they are until the
+  /// results have been popped.
+  void multiply(isa::Format format, Row vregs, std::optional<int> accumulator, bool is_steady);
   Vreg pop();
   Vreg takeSum(int accumulator);
 
@@ -37,8 +38,10 @@ class Mxu {
     bool is_split = false;
     int pushed = 0;
     int depth = 0;
-    int columns = 0;        ///< If split, of each half.
-    uint64_t last_use = 0;  ///< A ticket of the queue.
+    int columns = 0;  ///< If split, of each half.
+    // Tickets of the queue.
+    uint64_t last_push = 0;
+    uint64_t last_use = 0;
   };
   /// A vreg that is filled once its ticket has been awaited.
   struct Result {

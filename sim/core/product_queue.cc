@@ -36,6 +36,13 @@ class Idler {
 
 }  // namespace
 
+void ProductQueue::Job::keepOperand(size_t words) {
+  for (size_t half = 0; half < operand.size() && operand[half]; ++half) {
+    simd::copy(operand[half], kept[half].data(), words);
+    operand[half] = kept[half].data();
+  }
+}
+
 ProductQueue::ProductQueue(const isa::Generation& chip, int threads)
     : side_(chip.mxu.side), sublanes_(chip.sublanes), threads_(threads) {}
 
@@ -89,10 +96,12 @@ void ProductQueue::await(uint64_t ticket) {
 }
 
 void ProductQueue::compute(const Job& job, float* left) const {
-  for (ptrdiff_t half = 0; half < job.operand_vregs; ++half) {
-    simd::mxuOperand(job.format, job.operand[half].data(), sublanes_,
-                     {left + half * isa::kLanes, static_cast<size_t>(side_)});
+  simd::Panels rows = job.weights.value_or(simd::Panels{left, static_cast<size_t>(side_)});
+  for (const uint32_t* vreg : job.operand) {
+    if (vreg) simd::mxuOperand(job.format, vreg, sublanes_, rows);
+    rows.values += isa::kLanes / simd::kPanelColumns * rows.panel_step;
   }
+  if (job.weights) return;
   const int across = side_ / isa::kLanes;
   const int packing = isa::packingOf(job.format);
   std::array<uint32_t*, kMostRows> lines;

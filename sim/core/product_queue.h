@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -20,13 +21,18 @@ class ProductQueue {
   /// Rows in a vreg of 2-bit elements.
   static constexpr int kMostRows = 16 * kMostSublanes;
 
-  /// One multiply: a product for each 128 columns of the array. All else is left to whoever takes
-  /// the job, because the core's own thread is the one that bounds a launch.
+  /// One multiply, which is a product for each 128 columns of the array; or one push of rows. All
+  /// that can be is left to whoever takes the job, because the core's own thread bounds a launch.
   struct Job {
-    /// The left operand, a vreg for each 128 of its columns.
-    alignas(64) std::array<std::array<uint32_t, size_t{kMostSublanes} * isa::kLanes>, 2> operand;
-    int operand_vregs;
+    /// Makes `operand` point to a copy of itself.
+    void keepOperand(size_t words);
+
+    alignas(64) std::array<std::array<uint32_t, size_t{kMostSublanes} * isa::kLanes>, 2> kept;
+    /// A vreg for each 128 columns. The second may be null.
+    std::array<const uint32_t*, 2> operand;
     isa::Format format;
+    /// Where a push puts its rows. It needs none of the rest.
+    std::optional<simd::Panels> weights;
     const float* panels;
     /// For each 128 columns, how many rows of the weights take part.
     std::array<int, 2> depths;

@@ -93,8 +93,9 @@ void gatherSublanes(const uint32_t* in, const uint32_t* indices, Destination out
 
 void combineHalves(const uint32_t* first, const uint32_t* second, int half, Destination out) {
   const int height = out.sublanes / 2;
-  std::copy_n(sublaneOf(first, half * height), height * kLanes, out.words);
-  std::copy_n(sublaneOf(second, half * height), height * kLanes, sublaneOf(out.words, height));
+  const size_t words = size_t{kLanes} * height;
+  simd::copy(sublaneOf(first, half * height), out.words, words);
+  simd::copy(sublaneOf(second, half * height), sublaneOf(out.words, height), words);
 }
 
 void rotateLanes(const uint32_t* in, int count, Destination out) {

@@ -8,6 +8,7 @@
 
 #include "isa/error.h"
 #include "isa/limits.h"
+#include "sim/core/borrowing.h"
 
 namespace tpusim::sim {
 namespace {
@@ -86,14 +87,19 @@ void Team::chooseInstructions() {
   };
   for (const isa::Block& block : commons_.program.blocks) {
     auto footprints = footprintsOf(block, isWatched);
+    const std::vector<bool> borrows = commons_.with_values
+                                          ? loadsThatMayBorrow(block)
+                                          : std::vector<bool>(block.instructions.size());
     std::vector<Step>& executed = commons_.executed.emplace_back();
     for (const isa::Instruction& instruction : block.instructions) {
       if (isa::endsBlock(instruction.opcode)) continue;
+      const bool may_borrow = borrows[&instruction - block.instructions.data()];
       if (const auto found = footprints.find(&instruction); found != footprints.end()) {
-        executed.push_back(
-            {&instruction, &commons_.footprints.emplace_back(std::move(found->second))});
+        executed.push_back({&instruction,
+                            &commons_.footprints.emplace_back(std::move(found->second)),
+                            may_borrow});
       } else if (commons_.with_values || isa::isScalarSide(instruction.opcode)) {
-        executed.push_back({&instruction, nullptr});
+        executed.push_back({&instruction, nullptr, may_borrow});
       }
     }
   }

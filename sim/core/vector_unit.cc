@@ -14,26 +14,50 @@ using isa::Opcode;
 
 VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options,
                        ScalarUnit& scalars, std::vector<Storage>& memory)
-    : scalars_(scalars), memory_(memory), pool_(chip.sublanes), products_(chip, options.threads) {
+    : scalars_(scalars),
+      memory_(memory),
+      pool_(chip.sublanes),
+      products_pool_(chip.sublanes),
+      products_(chip, options.threads) {
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     registers_[file].resize(chip.registers[file]);
-    std::ranges::generate(registers_[file], [&] { return pool_.take(); });
+    std::ranges::generate(registers_[file], [&] { return Register{pool_.take(), &pool_}; });
   }
   for (int i = 0; i < chip.mxu.count; ++i)
-    mxus_.emplace_back(chip, options.mxu_numerics, pool_, products_);
+    mxus_.emplace_back(chip, options.mxu_numerics, products_pool_, products_);
 }
 
 const uint32_t* VectorUnit::read(isa::Operand operand) {
-  if (operand.isRegister()) return registers_[operand.kind][operand.value];
+  if (operand.isRegister()) return registers_[operand.kind][operand.value].words;
   if (!operand) return nullptr;
   Vreg& splat = immediates_[operand.value];
   if (!splat) std::fill_n(splat = pool_.take(), pool_.words(), operand.value);
   return splat;
 }
 
+void VectorUnit::assign(isa::Operand result, Register value) {
+  const Register old = std::exchange(registers_[result.kind][result.value], value);
+  if (old.owner) old.owner->release(old.words);
+}
+
+bool VectorUnit::borrow(const Instruction& load) {
+  const Storage& storage = memory_[load.operands[isa::kBuffer].value];
+  const std::optional<int64_t> first =
+      wholeVregAt(load, scalars_.readSigned(load.operands[isa::kBase]), storage, pool_.sublanes());
+  if (first) assign(load.result, {storage.line(*first)});
+  return first.has_value();
+}
+
+bool VectorUnit::areSteady(const Instruction& instruction) const {
+  return std::all_of(
+      &instruction.operands[0], &instruction.operands[1] + 1, [&](isa::Operand operand) {
+        return !operand.isRegister() || !registers_[operand.kind][operand.value].owner;
+      });
+}
+
 void VectorUnit::deliver(const Instruction& instruction, Vreg vreg) {
   if (const isa::Operand result = instruction.result) {
-    pool_.release(std::exchange(registers_[result.kind][result.value], vreg));
+    assign(result, {vreg, &pool_});
   } else {
     queues_[isa::infoOf(instruction.info().timing).fills][instruction.unit].push_back(vreg);
   }
@@ -64,13 +88,16 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
       return mxus_[instruction.unit].push(instruction, {in[0], in[1]});
     case Opcode::kMatLatch: return mxus_[instruction.unit].latch(instruction);
     case Opcode::kMatMul:
-      return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]}, std::nullopt);
+      return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]}, std::nullopt,
+                                              areSteady(instruction));
     case Opcode::kMatMulAcc:
       return mxus_[instruction.unit].multiply(instruction.format, {in[0], in[1]},
-                                              operands[2].asSigned());
-    case Opcode::kPopMat: return deliver(instruction, mxus_[instruction.unit].pop());
+                                              operands[2].asSigned(), /*is_steady=*/false);
+    case Opcode::kPopMat:
+      return assign(instruction.result, {mxus_[instruction.unit].pop(), &products_pool_});
     case Opcode::kPopAcc:
-      return deliver(instruction, mxus_[instruction.unit].takeSum(operands[0].asSigned()));
+      return assign(instruction.result,
+                    {mxus_[instruction.unit].takeSum(operands[0].asSigned()), &products_pool_});
     default: break;
   }
   if (const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
@@ -89,7 +116,7 @@ void VectorUnit::load(const Instruction& instruction, Destination out) {
   const Storage& storage = memory_[instruction.operands[isa::kBuffer].value];
   const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
   if (const std::optional<int64_t> first = wholeVregAt(instruction, base, storage, out.sublanes))
-    return void(std::copy_n(storage.line(*first), pool_.words(), out.words));
+    return simd::copy(storage.line(*first), out.words, pool_.words());
   if (instruction.operands[isa::kSublanes].value != isa::lowBits(out.sublanes)) {
     std::fill_n(out.words, pool_.words(), 0);
   }
@@ -110,7 +137,7 @@ void VectorUnit::store(const Instruction& instruction, const uint32_t* value,
       first && storage.origins().empty()) {
     uint32_t* lines = storage.line(*first);
     return masked ? simd::select(mask, value, lines, lines, pool_.words())
-                  : void(std::copy_n(value, pool_.words(), lines));
+                  : simd::copy(value, lines, pool_.words());
   }
   if (!masked) mask = read(isa::kAllOnes);
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {

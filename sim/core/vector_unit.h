@@ -21,8 +21,19 @@ class VectorUnit {
   /// Of a store: its value, and its mask if it has one.
   Inputs inputsOf(const isa::Instruction& instruction);
   void execute(const isa::Instruction& instruction, const Inputs& inputs);
+  /// In place of `execute`, for a load that borrowing.h allows to. False if it has to copy anyway.
+  bool borrow(const isa::Instruction& load);
 
  private:
+  struct Register {
+    Vreg words;
+    /// Null if they are borrowed lines of VMEM.
+    VregPool* owner = nullptr;
+  };
+
+  void assign(isa::Operand result, Register value);
+  /// Whether the operands of a multiply stay as they are until the block ends.
+  bool areSteady(const isa::Instruction& instruction) const;
   /// Null for an absent operand.
   const uint32_t* read(isa::Operand operand);
   /// Hands the vreg to the instruction's result register, or to its queue if it names none.
@@ -34,7 +45,9 @@ class VectorUnit {
   ScalarUnit& scalars_;
   std::vector<Storage>& memory_;
   VregPool pool_;
-  EnumArray<isa::Kind, std::vector<Vreg>> registers_;
+  /// Other threads write these, so the core's own results stay out of their cache lines.
+  VregPool products_pool_;
+  EnumArray<isa::Kind, std::vector<Register>> registers_;
   boost::unordered_flat_map<uint32_t, Vreg> immediates_;
   EnumArray<isa::Queue, std::array<VregQueue, isa::kMaxUnits>> queues_;
   std::array<std::vector<Vreg>, isa::kMaxUnits> transposing_;

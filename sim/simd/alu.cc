@@ -229,6 +229,10 @@ void evaluateOnTarget(Alu alu, Format format, const uint32_t* a, const uint32_t*
   }
 }
 
+__attribute__((no_builtin)) void copyOnTarget(const uint32_t* in, uint32_t* out, size_t count) {
+  map(count, out, [](Words w) HWY_ATTR { return w; }, in);
+}
+
 void selectOnTarget(const uint32_t* mask, const uint32_t* yes, const uint32_t* no, uint32_t* out,
                     size_t count) {
   const auto blend = [](Words m, Words y, Words n)
@@ -246,6 +250,11 @@ HWY_EXPORT(evaluateOnTarget);
 void evaluate(isa::Alu alu, isa::Format format, const uint32_t* a, const uint32_t* b, uint32_t* out,
               size_t count) {
   HWY_DYNAMIC_DISPATCH(evaluateOnTarget)(alu, format, a, b, out, count);
+}
+
+HWY_EXPORT(copyOnTarget);
+void copy(const uint32_t* in, uint32_t* out, size_t count) {
+  HWY_DYNAMIC_DISPATCH(copyOnTarget)(in, out, count);
 }
 
 HWY_EXPORT(selectOnTarget);

@@ -1,4 +1,6 @@
 // The MXU's product.
+#include <hwy/cache_control.h>
+
 #include <array>
 #include <cmath>
 
@@ -21,20 +23,22 @@ namespace tpusim::sim::simd::HWY_NAMESPACE {
 constexpr size_t kWidth = hn::MaxLanes(FloatTag());
 
 /// Two vectors of columns from `column` on, for `kRows` rows from `first` on. The sums stay in the
-/// host's registers.
-template <int kRows, size_t kSide>
+/// host's registers. `kPrefetches` asks for the next panel meanwhile.
+template <int kRows, size_t kSide, bool kPrefetches = false>
 HWY_INLINE void multiplyTile(const Product& product, int first, size_t column) {
   const auto weightsOf = [&](size_t start) {
     return product.panels + start / kPanelColumns * kSide * kPanelColumns + start % kPanelColumns;
   };
   const float* left = product.left + first * kSide;
   const std::array weights{weightsOf(column), weightsOf(column + kWidth)};
+  [[maybe_unused]] const float* next = weightsOf((column + 2 * kWidth) % isa::kLanes);
   Floats sums[kRows][2];
   for (auto& pair : sums) pair[0] = pair[1] = floats(0);
 #pragma unroll 4
   for (size_t k = 0; k < static_cast<size_t>(product.depth); ++k) {
     const Floats low = hn::LoadU(FloatTag(), weights[0] + k * kPanelColumns);
     const Floats high = hn::LoadU(FloatTag(), weights[1] + k * kPanelColumns);
+    if constexpr (kPrefetches) hwy::Prefetch(next + k * kPanelColumns);
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
       const Floats factor = floats(left[row * kSide + k]);
@@ -58,7 +62,7 @@ void multiplyAtSide(const Product& product) {
       // With 16 registers, six rows fit. Four leave no slack to hide the latency of the sums.
       for (; row + 16 <= product.rows; row += 16) {
         multiplyTile<6, kSide>(product, row, column);
-        multiplyTile<5, kSide>(product, row + 6, column);
+        multiplyTile<5, kSide, true>(product, row + 6, column);
         multiplyTile<5, kSide>(product, row + 11, column);
       }
       for (; row < product.rows; row += 4) multiplyTile<4, kSide>(product, row, column);

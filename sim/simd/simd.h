@@ -16,6 +16,9 @@ namespace tpusim::sim::simd {
 void evaluate(isa::Alu alu, isa::Format format, const uint32_t* a, const uint32_t* b, uint32_t* out,
               size_t count);
 
+/// Faster than `memcpy` for a vreg, where that takes to string instructions.
+void copy(const uint32_t* in, uint32_t* out, size_t count);
+
 /// The bits of `yes` where `mask` is set, and those of `no` elsewhere.
 void select(const uint32_t* mask, const uint32_t* yes, const uint32_t* no, uint32_t* out,
             size_t count);

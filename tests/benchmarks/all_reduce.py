@@ -44,9 +44,9 @@ def measure(shape, size):
     seconds, usual = [], Kernel.time
 
     def timed(*args):
-        start = time.process_time()
+        start = time.perf_counter()
         launch = usual(*args)
-        seconds.append(time.process_time() - start)
+        seconds.append(time.perf_counter() - start)
         return launch
 
     x = Shape((math.prod(shape) * size // (4 * COLUMNS), COLUMNS), F32)

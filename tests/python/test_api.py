@@ -1,6 +1,7 @@
 """`tpusim.device`, `tpusim.estimate` and their reports."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -26,6 +27,7 @@ from tests.support import (
     estimate,
     on_vmem,
     simulate,
+    tool,
     what_if,
     whole,
 )
@@ -153,6 +155,12 @@ def test_estimate_never_allocates_its_operands():
     spec = pl.BlockSpec((512, 512), lambda i: (0, i))
     call = pl.pallas_call(lambda x, out: out.set(x[...]), operand, grid=(4,), in_specs=[spec], out_specs=spec)
     assert estimate(call, operand).hbm.read_bytes == 4 * 512 * 512 * 2
+
+
+def test_an_untested_jax_gets_a_warning():
+    program = "import jax; jax.__version__ = '9.9.9'; import tpusim; tpusim.device().__enter__()"
+    printed = tool(sys.executable, "-c", program).stderr
+    assert "tested with JAX 0.10.2 and 0.12.1, and this is 9.9.9" in printed
 
 
 def test_a_kernel_on_a_core_mesh():

@@ -123,6 +123,26 @@ TEST_P(Simd, WidenAndMxuOperand) {
   }
 }
 
+TEST_P(Simd, Copy) {
+  copy(a.data(), out.data(), kCount);
+  EXPECT_EQ(out, a);
+}
+
+// Sums take a short cut unless they are tiny, so these lie around where it ends.
+TEST_P(Simd, SubnormalsDoNotShowInSmallSums) {
+  for (uint32_t exponent = 0; exponent < 32; ++exponent) {
+    for (size_t i = 0; i < kCount; ++i) {
+      a[i] = (a[i] & (i % 2 ? 0x80000000 : 0x807fffff)) | exponent << 23;
+      b[i] &= i % 3 ? 0x807fffff : 0x80ffffff;
+    }
+    for (const Alu alu : {Alu::kAdd, Alu::kSub}) {
+      evaluate(alu, Format::kF32, a.data(), b.data(), out.data(), kCount);
+      for (size_t i = 0; i < kCount; ++i)
+        ASSERT_EQ(out[i], isa::evaluate(alu, Format::kF32, a[i], b[i])) << exponent;
+    }
+  }
+}
+
 TEST_P(Simd, PairsPackToBf16) {
   packBf16(a.data(), b.data(), out.data(), kCount);
   for (size_t i = 0; i < kCount; ++i)
