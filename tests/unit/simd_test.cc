@@ -130,15 +130,17 @@ TEST_P(Simd, Copy) {
 
 // Sums take a short cut unless they are tiny, so these lie around where it ends.
 TEST_P(Simd, SubnormalsDoNotShowInSmallSums) {
+  Words x(kCount);
+  Words y(kCount);
   for (uint32_t exponent = 0; exponent < 32; ++exponent) {
     for (size_t i = 0; i < kCount; ++i) {
-      a[i] = (a[i] & (i % 2 ? 0x80000000 : 0x807fffff)) | exponent << 23;
-      b[i] &= i % 3 ? 0x807fffff : 0x80ffffff;
+      x[i] = (a[i] & (i % 2 ? 0x80000000 : 0x807fffff)) | exponent << 23;
+      y[i] = b[i] & (i % 3 ? 0x807fffff : 0x80ffffff);
     }
     for (const Alu alu : {Alu::kAdd, Alu::kSub}) {
-      evaluate(alu, Format::kF32, a.data(), b.data(), out.data(), kCount);
+      evaluate(alu, Format::kF32, x.data(), y.data(), out.data(), kCount);
       for (size_t i = 0; i < kCount; ++i)
-        ASSERT_EQ(out[i], isa::evaluate(alu, Format::kF32, a[i], b[i])) << exponent;
+        ASSERT_EQ(out[i], isa::evaluate(alu, Format::kF32, x[i], y[i])) << exponent;
     }
   }
 }
