@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 
@@ -30,7 +31,7 @@ class MemoryState {
     const bool stores = isa::isStore(instruction.opcode);
     add(list, barrier_, false);
     isa::forEachLine(instruction, [&](int64_t offset, int /*sublane*/) {
-      Line& line = lines_[offset];
+      Line& line = lineAt(offset);
       add(list, line.store == position ? std::nullopt : line.store, !stores);
       if (!stores) return line.loads.push_back(position);
       for (const uint32_t load : line.loads) add(list, load, false);
@@ -52,7 +53,23 @@ class MemoryState {
     std::optional<uint32_t> store;
     boost::container::small_vector<uint32_t, 2> loads;
   };
-  boost::unordered_flat_map<int64_t, Line> lines_;
+  static constexpr int kGroupBits = 3;
+  using Group = std::array<Line, 1 << kGroupBits>;
+
+  /// An access mostly takes adjacent lines, which one look-up finds together.
+  Line& lineAt(int64_t offset) {
+    if (!last_ || offset >> kGroupBits != last_key_) {
+      last_key_ = offset >> kGroupBits;
+      std::unique_ptr<Group>& group = groups_[last_key_];
+      if (!group) group = std::make_unique<Group>();
+      last_ = group.get();
+    }
+    return (*last_)[offset & isa::lowBits(kGroupBits)];
+  }
+
+  boost::unordered_flat_map<int64_t, std::unique_ptr<Group>> groups_;
+  Group* last_ = nullptr;
+  int64_t last_key_ = 0;
   std::vector<Dependence> since_barrier_;
   std::optional<uint32_t> barrier_;
 };

@@ -320,6 +320,8 @@ def _install_hooks() -> None:
     tpu_custom_call._tpu_custom_call_lowering = functools.partial(_lower_custom_call, usual)
     pjit._get_fastpath_data = functools.partial(_after_dispatch, pjit._get_fastpath_data)
     mlir.lower_jaxpr_to_module = functools.partial(_order_meetings, mlir.lower_jaxpr_to_module)
+    make_context = mlir.make_ir_context
+    mlir.make_ir_context = lambda: _contexts.make(make_context)
     execute = pxla.ExecuteReplicated.__call__
     pxla.ExecuteReplicated.__call__ = lambda *args: _execute(execute, *args)  # type: ignore[method-assign]
     if not hasattr(jax.Device, "num_cores"):
@@ -373,8 +375,40 @@ def uses_mesh_axes(equation: Equation) -> bool:
     return any(isinstance(effect, core.NamedAxisEffect) for effect in equation.effects)
 
 
+class _Contexts(threading.local):
+    """JAX makes an MLIR context for each lowering, which takes as long as lowering a small kernel.
+
+    An estimate keeps nothing of a module, so its lowerings share one. That never frees what it has
+    interned, and so is replaced now and then.
+    """
+
+    MOST_USES = 32
+    are_shared = False
+    uses = 0
+    context: Any = None
+
+    def make(self, usual: Callable[[], Any]) -> Any:
+        if not self.are_shared:
+            return usual()
+        if self.uses % self.MOST_USES == 0:
+            self.context = usual()
+        self.uses += 1
+        return self.context
+
+
+_contexts = _Contexts()
+
+
 def lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
     """Lowers an equation alone. If it is from a `shard_map`, `mesh` is that one's."""
+    _contexts.are_shared = True
+    try:
+        _lower_for_tpu(equation, mesh)
+    finally:
+        _contexts.are_shared = False
+
+
+def _lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
     function = functools.partial(bind, equation)
     avals: list[Any] = [atom.aval for atom in equation.invars]
     if mesh is None:
