@@ -118,7 +118,6 @@ void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator
   const int depth = std::min(current_.depth, vregs[1] ? 2 * kLanes : kLanes);
   const int across = side_ / kLanes;
   ProductQueue::Job& job = queue_->prepare();
-  job.weights = std::nullopt;
   job.summation = summationFor(format);
   job.format = format;
   job.panels = current_.panels.get();

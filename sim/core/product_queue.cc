@@ -63,6 +63,8 @@ ProductQueue::Job& ProductQueue::prepare() {
   if (number >= kJobs) await(number - kJobs + 1);
   std::unique_ptr<Job>& job = jobs_[number % kJobs];
   if (!job) job = std::make_unique_for_overwrite<Job>();
+  job->chore = nullptr;
+  job->weights.reset();
   return *job;
 }
 
@@ -95,7 +97,19 @@ void ProductQueue::await(uint64_t ticket) {
   }
 }
 
+void ProductQueue::inHalves(const std::function<void(int)>& chore) {
+  if (workers_.empty()) {
+    chore(0);
+    return chore(1);
+  }
+  prepare().chore = &chore;
+  const uint64_t ticket = submit();
+  chore(0);
+  await(ticket);
+}
+
 void ProductQueue::compute(const Job& job, float* left) const {
+  if (job.chore) return (*job.chore)(1);
   simd::Panels rows = job.weights.value_or(simd::Panels{left, static_cast<size_t>(side_)});
   for (const uint32_t* vreg : job.operand) {
     if (vreg) simd::mxuOperand(job.format, vreg, sublanes_, rows);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -31,6 +32,8 @@ class ProductQueue {
     /// A vreg for each 128 columns. The second may be null.
     std::array<const uint32_t*, 2> operand;
     isa::Format format;
+    /// If set, the job is just to call this with 1.
+    const std::function<void(int)>* chore;
     /// Where a push puts its rows. It needs none of the rest.
     std::optional<simd::Panels> weights;
     const float* panels;
@@ -50,12 +53,14 @@ class ProductQueue {
   ProductQueue& operator=(const ProductQueue&) = delete;
   ~ProductQueue();
 
-  /// The job to fill in. Only one thread may call this and the next two.
+  /// The job to fill in. Only one thread may call this and the next three.
   Job& prepare();
   /// Returns the job's ticket. Tickets count from 1.
   uint64_t submit();
   /// Returns once the job with this ticket, and every one before it, is done. Helps meanwhile.
   void await(uint64_t ticket);
+  /// As `InHalves` in sim/memory/copy.h, for the time in which no product is under way.
+  void inHalves(const std::function<void(int)>& chore);
 
  private:
   static constexpr size_t kJobs = 64;

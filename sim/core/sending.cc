@@ -199,7 +199,9 @@ void Core::startDma(const Instruction& instruction) {
   if (&receiver != this) checkRoute(receiver, to);
   if (commons_.races) commons_.races->started(number_, source, target, instruction);
   if (undefined_) trackCopy(source.memory, target.memory);
-  copy(from, to, instruction.site);
+  InHalves in_halves;
+  if (vectors_) in_halves = std::bind_front(&ProductQueue::inHalves, &vectors_->products());
+  copy(from, to, instruction.site, in_halves);
   send(receiver, std::move(message));
 }
 

@@ -23,6 +23,8 @@ class VectorUnit {
   void execute(const isa::Instruction& instruction, const Inputs& inputs);
   /// In place of `execute`, for a load that borrowing.h allows to. False if it has to copy anyway.
   bool borrow(const isa::Instruction& load);
+  /// Its threads also serve copies.
+  ProductQueue& products() { return products_; }
 
  private:
   struct Register {

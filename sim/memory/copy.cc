@@ -42,11 +42,13 @@ bool hasWholeWords(const Box& box) {
 /// One end of a copy by whole words. A *band* is the rows that share those.
 class Bands {
  public:
-  explicit Bands(const Box& box)
+  Bands(const Box& box, int64_t first)
       : storage_(*box.storage),
         firsts_(firstColumnOf(box)),
         cursor_(firsts_),
-        packing_(isa::packingOf(box.buffer().type.format)) {}
+        packing_(isa::packingOf(box.buffer().type.format)) {
+    while (first-- > 0) advance();
+  }
 
   bool isInHbm() const { return storage_.buffer().space == Space::kHbm; }
   /// Bytes from one row to the next in HBM, and words from one line of a band to the next in VMEM.
@@ -79,30 +81,33 @@ void prefetch(const std::byte* memory, size_t bytes) {
   for (size_t offset = 0; offset < bytes; offset += kCacheLine) hwy::Prefetch(memory + offset);
 }
 
-void copyWholeWords(const Box& source, const Box& target) {
+/// Copies one of several equal parts.
+void copyWholeWords(const Box& source, const Box& target, int part, int parts) {
   const isa::Format format = source.buffer().type.format;
   const int bits = isa::bitsOf(format);
   const size_t packing = isa::packingOf(format);
   const size_t bytes = isa::hostBytesOf(format);
   const size_t width = source.size.back();
-  Bands from(source);
-  Bands to(target);
+  const auto band = static_cast<int64_t>(width * packing);
+  const int64_t bands = product(source.size) / band;
+  const int64_t first = bands * part / parts;
+  Bands from(source, first);
+  Bands to(target, first);
   const size_t in_pitch = from.pitch();
   const size_t out_pitch = to.pitch();
   const auto forEachLine = [&](auto move) {
     for (size_t tile = 0; tile * kLanes < width; ++tile)
       move(tile, std::min<size_t>(kLanes, width - tile * kLanes));
   };
-  const auto band = static_cast<int64_t>(width * packing);
   const int64_t plane = source.size.back() * source.size[source.size.size() - 2];
-  for (int64_t done = 0, total = product(source.size); done < total; done += band) {
+  for (int64_t number = first; number < bands * (part + 1) / parts; ++number) {
     if (from.isInHbm() && to.isInHbm()) {
       std::byte* out = to.writableHost();
       for (size_t row = 0; row < packing; ++row)
         std::memmove(out + row * out_pitch, from.host() + row * in_pitch, width * bytes);
     } else if (from.isInHbm()) {
       // A block's rows lie in different pages, so the host does not foresee the next.
-      const bool has_next = done % plane + 2 * band < plane;
+      const bool has_next = number * band % plane + 2 * band < plane;
       forEachLine([&, in = from.host(), out = to.words()](size_t tile, size_t count) {
         for (size_t row = 0; has_next && row < packing; ++row)
           prefetch(in + (2 * packing + row) * in_pitch + tile * kLanes * bytes, count * bytes);
@@ -124,12 +129,18 @@ void copyWholeWords(const Box& source, const Box& target) {
 
 }  // namespace
 
-void copy(const Box& source, const Box& target, uint32_t site) {
-  if (!source.storage->exists() || !target.storage->exists()) return;
+void copy(const Box& source, const Box& target, uint32_t site, const InHalves& in_halves) {
+  if (!source.storage->exists() || !target.storage->exists() || product(source.size) == 0) return;
   const bool has_origins = !target.storage->origins().empty();
   if (!has_origins && hasWholeWords(source) && hasWholeWords(target) &&
-      source.size.back() == target.size.back())
-    return copyWholeWords(source, target);
+      source.size.back() == target.size.back()) {
+    constexpr int64_t kWorthSharing = 1 << 16;
+    if (!in_halves || product(source.size) < kWorthSharing || source.storage == target.storage)
+      return copyWholeWords(source, target, 0, 1);
+    // The first write to an operand makes a copy of it, which the halves must not both do.
+    if (target.buffer().space == Space::kHbm) target.storage->writableHostAt(target.start);
+    return in_halves([&](int half) { copyWholeWords(source, target, half, 2); });
+  }
   alignas(64) uint32_t codes[kLanes];
   forEachStretch(source, target, [&](const Index& from, const Index& to, int count) {
     source.read(from, count, codes);

@@ -16,12 +16,15 @@ constexpr int kRows = 16;
 constexpr int kWords = kRows * isa::kLanes;
 
 /// Multiplies its operand by itself 400 times, with fresh weights each time, and sums the products.
+/// Those leave at the end of a large copy.
 constexpr std::string_view kListing = R"(tpusim-listing 1
 kernel "products" device:"v5e" vmem_limit:1048576
 buffer b0 "in" hbm input f32[16,128] tiling:2x8 operand:0
 buffer b1 "out" hbm output f32[16,128] tiling:2x8 result:0
 buffer b2 "x" vmem scratch f32[16,128] tiling:2x8
 buffer b3 "done" sflag scratch s32[1]
+buffer b4 "near" vmem scratch f32[1024,128] tiling:2x8
+buffer b5 "far" hbm scratch f32[1024,128] tiling:2x8
 site @0 "products.py" 1 "kernel"
 L0:
   dma.general b0[0:16, 0:128] -> b2[0:16, 0:128], [b3 + 0]
@@ -54,10 +57,14 @@ L3:
   s0 = smov s14
   sbr.rel L3 if s15
 L4:
-  vst [b2 + 0 + 0] ss:1 sm:0xff, v1
-  vst [b2 + 0 + 8] ss:1 sm:0xff, v2
-  dma.general b2[0:16, 0:128] -> b1[0:16, 0:128], [b3 + 0]
+  vst [b4 + 0 + 1008] ss:1 sm:0xff, v1
+  vst [b4 + 0 + 1016] ss:1 sm:0xff, v2
+  dma.general b4[0:1024, 0:128] -> b5[0:1024, 0:128], [b3 + 0]
 L5:
+  vwait.ge [b3 + 0], 524288
+L6:
+  dma.general b5[1008:16, 0:128] -> b1[0:16, 0:128], [b3 + 0]
+L7:
   vwait.ge [b3 + 0], 8192
 end
 )";
