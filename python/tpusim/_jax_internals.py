@@ -39,9 +39,9 @@ from jax.experimental.pallas import tpu as pltpu
 from jax.extend.core import ClosedJaxpr
 
 from tpusim._errors import UnsupportedError
+from tpusim._jax_version import warn_if_untested
 from tpusim._kernel import KernelCall, Target
 
-TESTED_VERSIONS = ("0.10.2", "0.12.1")
 #: A form of Mosaic that every JAX since 0.10.2 can write, and that the compiler reads.
 _MOSAIC_VERSION = 15
 
@@ -159,7 +159,6 @@ def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) 
 
 def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any]) -> Any:
     """The kernel writes straight into XLA's buffers, unless XLA packs several elements in a byte."""
-
     count, avals = len(operands), ctx.avals_out
 
     def by_copy(*arrays: np.ndarray) -> list[np.ndarray]:
@@ -277,7 +276,8 @@ def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
 def _kind_of(target: Target) -> str:
     """A newer JAX may know a chip for which the device file names only the nearest."""
     own = f"TPU{target.name}"
-    return own if tpu_info.chip_version_from_device_kind(own) else target.jax_device_kind
+    is_known = not target.file_contents and tpu_info.chip_version_from_device_kind(own)
+    return own if is_known else target.jax_device_kind
 
 
 def _answer(name: str, answer: Callable[[Route], Any]) -> None:
@@ -307,12 +307,7 @@ def _mosaic_version(usual: Callable[..., int | None], ctx: Any) -> int | None:
 
 @functools.cache
 def _install_hooks() -> None:
-    if jax.__version__ not in TESTED_VERSIONS:
-        warnings.warn(
-            f"tpusim is tested with JAX {' and '.join(TESTED_VERSIONS)}, and this is {jax.__version__}. "
-            f"If kernels fail to run, `pip install jax=={TESTED_VERSIONS[-1]}`",
-            stacklevel=1,
-        )
+    warn_if_untested()
     tpu_custom_call.get_ir_version = functools.partial(_mosaic_version, tpu_custom_call.get_ir_version)
     _lower_on_cpu(pallas_call.pallas_call_p, pallas_call_registration.pallas_call_tpu_lowering_rule)
     _lower_on_cpu(mpmd.mpmd_map_p, mpmd._mpmd_map_tpu_lowering)
@@ -364,11 +359,9 @@ def scan_operands(inputs: Sequence[T], params: Mapping[str, Any]) -> list[list[T
     """A scan's constants, its carry and its scanned arrays."""
     if "ft_in" in params:  # JAX 0.12.
         return [list(part) for part in params["ft_in"].update(inputs).unpack()]
-    split = params["num_consts"] + params["num_carry"]
-    return [
-        list(part)
-        for part in (inputs[: params["num_consts"]], inputs[params["num_consts"] : split], inputs[split:])
-    ]
+    carry = params["num_consts"]
+    scanned = carry + params["num_carry"]
+    return [list(inputs[:carry]), list(inputs[carry:scanned]), list(inputs[scanned:])]
 
 
 def uses_mesh_axes(equation: Equation) -> bool:

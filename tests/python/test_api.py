@@ -161,6 +161,8 @@ def test_an_untested_jax_gets_a_warning():
     program = "import jax; jax.__version__ = '9.9.9'; import tpusim; tpusim.device().__enter__()"
     printed = tool(sys.executable, "-c", program).stderr
     assert "tested with JAX 0.10.2 and 0.12.1, and this is 9.9.9" in printed
+    broken = program.replace("import tpusim", "del jax._src.core.JaxprEqn; import tpusim")
+    assert "and this is 9.9.9" in tool(sys.executable, "-c", broken, status=1).stderr
 
 
 def test_a_kernel_on_a_core_mesh():
