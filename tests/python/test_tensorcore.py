@@ -17,6 +17,7 @@ from tests.support import (
     I32,
     SMEM,
     Shape,
+    assert_as_on_cpu,
     assert_equal,
     estimate,
     normal,
@@ -303,7 +304,6 @@ def test_debug_print_writes_each_line_once(capfd):
     assert capfd.readouterr().err == f"step 0 is 255\n{rest}step 1 is 256\n{rest}"
 
 
-@pytest.mark.skipif(jax.__version__ == "0.10.2", reason="it unrolls all of a loop or nothing")
 @pytest.mark.parametrize("count", [3, 4, 11])
 def test_a_loop_that_is_partly_unrolled(count):
     def body(x):
