@@ -76,8 +76,19 @@ mlir::OwningOpRef<ModuleOp> parseUnverified(const std::shared_ptr<llvm::SourceMg
   });
   const llvm::SaveAndRestore<const std::string*> mark(parsing, &name);
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
-  config.getBytecodeReaderConfig().attachTypeCallback(&readNewerType);
-  config.getBytecodeReaderConfig().attachAttributeCallback(&readNewerAttribute);
+  // MLIR would read for ever the attributes of a damaged file that refer to one another in a
+  // circle.
+  constexpr size_t kReadsPerByte = 64;
+  size_t reads_left = kReadsPerByte * sources->getMemoryBuffer(1)->getBufferSize();
+  const auto counted = [&]<typename Entry>(mlir::LogicalResult (*read)(mlir::DialectBytecodeReader&,
+                                                                       StringRef, Entry&)) {
+    return [&, read](mlir::DialectBytecodeReader& reader, StringRef dialect, Entry& entry) {
+      if (reads_left-- == 0) badInput("{} is damaged: its attributes refer to themselves", name);
+      return read(reader, dialect, entry);
+    };
+  };
+  config.getBytecodeReaderConfig().attachTypeCallback(counted(&readNewerType));
+  config.getBytecodeReaderConfig().attachAttributeCallback(counted(&readNewerAttribute));
   return mlir::parseSourceFile<ModuleOp>(sources, config);
 }
 

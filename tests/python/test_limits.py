@@ -93,6 +93,17 @@ def test_bytecode_that_claims_an_impossible_length():
     assert "k.bc is damaged" in run_kernel("k.bc", status=2).stderr
 
 
+def test_bytecode_whose_array_holds_itself():
+    Path("k.mlir").write_text("module attributes {a.b = [7, 7, 7, 7, 7, 7, 7, 7, 7]} {}")
+    tool("tpu-opt", "k.mlir", "--emit-bytecode", "-o", "k.bc")
+    sound, refusals = Path("k.bc").read_bytes(), []
+    for attribute in range(8):
+        itself = b"\x01\x13" + bytes([2 * attribute + 1] * 9)
+        Path("k.bc").write_bytes(re.sub(rb"\x01\x13(.)\1{8}", itself, sound))
+        refusals.append(run_kernel("k.bc", status=2).stderr)
+    assert any("refer to themselves" in refusal for refusal in refusals)
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
