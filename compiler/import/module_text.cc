@@ -101,10 +101,12 @@ void blankSurroundings(ModuleText& found) {
   text.resize(end);
 }
 
-void checkForParser(llvm::StringRef text, const std::string& name) {
+}  // namespace
+
+void checkForParser(std::string_view text, const std::string& name) {
   Brackets brackets;
   for (int number = 1; !text.empty(); ++number) {
-    const auto [line, rest] = text.split('\n');
+    const auto [line, rest] = llvm::StringRef(text).split('\n');
     brackets.read(line);
     if (brackets.deepest() > limits::kBracketDepth) {
       badInput("{}:{}: brackets nest more than {} deep, which is tpusim's limit", name, number,
@@ -114,8 +116,6 @@ void checkForParser(llvm::StringRef text, const std::string& name) {
     text = rest;
   }
 }
-
-}  // namespace
 
 ModuleText findModules(std::string_view contents, const std::string& name) {
   if (isBytecode(contents)) return {std::string(contents)};

@@ -57,9 +57,6 @@ def fuzz(build, seconds, target):
         "-print_final_stats=1",
         "-close_fd_mask=2",
     ]
-    if target == "bytecode":  # MLIR asks for what a damaged length says, and the refusal leaks.
-        flags += ["-detect_leaks=0", "-malloc_limit_mb=2000000000"]
-        environment["LSAN_OPTIONS"] = "detect_leaks=0"
     print(target, flush=True)
     command = [build / "bin" / "fuzz", corpus, *flags]
     return subprocess.run(command, env=environment, check=False).returncode

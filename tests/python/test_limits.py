@@ -90,7 +90,7 @@ def test_bytecode_that_claims_an_impossible_length():
     )
     Path("k.bc").write_bytes(damaged)
     assert count == 1
-    assert "k.bc is damaged" in run_kernel("k.bc", status=2).stderr
+    assert re.search(r"k.bc .* at byte \d+, \d+ items cannot lie in", run_kernel("k.bc", status=2).stderr)
 
 
 def test_bytecode_whose_array_holds_itself():
