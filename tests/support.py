@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import safetensors.numpy
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
@@ -82,6 +83,11 @@ def tool(*args, status=0):
 
 def run_kernel(*args, status=0):
     return tool("run-kernel", *args, status=status)
+
+
+def save_safetensors(path, **arrays):
+    safetensors.numpy.save_file(arrays, path, metadata={"format": "pt"})
+    return path
 
 
 def what_if(folder, figures, base="v5e"):

@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "compiler/lower/long_multiply.h"
+#include "compiler/lower/sequences/long_multiply.h"
 #include "isa/error.h"
 #include "isa/limits.h"
 

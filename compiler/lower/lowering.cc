@@ -1,7 +1,7 @@
 #include "compiler/lower/lowering.h"
 
 #include "compiler/layout/requirements.h"
-#include "compiler/lower/assemble.h"
+#include "compiler/lower/planner/assemble.h"
 #include "compiler/types.h"
 
 namespace tpusim::compiler {

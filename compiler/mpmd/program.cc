@@ -4,7 +4,7 @@
 
 #include "compiler/import/parse.h"
 #include "compiler/mpmd/passes.h"
-#include "compiler/mpmd/read.h"
+#include "compiler/mpmd/read/read.h"
 
 namespace tpusim::mpmd {
 namespace {

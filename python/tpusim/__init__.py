@@ -7,14 +7,6 @@ print(tpu.reports[0])
 run = tpusim.estimate(f, x, w, device="v6e")
 """
 
-from tpusim import _jax_version
-
-try:
-    from tpusim import _jax_internals  # noqa: F401
-except (ImportError, AttributeError):
-    _jax_version.warn_if_untested()
-    raise
-
 from tpusim import mx
 from tpusim._device import device
 from tpusim._errors import CompileError, Error, InputError, KernelFault, UnsupportedError

@@ -12,8 +12,10 @@ from dataclasses import dataclass, field
 import jax
 import numpy as np
 
-from tpusim import _jax_internals, _native
+from tpusim import _native
 from tpusim._errors import Error, UnsupportedError
+from tpusim._jax import hooks
+from tpusim._jax.route import HostKernel, Place
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._meeting import Dispatch
 from tpusim._report import Report, Run
@@ -43,7 +45,7 @@ class _Channel:
         self.target = target
         self.block = _Block()
 
-    def accept(self, call: KernelCall) -> _jax_internals.HostKernel:
+    def accept(self, call: KernelCall) -> HostKernel:
         return _HostKernel(compile_kernel(call, self.target), self)
 
     @contextlib.contextmanager
@@ -78,7 +80,7 @@ class _HostKernel:
             raise
         block.run.reports.append(Report(finished))
 
-    def on_each_device(self, operands: Sequence[np.ndarray], place: _jax_internals.Place) -> list[np.ndarray]:
+    def on_each_device(self, operands: Sequence[np.ndarray], place: Place) -> list[np.ndarray]:
         dispatch = self.channel.block.dispatch
         if dispatch is None:
             raise UnsupportedError("call a sharded function in the block that compiled it")
@@ -96,11 +98,11 @@ def _channel_for(target: Target, block: _Block) -> Iterator[_Channel]:
     channel.block = block
     try:
         yield channel
-        _jax_internals.wait_for_callbacks()
+        hooks.wait_for_callbacks()
     except BaseException:
         # Whether it is Ctrl-C or an error, nobody wants the launches that are still running.
         block.options.stop.set(True)
-        _jax_internals.wait_for_callbacks()
+        hooks.wait_for_callbacks()
         block.options.stop.set(False)
         raise
     finally:
@@ -111,7 +113,7 @@ def _channel_for(target: Target, block: _Block) -> Iterator[_Channel]:
 
 @contextlib.contextmanager
 def _simulating(target: Target, block: _Block) -> Iterator[Run]:
-    with _channel_for(target, block) as channel, _jax_internals.routed_to(channel):
+    with _channel_for(target, block) as channel, hooks.routed_to(channel):
         try:
             yield block.run
         except (jax.errors.JaxRuntimeError, ValueError) as wrapped:

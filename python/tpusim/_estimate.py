@@ -15,9 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tpusim import _jax_internals as internals
 from tpusim import _native
 from tpusim._errors import InputError, UnsupportedError
+from tpusim._jax import hooks, jaxprs
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._lazy import Lazy, Unknown
 from tpusim._report import Report, Run
@@ -57,11 +57,11 @@ class _Lowered(BaseException):
 _recorder_for = functools.cache(_Recorder)
 
 
-def _has_kernel(equation: internals.Equation) -> bool:
-    if equation.primitive in (*internals.KERNEL_PRIMITIVES, internals.CORE_MAP):
+def _has_kernel(equation: jaxprs.Equation) -> bool:
+    if equation.primitive in (*jaxprs.KERNEL_PRIMITIVES, jaxprs.CORE_MAP):
         return not equation.params["interpret"]
     return any(
-        _has_kernel(inner) for jaxpr in internals.jaxprs_in_params(equation.params) for inner in jaxpr.eqns
+        _has_kernel(inner) for jaxpr in jaxprs.jaxprs_in_params(equation.params) for inner in jaxpr.eqns
     )
 
 
@@ -87,7 +87,7 @@ class _Estimator:
     def __init__(self, target: Target, options: LaunchOptions) -> None:
         self._target = target
         self._options = options
-        self._kernels: dict[internals.Equation, Kernel] = {}
+        self._kernels: dict[jaxprs.Equation, Kernel] = {}
         self._functions: dict[Any, Any] = {}
         #: While inside a `shard_map`.
         self._shards: Shards | None = None
@@ -101,14 +101,14 @@ class _Estimator:
     def call(self, function: Any, arguments: Sequence[Lazy]) -> list[Lazy]:
         """`function` is a jaxpr, closed or not."""
         if function not in self._functions:
-            self._functions[function] = internals.without_own_refs(function, self._mesh)
+            self._functions[function] = jaxprs.without_own_refs(function, self._mesh)
         closed = self._functions[function]
         jaxpr = closed.jaxpr
         values = dict(zip(jaxpr.invars, arguments, strict=True))
         values.update(zip(jaxpr.constvars, map(Lazy.known, closed.consts), strict=True))
 
         def read(atom: Any) -> Lazy:
-            return Lazy.known(atom.val) if isinstance(atom, internals.Literal) else values[atom]
+            return Lazy.known(atom.val) if isinstance(atom, jaxprs.Literal) else values[atom]
 
         for equation in jaxpr.eqns:
             values.update(
@@ -116,7 +116,7 @@ class _Estimator:
             )
         return [*map(read, jaxpr.outvars)]
 
-    def _apply(self, equation: internals.Equation, inputs: list[Lazy]) -> list[Lazy]:
+    def _apply(self, equation: jaxprs.Equation, inputs: list[Lazy]) -> list[Lazy]:
         name = equation.primitive.name
         if name in _CALLS:  # Even without a kernel: a result may depend on the known inputs alone.
             return self.call(equation.params[_CALLS[name]], inputs)
@@ -125,16 +125,14 @@ class _Estimator:
         ):
             return self._shard_map(equation, inputs)
         if not _has_kernel(equation):
-            function = functools.partial(
-                internals.bind_on_shards if self._shards else internals.bind, equation
-            )
+            function = functools.partial(jaxprs.bind_on_shards if self._shards else jaxprs.bind, equation)
             return self._on_each_device(
-                function, inputs, len(equation.outvars), internals.uses_mesh_axes(equation)
+                function, inputs, len(equation.outvars), jaxprs.uses_mesh_axes(equation)
             )
-        if equation.primitive in internals.KERNEL_PRIMITIVES:
+        if equation.primitive in jaxprs.KERNEL_PRIMITIVES:
             return self._launch(equation, inputs)
         if name == "run_state":
-            return self.call(internals.without_refs(equation, self._mesh), inputs)
+            return self.call(jaxprs.without_refs(equation, self._mesh), inputs)
         rules: dict[str, Callable[..., list[Lazy]]] = {
             "scan": self._scan,
             "while": self._while,
@@ -171,12 +169,12 @@ class _Estimator:
             )
         return first
 
-    def _shard_map(self, equation: internals.Equation, inputs: list[Lazy]) -> list[Lazy]:
+    def _shard_map(self, equation: jaxprs.Equation, inputs: list[Lazy]) -> list[Lazy]:
         params = equation.params
         mesh = params["mesh"]
         if self._shards is not None or {*params["newly_manual_axes"]} != {*mesh.axis_names}:
             raise UnsupportedError("tpusim.estimate needs one `shard_map` over all the axes of its mesh")
-        shards = self._shards = Shards(internals.with_devices(mesh))
+        shards = self._shards = Shards(jaxprs.with_devices(mesh))
         arguments = [
             Lazy.of(functools.partial(shards.split, spec=spec), value)
             for value, spec in zip(inputs, params["in_specs"], strict=True)
@@ -188,16 +186,16 @@ class _Estimator:
             for value, spec in zip(results, params["out_specs"], strict=True)
         ]
 
-    def _compile(self, equation: internals.Equation) -> Kernel:
+    def _compile(self, equation: jaxprs.Equation) -> Kernel:
         try:
-            internals.lower_for_tpu(equation, self._mesh)
+            jaxprs.lower_for_tpu(equation, self._mesh)
         except _Lowered as lowered:
             call = lowered.call
         else:
             raise UnsupportedError(f"this `{equation.primitive.name}` does not lower to a TPU kernel")
         return compile_kernel(call, self._target)
 
-    def _launch(self, equation: internals.Equation, inputs: list[Lazy]) -> list[Lazy]:
+    def _launch(self, equation: jaxprs.Equation, inputs: list[Lazy]) -> list[Lazy]:
         if equation not in self._kernels:
             self._kernels[equation] = self._compile(equation)
         kernel, shards, before = self._kernels[equation], self._shards, self.backlog.copy()
@@ -238,7 +236,7 @@ class _Estimator:
     def _scan(
         self, inputs: list[Lazy], *, jaxpr: Any, length: int, reverse: bool, **params: Any
     ) -> list[Lazy]:
-        consts, carry, xs = internals.scan_operands(inputs, params)
+        consts, carry, xs = jaxprs.scan_operands(inputs, params)
         num_carry = len(carry)
         rows = {}
         for step in reversed(range(length)) if reverse else range(length):
@@ -247,11 +245,10 @@ class _Estimator:
             carry, rows[step] = results[:num_carry], results[num_carry:]
 
         def stack(position: int, aval: Any) -> Lazy:
-            column = [rows[step][position] for step in range(length)]
-            shape = (length, *aval.shape)
-            return self._on_each_device(lambda *ys: [jnp.asarray(ys, aval.dtype).reshape(shape)], column, 1)[
-                0
-            ]
+            def stacked(*ys: Any) -> list[Any]:
+                return [jnp.asarray(ys, aval.dtype).reshape(length, *aval.shape)]
+
+            return self._on_each_device(stacked, [rows[step][position] for step in range(length)], 1)[0]
 
         return carry + [stack(position, aval) for position, aval in enumerate(jaxpr.out_avals[num_carry:])]
 
@@ -304,7 +301,7 @@ def estimate(
         for path, leaf in jax.tree_util.tree_leaves_with_path(args)
     ]
     estimator = _Estimator(target, LaunchOptions(mxu_numerics, max_cycles, target.checked(topology)))
-    with internals.routed_to(_recorder_for(target)):
-        estimator.call(internals.as_jit_runs(jax.make_jaxpr(function)(*args)), inputs)
+    with hooks.routed_to(_recorder_for(target)):
+        estimator.call(jaxprs.as_jit_runs(jax.make_jaxpr(function)(*args)), inputs)
     estimator.backlog.require_empty()
     return estimator.run

@@ -1,12 +1,9 @@
-import json
-import struct
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import tpusim
-from tests.support import BF16, normal, wide
+from tests.support import BF16, normal, save_safetensors, wide
 from tpusim import mx
 
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
@@ -78,21 +75,6 @@ def test_bad_arrays(call, message):
         call()
 
 
-def save(path, **tensors):
-    header, data = {"__metadata__": {"format": "pt"}}, b""
-    for name, array in tensors.items():
-        dtype = {"uint8": "U8", "bfloat16": "BF16"}[array.dtype.name]
-        header[name] = {
-            "dtype": dtype,
-            "shape": array.shape,
-            "data_offsets": [len(data), len(data) + array.nbytes],
-        }
-        data += array.tobytes()
-    text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
-    return path
-
-
 @pytest.fixture(scope="module")
 def experts():
     return mx.quantize(normal((3, 4, 2880)))
@@ -101,15 +83,15 @@ def experts():
 @pytest.mark.parametrize("stem", ["block.0.mlp.mlp1_weight.", "model.layers.0.mlp.experts.down_proj_"])
 def test_a_checkpoint(stem, experts, tmp_path):
     tensors = {"bias": normal((4,), BF16), f"{stem}blocks": experts[0], f"{stem}scales": experts[1]}
-    path = save(tmp_path / "model.safetensors", **tensors)
+    path = save_safetensors(tmp_path / "model.safetensors", **tensors)
     assert mx.weight_names(path) == [stem[:-1]]
     np.testing.assert_equal(mx.load(path, stem[:-1]), experts)
     np.testing.assert_equal(mx.load(path, stem[:-1], expert=2), (experts[0][2], experts[1][2]))
 
 
 def test_shards_may_part_blocks_from_scales(experts, tmp_path):
-    first = save(tmp_path / "1.safetensors", w_blocks=experts[0])
-    save(tmp_path / "2.safetensors", w_scales=experts[1])
+    first = save_safetensors(tmp_path / "1.safetensors", w_blocks=experts[0])
+    save_safetensors(tmp_path / "2.safetensors", w_scales=experts[1])
     np.testing.assert_equal(mx.load(tmp_path, "w"), experts)
     with pytest.raises(tpusim.InputError, match="lacks the scales of w"):
         mx.load(first, "w")
@@ -124,9 +106,13 @@ def test_bad_checkpoints(experts, tmp_path):
     path = tmp_path / "model.safetensors"
     refused("holds no .safetensors file", tmp_path, "w")
     refused("cannot read .*model.safetensors", path, "w")
-    refused("does not go with scales", save(path, w_blocks=blocks, w_scales=scales[:2]), "w")
-    refused("must be U8, not BF16", save(path, w_blocks=blocks, w_scales=scales.astype(BF16)), "w")
-    refused("no MXFP4 weight named 'v'. It has w", save(path, w_blocks=blocks, w_scales=scales), "v")
+    refused("does not go with scales", save_safetensors(path, w_blocks=blocks, w_scales=scales[:2]), "w")
+    refused(
+        "must be U8, not BF16", save_safetensors(path, w_blocks=blocks, w_scales=scales.astype(BF16)), "w"
+    )
+    refused(
+        "no MXFP4 weight named 'v'. It has w", save_safetensors(path, w_blocks=blocks, w_scales=scales), "v"
+    )
     refused("has 3 experts, so there is no expert 3", path, "w", expert=3)
     path.write_bytes(path.read_bytes()[:-1])
     refused("cannot read .*model.safetensors", path, "w")

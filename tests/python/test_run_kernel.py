@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import struct
 import sys
 
 import jax
@@ -14,7 +13,18 @@ from jax.experimental import pallas as pl
 
 from kernels import lower
 from kernels.lower import stablehlo_text
-from tests.support import BF16, F32, ROOT, Shape, assert_equal, on_vmem, run_kernel, tool, whole
+from tests.support import (
+    BF16,
+    F32,
+    ROOT,
+    Shape,
+    assert_equal,
+    on_vmem,
+    run_kernel,
+    save_safetensors,
+    tool,
+    whole,
+)
 
 X, Y = whole((16, 256)), whole((16, 256), BF16, seed=1)
 
@@ -100,20 +110,6 @@ def test_kernels_in_a_chain(folder):
     assert run["time_us"] == pytest.approx(run["reports"][0]["time_us"] + run["reports"][1]["time_us"])
     out = np.load("out.npz")
     assert_equal([out["out0"], out["out1"].view(BF16)], [-WANT, WANT])
-
-
-def save_safetensors(path, **arrays):
-    header, data = {"__metadata__": {}}, b""
-    for name, array in arrays.items():
-        dtype = {"float32": "F32", "bfloat16": "BF16"}[array.dtype.name]
-        header[name] = {
-            "dtype": dtype,
-            "shape": array.shape,
-            "data_offsets": [len(data), len(data) + array.nbytes],
-        }
-        data += array.tobytes()
-    text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
 def test_inputs_as_people_save_them(folder):

@@ -4,9 +4,9 @@
 #include <random>
 
 #include "compiler/layout/views.h"
-#include "compiler/lower/conversion.h"
-#include "compiler/lower/lines.h"
-#include "compiler/lower/planner.h"
+#include "compiler/lower/planner/lines.h"
+#include "compiler/lower/planner/planner.h"
+#include "compiler/lower/planner/single_movement.h"
 #include "tools/driver/executable.h"
 
 namespace tpusim::compiler {

@@ -12,6 +12,8 @@ class Source {
  public:
   Source(const Options& options, std::vector<Shape> input_shapes);
 
+  const std::vector<Shape>& inputShapes() const { return input_shapes_; }
+
   driver::Executable compile(std::span<const std::string> passes) const;
   /// With all the passes, writing each stage into the folder of `--dump-passes` if there is one.
   driver::Executable compileAndDump() const;

@@ -69,6 +69,8 @@ class Run:
         self.outputs = outputs
         #: A line for each value that says why it is on its mesh.
         self.explanation = explanation
+        self.device: str = data["device"]
+        self.schedule: str = data["schedule"]
         self.time_us: float = data["time_us"]
         self.bubble: float = data["bubble"]
         self.meshes = [Mesh(**mesh) for mesh in data["meshes"]]

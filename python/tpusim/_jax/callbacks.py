@@ -1,0 +1,156 @@
+"""Lowers a TPU kernel's custom call to a call of the host."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import (
+    callback,
+    core,
+    dtypes,
+    ffi,
+    sharding_impls,
+    tpu_custom_call,
+)
+from jax._src.interpreters import mlir
+from jax._src.lib.mlir import ir, passmanager
+from jax._src.lib.mlir.dialects import hlo
+
+from tpusim._jax.route import HostKernel, Place, Route, current
+from tpusim._kernel import KernelCall
+
+#: Marks the callbacks in which the devices of a mesh meet.
+_MEETING = "tpusim.meeting"
+
+
+def _module_text(ctx: Any, operands: Sequence[Any], params: dict[str, Any]) -> str:
+    inputs = ", ".join(str(operand.type) for operand in operands)
+    outputs = ", ".join(str(mlir.aval_to_ir_type(ctx.module_context, aval)) for aval in params["out_avals"])
+    aliases = ", ".join(
+        f"#stablehlo.output_operand_alias<output_tuple_indices = [{result}], "
+        f"operand_index = {operand}, operand_tuple_indices = []>"
+        for operand, result in params["input_output_aliases"]
+    )
+    config = ir.StringAttr.get(params["config"].to_json())
+    name = ir.StringAttr.get(params["kernel_name"] or "kernel")
+    parameters = ", ".join(f"%a{i}: {operand.type}" for i, operand in enumerate(operands))
+    arguments = ", ".join(f"%a{i}" for i in range(len(operands)))
+    results = ", ".join(f"%r{i}" for i in range(len(params["out_avals"])))
+    return f"""func.func @main({parameters}) -> ({outputs}) {{
+      {results + " =" if results else ""} stablehlo.custom_call @tpu_custom_call({arguments})
+          {{backend_config = {config}, kernel_name = {name}, output_operand_aliases = [{aliases}]}}
+          : ({inputs}) -> ({outputs})
+      return {results + " : " + outputs if results else ""}
+    }}"""
+
+
+def lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, **params: Any) -> Any:
+    route: Route | None = current.value
+    if route is None:
+        return original(ctx, *operands, **params)
+    results = tuple((tuple(aval.shape), np.dtype(aval.dtype)) for aval in params["out_avals"])
+    kernel = route.accept(KernelCall(_module_text(ctx, operands, params), results))
+    # An export for a TPU keeps the real call, which is also what refuses to partition a kernel.
+    axes = ctx.module_context.axis_context
+    if isinstance(axes, sharding_impls.SPMDAxisContext):
+        is_manual = {*axes.manual_axes, *axes.mesh.manual_axes} == {*axes.mesh.axis_names}
+        devices = axes.mesh.size
+    else:
+        devices = getattr(axes, "num_devices", 1)
+        is_manual = devices == 1
+    if tuple(ctx.module_context.platforms) != ("cpu",) or not is_manual:
+        return original(ctx, *operands, **params)
+    if devices == 1:
+        return _call_back_on_one_device(ctx, kernel, operands)
+    return _call_back_on_each_device(ctx, kernel, operands, params["metadata"])
+
+
+def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    values, _, _ = callback.emit_python_callback(
+        ctx,
+        function,
+        None,
+        list(operands),
+        ctx.avals_in,
+        ctx.avals_out,
+        has_side_effect=True,
+        returns_token=False,
+    )
+    return values
+
+
+def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any]) -> Any:
+    """The kernel writes straight into XLA's buffers, unless XLA packs several elements in a byte."""
+    count, avals = len(operands), ctx.avals_out
+
+    def by_copy(*arrays: np.ndarray) -> list[np.ndarray]:
+        results = [np.empty(aval.shape, aval.dtype) for aval in avals]
+        kernel.on_one_device(arrays, results)
+        return results
+
+    def in_place(_context: Any, *buffers: Any) -> tuple[()]:
+        arrays = [*map(np.asarray, buffers)]
+        kernel.on_one_device(arrays[:count], arrays[count:])
+        return ()
+
+    if any(dtypes.itemsize_bits(aval.dtype) < 8 for aval in (*ctx.avals_in, *ctx.avals_out)):
+        return _call_back(ctx, by_copy, operands)
+    ctx.module_context.add_host_callback(in_place)
+    lowering = ffi.ffi_lowering("xla_buffer_python_cpu_callback", has_side_effect=True)
+    return lowering(ctx, *operands, index=np.uint64(len(ctx.module_context.host_callbacks) - 1))
+
+
+def _call_back_on_each_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any], metadata: Any) -> Any:
+    """The site and the baton are placeholders until `order_meetings`."""
+
+    def meet(
+        device: np.ndarray, site: np.ndarray, baton: np.ndarray, *arrays: np.ndarray
+    ) -> list[np.ndarray]:
+        return [baton, *kernel.on_each_device(arrays, Place(int(device), int(site)))]
+
+    word = core.ShapedArray((), np.uint32)
+    zero = mlir.ir_constant(np.uint32(0))
+    extended = ctx.replace(avals_in=[word] * 3 + list(ctx.avals_in), avals_out=[word, *ctx.avals_out])
+    baton, *values = _call_back(extended, meet, [hlo.partition_id(), zero, zero, *operands])
+    baton.owner.attributes[_MEETING] = ir.UnitAttr.get()
+    if metadata:  # As on the real call, for whoever reads the compiled program.
+        text = ir.StringAttr.get(tpu_custom_call._compact_json_object(**metadata))
+        baton.owner.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get({"kernel_metadata": text})
+    return values
+
+
+def _meetings_in(module: Any) -> list[Any]:
+    found = []
+
+    def visit(operation: Any) -> Any:
+        if _MEETING in operation.attributes:
+            found.append(operation)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return found
+
+
+def order_meetings(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Lowers a function as usual, then makes its devices agree on which launch is which.
+
+    XLA may run independent callbacks in another order on each device, and JAX lowers equal calls to
+    one function. So each call is inlined and numbered, and takes a baton from the one before it.
+    """
+    lowered = usual(*args, **kwargs)
+    if current.value is None or not _meetings_in(lowered.module):
+        return lowered
+    with lowered.module.context:
+        passmanager.PassManager.parse("builtin.module(inline{default-pipeline=})").run(
+            lowered.module.operation
+        )
+        batons: dict[Any, Any] = {}
+        for site, meeting in zip(itertools.count(), _meetings_in(lowered.module)):
+            with ir.InsertionPoint(meeting), meeting.location:
+                meeting.operands[1] = mlir.ir_constant(np.uint32(site))
+            meeting.operands[2] = batons.get(meeting.block, meeting.operands[2])
+            batons[meeting.block] = meeting.results[0]
+    return lowered

@@ -1,0 +1,146 @@
+"""What `tpusim.estimate` needs to walk a jaxpr, and to lower one of its equations."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import jax
+from jax._src import (
+    core,
+    source_info_util,
+)
+from jax._src import mesh as mesh_lib
+from jax._src.interpreters import partial_eval
+from jax._src.pallas import core as pallas_core
+from jax._src.pallas import mpmd, pallas_call
+from jax._src.state import discharge, types
+from jax.extend.core import ClosedJaxpr
+
+from tpusim._errors import UnsupportedError
+
+T = TypeVar("T")
+
+Jaxpr = core.Jaxpr
+Equation = core.JaxprEqn
+Literal = core.Literal
+jaxprs_in_params = core.jaxprs_in_params
+
+KERNEL_PRIMITIVES = (pallas_call.pallas_call_p, mpmd.mpmd_map_p)
+#: It becomes one of those once its references are arrays. JAX 0.12 has none.
+CORE_MAP = getattr(pallas_core, "core_map_p", None)
+
+
+def bind(equation: Equation, *values: Any) -> list[Any]:
+    """Applies an equation to values or to tracers."""
+    primitive = equation.primitive
+    with source_info_util.user_context(equation.source_info.traceback), equation.ctx.manager:
+        result = primitive.bind(*values, **primitive.get_bind_params(equation.params))
+    return list(result) if primitive.multiple_results else [result]
+
+
+def bind_on_shards(equation: Equation, *values: Any) -> list[Any]:
+    """The same for an equation of a `shard_map`, whose axes are now those of `vmap`s."""
+    primitive = equation.primitive
+    if primitive.name in ("pvary", "pbroadcast"):
+        return list(values)
+    if primitive.name == "psum_invariant":
+        return [jax.lax.psum(value, equation.params["axes"]) for value in values]
+    params = {name: None if name.endswith("sharding") else value for name, value in equation.params.items()}
+    result = primitive.bind(*values, **primitive.get_bind_params(params))
+    return list(result) if primitive.multiple_results else [result]
+
+
+def scan_operands(inputs: Sequence[T], params: Mapping[str, Any]) -> list[list[T]]:
+    """A scan's constants, its carry and its scanned arrays."""
+    if "ft_in" in params:  # JAX 0.12.
+        return [list(part) for part in params["ft_in"].update(inputs).unpack()]
+    carry = params["num_consts"]
+    scanned = carry + params["num_carry"]
+    return [list(inputs[:carry]), list(inputs[carry:scanned]), list(inputs[scanned:])]
+
+
+def uses_mesh_axes(equation: Equation) -> bool:
+    return any(isinstance(effect, core.NamedAxisEffect) for effect in equation.effects)
+
+
+class _Contexts(threading.local):
+    """JAX makes an MLIR context for each lowering, which takes as long as lowering a small kernel.
+
+    An estimate keeps nothing of a module, so its lowerings share one. That never frees what it has
+    interned, and so is replaced now and then.
+    """
+
+    MOST_USES = 32
+    are_shared = False
+    uses = 0
+    context: Any = None
+
+    def make(self, usual: Callable[[], Any]) -> Any:
+        if not self.are_shared:
+            return usual()
+        if self.uses % self.MOST_USES == 0:
+            self.context = usual()
+        self.uses += 1
+        return self.context
+
+
+contexts = _Contexts()
+
+
+def lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
+    """Lowers an equation alone. If it is from a `shard_map`, `mesh` is that one's."""
+    contexts.are_shared = True
+    try:
+        _lower_for_tpu(equation, mesh)
+    finally:
+        contexts.are_shared = False
+
+
+def _lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
+    function = functools.partial(bind, equation)
+    avals: list[Any] = [atom.aval for atom in equation.invars]
+    if mesh is None:
+        jax.jit(function).trace(*avals).lower(lowering_platforms=("tpu",))
+        return
+
+    whole = jax.sharding.PartitionSpec()
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+        mapped = jax.shard_map(function, in_specs=whole, out_specs=whole, check_vma=False)
+        plain = [core.ShapedArray(aval.shape, aval.dtype, memory_space=aval.memory_space) for aval in avals]
+        jax.jit(mapped).trace(*plain).lower(lowering_platforms=("tpu",))
+
+
+def without_refs(equation: Equation, mesh: Any | None) -> ClosedJaxpr:
+    """What a `run_state` does, as a function of arrays."""
+    avals = [atom.aval for atom in equation.invars]
+    with core.extend_axis_env_nd(mesh.shape.items() if mesh else ()):
+        return jax.make_jaxpr(functools.partial(discharge._run_state_impl, **equation.params))(*avals)
+
+
+def with_devices(mesh: Any) -> Any:
+    """The mesh of `jax.set_mesh`, if a `shard_map` has only its abstract form."""
+    concrete = mesh_lib.get_concrete_mesh()
+    return concrete if not concrete.empty and mesh == concrete.abstract_mesh else mesh
+
+
+def without_own_refs(function: Any, mesh: Any | None) -> ClosedJaxpr:
+    """A jaxpr, closed or not, without the references that it makes. `mesh` is its `shard_map`'s."""
+    closed = function if isinstance(function, ClosedJaxpr) else ClosedJaxpr(function, ())
+    if not any(
+        isinstance(var.aval, types.AbstractRef) for equation in closed.eqns for var in equation.outvars
+    ):
+        return closed
+    with core.extend_axis_env_nd(mesh.shape.items() if mesh else ()):
+        return discharge.discharge_state(closed)
+
+
+def as_jit_runs(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """Without the references that it makes, and without what no result depends on."""
+    if any(isinstance(var.aval, types.AbstractRef) for var in closed.jaxpr.invars + closed.jaxpr.constvars):
+        raise UnsupportedError("tpusim.estimate does not support functions of `jax.Ref` arguments yet")
+    closed = without_own_refs(closed, None)
+    jaxpr, _ = partial_eval.dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
+    return ClosedJaxpr(jaxpr, closed.consts)
