@@ -53,12 +53,18 @@ isa::Generation bindDevice(ModuleOp module, const std::string& device) {
   return chip;
 }
 
+SmallVector<func::FuncOp> importedKernels(ModuleOp module) {
+  SmallVector<func::FuncOp> kernels = kernelsOf(module);
+  if (kernels.empty()) badInput("the module has no imported kernel: run --tpu-import first");
+  return kernels;
+}
+
 mlir::LogicalResult forEachKernel(
     ModuleOp module, const std::string& device,
     llvm::function_ref<void(func::FuncOp, const isa::Generation&)> action) {
   return reportingErrors(module, [&] {
     const isa::Generation chip = bindDevice(module, device);
-    for (const func::FuncOp kernel : kernelsOf(module)) action(kernel, chip);
+    for (const func::FuncOp kernel : importedKernels(module)) action(kernel, chip);
   });
 }
 

@@ -23,6 +23,9 @@ std::string deviceFor(ModuleOp module, const std::string& device);
 /// throws if it is already for another.
 isa::Generation bindDevice(ModuleOp module, const std::string& device);
 
+/// Throws if there are none, as before `tpu-import`.
+SmallVector<func::FuncOp> importedKernels(ModuleOp module);
+
 /// The body of a pass that works kernel by kernel for one generation.
 mlir::LogicalResult forEachKernel(
     ModuleOp module, const std::string& device,

@@ -50,6 +50,8 @@ int main(int argc, char** argv) {
   mlir::DialectRegistry registry;
   tpusim::mpmd::registerDialects(registry);
   tpusim::compiler::registerDialects(registry);
+  llvm::cl::AddExtraVersionPrinter(
+      [](llvm::raw_ostream& out) { out << "tpu-opt " TPUSIM_VERSION "\n"; });
   const auto [input, output] =
       mlir::registerAndParseCLIOptions(argc, argv, "tpusim's pass driver", registry);
   // The operations of a serialized kernel belong to no registered dialect.

@@ -358,7 +358,7 @@ class GridExpander {
 struct ExpandGridPass : impl::ExpandGridPassBase<ExpandGridPass> {
   void runOnOperation() override {
     const auto expandAll = [&] {
-      for (const func::FuncOp kernel : kernelsOf(getOperation())) {
+      for (const func::FuncOp kernel : importedKernels(getOperation())) {
         if (!kernel->hasAttr(tpu::kExpandedAttr)) GridExpander(kernel).run();
       }
     };

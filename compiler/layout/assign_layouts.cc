@@ -366,6 +366,7 @@ struct AssignLayoutsPass : impl::AssignLayoutsPassBase<AssignLayoutsPass> {
 }  // namespace
 
 void assignLayouts(func::FuncOp kernel, int sublanes, Decisions* decisions) {
+  requireTiles(kernel);
   Rules(sublanes, decisions).visit(kernel.front());
   Assignment::eraseLeftovers(kernel);
 }

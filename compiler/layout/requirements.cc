@@ -49,9 +49,8 @@ RowMode rowModeOf(const RefView& view) {
 
 Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   const isa::Buffer& buffer = view.buffer;
-  if (buffer.space != isa::Space::kVmem || buffer.tiling.axes == 0) {
+  if (buffer.space != isa::Space::kVmem || buffer.tiling.axes == 0)
     unsupported(user, "a vector access outside tiled VMEM");
-  }
   if (llvm::any_of(view.axes, [](const ViewAxis& axis) { return axis.stride < 0; }))
     unsupported(user, "a negative stride");
   const int bits = isa::bitsOf(buffer.type.format);

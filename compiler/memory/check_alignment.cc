@@ -178,6 +178,7 @@ void checkWindow(tpu::EnqueueDmaOp copy) {
 }
 
 void check(func::FuncOp kernel) {
+  requireTiles(kernel);
   kernel.walk([](Operation* op) {
     if (!op->getParentOfType<tpu::BodyOp>()) {
       if (auto copy = dyn_cast<tpu::EnqueueDmaOp>(op)) checkWindow(copy);
@@ -193,8 +194,8 @@ void check(func::FuncOp kernel) {
 
 struct CheckAlignmentPass : impl::CheckAlignmentPassBase<CheckAlignmentPass> {
   void runOnOperation() override {
-    if (mlir::failed(reportingErrors(getOperation(),
-                                     [&] { llvm::for_each(kernelsOf(getOperation()), check); })))
+    if (mlir::failed(reportingErrors(
+            getOperation(), [&] { llvm::for_each(importedKernels(getOperation()), check); })))
       signalPassFailure();
   }
 };

@@ -84,6 +84,19 @@ bool isView(Operation* op) {
   return llvm::isa<tpu::SliceOp, tpu::SqueezeOp, tpu::RefReshapeOp, tpu::RefBitcastOp>(op);
 }
 
+void requireTiles(func::FuncOp kernel) {
+  const auto check = [&](Value root) {
+    if (!llvm::isa<MemRefType>(root.getType())) return;
+    const isa::Buffer buffer = bufferOf(root);
+    if (buffer.space == isa::Space::kVmem && buffer.tiling.axes == 0)
+      badInput("the kernel's buffers have no tiles yet: run --tpu-tile-memory first");
+  };
+  llvm::for_each(kernel.getArguments(), check);
+  kernel.walk([&](Operation* op) {
+    if (isAllocation(op)) check(op->getResult(0));
+  });
+}
+
 isa::Buffer bufferOf(Value root) {
   const auto argument = dyn_cast<mlir::BlockArgument>(root);
   Operation* owner = argument ? argument.getOwner()->getParentOp() : root.getDefiningOp();

@@ -40,6 +40,8 @@ bool isAllocation(Operation* op);
 bool isView(Operation* op);
 /// The buffer of a root. It has no tiling before `tpu-tile-memory`.
 isa::Buffer bufferOf(Value root);
+/// Throws unless the kernel has been through `tpu-tile-memory`.
+void requireTiles(func::FuncOp kernel);
 
 /// `user` is blamed for a view that cannot be traced.
 RefView viewOf(Value ref, Operation* user);

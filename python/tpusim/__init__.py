@@ -7,7 +7,10 @@ print(tpu.reports[0])
 run = tpusim.estimate(f, x, w, device="v6e")
 """
 
-from tpusim import mx
+import importlib.metadata
+
+# `_jax` comes first, so that it can warn of a JAX that the others fail on.
+from tpusim import _jax, mpmd, mx  # noqa: F401
 from tpusim._device import device
 from tpusim._errors import CompileError, Error, InputError, KernelFault, UnsupportedError
 from tpusim._estimate import estimate
@@ -15,6 +18,8 @@ from tpusim._page import compare
 from tpusim._report import Report, Run
 from tpusim._sweep.run import sweep
 from tpusim._sweep.table import Sweep, SweepRow
+
+__version__ = importlib.metadata.version("tpusim")
 
 __all__ = [
     "CompileError",
@@ -29,6 +34,7 @@ __all__ = [
     "compare",
     "device",
     "estimate",
+    "mpmd",
     "mx",
     "sweep",
 ]

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
@@ -112,7 +113,8 @@ def _channel_for(target: Target, block: _Block) -> Iterator[_Channel]:
 
 
 @contextlib.contextmanager
-def _simulating(target: Target, block: _Block) -> Iterator[Run]:
+def _simulating(target: Target, options: LaunchOptions) -> Iterator[Run]:
+    block = _Block(options.renewed())
     with _channel_for(target, block) as channel, hooks.routed_to(channel):
         try:
             yield block.run
@@ -124,6 +126,29 @@ def _simulating(target: Target, block: _Block) -> Iterator[Run]:
         # The frames of a callback hold views of buffers that XLA has freed.
         raise block.faults[0].with_traceback(None) from None
     block.backlog.require_empty()
+
+
+class _OpenBlocks(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[contextlib.AbstractContextManager[Run]] = []
+
+
+class _Device(contextlib.ContextDecorator):
+    """Each use, as a block or around a function, starts afresh."""
+
+    def __init__(self, target: Target, options: LaunchOptions) -> None:
+        self._target = target
+        self._options = options
+        self._open = _OpenBlocks()
+
+    def __enter__(self) -> Run:
+        block = _simulating(self._target, self._options)
+        run = block.__enter__()
+        self._open.stack.append(block)
+        return run
+
+    def __exit__(self, *exception: Any) -> bool | None:
+        return self._open.stack.pop().__exit__(*exception)
 
 
 def device(
@@ -155,4 +180,4 @@ def device(
     if jax.default_backend() != "cpu":
         raise UnsupportedError("tpusim.device needs JAX on the CPU: set JAX_PLATFORMS=cpu")
     target = Target.named(device, compat, layouts, passes)
-    return _simulating(target, _Block(LaunchOptions(mxu_numerics, max_cycles, target.checked(topology))))
+    return _Device(target, LaunchOptions(mxu_numerics, max_cycles, target.checked(topology)))

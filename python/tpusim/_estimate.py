@@ -59,6 +59,8 @@ _recorder_for = functools.cache(_Recorder)
 
 def _has_kernel(equation: jaxprs.Equation) -> bool:
     if equation.primitive in (*jaxprs.KERNEL_PRIMITIVES, jaxprs.CORE_MAP):
+        if equation.params["interpret"]:
+            hooks.warn_of_interpret()
         return not equation.params["interpret"]
     return any(
         _has_kernel(inner) for jaxpr in jaxprs.jaxprs_in_params(equation.params) for inner in jaxpr.eqns

@@ -40,6 +40,10 @@ class Target:
     ) -> Target:
         _check_choice("compat", compat, "on", "off", "all")
         _check_choice("layouts", layouts, "mosaic", "best")
+        if not isinstance(passes, str):
+            raise InputError(f"passes must be one string, such as 'cse,canonicalize', not {passes!r}")
+        if not isinstance(device, str | os.PathLike):
+            raise InputError(f"device must be a name such as 'v5e', or a path, not {device!r}")
         name = os.fspath(device)
         facts = _native.describe_device(os.fsencode(name))
         if name.lower().endswith(".toml"):
@@ -76,8 +80,12 @@ class LaunchOptions:
     def __post_init__(self) -> None:
         _check_choice("mxu_numerics", self.mxu_numerics, "fast", "exact")
         limit = self.max_cycles
-        if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**63):
+        if limit is not None and not (isinstance(limit, int | np.integer) and 0 < limit < 2**63):
             raise InputError(f"max_cycles must be a positive integer, not {limit!r}")
+
+    def renewed(self) -> LaunchOptions:
+        """With a switch and a turn of their own."""
+        return LaunchOptions(self.mxu_numerics, self.max_cycles, self.topology)
 
 
 def _bytes_of(array: Any) -> np.ndarray:

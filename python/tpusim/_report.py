@@ -195,6 +195,16 @@ class Run(Traceable):
         """Of the kernels alone, one after another. The JAX operations around them are not timed."""
         return sum((report.time_us for report in self.reports), 0.0)
 
+    def __str__(self) -> str:
+        """The report of a single launch, or else the time of each kernel."""
+        if len(self.reports) == 1:
+            return str(self.reports[0])
+        times: dict[str, list[float]] = {}
+        for report in self.reports:
+            times.setdefault(report.kernel, []).append(report.time_us)
+        lines = [f"  {sum(own):10.2f} us in {len(own)} of {kernel}" for kernel, own in times.items()]
+        return "\n".join([f"{len(self.reports)} launches: {self.time_us:.2f} us", *lines])
+
     def _launches(self) -> list[_native.Launch]:
         return [report._launch for report in self.reports]
 

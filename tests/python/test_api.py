@@ -112,6 +112,39 @@ def test_an_interpreted_kernel_says_so():
     with tpusim.device("v5e") as tpu, pytest.warns(UserWarning, match="not simulated"):
         assert_equal(call(X), X)
     assert tpu.reports == []
+    with pytest.warns(UserWarning, match="not simulated"):
+        assert tpusim.estimate(call, X).reports == []
+
+
+def test_a_device_can_be_used_again_even_after_a_fault():
+    device = tpusim.device("v5e", max_cycles=np.int64(5000))
+    double = device(jax.jit(on_vmem(lambda x: x * 2)))
+    with pytest.raises(tpusim.KernelFault, match="passed the limit"):
+        double(np.ones((1024, 1024), F32))
+    assert_equal(double(X), X * 2)
+    with device as outer, device as inner:
+        on_vmem(lambda x: x * 2)(X)
+    assert (len(outer.reports), len(inner.reports)) == (0, 1)
+
+
+def test_a_run_prints_its_kernels():
+    double = on_vmem(lambda x: x * 2)
+    once, twice = tpusim.estimate(double, X), tpusim.estimate(lambda x: double(double(x)), X)
+    assert str(once) == str(once.reports[0])
+    assert str(twice).split()[2:] == [f"{2 * once.time_us:.2f}", "us"] * 2 + ["in", "2", "of", "kernel"]
+
+
+@pytest.mark.parametrize("option", [{"device": None}, {"compat": False}, {"topology": (2, 2)}])
+def test_an_option_of_the_wrong_type_is_named(option):
+    config = tpusim.mpmd.Config(meshes={"m": 1}, assignment={})
+    for estimate_with in (tpusim.estimate, partial(tpusim.mpmd.estimate, config=config)):
+        with pytest.raises(tpusim.InputError, match=f"{next(iter(option))} must be"):
+            estimate_with(jnp.negative, X, **option)
+
+
+def test_the_package_and_its_tools_have_one_version():
+    for name in ("run-kernel", "tpu-opt", "mx-check"):
+        assert f"{name} {tpusim.__version__}\n" in tool(name, "--version").stdout
 
 
 def test_estimate_follows_host_control_flow():

@@ -212,3 +212,32 @@ def test_a_truncated_file_is_named(name, folder):
 def test_a_host_operation_is_our_gap(folder):
     (folder / "host.mlir").write_text(stablehlo_text(lambda x, y: jnp.cumsum(call(x, y)), X, Y))
     assert re.search(r"`stablehlo.\w+`.*gap.*\n.*host.mlir:\d+", run_kernel("host.mlir", status=2).stderr)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["kernel.py"], "kernel.py is Python"),
+        (["in.npz"], "give those with --input"),
+        (["k.mlir", "in.npz"], "needs its own --input"),
+        (["k.mlir", "--trace", "-"], "only --json can go to standard output"),
+        (["k.mlir", "--html", "absent/page.html"], "its folder does not exist"),
+        (["k.mlir", "--mpmd-explain"], "takes a program over several meshes"),
+    ],
+)
+def test_a_newcomers_mistakes_are_caught_before_the_run(arguments, message):
+    done = run_kernel(*arguments, status=2)
+    assert message in done.stderr and not done.stdout
+
+
+def test_a_mismatch_recalls_that_the_inputs_were_random():
+    run_kernel("k.mlir", "--input", "in.npz", "--output", "golden.npz")
+    assert (
+        "inputs were random, from --seed 0" in run_kernel("k.mlir", "--expect", "golden.npz", status=1).stderr
+    )
+
+
+def test_a_kernel_from_a_pipe_serves_both_runs_of_a_page(folder):
+    command = "tpu-opt k.mlir --tpu-import | run-kernel - --html both.html --against device=v4 --json -"
+    assert json.loads(tool("bash", "-c", command).stdout)["reports"][0]["device"] == "v5e"
+    assert (folder / "both.html").exists()

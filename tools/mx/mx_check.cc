@@ -68,7 +68,8 @@ ExitStatus run(int argc, char** argv) {
       ("tree", text("TREE")->default_value("sequential:32"), "balanced:N, sequential:N, or nested pairs such as [[0,1],2]. What is safe for the default is safe for all")
       ("underflow", text("MODE")->default_value("flush"), "flush (to zero, as a TPU does) or gradual")
       ("json", "answer in JSON")
-      ("help,h", "print this");
+      ("help,h", "print this")
+      ("version", "print the version");
   // clang-format on
   po::variables_map given;
   po::store(
@@ -83,6 +84,10 @@ ExitStatus run(int argc, char** argv) {
                  "Says whether scaling the dot product of two MXFP4 blocks gives the same bits as\n"
                  "scaling each element first. If not, it shows two blocks that differ.\n\n"
               << options << "\nExit status: 0 if safe, 1 if not, 2 for wrong usage.\n";
+    return kSafe;
+  }
+  if (given.contains("version")) {
+    std::cout << "mx-check " TPUSIM_VERSION "\n";
     return kSafe;
   }
   po::notify(given);

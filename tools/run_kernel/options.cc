@@ -107,17 +107,25 @@ void checkCombination(const Options& o) {
   if (!o.against.empty() && o.html.empty()) badInput("--against needs --html");
   if (is_table && !(o.html + o.trace).empty()) badInput("--html and --trace need a kernel");
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
+}
 
+/// Now, and not after a run that may take minutes.
+void checkResultFiles(const Options& o) {
+  if (o.output == "-" || o.html == "-" || o.trace == "-")
+    badInput("only --json can go to standard output; give the other results a file");
   std::vector<std::string> read = o.inputs;
   read.insert(read.end(), {o.kernel, o.expect, o.device, o.mpmd_config});
   const Options second = optionsAgainst(o);
   read.insert(read.end(), {second.kernel, second.device});
   std::set<std::filesystem::path> results;
   for (const std::string& written : {o.output, o.json, o.html, o.trace}) {
+    if (written.empty() || written == "-") continue;
     std::error_code absent;
-    if (!written.empty() &&
-        !results.insert(std::filesystem::absolute(written).lexically_normal()).second)
+    const std::filesystem::path whole = std::filesystem::absolute(written);
+    if (!results.insert(whole.lexically_normal()).second)
       badInput("{} is named for two results", written);
+    if (!std::filesystem::is_directory(whole.parent_path(), absent))
+      badInput("cannot write {}: its folder does not exist", written);
     for (const std::string& path : read) {
       if (!std::filesystem::equivalent(written, path, absent)) continue;
       badInput("{} is read by this run, so it will not be overwritten{}", written,
@@ -147,6 +155,8 @@ std::optional<Options> parseOptions(int argc, char** argv) {
                   .run(),
               given);
     po::notify(given);
+  } catch (const po::too_many_positional_options_error&) {
+    badInput("name one kernel. Each file of arrays needs its own --input. See --help");
   } catch (const po::error& error) {
     badInput("{}. See --help", error.what());
   }
@@ -154,7 +164,7 @@ std::optional<Options> parseOptions(int argc, char** argv) {
     std::cout << "Usage: run-kernel KERNEL [options]\n\n"
                  "Runs a Pallas TPU kernel on a simulated TPU. KERNEL is a file (StableHLO as JAX "
                  "prints it,\n"
-                 "Mosaic, the output of any pass, or a listing), or one of "
+                 "Mosaic, the output of any pass, or a listing), - for standard input, or one of\n"
               << kernels::builtInNames() << ".\n"
               << visible
               << "\nExit status: 0; 1 for a refusal, a fault or a difference; 2 for wrong usage, "
@@ -175,6 +185,7 @@ std::optional<Options> parseOptions(int argc, char** argv) {
     options.compat = given["xla_mosaic_compat_mode"].as<bool>() ? "on" : "off";
   }
   checkCombination(options);
+  checkResultFiles(options);
   return options;
 }
 

@@ -60,7 +60,7 @@ class Command {
     const driver::Run run = executable.run(inputs_, mode, options_.launch);
     if (!options_.output.empty()) saveOutputs(run.outputs, options_.output);
     publish(run);
-    writeViews(run, inputs_, source_.inputShapes(), options_);
+    writeViews(run, inputs_, source_, options_);
     // Only a difference is worth a second run, which finds the line that stored each element.
     if (!matchesGolden(run.outputs))
       describe(executable.run(inputs_, driver::Mode::kValuesAndOrigins, options_.launch).outputs);
@@ -121,6 +121,9 @@ class Command {
   void describe(const std::vector<driver::Output>& outputs) {
     problems_ += fmt::format("the outputs do not match {}\n{}", options_.expect,
                              describeDifferences(outputs, golden_, options_.tolerance));
+    if (options_.inputs.empty() && !inputs_.empty())
+      problems_ += fmt::format("The inputs were random, from --seed {}. --input gives others.\n",
+                               options_.seed);
   }
 
   const Options& options_;

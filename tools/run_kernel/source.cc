@@ -35,21 +35,44 @@ class StageWriter {
   int count_ = 0;
 };
 
+/// Catches the two kinds of file that people most often give in a kernel's place.
+void requireKernel(const std::string& path) {
+  const fs::path extension = fs::path(path).extension();
+  if (extension == ".py" || extension == ".ipynb") {
+    badInput(
+        "{} is Python. Run it inside `with tpusim.device(...)`, or save the kernel that it lowers, "
+        "as docs/run-kernel.md shows",
+        path);
+  }
+  if (extension == ".npy" || extension == ".npz" || extension == ".safetensors")
+    badInput("{} holds arrays. Name the kernel first, and give those with --input", path);
+}
+
+std::string contentsOf(const std::string& kernel) {
+  if (kernel == "-") return readText("/dev/stdin");
+  std::error_code ignored;
+  if (!fs::exists(kernel, ignored) || fs::is_directory(kernel, ignored)) {
+    if (const auto built_in = kernels::builtIn(kernel)) return std::string(*built_in);
+    if (kernel.find_first_of("./") == std::string::npos) {
+      badInput("'{}' is neither a file nor one of the built-in kernels: {}", kernel,
+               kernels::builtInNames());
+    }
+  }
+  requireKernel(kernel);
+  return readText(kernel);
+}
+
 }  // namespace
 
 Source::Source(const Options& options, std::vector<Shape> input_shapes)
-    : options_(options), input_shapes_(std::move(input_shapes)) {
-  std::error_code ignored;
-  const bool is_file =
-      fs::exists(options.kernel, ignored) && !fs::is_directory(options.kernel, ignored);
-  if (const auto built_in = kernels::builtIn(options.kernel); built_in && !is_file) {
-    contents_ = *built_in;
-  } else if (!is_file && options.kernel.find_first_of("./") == std::string::npos) {
-    badInput("'{}' is neither a file nor one of the built-in kernels: {}", options.kernel,
-             kernels::builtInNames());
-  } else {
-    contents_ = readText(options.kernel);
-  }
+    : Source(options, std::move(input_shapes), contentsOf(options.kernel)) {}
+
+Source::Source(const Options& options, std::vector<Shape> input_shapes, std::string contents)
+    : options_(options), input_shapes_(std::move(input_shapes)), contents_(std::move(contents)) {}
+
+Source Source::with(const Options& options) const {
+  return {options, input_shapes_,
+          options.kernel == options_.kernel ? contents_ : contentsOf(options.kernel)};
 }
 
 compiler::CompileOptions Source::compileOptions(std::span<const std::string> passes) const {

@@ -12,7 +12,8 @@ class Source {
  public:
   Source(const Options& options, std::vector<Shape> input_shapes);
 
-  const std::vector<Shape>& inputShapes() const { return input_shapes_; }
+  /// For other options. The same file is not read again, as it may be a pipe.
+  Source with(const Options& options) const;
 
   driver::Executable compile(std::span<const std::string> passes) const;
   /// With all the passes, writing each stage into the folder of `--dump-passes` if there is one.
@@ -23,6 +24,8 @@ class Source {
   pipeline::Pipeline compilePipeline(const std::function<void(const std::string&)>& explain) const;
 
  private:
+  Source(const Options& options, std::vector<Shape> input_shapes, std::string contents);
+
   compiler::CompileOptions compileOptions(std::span<const std::string> passes) const;
 
   const Options& options_;

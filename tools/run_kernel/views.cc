@@ -46,8 +46,8 @@ driver::ViewedRun viewOf(const driver::Run& run, const Options& own, const Optio
 
 /// Another kernel may have other operands, so only those that steer are carried over.
 driver::Run runAgainst(const Options& options, const std::vector<driver::Array>& inputs,
-                       const std::vector<Shape>& input_shapes) {
-  const driver::Executable executable = Source(options, input_shapes).compile(options.passes);
+                       const Source& first) {
+  const driver::Executable executable = first.with(options).compile(options.passes);
   std::vector<driver::Array> steering;
   for (const isa::ArrayType& type : executable.inputTypes()) {
     const size_t number = steering.size();
@@ -79,7 +79,7 @@ Options optionsAgainst(const Options& options) {
 }
 
 void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs,
-                const std::vector<Shape>& input_shapes, const Options& options) {
+                const Source& source, const Options& options) {
   const Options other = optionsAgainst(options);
   std::vector<driver::ViewedRun> views{viewOf(run, options, other)};
   if (!options.trace.empty()) writeFile(options.trace, driver::traceOf(views[0]));
@@ -87,7 +87,7 @@ void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs
 
   driver::Run second;
   if (!options.against.empty()) {
-    second = runAgainst(other, inputs, input_shapes);
+    second = runAgainst(other, inputs, source);
     views.push_back(viewOf(second, other, options));
   }
   const bool has_built_in = kernels::builtIn(options.kernel) || kernels::builtIn(other.kernel);

@@ -10,6 +10,6 @@ Options optionsAgainst(const Options& options);
 
 /// Writes the files that the options ask for. `inputs` are those of `run`.
 void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs,
-                const std::vector<Shape>& input_shapes, const Options& options);
+                const Source& source, const Options& options);
 
 }  // namespace tpusim::cli

@@ -69,14 +69,18 @@ def _cores_of_device(_: jax.Device) -> int:
     return int(current.value.target.cores)
 
 
+def warn_of_interpret() -> None:
+    warnings.warn(
+        "a kernel with `interpret` set is interpreted, not simulated, and has no report", stacklevel=1
+    )
+
+
 def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
     usual = mlir._lowerings[primitive].rule
 
     def rule(ctx: Any, *operands: Any, **params: Any) -> Any:
         if current.value is not None and params["interpret"]:
-            warnings.warn(
-                "a kernel with `interpret` set is interpreted, not simulated, and has no report", stacklevel=1
-            )
+            warn_of_interpret()
         simulated = current.value is not None and not params["interpret"]
         return (tpu_rule if simulated else usual)(ctx, *operands, **params)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from tpusim import _native, _page
 from tpusim._errors import InputError
+from tpusim._kernel import LaunchOptions, Target
 from tpusim._report import LaunchWarning
 from tpusim.mpmd import _lowering
 from tpusim.mpmd._config import Config
@@ -97,9 +98,10 @@ class Run:
         return _page.inline(self._native.html())
 
 
-def _lower(function: Callable[..., Any], args: Sequence[Any], shardings: Any, device: str) -> tuple[str, Any]:
-    _, kind, cores = _native.describe_device(os.fsencode(device))
-    return _lowering.lower(function, args, shardings, kind, cores)
+def _lower(
+    function: Callable[..., Any], args: Sequence[Any], shardings: Any, target: Target
+) -> tuple[str, Any]:
+    return _lowering.lower(function, args, shardings, target.jax_device_kind, target.cores)
 
 
 def _stored(dtype: Any) -> np.dtype[Any]:
@@ -119,19 +121,21 @@ def _execute(
     args: Sequence[Any],
     config: Config,
     shardings: Any,
-    target: tuple[str, str, str],
-    mxu_numerics: str,
+    target: Target,
+    options: LaunchOptions,
     timing_only: bool,
 ) -> Run:
     if not isinstance(config, Config):
         raise InputError(f"config must be a tpusim.mpmd.Config, not {type(config).__name__}")
-    text, results = _lower(function, args, shardings, target[0])
-    program = _native.compile_pipeline(text, config.to_json(), os.fsencode(target[0]), *target[1:])
+    text, results = _lower(function, args, shardings, target)
+    program = _native.compile_pipeline(
+        text, config.to_json(), os.fsencode(target.device), target.compat, options.topology
+    )
     inputs = [
         _bytes_of(leaf, jax.tree_util.keystr(path)) if not timing_only or program.steers(number) else None
         for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(args))
     ]
-    native = program.run(inputs, timing_only, mxu_numerics)
+    native = program.run(inputs, timing_only, options.mxu_numerics)
     if timing_only:
         return Run(native, None, program.explanation)
     leaves, tree = jax.tree.flatten(results)
@@ -159,8 +163,9 @@ def run(
     `shardings` has a `PartitionSpec` or None for each argument, or for the arrays in it. A spec
     names axes of whichever mesh the array lands on.
     """
-    target = (os.fspath(device), compat, topology or "")
-    return _execute(function, args, config, shardings, target, mxu_numerics, timing_only=False)
+    target = Target.named(device, compat)
+    options = LaunchOptions(mxu_numerics, topology=target.checked(topology))
+    return _execute(function, args, config, shardings, target, options, timing_only=False)
 
 
 def estimate(
@@ -173,12 +178,13 @@ def estimate(
     compat: str = "on",
 ) -> Run:
     """As `run`, without values. An argument that steers no kernel may be a `jax.ShapeDtypeStruct`."""
-    target = (os.fspath(device), compat, topology or "")
-    return _execute(function, args, config, shardings, target, "fast", timing_only=True)
+    target = Target.named(device, compat)
+    options = LaunchOptions(topology=target.checked(topology))
+    return _execute(function, args, config, shardings, target, options, timing_only=True)
 
 
 def lower(
     function: Callable[..., Any], *args: Any, shardings: Any = None, device: str | os.PathLike[str] = "v5e"
 ) -> str:
     """The module before import, for `run-kernel --mpmd-config` or `tpu-opt`."""
-    return _lower(function, args, shardings, os.fspath(device))[0]
+    return _lower(function, args, shardings, Target.named(device, "on"))[0]
