@@ -26,10 +26,9 @@ std::string textOfBytecode(const std::string& bytecode, const std::string& name,
 bool run(const std::string& input, const std::string& output, mlir::DialectRegistry& registry) {
   const std::string name = input == "-" ? "<stdin>" : input;
   const std::string contents = tpusim::readText(input == "-" ? "/dev/stdin" : input);
-  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(
-      tpusim::compiler::isBytecode(contents) ? textOfBytecode(contents, name, registry)
-                                             : tpusim::compiler::findModules(contents, name).text,
-      name);
+  std::string text = tpusim::compiler::findModules(contents, name).text;
+  if (tpusim::compiler::isBytecode(text)) text = textOfBytecode(text, name, registry);
+  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(text, name);
   std::string result;
   llvm::raw_string_ostream stream(result);
   const bool succeeded = mlir::succeeded(mlir::MlirOptMain(

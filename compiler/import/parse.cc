@@ -23,13 +23,15 @@ mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string
   sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(found.text, name),
                               llvm::SMLoc());
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
-  if (isBytecode(contents)) {
-    bytecode::checkStructure(contents, name);
+  // Not of `contents`, which may have had a byte-order mark.
+  const bool is_bytecode = isBytecode(found.text);
+  if (is_bytecode) {
+    bytecode::checkStructure(found.text, name);
     bytecode::addBuiltinReaders(config);
   }
   auto module = mlir::parseSourceFile<ModuleOp>(sources, config);
   if (!module) return nullptr;
-  if (isBytecode(contents)) bytecode::restoreDefaults(*module);
+  if (is_bytecode) bytecode::restoreDefaults(*module);
   checkLimits(*module, name);
   if (mlir::failed(mlir::verify(*module))) return nullptr;
   return module;

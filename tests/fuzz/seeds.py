@@ -4,6 +4,7 @@ import base64
 import functools
 import json
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -69,7 +70,11 @@ def modules():
 
 
 def bytecode():
-    return [base64.b64decode(re.search(r"body\\22: \\22(.*?)\\22", text)[1]) for text in saved_modules()]
+    """As JAX writes it, and in the newest version, whose operations have properties."""
+    yield from (base64.b64decode(re.search(r"body\\22: \\22(.*?)\\22", text)[1]) for text in saved_modules())
+    for text in stages(".mlir")[::3]:
+        command = ["tpu-opt", "--emit-bytecode"]
+        yield subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout
 
 
 def listings():

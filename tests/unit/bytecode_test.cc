@@ -89,6 +89,10 @@ TEST_F(Bytecode, EveryCutIsRefused) {
     EXPECT_THAT(outcomeOf(bytes.substr(0, size)), HasSubstr("is cut short: at byte")) << size;
 }
 
+TEST_F(Bytecode, AByteOrderMarkDoesNotHideIt) {
+  EXPECT_THAT(outcomeOf("\xef\xbb\xbf" + bytecodeOf(kModule).substr(0, 100)), HasSubstr("at byte"));
+}
+
 TEST_F(Bytecode, AnyChangedByteGivesAModuleOrARefusal) {
   // Each changes the number in a byte by a little, or by much, or changes its length.
   constexpr uint8_t kFlips[] = {0x01, 0x02, 0x04, 0x10, 0x80, 0xfe};
