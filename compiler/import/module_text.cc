@@ -17,8 +17,8 @@ class Brackets {
  public:
   bool areOpen() const { return open_ > 0; }
   int deepest() const { return deepest_; }
-  /// Such as `%x#99999999`. MLIR would make room for that many.
-  bool hasHugeResult() const { return has_huge_result_; }
+  /// Something so far that MLIR's parser would not survive, or null.
+  const char* hazard() const { return hazard_; }
 
   void read(llvm::StringRef line) {
     for (size_t at = 0; at < line.size() && !line.substr(at).starts_with("//"); ++at) {
@@ -33,9 +33,17 @@ class Brackets {
         case ']':
         case '}': open_ = std::max(open_ - 1, 0); break;
         case '#':
-          has_huge_result_ |= line.substr(at + 1).take_while(llvm::isDigit).size() > 6;
+          // Such as `%x#99999999`. MLIR would make room for that many.
+          if (line.substr(at + 1).take_while(llvm::isDigit).size() > 6)
+            hazard_ = "no operation has so many results";
           break;
-        case '<': ++angles_; break;
+        case '<':
+          ++angles_;
+          if (const llvm::StringRef element = line.substr(at + 1).ltrim();
+              line.take_front(at).rtrim().ends_with("array") &&
+              (element.starts_with("index") || element.starts_with("!")))
+            hazard_ = "an array must spell out a type of fixed width, such as i64";
+          break;
         case '>': angles_ -= angles_ > 0 && (at == 0 || line[at - 1] != '-') ? 1 : 0; break;
         default: break;
       }
@@ -48,7 +56,7 @@ class Brackets {
   /// These also stand alone, as in `<=`, so they only count towards the depth.
   int angles_ = 0;
   int deepest_ = 0;
-  bool has_huge_result_ = false;
+  const char* hazard_ = nullptr;
 };
 
 /// Where the pattern's second group starts in the line, if it matches.
@@ -112,7 +120,7 @@ void checkForParser(std::string_view text, const std::string& name) {
       badInput("{}:{}: brackets nest more than {} deep, which is tpusim's limit", name, number,
                limits::kBracketDepth);
     }
-    if (brackets.hasHugeResult()) badInput("{}:{}: no operation has so many results", name, number);
+    if (brackets.hazard()) badInput("{}:{}: {}", name, number, brackets.hazard());
     text = rest;
   }
 }

@@ -27,7 +27,7 @@ struct ModuleText {
 ///     Compiled in 0.3 s
 ModuleText findModules(std::string_view contents, const std::string& name);
 
-/// Throws if MLIR's parser would run out of stack or memory on `text`.
+/// Throws if MLIR's parser would crash, or run out of stack or memory, on `text`.
 void checkForParser(std::string_view text, const std::string& name);
 
 }  // namespace tpusim::compiler

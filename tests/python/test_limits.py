@@ -81,6 +81,12 @@ def test_a_result_number_that_would_take_all_memory():
     )
 
 
+@pytest.mark.parametrize("element", ["index", " index", "!alias"])
+def test_an_array_of_a_type_without_a_width(element):
+    text = f"!alias = index\nmodule attributes {{a.b = array<{element}: 1>}} {{}}"
+    assert "k.mlir:2: an array must spell out" in refusal_of(text)
+
+
 def test_bytecode_that_claims_an_impossible_length():
     Path("k.mlir").write_text("module attributes {a.b = [7, 7, 7, 7, 7, 7, 7, 7, 7]} {}")
     tool("tpu-opt", "k.mlir", "--emit-bytecode", "-o", "k.bc")

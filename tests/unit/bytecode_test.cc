@@ -116,6 +116,13 @@ TEST_F(Bytecode, AConstantMustFillItsShape) {
   EXPECT_THAT(outcomeOfChange(text, "\x27\x03\x0d", "\x27\x03\x01"), HasSubstr("positive"));
 }
 
+TEST_F(Bytecode, TheOutermostBlockHasNoArguments) {
+  // The section of operations starts with their number, 1, and that flag.
+  std::string bytes = bytecodeOf("module {}", 0);
+  bytes[bytes.find("\x04\x11\x05") + 2] = '\x07';
+  EXPECT_THAT(outcomeOf(bytes), HasSubstr("the outermost block has arguments"));
+}
+
 TEST_F(Bytecode, WhatNoKernelHoldsIsNamed) {
   EXPECT_THAT(outcomeOf(bytecodeOf("module attributes {a.b = 1 : i128} {}")),
               HasSubstr("no kernel has a constant of 'i128'"));

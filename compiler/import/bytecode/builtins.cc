@@ -97,6 +97,7 @@ LogicalResult checkDenseArray(Reader& reader) {
   if (failed(reader.readType(element)) || failed(requireNumber(reader, element)) ||
       failed(reader.readVarInt(size)) || failed(reader.readBlob(bytes)))
     return failure();
+  if (element.isIndex()) return reader.emitError("an array cannot be of indices");
   if (size > bytes.size()) return reader.emitError("an array is longer than its bytes");
   return mlir::DenseArrayAttr::verify([&] { return reader.emitError(); }, element,
                                       static_cast<int64_t>(size), bytes);

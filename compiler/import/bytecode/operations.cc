@@ -50,6 +50,7 @@ class RegionChecker {
 
   void block() {
     const auto [operations, has_arguments] = cursor_.flagged();
+    if (has_arguments && depth_ == 0) cursor_.damaged("the outermost block has arguments");
     if (has_arguments) arguments();
     for (uint64_t left = cursor_.backed(operations); left > 0; --left) operation();
   }
