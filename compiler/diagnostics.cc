@@ -32,20 +32,6 @@ std::string summaryOf(Operation* op) {
   return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
 }
 
-/// Pallas gives no line to a kernel as a whole or to its pipeline, so those take the kernel's
-/// first.
-std::string placeOf(Operation* op) {
-  isa::Site site = siteOf(op->getLoc());
-  Operation* kernel = llvm::isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>();
-  if (site.line > 0 || !kernel) return site.location();
-  kernel->walk([&](tpu::BodyOp body) {
-    body.walk([&](Operation* inner) {
-      if (site.line <= 0) site = siteOf(inner->getLoc());
-    });
-  });
-  return site.location();
-}
-
 /// Pallas lowers equal operations once, and inlines that for each. Such a location is
 ///
 ///     "exp:"("exp/exp"(callsite(<traceback of the first> at <traceback of this one>)))
@@ -69,6 +55,18 @@ isa::Site siteOf(mlir::Location location) {
   const auto line = ownTracebackOf(location)->findInstanceOf<mlir::FileLineColRange>();
   if (!line) return {};
   return {line.getFilename().str(), static_cast<int>(line.getStartLine())};
+}
+
+std::string placeOf(Operation* op) {
+  isa::Site site = siteOf(op->getLoc());
+  Operation* kernel = llvm::isa<func::FuncOp>(op) ? op : op->getParentOfType<func::FuncOp>();
+  if (site.line > 0 || !kernel) return site.location();
+  kernel->walk([&](tpu::BodyOp body) {
+    body.walk([&](Operation* inner) {
+      if (site.line <= 0) site = siteOf(inner->getLoc());
+    });
+  });
+  return site.location();
 }
 
 void failAt(Operation* op, ErrorKind kind, const std::string& message, const std::string& code) {

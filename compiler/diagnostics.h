@@ -10,6 +10,9 @@ namespace tpusim::compiler {
 
 /// The innermost source line of a location.
 isa::Site siteOf(mlir::Location location);
+/// Such as "k.py:3". Pallas gives no line to a kernel as a whole or to its pipeline, so those take
+/// the kernel's first.
+std::string placeOf(Operation* op);
 
 template <typename T>
 std::string textOf(T printable) {

@@ -67,6 +67,9 @@ struct Buffer {
   /// For an operand or a result that XLA keeps in VMEM. The chip's window would be the array
   /// itself, so the pipeline's copies of it take no time.
   bool in_vmem = false;
+  /// For a result that the kernel uses as scratch and ends by clearing. Each core of a chip writes
+  /// it back, and that is taken for no race, since they write the same.
+  bool cleared = false;
   /// For semaphores: a copy adds 1 to these, and to any others its bytes.
   bool regular = false;
   /// For the barrier semaphore, which outlives the launch too: its `collective_id`. Otherwise -1.

@@ -153,6 +153,7 @@ Buffer parseBuffer(Tokens& tokens) {
   if (tokens.accept("view_of")) buffer.view_of = numberIn<int>(tokens.take());
   if (tokens.accept("barrier")) buffer.barrier = numberIn<int>(tokens.take());
   buffer.in_vmem = tokens.accept("in_vmem");
+  buffer.cleared = tokens.accept("cleared");
   buffer.regular = tokens.accept("regular");
   buffer.steers = tokens.accept("steers");
   return buffer;

@@ -34,6 +34,7 @@ void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
   if (buffer.view_of >= 0) out << " view_of:" << buffer.view_of;
   if (buffer.barrier >= 0) out << " barrier:" << buffer.barrier;
   if (buffer.in_vmem) out << " in_vmem";
+  if (buffer.cleared) out << " cleared";
   if (buffer.regular) out << " regular";
   out << (buffer.steers ? " steers\n" : "\n");
 }

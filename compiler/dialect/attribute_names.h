@@ -1,4 +1,5 @@
-// The attributes that the passes leave for one another. docs/compiler.md shows them in use.
+// The attributes that the passes leave for one another. `run-kernel --dump-passes` shows them in
+// use.
 #pragma once
 
 #include <llvm/ADT/StringRef.h>
@@ -39,6 +40,8 @@ constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";
 /// On such an argument: which operand it starts as, and which result it becomes.
 constexpr llvm::StringLiteral kOperandAttr = "tpu.operand";
 constexpr llvm::StringLiteral kResultAttr = "tpu.result";
+/// On such an argument: see `isa::Buffer::cleared`.
+constexpr llvm::StringLiteral kClearedAttr = "tpu.cleared";
 /// On an argument or an allocation: how many axes are tiled, and the rows of a tile.
 constexpr llvm::StringLiteral kTilingAttr = "tpu.tiling";
 

@@ -170,16 +170,20 @@ class GridExpander {
     }
   }
 
+  void mark(size_t array, StringRef attribute) {
+    const auto argument = cast<mlir::BlockArgument>(arrays_[array]);
+    cast<func::FuncOp>(argument.getOwner()->getParentOp())
+        .setArgAttr(argument.getArgNumber(), attribute, b_.getUnitAttr());
+  }
+
   /// The newest window of such an array is the array itself, as is any other that it has.
   void markIfInVmem(size_t array, const WindowSpec& spec) {
     const auto listed = kernel_.function->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kInVmemAttr);
-    const auto argument = cast<mlir::BlockArgument>(arrays_[array]);
     if (split_ || !listed ||
         !llvm::is_contained(listed.asArrayRef(), static_cast<int64_t>(array)) ||
-        shapeOf(spec.type) != shapeOf(argument.getType()))
+        shapeOf(spec.type) != shapeOf(arrays_[array].getType()))
       return;
-    cast<func::FuncOp>(argument.getOwner()->getParentOp())
-        .setArgAttr(argument.getArgNumber(), tpu::kInVmemAttr, b_.getUnitAttr());
+    mark(array, tpu::kInVmemAttr);
     for (const Window& earlier : windows_) windows_.back().shareBufferWith(earlier);
   }
 
@@ -196,6 +200,7 @@ class GridExpander {
         const Role role = array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
         windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), role);
         markIfInVmem(array, spec);
+        if (split_ && role == Role::kOutput && isClearedLast(spec)) mark(array, tpu::kClearedAttr);
       } else if (shapeOf(spec.type) == shapeOf(arrays_[array].getType())) {
         values_.map(spec.argument, arrays_[array]);
       } else {

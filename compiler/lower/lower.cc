@@ -203,6 +203,21 @@ int coresOf(func::FuncOp kernel, const isa::Generation& chip) {
   return wanted.getInt() == 0 ? chip.cores() : static_cast<int>(wanted.getInt());
 }
 
+void warnOfClearedOutputs(isa::Program& program, func::FuncOp kernel) {
+  std::vector<std::string> names;
+  for (const isa::Buffer& buffer : program.buffers) {
+    if (buffer.cleared) names.push_back(buffer.name);
+  }
+  if (names.empty() || program.cores == 1) return;
+  program.warnings.push_back(
+      {"cores-share-output",
+       fmt::format("both cores write all of {}. That is harmless if each has stored the same "
+                   "constant there by its last step, as the kernel appears to. scratch_shapes "
+                   "would avoid it",
+                   llvm::join(names, ", ")),
+       placeOf(kernel)});
+}
+
 }  // namespace
 
 isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
@@ -221,6 +236,7 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
     failAt(kernel, ErrorKind::kInput,
            "the kernel needs an argument for each operand and result of its tpu.signature");
   }
+  warnOfClearedOutputs(program, kernel);
   ControlFlow(lowering).lowerBlock(kernel.front());
   return program;
 }

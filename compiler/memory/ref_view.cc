@@ -32,6 +32,7 @@ void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
     return static_cast<int>(number);
   };
   buffer.in_vmem = kernel.getArgAttr(argument.getArgNumber(), tpu::kInVmemAttr) != nullptr;
+  buffer.cleared = kernel.getArgAttr(argument.getArgNumber(), tpu::kClearedAttr) != nullptr;
   buffer.input = position(tpu::kOperandAttr, signature.getInputs());
   buffer.output = position(tpu::kResultAttr, signature.getResults());
   buffer.role = buffer.input >= 0 ? isa::Role::kInput : isa::Role::kOutput;

@@ -72,7 +72,7 @@ RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores)
     sizes_.push_back(addressesIn(buffer));
     if (buffer.space != isa::Space::kHbm) continue;
     const bool is_aliased = buffer.input >= 0 && buffer.output >= 0;
-    shared_[number] = shared_[number] || program.cores > 1;
+    shared_[number] = shared_[number] || (program.cores > 1 && (is_aliased || !buffer.cleared));
     watched_[number] = copied_to[number] && (watched_[number] || is_aliased || shared_[number]);
   }
 }

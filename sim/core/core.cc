@@ -46,9 +46,12 @@ Core::Core(Commons& commons, int number, CoreId id, int device, const LaunchArra
 std::string Core::placeOf(const Instruction* instruction) const {
   const isa::Site site = instruction ? program_.sites[instruction->site] : isa::Site{};
   const Index& step = scalars_.gridStep();
+  const bool is_automatic =
+      instruction && instruction->cause == isa::Cause::kPipeline && site.file.empty();
   return fmt::format(
-      "at {}, in kernel '{}' on chip {}, core {}{}", site.location(), program_.name, id_.chip,
-      id_.core, step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
+      "at {}, in kernel '{}' on chip {}, core {}{}",
+      is_automatic ? "the grid's pipeline" : site.location(), program_.name, id_.chip, id_.core,
+      step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
 }
 
 void Core::execute(const Step& step) {

@@ -1,14 +1,16 @@
 """Races and deadlocks between cores, each beside the nearest kernel that is right."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas.ops.tpu import splash_attention
 
 import tpusim
 from tests.python.meshes import DMA, REGULAR, call, me, over, peer, remote
-from tests.support import F32, HBM, Shape, assert_equal, estimate, simulate, whole
+from tests.support import BF16, F32, HBM, Shape, assert_equal, estimate, normal, simulate, whole
 
 X = Shape((32, 128), F32)
 SLOT, SLOTS = pltpu.VMEM((8, 128), F32), pltpu.VMEM((2, 8, 128), F32)
@@ -151,6 +153,40 @@ def test_a_parallel_axis_that_shares_an_output_races_on_megacore():
     assert estimate(function, X, device="v5e").cores_per_chip == 1
     with pytest.raises(tpusim.KernelFault, match=r'(?s)data race.*core 0.*"parallel"'):
         estimate(function, X, device="v4")
+
+
+@pytest.mark.parametrize(("rows", "races"), [(16, False), (8, True)])
+def test_cores_may_share_an_output_only_if_they_clear_all_of_it(rows, races):
+    def kernel(x, out, scratch):
+        scratch[...] = jnp.tile(x[...], (2, 1))
+        out[...] = scratch[8:] + 1
+        scratch[:rows] = jnp.zeros((rows, 128), F32)
+
+    x, moving = whole((32, 128)), pl.BlockSpec((8, 128), lambda i: (i, 0))
+    function = pl.pallas_call(
+        kernel,
+        [Shape(x.shape, F32), Shape((16, 128), F32)],
+        grid=(4,),
+        in_specs=[moving],
+        out_specs=[moving, pl.BlockSpec((16, 128), lambda i: (0, 0))],
+        compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel",)),
+    )
+    assert not estimate(function, x, device="v5e").warnings
+    if races:
+        with pytest.raises(tpusim.KernelFault, match="data race"):
+            estimate(function, x, device="v5p")
+        return
+    values, report = simulate(function, x, device="v5p")
+    assert_equal(values, [x + 1, np.zeros((16, 128))])
+    assert [warning.code for warning in report.warnings] == ["cores-share-output"]
+
+
+def test_splash_attention_runs_on_two_cores():
+    mask = splash_attention.MultiHeadMask([splash_attention.CausalMask((256, 256))] * 2)
+    attend, x = splash_attention.make_splash_mha_single_device(mask), normal((2, 256, 128), BF16)
+    values, report = simulate(attend, x, x, x, device="v5p")
+    assert report.cores_per_chip == 2
+    assert_equal(values, simulate(attend, x, x, x, device="v5e")[0])
 
 
 def test_a_deadlock_names_each_wait_and_who_could_end_it():
