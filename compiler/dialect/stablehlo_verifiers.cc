@@ -4,6 +4,7 @@
 #include <mlir/IR/TypeUtilities.h>
 
 #include "compiler/dialect/stablehlo.h"
+#include "isa/limits.h"
 
 namespace tpusim::stablehlo {
 namespace {
@@ -132,8 +133,11 @@ LogicalResult PadOp::verify() {
   Sizes shape;
   for (const auto [size, low, high, gap] :
        llvm::zip(from, getEdgePaddingLow(), getEdgePaddingHigh(), getInteriorPadding())) {
-    if (gap < 0) return require(*this, false);
-    shape.push_back(low + size + std::max<int64_t>(size - 1, 0) * gap + high);
+    const auto isSmall = [](double length) { return std::abs(length) < limits::kElements; };
+    const int64_t gaps = std::max<int64_t>(size - 1, 0);
+    if (gap < 0 || !isSmall(low) || !isSmall(high) || !isSmall((gaps + 1.0) * gap))
+      return require(*this, false);
+    shape.push_back(low + size + gaps * gap + high);
   }
   return requireMoved(*this, shape);
 }

@@ -21,7 +21,7 @@ struct Space {
 
 std::optional<Space> spaceOf(const Shape& table, Shape indices, const Shape& picked,
                              const LookupAxes& axes) {
-  if (axes.index_vector >= 0 && axes.index_vector + 1 == std::ssize(indices) && indices.back() == 1)
+  if (axes.index_vector >= 0 && axes.index_vector == std::ssize(indices) - 1 && indices.back() == 1)
     indices.pop_back();
   if (axes.index_vector != std::ssize(indices) || axes.indexed.size() != 1 ||
       axes.collapsed != axes.indexed || axes.indexed[0] < 0 ||

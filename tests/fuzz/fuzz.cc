@@ -26,15 +26,22 @@ bool isSmall(const isa::Program& program) {
              program.buffers, [](const isa::Buffer& buffer) { return buffer.bytes() <= 4 << 20; });
 }
 
+/// Zeros, or nothing if an input is large.
+std::optional<std::vector<driver::Array>> smallInputs(const std::vector<isa::ArrayType>& types) {
+  std::vector<driver::Array> inputs;
+  for (const isa::ArrayType& type : types) {
+    if (product(type.shape) > 1 << 22) return std::nullopt;
+    inputs.push_back({type, std::vector<std::byte>(driver::hostBytesOf(type))});
+  }
+  return inputs;
+}
+
 void run(compiler::CompiledModule module) {
   if (product(module.mesh) > 8 || !std::ranges::all_of(module.kernels, isSmall)) return;
   const driver::Executable executable(std::move(module));
-  std::vector<driver::Array> inputs;
-  for (const isa::ArrayType& type : executable.inputTypes()) {
-    if (product(type.shape) > 1 << 22) return;
-    inputs.push_back({type, std::vector<std::byte>(driver::hostBytesOf(type))});
-  }
-  const driver::Run run = executable.run(inputs, driver::Mode::kValues, {.max_cycles = 20'000});
+  const auto inputs = smallInputs(executable.inputTypes());
+  if (!inputs) return;
+  const driver::Run run = executable.run(*inputs, driver::Mode::kValues, {.max_cycles = 20'000});
   for (const driver::Launch& launch : run.launches) traces::toJson(launch.report());
 }
 
@@ -67,7 +74,17 @@ void mpmdConfig(std::string_view input) { mpmd::parseConfig(input, "input"); }
 void mpmdProgram(std::string_view input) {
   const size_t split = std::min(input.find('\0'), input.size());
   const mpmd::Config config = mpmd::parseConfig(input.substr(0, split), "config");
-  mpmd::importProgram(input.substr(std::min(split + 1, input.size())), "input", config, {});
+  const std::string_view text = input.substr(std::min(split + 1, input.size()));
+  const tile::Graph graph = mpmd::importProgram(text, "input", config, {});
+  const auto isLarge = [](int64_t most) {
+    return [most](const auto& shaped) { return product(shaped.shape) > most; };
+  };
+  if (std::ranges::any_of(graph.nodes, isLarge(1 << 15)) ||
+      std::ranges::any_of(graph.meshes, isLarge(8)))
+    return;
+  const pipeline::Pipeline program(text, "input", config, {});
+  if (const auto inputs = smallInputs(program.inputTypes()))
+    program.run(*inputs, /*is_timing_only=*/false, {.max_cycles = 20'000});
 }
 
 /// The small languages of flags and attributes. The first byte picks one.

@@ -2,17 +2,22 @@
 
 import base64
 import functools
+import itertools
 import json
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
+
 from kernels import collectives
 from kernels.lower import stablehlo_text
 from tests.goldens.cases import CASES
 from tests.python.meshes import over, sending_to
-from tests.support import F32, ROOT, Shape, run_kernel
+from tests.support import F32, I32, ROOT, Shape, run_kernel
+from tpusim import mpmd
 
 PASS_TESTS = ROOT / "tests" / "passes"
 
@@ -85,8 +90,26 @@ def devices():
     return [path.read_text() for path in (ROOT / "isa" / "generations").glob("*.toml")]
 
 
+#: One for each kind of kernel that an operation can become. Each takes f32[8,16] and i32[4].
+OPERATIONS = [
+    lambda x, i: jnp.tanh(x).astype(jnp.bfloat16) * 2,
+    lambda x, i: x @ x.T,
+    lambda x, i: (x.sum(0), x.max(1)),
+    lambda x, i: jnp.concatenate([x[1:, ::2], x[::-1, 3:11]]).reshape(3, -1),
+    lambda x, i: jax.lax.pad(x, 0.0, [(1, -2, 1), (0, 3, 0)]),
+    lambda x, i: jax.lax.dynamic_update_slice(x, jax.lax.dynamic_slice(x, (1, 2), (2, 4)), (3, 3)),
+    lambda x, i: x[i],
+    lambda x, i: x.at[i].add(1),
+]
+
+
 def programs():
     folder = PASS_TESTS / "mpmd"
     prelude = (folder / "prelude.inc").read_text()
-    configs = [json.dumps({}), (folder / "two_meshes.json").read_text()]
-    return [f"{config}\0{prelude}{case}" for config in configs for case in cases_in(folder.glob("*.mlir"))]
+    for config in (json.dumps({}), (folder / "two_meshes.json").read_text()):
+        yield from (f"{config}\0{prelude}{case}" for case in cases_in(folder.glob("*.mlir")))
+    config = mpmd.Config(meshes={"m": 2}, assignment={}).to_json()
+    for function, spec in itertools.product(OPERATIONS, [None, jax.P("x")]):
+        text = mpmd.lower(function, Shape((8, 16), F32), Shape((4,), I32), shardings=(spec, None))
+        bare = subprocess.run(["tpu-opt"], input=text, capture_output=True, text=True, check=True).stdout
+        yield f"{config}\0{bare}"

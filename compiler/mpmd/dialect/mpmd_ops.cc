@@ -98,6 +98,12 @@ LogicalResult verifyCast(Operation* op) {
   return success();
 }
 
+LogicalResult verifyCounter(Operation* op) {
+  const auto counter = op->getAttrOfType<mlir::IntegerAttr>(kCallCounterAttr);
+  if (!counter || counter.getValue().isIntN(31)) return mlir::success();
+  return op->emitOpError("needs a call_counter from 0 to 2^31 - 1");
+}
+
 LogicalResult verifyCallee(Operation* op, mlir::FlatSymbolRefAttr name,
                            mlir::SymbolTableCollection& symbols) {
   auto callee = symbols.lookupNearestSymbolFrom<FuncOp>(op, name);
@@ -174,7 +180,7 @@ LogicalResult FragmentOp::verifyRegions() {
   if (!llvm::all_of(getOperandTypes(), isHere) || !llvm::all_of(getResultTypes(), isHere))
     return emitOpError("takes and gives only tensors on its own mesh, ") << getMeshNameAttr();
   return failure(mlir::failed(verifyMeshExists(*this, getMeshNameAttr())) ||
-                 mlir::failed(verifyBody(*this, 0)));
+                 mlir::failed(verifyCounter(*this)) || mlir::failed(verifyBody(*this, 0)));
 }
 
 LogicalResult AssignOp::verify() { return verifyCast(*this); }
@@ -192,6 +198,7 @@ LogicalResult ReduceOp::verify() {
 // Shardy accepts a call that does not fit its callee's signature, and its tests hold some. The
 // passes that rely on the signature check it.
 LogicalResult CallOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
+  if (mlir::failed(verifyCounter(*this))) return failure();
   return verifyCallee(*this, getCalleeAttr(), symbols);
 }
 

@@ -2,6 +2,8 @@
 // RUN: cat %S/prelude.inc %t/round_trip | tpu-opt --mlir-print-op-generic | tpu-opt | tpu-opt 2>&1 | FileCheck %t/round_trip
 // RUN: cat %S/prelude.inc %t/wrong_shape | not tpu-opt  2>&1 | FileCheck %t/wrong_shape
 // RUN: cat %S/prelude.inc %t/foreign_mesh | not tpu-opt  2>&1 | FileCheck %t/foreign_mesh
+// RUN: cat %S/prelude.inc %t/huge_counter | not tpu-opt  2>&1 | FileCheck %t/huge_counter
+// RUN: not tpu-opt %t/huge_padding 2>&1 | FileCheck %t/huge_padding
 
 //--- round_trip
 // CHECK: sdy.mesh @m = <["x"=4], device_ids=[3, 2, 1, 0]>
@@ -40,5 +42,23 @@ func.func @main(%x: tensor<4x8xf32>) {
 // CHECK: names the mesh "d", which its function's topology lacks
 func.func @main(%x: !a) attributes {topology = #abc} {
   %0 = mpmd.transfer %x : (!a) -> !mpmd.mesh_tensor<"d", !t>
+  return
+}
+
+//--- huge_counter
+// CHECK: needs a call_counter from 0 to 2^31 - 1
+func.func @main(%x: !a) -> !a attributes {topology = #abc} {
+  %0 = mpmd.fragment<mesh="a", origin=["f"]> (%x) {call_counter = 4294967296 : ui64} (%p: !t) {
+    mpmd.return %p : !t
+  } : (!a) -> !a
+  return %0 : !a
+}
+
+//--- huge_padding
+// Its two ends cancel only if their sum wraps around.
+// CHECK: do not fit its types
+func.func @main(%x: tensor<4xf32>, %zero: tensor<f32>) {
+  %0 = stablehlo.pad %x, %zero, low = [9223372036854775807], high = [9223372036854775807],
+      interior = [0] : (tensor<4xf32>, tensor<f32>) -> tensor<2xf32>
   return
 }
