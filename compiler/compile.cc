@@ -10,11 +10,13 @@
 #include "compiler/borrowed_context.h"
 #include "compiler/diagnostics.h"
 #include "compiler/import/import.h"
+#include "compiler/import/masks.h"
 #include "compiler/import/parse.h"
 #include "compiler/import/shardings.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes.h"
 #include "compiler/types.h"
+#include "compiler/xla_flags.h"
 #include "isa/listing.h"
 
 namespace tpusim::compiler {
@@ -133,6 +135,9 @@ void lowerModule(ModuleOp module, CompiledModule& compiled) {
     for (const Value result : op.getResults()) arrays.try_emplace(result, arrays.size());
   }
   compiled.outputs = numbersOf(main.front().back());
+  for (size_t output = 0; output < main.getNumResults(); ++output) {
+    if (main.getResultAttr(output, kMaskAttr)) compiled.masks.push_back(output);
+  }
   readShardings(main, compiled);
 }
 
@@ -153,7 +158,7 @@ CompiledModule moduleOf(isa::Program program, isa::Generation chip) {
 }
 
 CompiledModule compile(std::string_view contents, const std::string& name,
-                       const CompileOptions& options) {
+                       const CompileOptions& options) try {
   const bool searches = options.layouts == "best";
   if (!searches && options.layouts != "mosaic")
     badInput("layouts must be mosaic or best, not '{}'", options.layouts);
@@ -161,11 +166,14 @@ CompiledModule compile(std::string_view contents, const std::string& name,
 
   registerPasses();
   const BorrowedContext context(contents.size());
-  const mlir::OwningOpRef<ModuleOp> module = parseModule(contents, name, context.get());
+  const mlir::OwningOpRef<ModuleOp> module =
+      parseModule(contents, name, context.get(), options.provenance);
   if (module.get().getBody()->empty()) badInput("{} is empty", name);
   CompiledModule compiled;
-  if (const std::optional<Warning> warning = importModule(*module, options.input_shapes))
+  if (const std::optional<Warning> warning =
+          importModule(*module, options.input_shapes, options.provenance))
     compiled.warnings.push_back(*warning);
+  applyXlaFlags(*module, options.xla_flags);
   Pipeline pipeline(*module, options);
   pipeline.prepare();
   compiled.chip = bindDevice(*module, options.device);
@@ -179,6 +187,15 @@ CompiledModule compile(std::string_view contents, const std::string& name,
   pipeline.layOut(searches);
   lowerModule(*module, compiled);
   return compiled;
+} catch (const std::bad_alloc&) {
+  outOfMemoryCompiling(name);
+}
+
+void outOfMemoryCompiling(std::string_view name) {
+  fail(ErrorKind::kUnsupported,
+       "this machine ran out of memory while compiling {}. A kernel is unrolled to an instruction "
+       "for each vreg: use smaller blocks, or a loop",
+       name);
 }
 
 std::vector<std::string> splitPipeline(std::string_view pipeline) {

@@ -12,6 +12,12 @@
 
 namespace tpusim::compiler {
 
+/// Who made a module.
+enum class Provenance : uint8_t {
+  kFile,         ///< It may be damaged in any way, so a child process reads it first.
+  kThisProcess,  ///< JAX or tpusim has just made it. If it cannot be read, that is our gap.
+};
+
 struct CompileOptions {
   /// A generation or a device file. Empty for the one that the input names, or else the default.
   std::string device;
@@ -25,6 +31,9 @@ struct CompileOptions {
   std::vector<Shape> input_shapes;
   /// Receives the module after each pass.
   std::function<void(std::string_view pass, const std::string& text)> after_pass;
+  Provenance provenance = Provenance::kFile;
+  /// XLA's flags, as `LIBTPU_INIT_ARGS` holds them. See xla_flags.h for those that matter.
+  std::string xla_flags;
 };
 
 /// Arrays are numbered: the module's inputs first, then the results of each launch in turn.
@@ -48,6 +57,8 @@ struct CompiledModule {
   std::vector<isa::ArrayType> inputs;
   std::vector<Launch> launches;
   std::vector<size_t> outputs;
+  /// The positions among those of the booleans, which are true wherever their array is not zero.
+  std::vector<size_t> masks;
   std::vector<Warning> warnings;
   /// All three are empty for one device.
   Shape mesh;
@@ -59,6 +70,9 @@ struct CompiledModule {
 /// listing. `name` is for messages.
 CompiledModule compile(std::string_view contents, const std::string& name,
                        const CompileOptions& options);
+
+/// For `std::bad_alloc` from any step of a compilation.
+[[noreturn]] void outOfMemoryCompiling(std::string_view name);
 
 /// The module that launches one program once. Throws unless `chip` can run it.
 CompiledModule moduleOf(isa::Program program, isa::Generation chip);

@@ -163,9 +163,9 @@ ErrorCatcher::ErrorCatcher(mlir::MLIRContext* context)
         }
       }) {}
 
-void ErrorCatcher::rethrow(const std::string& preamble) const {
+void ErrorCatcher::rethrow(const std::string& preamble, ErrorKind kind) const {
   if (ours_) throw Error(*ours_);
-  badInput("{}: {}", preamble, theirs_.substr(0, 4 * kLongestQuote));
+  fail(kind, "{}: {}", preamble, theirs_.substr(0, 4 * kLongestQuote));
 }
 
 }  // namespace tpusim::compiler

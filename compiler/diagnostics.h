@@ -47,8 +47,8 @@ class ErrorCatcher {
  public:
   explicit ErrorCatcher(mlir::MLIRContext* context);
 
-  /// Throws that error, after `preamble` if it came from MLIR.
-  [[noreturn]] void rethrow(const std::string& preamble) const;
+  /// Throws that error. If it came from MLIR, it is of this kind, and follows `preamble`.
+  [[noreturn]] void rethrow(const std::string& preamble, ErrorKind kind = ErrorKind::kInput) const;
 
  private:
   std::optional<Error> ours_;

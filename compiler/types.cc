@@ -59,6 +59,7 @@ isa::Space spaceOf(MemRefType type, Operation* user) {
   if (const auto space = dyn_cast<tpu::MemorySpaceAttr>(type.getMemorySpace())) {
     switch (space.getValue()) {
       case tpu::MemorySpace::any:
+      case tpu::MemorySpace::host:
       case tpu::MemorySpace::hbm: return isa::Space::kHbm;
       case tpu::MemorySpace::vmem: return isa::Space::kVmem;
       case tpu::MemorySpace::smem: return isa::Space::kSmem;
@@ -66,6 +67,11 @@ isa::Space spaceOf(MemRefType type, Operation* user) {
     }
   }
   unsupported(user, fmt::format("references in {}", textOf(type.getMemorySpace())));
+}
+
+bool isOnHost(MemRefType type) {
+  const auto space = llvm::dyn_cast_or_null<tpu::MemorySpaceAttr>(type.getMemorySpace());
+  return space && space.getValue() == tpu::MemorySpace::host;
 }
 
 MemRefType refType(ArrayRef<int64_t> shape, Type element, tpu::MemorySpace space) {

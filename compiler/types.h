@@ -27,6 +27,8 @@ inline isa::ArrayType arrayTypeOf(Type type, Operation* user) {
 Type withElement(Type type, Type element);
 
 isa::Space spaceOf(MemRefType type, Operation* user);
+/// A reference in the host's memory counts as one in HBM, and only this tells them apart.
+bool isOnHost(MemRefType type);
 MemRefType refType(ArrayRef<int64_t> shape, Type element, tpu::MemorySpace space);
 
 /// The code of a scalar constant, or of every element of a splat. True is 1.

@@ -71,4 +71,18 @@ int64_t Buffer::bytes() const {
   return product(untiled) * linesPerPlane(*this) * kLanes * 4;
 }
 
+/// Mosaic tiles SMEM as it does VMEM. It is assumed that no tile there is over 8 rows of words.
+int64_t Buffer::billedBytes() const {
+  if (space == Space::kVmem) return bytes();
+  // The first axis of a window counts its copies.
+  const size_t first = role == Role::kInput || role == Role::kOutput ? 1 : 0;
+  if (space != Space::kSmem || type.shape.size() <= first || role == Role::kInternal)
+    return payloadBytes();
+  Buffer tiled = *this;
+  tiled.tiling.axes = type.shape.size() - first == 1 ? 1 : 2;
+  tiled.tiling.rows = packingOf(type.format);
+  while (tiled.tiling.rows < std::min<int64_t>(rowsOf(tiled), 8)) tiled.tiling.rows *= 2;
+  return tiled.bytes();
+}
+
 }  // namespace tpusim::isa

@@ -62,14 +62,14 @@ struct Buffer {
   /// Whether its contents can reach a branch, an address or the size of a DMA.
   bool steers = false;
   /// If it is only another buffer seen in another shape or width: that one's number, or else -1.
-  /// Such a *view* has no memory of its own, and only copies name it.
+  /// Such a *view* has no memory of its own, and only boxes name it.
   int view_of = -1;
   /// For an operand or a result that XLA keeps in VMEM. The chip's window would be the array
   /// itself, so the pipeline's copies of it take no time.
   bool in_vmem = false;
-  /// For a result that the kernel uses as scratch and ends by clearing. Each core of a chip writes
-  /// it back, and that is taken for no race, since they write the same.
-  bool cleared = false;
+  /// For an operand or a result in the host's memory. It is held as one in HBM is, but its copies
+  /// cross the link to the host.
+  bool on_host = false;
   /// For semaphores: a copy adds 1 to these, and to any others its bytes.
   bool regular = false;
   /// For the barrier semaphore, which outlives the launch too: its `collective_id`. Otherwise -1.
@@ -89,8 +89,8 @@ struct Buffer {
 
   /// Of all copies, with padding.
   int64_t bytes() const;
-  /// What the chip would take for it, which packs narrow scalars though the model does not.
-  int64_t billedBytes() const { return space == Space::kVmem ? bytes() : payloadBytes(); }
+  /// What the chip would take for it. The chip packs and pads SMEM, though the model does not.
+  int64_t billedBytes() const;
   /// Of all copies, without padding.
   int64_t payloadBytes() const { return ceilDiv(product(type.shape) * bitsOf(type.format), 8); }
 };

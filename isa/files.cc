@@ -1,8 +1,10 @@
 #include "isa/files.h"
 
+#include <iconv.h>
+#include <sys/stat.h>
 #include <unistd.h>
-#include <boost/locale/encoding_utf.hpp>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -45,6 +47,20 @@ bool writeAll(const std::string& path, std::string_view contents) {
          std::fclose(file.release()) == 0;
 }
 
+/// Standard output or standard error, if the path leads to its file, as /dev/stdout does. To
+/// replace that file would lose what else has gone there.
+FILE* standardStreamAt(const std::string& path) {
+  struct stat named{};
+  if (stat(path.c_str(), &named) != 0) return nullptr;
+  for (FILE* stream : {stdout, stderr}) {
+    struct stat own{};
+    if (fstat(fileno(stream), &own) == 0 && own.st_dev == named.st_dev &&
+        own.st_ino == named.st_ino)
+      return stream;
+  }
+  return nullptr;
+}
+
 std::string readUpTo(const std::string& path, int64_t limit, std::string_view what_limit) {
   const auto requireRoom = [&](uintmax_t size) {
     if (std::cmp_greater(size, limit))
@@ -75,24 +91,58 @@ std::string readFile(const std::string& path) {
 }
 
 std::string readText(const std::string& path) {
-  return decodeText(readUpTo(path, limits::kTextBytes, "tpusim's limit"));
+  return decodeText(readUpTo(path, limits::kTextBytes, "tpusim's limit"), path);
 }
 
-std::string decodeText(std::string_view contents) {
-  if (contents.starts_with("\xef\xbb\xbf")) return std::string(contents.substr(3));
-  const bool is_big_endian = contents.starts_with("\xfe\xff");
-  if (!is_big_endian && !contents.starts_with("\xff\xfe")) return std::string(contents);
-  std::u16string units;
-  for (size_t at = 2; at + 1 < contents.size(); at += 2) {
-    const auto byte = [&](bool second) { return static_cast<uint8_t>(contents[at + second]); };
-    units += static_cast<char16_t>(byte(!is_big_endian) << 8 | byte(is_big_endian));
+std::string decodeText(std::string_view contents, const std::string& path) {
+  // The C library reads the mark itself, but has to be told the family of encodings.
+  constexpr std::pair<std::string_view, const char*> kMarks[] = {{{"\xff\xfe\0\0", 4}, "UTF-32"},
+                                                                 {{"\0\0\xfe\xff", 4}, "UTF-32"},
+                                                                 {"\xff\xfe", "UTF-16"},
+                                                                 {"\xfe\xff", "UTF-16"}};
+  const auto* mark =
+      std::ranges::find_if(kMarks, [&](const auto& it) { return contents.starts_with(it.first); });
+  if (mark == std::end(kMarks))
+    return std::string(contents.substr(contents.starts_with("\xef\xbb\xbf") ? 3 : 0));
+
+  std::string text(2 * contents.size(), '\0');
+  char* in = const_cast<char*>(contents.data());
+  char* out = text.data();
+  size_t in_left = contents.size();
+  size_t out_left = text.size();
+  iconv_t converter = iconv_open("UTF-8", mark->second);
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  if (in_left > 0) {
+    badInput("{} starts as {}, but byte {} is not valid in that encoding. Save it as UTF-8", path,
+             mark->second, contents.size() - in_left);
   }
-  return boost::locale::conv::utf_to_utf<char>(units);
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+void requireWritable(const std::string& path) {
+  std::error_code ignored;
+  const fs::path folder = fs::weakly_canonical(fs::absolute(path), ignored).parent_path();
+  const fs::file_status old = fs::status(path, ignored);
+  if (fs::is_directory(old)) badInput("cannot write {}: it is a folder", path);
+  const bool is_in_place = standardStreamAt(path) || (fs::exists(old) && !fs::is_regular_file(old));
+  if (!is_in_place && !fs::is_directory(folder, ignored))
+    badInput("cannot write {}: its folder does not exist", path);
+  if ((fs::exists(old) && access(path.c_str(), W_OK) != 0) ||
+      (!is_in_place && access(folder.c_str(), W_OK) != 0))
+    badInput("cannot write {}: {}", path, std::strerror(errno));
 }
 
 void writeFile(const std::string& path, std::string_view contents) {
   const auto failed = [&] { badInput("cannot write {}: {}", path, std::strerror(errno)); };
   std::error_code ignored;
+  if (FILE* stream = standardStreamAt(path)) {
+    if (std::fwrite(contents.data(), 1, contents.size(), stream) != contents.size() ||
+        std::fflush(stream) != 0)
+      failed();
+    return;
+  }
   // A pipe or a device must be written in place, and a link must stay a link.
   const fs::file_status old = fs::status(path, ignored);
   if (fs::exists(old) && !fs::is_regular_file(old)) {

@@ -8,9 +8,12 @@ namespace tpusim {
 
 std::string readFile(const std::string& path);
 /// For a file that people edit: UTF-8 without a byte-order mark, even if it was saved with one, or
-/// as UTF-16. Anything else comes as it is.
+/// as UTF-16 or UTF-32. Anything else comes as it is.
 std::string readText(const std::string& path);
-std::string decodeText(std::string_view contents);
+std::string decodeText(std::string_view contents, const std::string& path);
+
+/// Throws if `writeFile` would fail for want of a folder or of permission.
+void requireWritable(const std::string& path);
 
 /// Replaces the file in one step, so that a failure or an interrupt leaves the old contents or
 /// nothing.

@@ -126,6 +126,7 @@ void readMemory(Figures& file, Generation& chip) {
   chip.dma.write_rate = rate("write_gb_per_s");
   chip.dma.mixed_rate = rate("mixed_gb_per_s");
   chip.dma.local_rate = rate("local_gb_per_s");
+  if (file.has("dma.host_gb_per_s")) chip.dma.host_rate = rate("host_gb_per_s");
   chip.dma.regular_semaphores = file.flag("dma.regular_semaphores");
 }
 
@@ -157,13 +158,26 @@ Accuracy readAccuracy(Figures& file) {
           file.number("accuracy.p90_percent", 0.0, 1e6)};
 }
 
-/// The text of the built-in generation with this name.
+/// The built-in generation with this name or alias, in any case, or null.
+const Generation* builtInNamed(const std::string& wanted) {
+  const auto matches = [&](const std::string& name) { return boost::iequals(name, wanted); };
+  const std::vector<Generation>& all = builtInGenerations();
+  const auto chip = std::ranges::find_if(all, [&](const Generation& it) {
+    return matches(it.name) || matches(it.jax_device_kind) ||
+           std::ranges::any_of(it.aliases, matches);
+  });
+  return chip == all.end() ? nullptr : &*chip;
+}
+
+/// The text of a built-in generation. Those extend one another by the names of their files, so
+/// reading them never asks for an alias.
 std::string_view builtInText(const std::string& name) {
   const std::span<const EmbeddedFile> files = generationFiles();
   const auto file = std::ranges::find(files, name, &EmbeddedFile::name);
-  if (file == files.end())
-    badInput("`extends` must name a built-in generation, and '{}' is none", name);
-  return file->contents;
+  if (file != files.end()) return file->contents;
+  const Generation* chip = builtInNamed(name);
+  if (!chip) badInput("`extends` must name a built-in generation, and '{}' is none", name);
+  return builtInText(chip->name);
 }
 
 }  // namespace
@@ -176,6 +190,8 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
   Generation chip{.name = file.setting("name", boost::locale::conv::utf_to_utf<char>(stem)),
                   .aliases = file.settings("aliases")};
   if (chip.name.empty()) badInput("{}: `name` is empty", path);
+  if (std::ranges::any_of(chip.name, [](unsigned char c) { return c < ' '; }))
+    badInput("{}: `name` must be one line, without control characters", path);
   for (std::string base; !(base = file.setting("extends")).empty();) {
     try {
       file.addFile(builtInText(base), base);
@@ -227,15 +243,9 @@ Generation loadGeneration(const std::string& name_or_path) {
   if (boost::iends_with(name_or_path, ".toml")) {
     return parseGeneration(readText(name_or_path), name_or_path);
   }
-  const auto matches = [&](const std::string& name) { return boost::iequals(name, name_or_path); };
+  if (const Generation* chip = builtInNamed(name_or_path)) return *chip;
   std::vector<std::string> known;
-  for (const Generation& chip : builtInGenerations()) {
-    if (matches(chip.name) || matches(chip.jax_device_kind) ||
-        std::ranges::any_of(chip.aliases, matches)) {
-      return chip;
-    }
-    known.push_back(chip.name);
-  }
+  std::ranges::transform(builtInGenerations(), std::back_inserter(known), &Generation::name);
   badInput("unknown device '{}': use one of {}, or the path of a .toml device file", name_or_path,
            fmt::join(known, ", "));
 }

@@ -126,6 +126,7 @@ struct Generation {
     double write_rate = 0;
     double mixed_rate = 0;  ///< Reads and writes together, while both are under way.
     double local_rate = 0;  ///< Copies that do not touch HBM.
+    double host_rate = 0;   ///< Copies to and from the host. Zero if the file does not give it.
     /// A further contiguous piece costs this if it is tiny, and nothing from `free_piece_bytes` on.
     double cycles_per_piece = 0;
     double free_piece_bytes = 0;

@@ -1,6 +1,6 @@
 // A program as text. The listing is complete: it parses back to the same program.
 //
-//     tpusim-listing 1
+//     tpusim-listing 2
 //     kernel "scale" device:"v5e" vmem_limit:16777216 scheduled
 //     buffer b0 "in0" hbm input f32[8,128] tiling:2x8 operand:0
 //     site @1 "scale.py" 7 "arith.mulf"
@@ -34,7 +34,7 @@ bool isListing(std::string_view text);
 Program parseListing(std::string_view text, std::string_view path);
 
 constexpr std::string_view kListingMagic = "tpusim-listing";
-constexpr int kListingVersion = 1;
+constexpr int kListingVersion = 2;
 /// The letter before the number of each kind of operand that has one.
 constexpr std::string_view kOperandLetters = "mvs bL";
 

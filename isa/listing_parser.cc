@@ -153,7 +153,8 @@ Buffer parseBuffer(Tokens& tokens) {
   if (tokens.accept("view_of")) buffer.view_of = numberIn<int>(tokens.take());
   if (tokens.accept("barrier")) buffer.barrier = numberIn<int>(tokens.take());
   buffer.in_vmem = tokens.accept("in_vmem");
-  buffer.cleared = tokens.accept("cleared");
+  tokens.accept("cleared");  // Version 1 excused races on such a buffer. Now the values decide.
+  buffer.on_host = tokens.accept("on_host");
   buffer.regular = tokens.accept("regular");
   buffer.steers = tokens.accept("steers");
   return buffer;
@@ -162,14 +163,16 @@ Buffer parseBuffer(Tokens& tokens) {
 void parseLine(Tokens& tokens, Program& program) {
   if (tokens.accept(kListingMagic)) {
     const int version = numberIn<int>(tokens.take());
-    if (version != kListingVersion) {
-      badInput("this tpusim reads listings of version {}, not {}", kListingVersion, version);
+    if (version < 1 || version > kListingVersion) {
+      badInput("this tpusim reads listings of versions 1 to {}, not {}", kListingVersion, version);
     }
   } else if (tokens.accept("kernel")) {
     program.name = tokens.take();
     if (tokens.accept("device")) program.device = tokens.take();
     if (tokens.accept("vmem_limit")) program.vmem_limit_bytes = numberIn<int64_t>(tokens.take());
     if (tokens.accept("cores")) program.cores = numberIn<int>(tokens.take());
+    program.checks_bounds = !tokens.accept("no_bounds_checks");
+    program.checks_semaphores = !tokens.accept("no_semaphore_checks");
     program.scheduled = tokens.accept("scheduled");
     program.needs_values = tokens.accept("needs_values");
   } else if (tokens.accept("warning")) {
@@ -192,8 +195,12 @@ void parseLine(Tokens& tokens, Program& program) {
 }  // namespace
 
 bool isListing(std::string_view text) {
-  return text.starts_with(kListingMagic) ||
-         text.find(fmt::format("\n{} ", kListingMagic)) != std::string_view::npos;
+  for (size_t at = text.find(kListingMagic); at != std::string_view::npos;
+       at = text.find(kListingMagic, at + 1)) {
+    const size_t before = text.substr(0, at).find_last_not_of(" \t");
+    if (before == std::string_view::npos || text[before] == '\n') return true;
+  }
+  return false;
 }
 
 Program parseListing(std::string_view text, std::string_view path) {
@@ -205,7 +212,7 @@ Program parseListing(std::string_view text, std::string_view path) {
   try {
     for (std::string line; std::getline(lines, line);) {
       ++number;
-      const bool begins = line.starts_with(kListingMagic);
+      const bool begins = isListing(line);
       if (begins && began) badInput("a file can hold one listing, and this starts another");
       began |= begins;
       if (!began || ended) continue;  // It was pasted from a log.

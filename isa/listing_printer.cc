@@ -34,7 +34,7 @@ void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
   if (buffer.view_of >= 0) out << " view_of:" << buffer.view_of;
   if (buffer.barrier >= 0) out << " barrier:" << buffer.barrier;
   if (buffer.in_vmem) out << " in_vmem";
-  if (buffer.cleared) out << " cleared";
+  if (buffer.on_host) out << " on_host";
   if (buffer.regular) out << " regular";
   out << (buffer.steers ? " steers\n" : "\n");
 }
@@ -82,6 +82,8 @@ std::string printListing(const Program& program) {
   out << kListingMagic << ' ' << kListingVersion << "\nkernel " << std::quoted(program.name)
       << " device:" << std::quoted(program.device) << " vmem_limit:" << program.vmem_limit_bytes
       << (program.cores > 1 ? fmt::format(" cores:{}", program.cores) : "")
+      << (program.checks_bounds ? "" : " no_bounds_checks")
+      << (program.checks_semaphores ? "" : " no_semaphore_checks")
       << (program.scheduled ? " scheduled" : "")
       << (program.needs_values ? " needs_values\n" : "\n");
   for (const Warning& warning : program.warnings) {

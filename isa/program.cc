@@ -31,6 +31,11 @@ bool Program::contains(Opcode opcode) const {
   });
 }
 
+std::string Program::locationOf(uint32_t site) const {
+  const auto first = std::ranges::find_if(sites, [](const Site& it) { return it.line > 0; });
+  return (sites[site].line > 0 || first == sites.end() ? sites[site] : *first).location();
+}
+
 bool Program::communicates() const {
   return contains(Opcode::kDmaRemote) || contains(Opcode::kSignalRemote);
 }

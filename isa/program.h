@@ -51,6 +51,9 @@ struct Program {
   int64_t vmem_limit_bytes = 0;
   /// How many cores of each chip run it. They share its buffers in HBM, and no others.
   int cores = 1;
+  /// The chip's own checks at run time, which a kernel's compiler parameters can turn off.
+  bool checks_bounds = true;
+  bool checks_semaphores = true;
 
   /// From the compiler, for every report.
   std::vector<Warning> warnings;
@@ -64,6 +67,8 @@ struct Program {
   bool contains(Opcode opcode) const;
   /// Whether it can reach another core, of its own chip or any other.
   bool communicates() const;
+  /// The place of a site. The grid's pipeline has no line, and so takes the kernel's first.
+  std::string locationOf(uint32_t site) const;
 };
 
 /// One end of a DMA: a start and a size for each axis of a buffer.
@@ -71,6 +76,12 @@ struct BoxOperands {
   uint32_t buffer;
   std::span<const Operand> bounds;  ///< Start, size, start, size, ...
 };
+
+/// The box of an instruction that has no other operands.
+inline BoxOperands boxOperandsOf(const Instruction& instruction) {
+  const Operands& in = instruction.operands;
+  return {in[0].value, std::span(in.data(), in.size()).subspan(1)};
+}
 
 struct DmaOperands {
   BoxOperands source;

@@ -127,7 +127,7 @@ class Verifier {
 
   void requireSpace(Operand buffer, Space space) const {
     require(program_.buffers[buffer.value].space == space, "its buffer is in the wrong memory");
-    require(program_.buffers[buffer.value].view_of < 0, "only a copy can name a view");
+    require(program_.buffers[buffer.value].view_of < 0, "only a box can name a view");
   }
 
   /// Checks the immediates and buffers that the simulator indexes with.
@@ -174,6 +174,13 @@ class Verifier {
       case Opcode::kLog:
         return require(program_.buffers[operands[0].value].space != Space::kSemaphore,
                        "it cannot print semaphores");
+      case Opcode::kCheckLoad:
+      case Opcode::kDiscard: {
+        const Buffer& buffer = program_.buffers[operands[0].value];
+        return require((buffer.space == Space::kVmem || buffer.space == Space::kSmem) &&
+                           (buffer.view_of < 0 || instruction.opcode == Opcode::kCheckLoad),
+                       "its buffer is in the wrong memory");
+      }
       case Opcode::kGridIndex: return below(0, 64);
       case Opcode::kVBcastLane: return below(1, kLanes);
       case Opcode::kVXposeEnd: return below(1, kLanes / chip_.sublanes + 1);
@@ -242,6 +249,8 @@ void verifyBuffer(const Buffer& buffer, const Generation& chip) {
        (tiled == (buffer.space == Space::kVmem) && buffer.input < 0 && buffer.output < 0)) &&
       (!tiled || (std::has_single_bit(static_cast<unsigned>(buffer.tiling.rows)) &&
                   buffer.linesPerTile() >= 1 && buffer.linesPerTile() <= chip.sublanes));
+  if (buffer.on_host && chip.dma.host_rate == 0)
+    badInput("{} is in the host's memory, so the device file needs dma.host_gb_per_s", buffer.name);
   if (!fits) badInput("buffer '{}' has an impossible shape or tiling", buffer.name);
 }
 

@@ -35,9 +35,9 @@ struct BlockTiming {
   std::vector<BundleIssue> bundles;
 };
 
-/// The queue in which a copy waits its turn. A chip has one of each of the first three, and one for
+/// The queue in which a copy waits its turn. A chip has one of each of the first four, and one for
 /// each link that leaves it.
-enum class Path : uint8_t { kHbmRead, kHbmWrite, kOnChip, kIci, kDcn, kCount };
+enum class Path : uint8_t { kHbmRead, kHbmWrite, kOnChip, kHost, kIci, kDcn, kCount };
 
 /// One copy. The times are cycles of the run, in rising order.
 struct Transfer {
@@ -49,6 +49,7 @@ struct Transfer {
   const isa::Instruction* instruction = nullptr;
   bool reads_hbm = false;
   bool writes_hbm = false;
+  bool crosses_to_host = false;  ///< Its other end is in the host's memory, in either direction.
   int64_t bytes = 0;
   int64_t pieces = 0;  ///< Contiguous stretches of HBM.
   Path path = Path::kOnChip;

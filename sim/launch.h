@@ -30,15 +30,27 @@ enum class MxuNumerics : uint8_t {
 /// Throws unless the name is "fast" or "exact".
 MxuNumerics mxuNumericsNamed(std::string_view name);
 
+/// What a data race is.
+enum class Races : uint8_t { kFault, kWarn };
+/// Throws unless the name is "fault" or "warn".
+Races racesNamed(std::string_view name);
+
+/// What memory holds before anything writes it.
+enum class FreshMemory : uint8_t { kUndefined, kZero };
+/// Throws unless the name is "undefined" or "zero".
+FreshMemory freshMemoryNamed(std::string_view name);
+
 struct LaunchOptions {
   MxuNumerics mxu_numerics = MxuNumerics::kFast;
+  Races races = Races::kFault;
+  FreshMemory fresh_memory = FreshMemory::kUndefined;
   /// A launch that runs longer is taken never to end.
   int64_t max_cycles = 20'000'000'000;
   /// How many block timings are remembered. It changes the host's time alone.
   size_t timing_cache_bundles = 1 << 22;
   /// How many host threads compute values, or 0 for as many as help. It changes no bit.
   int threads = 0;
-  /// Whether to look for races and for undefined outputs. Only the benchmark of their cost clears
+  /// Whether to look for races and for unwritten memory. Only the benchmark of their cost clears
   /// it.
   bool checks = true;
   /// Called now and then; throws to stop the launch.

@@ -10,24 +10,12 @@
 
 namespace {
 
-/// MLIR's driver cannot be taught the codes in JAX's bytecode, so it gets text.
-std::string textOfBytecode(const std::string& bytecode, const std::string& name,
-                           const mlir::DialectRegistry& registry) {
-  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
-  context.allowUnregisteredDialects();
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  tpusim::compiler::parseModule(bytecode, name, &context)
-      ->print(stream, mlir::OpPrintingFlags().enableDebugInfo().printGenericOpForm());
-  return text;
-}
-
 /// What MLIR's own driver does, but with the input as `run-kernel` would take it.
 bool run(const std::string& input, const std::string& output, mlir::DialectRegistry& registry) {
   const std::string name = input == "-" ? "<stdin>" : input;
   const std::string contents = tpusim::readText(input == "-" ? "/dev/stdin" : input);
-  std::string text = tpusim::compiler::findModules(contents, name).text;
-  if (tpusim::compiler::isBytecode(text)) text = textOfBytecode(text, name, registry);
+  const std::string text = tpusim::compiler::vettedText(
+      tpusim::compiler::findModules(contents, name).text, name, registry);
   auto buffer = llvm::MemoryBuffer::getMemBufferCopy(text, name);
   std::string result;
   llvm::raw_string_ostream stream(result);

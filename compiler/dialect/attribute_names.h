@@ -31,6 +31,9 @@ constexpr llvm::StringLiteral kCoresAttr = "tpu.cores";
 /// On a kernel: which barrier semaphore is its own, and whether it goes without the entry barrier.
 constexpr llvm::StringLiteral kCollectiveIdAttr = "tpu.collective_id";
 constexpr llvm::StringLiteral kSkipBarrierAttr = "tpu.skip_device_barrier";
+/// On a kernel: its `disable_bounds_checks` and `disable_semaphore_checks`.
+constexpr llvm::StringLiteral kNoBoundsChecksAttr = "tpu.disable_bounds_checks";
+constexpr llvm::StringLiteral kNoSemaphoreChecksAttr = "tpu.disable_semaphore_checks";
 /// On a kernel: the arrays that XLA keeps in VMEM, numbered operands first. On an argument of an
 /// expanded one: it is such an array, and its window is all of it.
 constexpr llvm::StringLiteral kInVmemAttr = "tpu.in_vmem";
@@ -40,8 +43,10 @@ constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";
 /// On such an argument: which operand it starts as, and which result it becomes.
 constexpr llvm::StringLiteral kOperandAttr = "tpu.operand";
 constexpr llvm::StringLiteral kResultAttr = "tpu.result";
-/// On such an argument: see `isa::Buffer::cleared`.
-constexpr llvm::StringLiteral kClearedAttr = "tpu.cleared";
+/// On such an argument: see `isa::Buffer::on_host`.
+constexpr llvm::StringLiteral kOnHostAttr = "tpu.on_host";
+/// On an allocation that is part of a union: a number for the union, and one for its group there.
+constexpr llvm::StringLiteral kUnionAttr = "tpu.union";
 /// On an argument or an allocation: how many axes are tiled, and the rows of a tile.
 constexpr llvm::StringLiteral kTilingAttr = "tpu.tiling";
 

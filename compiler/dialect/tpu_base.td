@@ -44,7 +44,7 @@ def Tpu_DimensionSemantics : Tpu_Enum<"DimensionSemantics",
     ["parallel", "arbitrary", "core_parallel", "subcore_parallel"]>;
 def Tpu_DimensionSemanticsAttr : Tpu_EnumAttr<Tpu_DimensionSemantics, "dimension_semantics">;
 
-def Tpu_Precision : Tpu_Enum<"Precision", ["bf16", "fp32", "bf16x3"]>;
+def Tpu_Precision : Tpu_Enum<"Precision", ["bf16", "fp32", "bf16x3", "bf16x9"]>;
 def Tpu_PrecisionAttr : Tpu_EnumAttr<Tpu_Precision, "contract_precision">;
 
 def Tpu_ReductionKind : Tpu_Enum<"ReductionKind",
@@ -77,6 +77,19 @@ def Tpu_DotDimensionsAttr : AttrDef<Tpu_Dialect, "DotDimensions"> {
     `<` custom<List>($lhs_contracting) `,` custom<List>($rhs_contracting) `,`
     custom<List>($lhs_free) `,` custom<List>($rhs_free) `,` custom<List>($order) `,`
     custom<List>($lhs_batch) `,` custom<List>($rhs_batch) `>`
+  }];
+}
+
+def Tpu_ConvDimensionsAttr : AttrDef<Tpu_Dialect, "ConvDimensions"> {
+  let summary = "The axes of a convolution's input, its kernel and its result";
+  let mnemonic = "conv_dimension_numbers";
+  let parameters = (ins "int64_t":$input_batch, "int64_t":$input_feature, Axes:$input_spatial,
+                        "int64_t":$kernel_input, "int64_t":$kernel_output, Axes:$kernel_spatial,
+                        "int64_t":$output_batch, "int64_t":$output_feature, Axes:$output_spatial);
+  let assemblyFormat = [{
+    `<` $input_batch `,` $input_feature `,` custom<List>($input_spatial) `,`
+    $kernel_input `,` $kernel_output `,` custom<List>($kernel_spatial) `,`
+    $output_batch `,` $output_feature `,` custom<List>($output_spatial) `>`
   }];
 }
 

@@ -46,6 +46,19 @@ def Tpu_RefBitcastOp : Tpu_UnaryOp<"memref_bitcast", "The same memory; a new wid
   let hasVerifier = 1;
 }
 
+def Tpu_RefPadOp : Tpu_UnaryOp<"memref_pad", "The same memory, with some of the padding of its last tiles",
+                               AnyStaticShapeMemRef, [SameOperandsAndResultElementType, AllRanksMatch<["input", "result"]>]>;
+
+def Tpu_MemorySpaceIsOp : Tpu_Op<"memref_memory_space_is", "Whether XLA has put an `any` reference in that memory", [Pure]> {
+  let arguments = (ins AnyMemRef:$source, Tpu_MemorySpaceAttr:$memory_space);
+  let results = (outs I1:$result);
+}
+
+def Tpu_AllocaUnionOp : Tpu_Op<"alloca_union", "Scoped buffers in groups, of which one at a time has the memory"> {
+  let arguments = (ins DenseI32ArrayAttr:$group_sizes);
+  let results = (outs Variadic<AnyStaticShapeMemRef>:$results);
+}
+
 def Tpu_VectorStoreOp : Tpu_Op<"vector_store", "Stores a vector where `mask` is set", [AttrSizedOperandSegments]> {
   let arguments = (ins Vec:$value, Arg<AnyMemRef, "", [MemWrite]>:$base, Variadic<Index>:$indices,
                        DenseI32ArrayAttr:$strides, Optional<VectorOfNonZeroRankOf<[I1]>>:$mask, Flag:$add);
@@ -136,6 +149,39 @@ def Tpu_PopSumsOp : Tpu_Op<"matmul_pop", "Takes the accumulators from `acc` on, 
   let assemblyFormat = "$acc attr-dict `:` type($result)";
 }
 
+def Tpu_QueueLhsOp : Tpu_Op<"matmul_lhs_fifo", "Queues lhs x weights, on an MXU without accumulators"> {
+  let arguments = (ins VectorOfRank<[2]>:$lhs, I32Attr:$mxu_index, OptionalAttr<I32Attr>:$load_staged_rhs);
+  let assemblyFormat = "$lhs attr-dict `:` type($lhs)";
+}
+
+def Tpu_PopQueuedOp : Tpu_Op<"matmul_pop_fifo", "Takes the oldest rows out of that queue"> {
+  let arguments = (ins I32Attr:$mxu_index);
+  let results = (outs VectorOfRankAndType<[2], [F32, I32]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Tpu_ConvOp : Tpu_Op<"conv", "acc + a convolution, with the attributes of XLA's", [Pure, AllTypesMatch<["acc", "result"]>]> {
+  let arguments = (ins Vec:$lhs, Vec:$rhs, Vec:$acc, Tpu_ConvDimensionsAttr:$dimension_numbers,
+                       DenseI64ArrayAttr:$window_strides, DenseI64ArrayAttr:$padding,
+                       DenseI64ArrayAttr:$lhs_dilation, DenseI64ArrayAttr:$rhs_dilation,
+                       DenseBoolArrayAttr:$window_reversal,
+                       DefaultValuedAttr<I64Attr, "1">:$feature_group_count,
+                       DefaultValuedAttr<I64Attr, "1">:$batch_group_count,
+                       OptionalAttr<Tpu_PrecisionAttr>:$precision);
+  let results = (outs Vec:$result);
+}
+
+def Tpu_RepeatOp : Tpu_UnaryOp<"repeat", "Joins copies of a vector along an axis", Vec> {
+  let arguments = (ins Vec:$input, I32Attr:$dimension, I32Attr:$times);
+  let assemblyFormat = "$input `,` $dimension `x` $times attr-dict `:` type($input) `->` type($result)";
+}
+
+def Tpu_ReducePrecisionOp : Tpu_UnaryOp<"reduce_precision", "Rounds to a narrower format, and keeps the type",
+                                        AnyType, [SameOperandsAndResultType]> {
+  let arguments = (ins AnyType:$input, ConfinedAttr<I32Attr, [IntPositive]>:$exponent_bits,
+                       ConfinedAttr<I32Attr, [IntNonNegative]>:$mantissa_bits);
+}
+
 def Tpu_GatherOp : Tpu_Op<"dynamic_gather", "Picks along `dimensions`, by indices modulo their size",
     [Pure, AllShapesMatch<["indices", "result"]>, AllElementTypesMatch<["source", "result"]>]> {
   let arguments = (ins Vec:$source, VectorOfNonZeroRankOf<[AnyInteger]>:$indices, DenseI32ArrayAttr:$dimensions);
@@ -214,7 +260,7 @@ def Tpu_UnpackFieldOp : Tpu_Op<"unpack_elementwise", "Widens one field of each i
 def Tpu_StochasticConvertOp : Tpu_Op<"stochastic_convert", "Narrows f32, rounding up or down by the random bits",
                                      [Pure, SameOperandsAndResultShape]> {
   let arguments = (ins VectorOfNonZeroRankOf<[F32]>:$input, VectorOfNonZeroRankOf<[I32]>:$random);
-  let results = (outs VectorOfNonZeroRankOf<[AnyFloat]>:$result);
+  let results = (outs VectorOfNonZeroRankOf<[AnyFloat, I<4>]>:$result);
   let assemblyFormat = "$input `,` $random attr-dict `:` type($input) `,` type($random) `->` type($result)";
 }
 
@@ -322,6 +368,10 @@ def Tpu_TraceValueOp : Tpu_Op<"trace_value", "Gives the profiler a number"> {
 def Tpu_DelayOp : Tpu_Op<"delay", "Pauses for some nanoseconds"> {
   let arguments = (ins I32:$nanos);
   let assemblyFormat = "$nanos attr-dict";
+}
+
+def Tpu_RequestPStateOp : Tpu_Op<"request_p_state", "Asks for another clock frequency"> {
+  let arguments = (ins I32Attr:$p_state);
 }
 
 def Tpu_LogOp : Tpu_Op<"log", "Prints scalars: after the tag, or if `formatted`, in place of its $0, $x1 and so on"> {

@@ -11,6 +11,7 @@
 // With one slot, the next block is fetched after the body, so nothing overlaps. Where cores share
 // the grid, each runs this over its own part of one axis.
 #include "compiler/diagnostics.h"
+#include "compiler/grid/memory_spaces.h"
 #include "compiler/grid/peers.h"
 #include "compiler/grid/window.h"
 #include "compiler/passes.h"
@@ -64,7 +65,8 @@ class GridExpander {
     b_.setInsertionPoint(old);
     auto expanded = func::FuncOp::create(b_, old.getName(), b_.getFunctionType({}, {}));
     for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr,
-                                 tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr}) {
+                                 tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr,
+                                 tpu::kNoBoundsChecksAttr, tpu::kNoSemaphoreChecksAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());
@@ -84,6 +86,7 @@ class GridExpander {
       bound.replaceAllUsesWith(bounds_[bound.getDim()]);
       bound.erase();
     });
+    answerMemorySpaceQuestions(expanded);
 
     llvm::SetVector<Operation*> unused;
     for (const WindowSpec& window : kernel_.windows) {
@@ -176,13 +179,15 @@ class GridExpander {
         .setArgAttr(argument.getArgNumber(), attribute, b_.getUnitAttr());
   }
 
+  bool isKeptInVmem(size_t array) const {
+    const auto listed = kernel_.function->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kInVmemAttr);
+    return !split_ && listed &&
+           llvm::is_contained(listed.asArrayRef(), static_cast<int64_t>(array));
+  }
+
   /// The newest window of such an array is the array itself, as is any other that it has.
   void markIfInVmem(size_t array, const WindowSpec& spec) {
-    const auto listed = kernel_.function->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kInVmemAttr);
-    if (split_ || !listed ||
-        !llvm::is_contained(listed.asArrayRef(), static_cast<int64_t>(array)) ||
-        shapeOf(spec.type) != shapeOf(arrays_[array].getType()))
-      return;
+    if (!isKeptInVmem(array) || shapeOf(spec.type) != shapeOf(arrays_[array].getType())) return;
     mark(array, tpu::kInVmemAttr);
     for (const Window& earlier : windows_) windows_.back().shareBufferWith(earlier);
   }
@@ -190,6 +195,9 @@ class GridExpander {
   void allocateBuffers() {
     for (const auto [i, spec] : llvm::enumerate(kernel_.windows)) {
       const size_t array = leadingOperands() + i;
+      if (isKeptInVmem(array) && asksForMemorySpace(spec.argument))
+        spec.type =
+            refType(spec.type.getShape(), spec.type.getElementType(), tpu::MemorySpace::vmem);
       const isa::Space space = spaceOf(spec.type, kernel_.function);
       if (space == isa::Space::kSemaphore) {
         auto function = cast<func::FuncOp>(arrays_[array].getParentBlock()->getParentOp());
@@ -200,9 +208,9 @@ class GridExpander {
         const Role role = array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
         windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), role);
         markIfInVmem(array, spec);
-        if (split_ && role == Role::kOutput && isClearedLast(spec)) mark(array, tpu::kClearedAttr);
       } else if (shapeOf(spec.type) == shapeOf(arrays_[array].getType())) {
         values_.map(spec.argument, arrays_[array]);
+        if (isOnHost(spec.type)) mark(array, tpu::kOnHostAttr);
       } else {
         unsupported(kernel_.function, "a window in HBM that is not the whole array");
       }

@@ -1,6 +1,5 @@
 #include "compiler/grid/peers.h"
 
-#include "compiler/memory/ref_view.h"
 #include "compiler/types.h"
 
 namespace tpusim::compiler {
@@ -81,28 +80,6 @@ std::optional<Split> chooseSplit(const MosaicKernel& kernel) {
     best_rank = rank;
   }
   return best;
-}
-
-bool isClearedLast(const WindowSpec& window) {
-  func::FuncOp index_map = window.index_map;
-  if (window.is_revisited ||
-      (index_map && !llvm::all_of(index_map.getArguments(), std::mem_fn(&Value::use_empty))))
-    return false;
-  Operation* last = nullptr;
-  bool has_view = false;
-  window.argument.getOwner()->walk([&](Operation* op) {
-    if (!llvm::is_contained(op->getOperands(), window.argument)) return;
-    has_view |= isView(op);
-    last = op;
-  });
-  const std::optional<Access> access = last && !has_view ? accessOf(last) : std::nullopt;
-  if (!access || !access->is_store || access->mask ||
-      shapeOf(access->value.getType()) != shapeOf(window.type))
-    return false;
-  Value stored = access->value;
-  while (llvm::isa_and_present<vector::BroadcastOp, vector::ShapeCastOp>(stored.getDefiningOp()))
-    stored = stored.getDefiningOp()->getOperand(0);
-  return constantCodeOf(stored).has_value();
 }
 
 void buildBarriers(ScalarBuilder& builder, func::FuncOp kernel, bool is_split) {

@@ -19,10 +19,6 @@ struct Split {
 /// else the longest. The real compiler is only known to prefer leading axes that divide.
 std::optional<Split> chooseSplit(const MosaicKernel& kernel);
 
-/// Whether an output is one block for the whole grid, and the kernel's last use of it fills it with
-/// a constant. That is how JAX's splash attention gets scratch, and lets two cores share it.
-bool isClearedLast(const WindowSpec& window);
-
 /// If the kernel takes the barrier semaphore, makes all its uses one. Otherwise, if it reaches
 /// other cores, builds the entry barrier: no core goes on before every one that it may reach has
 /// started.

@@ -7,7 +7,7 @@ namespace tpusim::compiler {
 namespace {
 
 /// From 16 on, no operation that the dialect has is written differently.
-constexpr int64_t kNewestVersion = 20;
+constexpr int64_t kNewestVersion = 23;
 constexpr llvm::StringLiteral kPrefix = "stable_mosaic.";
 constexpr llvm::StringLiteral kVersionAttr = "stable_mosaic.version";
 constexpr llvm::StringLiteral kSegments = "operandSegmentSizes";
@@ -86,9 +86,10 @@ int64_t versionOf(ModuleOp module) {
   const int64_t version = attribute ? attribute.getValue().getSExtValue() : 0;
   if (version < 1) badInput("the kernel has a missing or invalid {}", kVersionAttr.str());
   if (version > kNewestVersion) {
-    badInput(
-        "the kernel has Mosaic serialization version {}, and this tpusim reads up to {}. Lower it "
-        "with an older JAX, or use a newer tpusim",
+    fail(
+        ErrorKind::kUnsupported,
+        "the kernel has Mosaic serialization version {}, and this tpusim reads up to {}. This is a "
+        "gap in the simulator: lower the kernel with an older JAX, or use a newer tpusim",
         version, kNewestVersion);
   }
   return version;

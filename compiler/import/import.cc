@@ -2,15 +2,15 @@
 
 #include <llvm/Support/Base64.h>
 #include <llvm/Support/JSON.h>
-#include <mlir/IR/Verifier.h>
 
 #include "compiler/diagnostics.h"
 #include "compiler/dialect/stablehlo.h"
 #include "compiler/import/deserialize.h"
+#include "compiler/import/masks.h"
 #include "compiler/import/mosaic_kernel.h"
-#include "compiler/import/newer_operations.h"
 #include "compiler/import/parse.h"
 #include "compiler/import/shardings.h"
+#include "compiler/import/shorthands.h"
 #include "compiler/passes.h"
 #include "compiler/types.h"
 #include "isa/limits.h"
@@ -25,19 +25,19 @@ namespace {
 constexpr llvm::StringLiteral kMain = "main";
 
 /// Brings a Mosaic module to its real, verified form and returns its kernel.
-func::FuncOp prepare(ModuleOp mosaic) {
+func::FuncOp prepare(ModuleOp mosaic, Provenance provenance) {
   if (isSerialized(mosaic)) deserialize(mosaic);
-  const ErrorCatcher errors(mosaic.getContext());
-  if (mlir::failed(mlir::verify(mosaic))) errors.rethrow("the kernel is not valid Mosaic");
-  unrollMarkedLoops(mosaic);
+  verifyKernel(mosaic, provenance);
+  expandShorthands(mosaic);
   return findKernel(mosaic);
 }
 
 /// Builds the imported module: `@main`, and the functions of every kernel that it launches.
 class Importer {
  public:
-  Importer(mlir::Location location, mlir::FunctionType type)
-      : module_(ModuleOp::create(location)),
+  Importer(mlir::Location location, mlir::FunctionType type, Provenance provenance)
+      : provenance_(provenance),
+        module_(ModuleOp::create(location)),
         symbols_(*module_),
         main_(func::FuncOp::create(location, kMain, type)),
         builder_(location, location.getContext()) {
@@ -90,6 +90,7 @@ class Importer {
       return llvm::map_to_vector(op.getOperands(),
                                  [&](Value value) { return values.lookup(value); });
     };
+    const auto servesMask = [](Operation* user) { return makesMask(user) || isZeros(user); };
     for (Operation& op : block.without_terminator()) {
       auto custom = dyn_cast<stablehlo::CustomCallOp>(op);
       if (auto call = dyn_cast<func::CallOp>(op)) {
@@ -104,7 +105,14 @@ class Importer {
       } else if (custom && custom.getCallTargetName() == "tpu_custom_call") {
         builder_.setLoc(op.getLoc());
         values.map(op.getResults(), launch(kernelOf(custom), operandsOf(op)));
-      } else {
+      } else if (convertsMask(&op) &&
+                 (isMask(op.getResult(0).getType()) || !masks_.contains(operandsOf(op)[0]))) {
+        values.map(op.getResults(), operandsOf(op));
+      } else if (makesMask(&op) && op.getOperand(0).hasOneUse() &&
+                 op.getOperand(0).getDefiningOp<stablehlo::CustomCallOp>()) {
+        values.map(op.getResult(0), values.lookup(op.getOperand(0)));
+        masks_.insert(values.lookup(op.getOperand(0)));
+      } else if (!isZeros(&op) || !llvm::all_of(op.getUsers(), servesMask)) {
         const StringRef name = custom ? custom.getCallTargetName() : op.getName().getStringRef();
         unsupportedOnHost(siteOf(op.getLoc()), name);
       }
@@ -116,6 +124,9 @@ class Importer {
   void finish(ValueRange results, ModuleOp target) {
     func::ReturnOp::create(builder_, results);
     shardings_.record(main_, results);
+    for (const auto [position, result] : llvm::enumerate(results)) {
+      if (masks_.contains(result)) main_.setResultAttr(position, kMaskAttr, builder_.getUnitAttr());
+    }
     target.getBodyRegion().takeBody(module_->getBodyRegion());
     target->setDiscardableAttrs(
         {builder_.getNamedAttr(tpu::kFormatAttr, builder_.getI64IntegerAttr(tpu::kFormatVersion))});
@@ -144,15 +155,16 @@ class Importer {
     }
 
     try {
-      auto mosaic =
-          parseModule({bytecode.data(), bytecode.size()}, "the kernel's body", call.getContext());
+      auto mosaic = parseModule({bytecode.data(), bytecode.size()}, "the kernel's body",
+                                call.getContext(), provenance_);
       std::vector<char> locations;
       if (const std::optional<StringRef> encoded = inner->getString("debug_locations");
           encoded && !llvm::errorToBool(llvm::decodeBase64(*encoded, locations))) {
-        restoreLocations(*mosaic, *parseModule({locations.data(), locations.size()},
-                                               "the kernel's debug_locations", call.getContext()));
+        restoreLocations(
+            *mosaic, *parseModule({locations.data(), locations.size()},
+                                  "the kernel's debug_locations", call.getContext(), provenance_));
       }
-      kernel = prepare(*mosaic);
+      kernel = prepare(*mosaic, provenance_);
       const auto name = call->getAttrOfType<mlir::StringAttr>("kernel_name");
       adopt(*mosaic, kernel, type, name ? name.getValue() : kernel.getName());
     } catch (const Error& error) {
@@ -187,8 +199,13 @@ class Importer {
     const llvm::json::Object& call_config = *config.getObject("custom_call_config");
     if (const std::optional<int64_t> id = call_config.getInteger("collective_id"))
       kernel->setAttr(tpu::kCollectiveIdAttr, builder_.getI64IntegerAttr(*id));
-    if (call_config.getBoolean("skip_device_barrier").value_or(false))
-      kernel->setAttr(tpu::kSkipBarrierAttr, builder_.getUnitAttr());
+    for (const auto& [key, attribute] :
+         {std::pair<StringRef, StringRef>("skip_device_barrier", tpu::kSkipBarrierAttr),
+          {"disable_bounds_checks", tpu::kNoBoundsChecksAttr},
+          {"disable_semaphore_checks", tpu::kNoSemaphoreChecksAttr}}) {
+      if (call_config.getBoolean(key).value_or(false))
+        kernel->setAttr(attribute, builder_.getUnitAttr());
+    }
     copyColours(call_config, call.getNumOperands(), kernel);
     if (const llvm::json::Array* scoped = config.getArray("scoped_memory_configs");
         scoped && !scoped->empty()) {
@@ -221,6 +238,7 @@ class Importer {
     kernel->setAttr(tpu::kAliasesAttr, builder_.getDenseI64ArrayAttr(operands));
   }
 
+  Provenance provenance_;
   mlir::OwningOpRef<ModuleOp> module_;
   mlir::SymbolTable symbols_;
   func::FuncOp main_;
@@ -228,6 +246,9 @@ class Importer {
   llvm::DenseMap<std::pair<mlir::Attribute, Type>, func::FuncOp> kernels_;
   llvm::DenseSet<Operation*> active_;
   int64_t calls_ = 0;
+  /// Results of kernels that stand for booleans. They may hold any number that is not zero for
+  /// true.
+  llvm::DenseSet<Value> masks_;
   ShardingTracker shardings_;
 };
 
@@ -240,7 +261,8 @@ struct ImportPass : impl::ImportPassBase<ImportPass> {
 
 }  // namespace
 
-std::optional<Warning> importModule(ModuleOp module, ArrayRef<Shape> input_shapes) {
+std::optional<Warning> importModule(ModuleOp module, ArrayRef<Shape> input_shapes,
+                                    Provenance provenance) {
   const auto format = module->getAttrOfType<mlir::IntegerAttr>(tpu::kFormatAttr);
   if (format && format.getValue() != tpu::kFormatVersion) {
     badInput("{}: this tpusim reads modules of {} {}, not {}", siteOf(module.getLoc()).file,
@@ -250,17 +272,17 @@ std::optional<Warning> importModule(ModuleOp module, ArrayRef<Shape> input_shape
 
   auto main = module.lookupSymbol<func::FuncOp>(kMain);
   if (main && llvm::none_of(main.getArgumentTypes(), llvm::IsaPred<MemRefType>)) {
-    Importer importer(main.getLoc(), main.getFunctionType());
+    Importer importer(main.getLoc(), withMasksAsWords(main.getFunctionType()), provenance);
     const std::string file = siteOf(module.getLoc()).file;
     importer.finish(importer.follow(main, importer.arguments()), module);
     if (kernelsOf(module).empty()) badInput("{} holds no Pallas TPU kernel", file);
     return std::nullopt;
   }
 
-  func::FuncOp kernel = prepare(module);
+  func::FuncOp kernel = prepare(module, provenance);
   const MosaicKernel parts(kernel);
   const mlir::FunctionType signature = inferSignature(parts, input_shapes);
-  Importer importer(kernel.getLoc(), signature);
+  Importer importer(kernel.getLoc(), signature, provenance);
   importer.adopt(module, kernel, signature, kernel.getName());
   importer.finish(importer.launch(kernel, importer.arguments()), module);
   if (llvm::none_of(parts.windows, [](const WindowSpec& window) { return window.index_map; }))

@@ -1,6 +1,5 @@
 #include "compiler/import/module_text.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Regex.h>
 
 #include <algorithm>
@@ -17,8 +16,6 @@ class Brackets {
  public:
   bool areOpen() const { return open_ > 0; }
   int deepest() const { return deepest_; }
-  /// Something so far that MLIR's parser would not survive, or null.
-  const char* hazard() const { return hazard_; }
 
   void read(llvm::StringRef line) {
     for (size_t at = 0; at < line.size() && !line.substr(at).starts_with("//"); ++at) {
@@ -32,18 +29,7 @@ class Brackets {
         case ')':
         case ']':
         case '}': open_ = std::max(open_ - 1, 0); break;
-        case '#':
-          // Such as `%x#99999999`. MLIR would make room for that many.
-          if (line.substr(at + 1).take_while(llvm::isDigit).size() > 6)
-            hazard_ = "no operation has so many results";
-          break;
-        case '<':
-          ++angles_;
-          if (const llvm::StringRef element = line.substr(at + 1).ltrim();
-              line.take_front(at).rtrim().ends_with("array") &&
-              (element.starts_with("index") || element.starts_with("!")))
-            hazard_ = "an array must spell out a type of fixed width, such as i64";
-          break;
+        case '<': ++angles_; break;
         case '>': angles_ -= angles_ > 0 && (at == 0 || line[at - 1] != '-') ? 1 : 0; break;
         default: break;
       }
@@ -56,7 +42,6 @@ class Brackets {
   /// These also stand alone, as in `<=`, so they only count towards the depth.
   int angles_ = 0;
   int deepest_ = 0;
-  const char* hazard_ = nullptr;
 };
 
 /// Where the pattern's second group starts in the line, if it matches.
@@ -109,9 +94,8 @@ void blankSurroundings(ModuleText& found) {
   text.resize(end);
 }
 
-}  // namespace
-
-void checkForParser(std::string_view text, const std::string& name) {
+/// MLIR's parser recurses, and the thread that runs it may have less stack than a child process.
+void checkDepth(std::string_view text, const std::string& name) {
   Brackets brackets;
   for (int number = 1; !text.empty(); ++number) {
     const auto [line, rest] = llvm::StringRef(text).split('\n');
@@ -120,16 +104,17 @@ void checkForParser(std::string_view text, const std::string& name) {
       badInput("{}:{}: brackets nest more than {} deep, which is tpusim's limit", name, number,
                limits::kBracketDepth);
     }
-    if (brackets.hazard()) badInput("{}:{}: {}", name, number, brackets.hazard());
     text = rest;
   }
 }
 
+}  // namespace
+
 ModuleText findModules(std::string_view contents, const std::string& name) {
   if (isBytecode(contents)) return {std::string(contents)};
-  ModuleText found{decodeText(contents)};
+  ModuleText found{decodeText(contents, name)};
   blankSurroundings(found);
-  checkForParser(found.text, name);
+  checkDepth(found.text, name);
   return found;
 }
 

@@ -17,8 +17,8 @@ struct ModuleText {
 };
 
 /// Blanks what comes before the first module or alias and after the last. A text that has no
-/// `module`, or operations outside one, is kept whole, and so is bytecode. Text has passed
-/// `checkForParser`.
+/// `module`, or operations outside one, is kept whole, and so is bytecode. Throws if its brackets
+/// nest too deep.
 ///
 ///     I0412 09:31:07.18 lower.py:12] module @jit_f {      ->                 module @jit_f {
 ///       func.func @main(...) { ... }                           func.func @main(...) { ... }
@@ -26,8 +26,5 @@ struct ModuleText {
 ///     #loc = loc(unknown)                                    #loc = loc(unknown)
 ///     Compiled in 0.3 s
 ModuleText findModules(std::string_view contents, const std::string& name);
-
-/// Throws if MLIR's parser would crash, or run out of stack or memory, on `text`.
-void checkForParser(std::string_view text, const std::string& name);
 
 }  // namespace tpusim::compiler

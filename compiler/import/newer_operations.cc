@@ -2,7 +2,6 @@
 
 #include "compiler/diagnostics.h"
 #include "compiler/types.h"
-#include "isa/limits.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -39,13 +38,22 @@ Value reduceIndex(ImplicitLocOpBuilder& b, Operation* op) {
   const auto input = dyn_cast<VectorType>(op->getOperand(0).getType());
   auto type = dyn_cast<VectorType>(op->getResult(0).getType());
   const auto axis = op->getAttrOfType<mlir::IntegerAttr>("axis");
-  if (!input || !type || !axis || input.getRank() < 2 || axis.getValue().uge(input.getRank()))
-    return nullptr;
+  if (!input || !type || !axis || axis.getValue().uge(input.getRank())) return nullptr;
+  // The dialect's operation needs an axis to leave.
+  Value source = op->getOperand(0);
   SmallVector<int64_t> shape(input.getShape());
-  shape.erase(shape.begin() + axis.getValue().getZExtValue());
+  auto reduced = static_cast<int32_t>(axis.getValue().getZExtValue());
+  if (input.getRank() == 1) {
+    shape.insert(shape.begin(), 1);
+    source = vector::ShapeCastOp::create(b, VectorType::get(shape, input.getElementType()), source);
+    ++reduced;
+  }
+  shape.erase(shape.begin() + reduced);
   const VectorType plain = VectorType::get(shape, b.getI32Type());
-  if (type == plain) return nullptr;
-  Value found = tpu::ReduceIndexOp::create(b, plain, op->getOperands(), op->getAttrs());
+  if (type == plain && input.getRank() > 1) return nullptr;
+  mlir::NamedAttrList attributes(op->getAttrs());
+  attributes.set("axis", b.getI32IntegerAttr(reduced));
+  Value found = tpu::ReduceIndexOp::create(b, plain, source, attributes.getAttrs());
   found = vector::ShapeCastOp::create(b, type.clone(b.getI32Type()), found);
   return type.getElementType().isInteger(32) ? found : arith::TruncIOp::create(b, type, found);
 }
@@ -63,36 +71,6 @@ Value replacementOfUnary(ImplicitLocOpBuilder& b, Operation* op, StringRef name)
   return nullptr;
 }
 
-/// Puts a loop of `factor` trips at a time before `loop`, which is left with the remainder.
-void unroll(scf::ForOp loop, int64_t factor) {
-  ImplicitLocOpBuilder b(loop.getLoc(), loop);
-  const auto number = [&](int64_t value) -> Value {
-    return arith::ConstantOp::create(b, b.getIntegerAttr(loop.getStep().getType(), value));
-  };
-  const Value first = loop.getLowerBound();
-  const Value stride = b.createOrFold<arith::MulIOp>(loop.getStep(), number(factor));
-  const Value length = b.createOrFold<arith::MaxSIOp>(
-      b.createOrFold<arith::SubIOp>(loop.getUpperBound(), first), number(0));
-  const Value end = b.createOrFold<arith::AddIOp>(
-      first, b.createOrFold<arith::MulIOp>(b.createOrFold<arith::DivSIOp>(length, stride), stride));
-  const auto body = [&](mlir::OpBuilder& inner, mlir::Location at, Value index, ValueRange given) {
-    SmallVector<Value> carried(given);
-    for (int64_t trip = 0; trip < factor; ++trip) {
-      if (trip > 0) index = arith::AddIOp::create(inner, at, index, loop.getStep());
-      mlir::IRMapping values;
-      values.map(loop.getInductionVar(), index);
-      values.map(loop.getRegionIterArgs(), carried);
-      for (Operation& op : loop.getBody()->without_terminator()) inner.clone(op, values);
-      carried = llvm::map_to_vector(loop.getYieldedValues(),
-                                    [&](Value value) { return values.lookupOrDefault(value); });
-    }
-    scf::YieldOp::create(inner, at, carried);
-  };
-  auto unrolled = scf::ForOp::create(b, first, end, stride, loop.getInitArgs(), body);
-  loop.setLowerBound(end);
-  loop.getInitArgsMutable().assign(unrolled.getResults());
-}
-
 }  // namespace
 
 bool replaceNewerOperation(Operation* stable, StringRef name) {
@@ -107,22 +85,6 @@ bool replaceNewerOperation(Operation* stable, StringRef name) {
   }
   stable->erase();
   return true;
-}
-
-void unrollMarkedLoops(ModuleOp module) {
-  module.walk([](scf::ForOp loop) {
-    const auto factor =
-        llvm::dyn_cast_or_null<mlir::IntegerAttr>(loop->removeAttr("tpu.late_unroll"));
-    if (!factor || factor.getValue().ule(1)) return;
-    int64_t operations = 0;
-    loop.walk([&](Operation* /*op*/) { ++operations; });
-    if (factor.getValue().ugt(limits::kUnrolledOperations / operations)) {
-      failAt(loop, ErrorKind::kUnsupported,
-             fmt::format("this loop unrolls to more than {} operations, which is tpusim's limit.",
-                         limits::kUnrolledOperations));
-    }
-    unroll(loop, static_cast<int64_t>(factor.getValue().getZExtValue()));
-  });
 }
 
 }  // namespace tpusim::compiler

@@ -9,7 +9,4 @@ namespace tpusim::compiler {
 /// if it is no such operation.
 bool replaceNewerOperation(Operation* stable, StringRef name);
 
-/// Unrolls the loops that ask for it, as older JAX did itself. The module must be verified.
-void unrollMarkedLoops(ModuleOp module);
-
 }  // namespace tpusim::compiler

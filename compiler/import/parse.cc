@@ -5,44 +5,104 @@
 #include <mlir/Parser/Parser.h>
 
 #include "compiler/diagnostics.h"
-#include "compiler/import/bytecode/bytecode.h"
+#include "compiler/import/child_process.h"
 #include "compiler/import/module_text.h"
+#include "compiler/import/newer_bytecode.h"
 #include "compiler/limits.h"
 
 namespace tpusim::compiler {
+namespace {
 
-mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string& name,
-                                           mlir::MLIRContext* context) {
-  const ModuleText found = findModules(contents, name);
-  if (found.lines.size() > 1) {
-    badInput("{} holds {} modules, the first two from lines {} and {}. Keep the one to run", name,
-             found.lines.size(), found.lines[0], found.lines[1]);
-  }
+/// What JAX made is sound, so the fault is ours.
+constexpr const char* kOurGap =
+    "tpusim cannot read this kernel yet. This is a gap in the simulator, and says nothing about "
+    "the kernel or a real TPU. MLIR's reason";
+
+mlir::OwningOpRef<ModuleOp> read(StringRef contents, const std::string& name,
+                                 mlir::MLIRContext* context) {
   // Bytecode may point into its buffer for as long as the source manager is shared.
   const auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(found.text, name),
-                              llvm::SMLoc());
+  sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(contents, name), llvm::SMLoc());
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
-  // Not of `contents`, which may have had a byte-order mark.
-  const bool is_bytecode = isBytecode(found.text);
-  if (is_bytecode) {
-    bytecode::checkStructure(found.text, name);
-    bytecode::addBuiltinReaders(config);
-  }
+  addNewerBytecodeReaders(config);
   auto module = mlir::parseSourceFile<ModuleOp>(sources, config);
   if (!module) return nullptr;
-  if (is_bytecode) bytecode::restoreDefaults(*module);
   checkLimits(*module, name);
   if (mlir::failed(mlir::verify(*module))) return nullptr;
   return module;
 }
 
+/// Names two things that JAX saves, and that are easy to take for StableHLO's text.
+void refuseLookalikes(StringRef contents, const std::string& name) {
+  if (contents.ltrim().starts_with("HloModule")) {
+    badInput("{} is HLO, and tpusim reads StableHLO. Save `lower(...).as_text()`, with no argument",
+             name);
+  }
+  // The name of what wrote the bytecode follows its version.
+  if (isBytecode(contents) && contents.substr(5).starts_with("StableHLO_v")) {
+    badInput(
+        "{} is the serialized form of an exported function. Save the text of its `mlir_module()`",
+        name);
+  }
+}
+
+}  // namespace
+
+std::string vettedText(std::string contents, const std::string& name,
+                       const mlir::DialectRegistry& registry) {
+  refuseLookalikes(contents, name);
+  const bool is_bytecode = isBytecode(contents);
+  const std::string damaged =
+      is_bytecode
+          ? fmt::format("{} is damaged or cut short, or else from a newer JAX than tpusim reads",
+                        name)
+          : fmt::format("{} is not valid MLIR, or is cut short", name);
+  const std::optional<std::string> converted = inChildProcess(contents.size(), [&] {
+    // The caller's context may have threads, which a child process lacks.
+    auto* context = new mlir::MLIRContext(registry, mlir::MLIRContext::Threading::DISABLED);
+    context->allowUnregisteredDialects();
+    const ErrorCatcher errors(context);
+    ModuleOp module = read(contents, name, context).release();  // The process ends with it.
+    std::string text;
+    if (!is_bytecode) return text;  // The caller will hear MLIR's complaints itself.
+    if (!module) errors.rethrow(damaged);
+    llvm::raw_string_ostream stream(text);
+    module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().printGenericOpForm());
+    return text;
+  });
+  if (!converted)
+    badInput("{}: MLIR's reader crashed on it, or ran out of time or memory", damaged);
+  if (!is_bytecode) return contents;
+  // Damage may have put anything into the text.
+  return vettedText(findModules(*converted, name).text, name, registry);
+}
+
+mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string& name,
+                                           mlir::MLIRContext* context, Provenance provenance) {
+  ModuleText found = findModules(contents, name);
+  if (found.lines.size() > 1) {
+    badInput("{} holds {} modules, the first two from lines {} and {}. Keep the one to run", name,
+             found.lines.size(), found.lines[0], found.lines[1]);
+  }
+  if (provenance == Provenance::kFile)
+    found.text = vettedText(std::move(found.text), name, context->getDialectRegistry());
+  return read(found.text, name, context);
+}
+
 mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name,
-                                        mlir::MLIRContext* context) {
+                                        mlir::MLIRContext* context, Provenance provenance) {
   const ErrorCatcher errors(context);
-  auto module = tryParseModule(contents, name, context);
-  if (!module) errors.rethrow(fmt::format("{} is not valid MLIR, or is cut short", name));
-  return module;
+  auto module = tryParseModule(contents, name, context, provenance);
+  if (module) return module;
+  if (provenance == Provenance::kThisProcess) errors.rethrow(kOurGap, ErrorKind::kUnsupported);
+  errors.rethrow(fmt::format("{} is not valid MLIR, or is cut short", name));
+}
+
+void verifyKernel(ModuleOp mosaic, Provenance provenance) {
+  const ErrorCatcher errors(mosaic.getContext());
+  if (mlir::succeeded(mlir::verify(mosaic))) return;
+  if (provenance == Provenance::kThisProcess) errors.rethrow(kOurGap, ErrorKind::kUnsupported);
+  errors.rethrow("the kernel is not valid Mosaic, or else from a newer JAX than tpusim reads");
 }
 
 }  // namespace tpusim::compiler

@@ -149,12 +149,12 @@ class Rules : Assignment {
                                        [] { return Alternatives(); }));
         })
         .Case([&](tpu::RandomBitsOp draw) { set(draw, upright(draw)); })
-        .Case<tpu::GatherOp, tpu::PushRhsOp, tpu::AccumulateLhsOp, tpu::PopSumsOp>(
-            [&](Operation* /*on whole vregs*/) {
-              for (mlir::OpOperand& operand : op->getOpOperands())
-                require(operand, native(operand.get()));
-              for (const Value result : op->getResults()) set(result, native(result));
-            })
+        .Case<tpu::GatherOp, tpu::PushRhsOp, tpu::AccumulateLhsOp, tpu::PopSumsOp, tpu::QueueLhsOp,
+              tpu::PopQueuedOp>([&](Operation* /*on whole vregs*/) {
+          for (mlir::OpOperand& operand : op->getOpOperands())
+            require(operand, native(operand.get()));
+          for (const Value result : op->getResults()) set(result, native(result));
+        })
         .Case([&](tpu::RelayoutOp relayout) {
           set(relayout, layoutOf(op, sublanes), relayout.getInput());
         })

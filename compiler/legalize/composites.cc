@@ -128,6 +128,19 @@ void expandStochasticConvert(tpu::StochasticConvertOp convert, const Policy& pol
   const auto asWords = [&](Value value) { return b.make<arith::BitcastOp>(words, value); };
   const auto asReal = [&](Value value) { return b.make<arith::BitcastOp>(x.getType(), value); };
 
+  if (!isa::isFloat(format)) {
+    // The top 24 random bits, as a fraction, decide whether the part after the point rounds up.
+    const Value fraction = b.make<arith::MulFOp>(
+        b.make<arith::SIToFPOp>(x.getType(), b.make<arith::ShRUIOp>(convert.getRandom(), bits(8))),
+        real(0x1p-24F));
+    const Value below = b.make<math::FloorOp>(x);
+    const Value rounds_up =
+        b.make<arith::CmpFOp>(arith::CmpFPredicate::OLT, fraction, b.make<arith::SubFOp>(x, below));
+    const Value whole =
+        b.make<arith::SelectOp>(rounds_up, b.make<arith::AddFOp>(below, real(1)), below);
+    return b.replaceWith(b.convert(whole, convert.getType().getElementType(), /*is_signed=*/true));
+  }
+
   const isa::FloatFields fields = isa::fieldsOf(format);
   const uint32_t dropped = isa::lowBits(std::numeric_limits<float>::digits - 1 - fields.mantissa);
   const auto rounded = [&](Value value) {

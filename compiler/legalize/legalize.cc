@@ -2,6 +2,7 @@
 #include "compiler/diagnostics.h"
 #include "compiler/legalize/composites.h"
 #include "compiler/legalize/rewriter.h"
+#include "compiler/legalize/support.h"
 #include "compiler/passes.h"
 #include "compiler/types.h"
 
@@ -193,51 +194,9 @@ void widenOperation(Operation* op, const Policy& policy) {
   rewriter.replaceWith(rewriter.narrow(value, element));
 }
 
-/// Warns of what runs here as it is, but that JAX's own tests skip on this chip, or users report
-/// refused.
-void warnOfGaps(Operation* op, const isa::Generation& chip) {
-  if (llvm::isa<tpu::RandomBitsOp>(op))
-    warnAt(op, "random-bits-differ",
-           "the chip's generator is not public, so these are good random bits, but not the ones "
-           "that a TPU gives");
-  if (!op->getParentOfType<tpu::BodyOp>() || op->getNumOperands() == 0) return;
-  const Type input = op->getOperand(0).getType();
-  const Type element = mlir::getElementTypeOrSelf(input);
-  const auto require = [&](Feature feature, const char* what) {
-    if (chip.vpu.features.contains(feature)) return;
-    warnAt(op, kMayRefuse,
-           fmt::format("the real compiler is not known to support {} on {}", what, chip.name));
-  };
-  if (llvm::isa<tpu::EnqueueDmaOp>(op)) require(Feature::kExplicitCopies, "a kernel's own copies");
-  if (llvm::isa<tpu::ReduceIndexOp>(op) && element.isBF16())
-    require(Feature::kBf16Functions, "argmax and argmin of bf16");
-  if (auto gather = dyn_cast<tpu::GatherOp>(op); gather && gather.getDimensions().size() == 1) {
-    const int64_t back = gather.getType().getRank() - gather.getDimensions()[0];
-    if (back == 2) require(Feature::kSublaneGather, "a gather along rows");
-    const int64_t held = back == 1 ? isa::kLanes : chip.sublanes * 32 / bitsOf(input, op);
-    if (shapeOf(input).end()[-back] > held)
-      mayRefuse(op, "Multiple source vregs along gather dimension",
-                fmt::format("Gather from at most {} elements at a time", held));
-  }
-  if (auto roll = dyn_cast<tpu::RotateOp>(op); roll && !constantCodeOf(roll.getAmount())) {
-    const int64_t back = roll.getType().getRank() - roll.getDimension();
-    if (back <= 2 && shapeOf(input).end()[-back] % (back == 1 ? isa::kLanes : chip.sublanes) != 0)
-      mayRefuse(op, "unsupported unaligned shape",
-                "Pad the axis to whole vregs, or roll by a constant");
-  }
-  if (isNumericCast(op) &&
-      (element.isInteger(2) || mlir::getElementTypeOrSelf(op->getResult(0)).isInteger(2)))
-    require(Feature::kInt2, "2-bit integers");
-  if (auto reshape = dyn_cast<vector::ShapeCastOp>(op);
-      reshape && isMask(input) && reshape.getType().getRank() > 0 && !shapeOf(input).empty() &&
-      shapeOf(input).back() != reshape.getType().getShape().back()) {
-    mayRefuse(op, "unsupported shape cast", "Cast the booleans to a number before reshaping them");
-  }
-}
-
 void legalize(func::FuncOp kernel, const Policy& policy) {
   kernel.walk([&](Operation* op) {
-    warnOfGaps(op, policy.chip);
+    checkSupport(op, policy);
     if (auto matmul = dyn_cast<tpu::MatmulOp>(op)) return legalizeMatmul(matmul, policy);
     if (auto reduction = dyn_cast<tpu::ReduceIndexOp>(op))
       return expandReduceIndex(reduction, policy.chip);

@@ -50,17 +50,18 @@ SmallVector<Value> splitIntoBf16(Rewriter& b, Value value, int count) {
 }
 
 /// Three terms a side give six passes, and two give three: the products too small to matter are
-/// left out. The smallest are summed first.
+/// left out, unless all nine are asked for. The smallest are summed first.
 void expandPrecision(tpu::MatmulOp matmul, const isa::Generation& chip) {
   const tpu::Precision precision = matmul.getPrecision().value_or(tpu::Precision::bf16);
   if (precision == tpu::Precision::bf16) return;
-  const int count = precision == tpu::Precision::fp32 ? 3 : 2;
+  const int count = precision == tpu::Precision::bf16x3 ? 2 : 3;
+  const int smallest = precision == tpu::Precision::bf16x9 ? 2 * (count - 1) : count - 1;
   matmul.removePrecisionAttr();
   Rewriter b(matmul, chip, Cause::kKernel);
   const SmallVector<Value> lhs = splitIntoBf16(b, matmul.getLhs(), count);
   const SmallVector<Value> rhs = splitIntoBf16(b, matmul.getRhs(), count);
   Value sum = matmul.getAcc();
-  for (int smallness = count - 1; smallness >= 0; --smallness) {
+  for (int smallness = smallest; smallness >= 0; --smallness) {
     for (int i = 0; i <= smallness; ++i) {
       if (i >= std::ssize(lhs) || smallness - i >= std::ssize(rhs)) continue;
       Operation* pass = b.clone(*matmul);

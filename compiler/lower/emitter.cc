@@ -102,6 +102,12 @@ void Emitter::setOrigin(const isa::Site& site, isa::Cause cause) {
   cause_ = cause;
 }
 
+void Emitter::forkSite() {
+  const isa::Site site = program_.sites[site_];
+  site_ = program_.sites.size();
+  program_.sites.push_back(site);
+}
+
 isa::Instruction& Emitter::append(Opcode opcode, const isa::Operands& operands) {
   if (next_register_ > limits::kInstructions) {
     fail(ErrorKind::kUnsupported,
@@ -153,8 +159,6 @@ void Emitter::check(Opcode opcode, Operand value, Operand bound, const std::stri
   site.what = what;
   append(opcode, {value, bound}).site = siteNumber(site);
 }
-
-bool Emitter::canApply(Kind file, Alu alu) { return kAluOpcodes[file][alu] != Opcode::kCount; }
 
 Operand Emitter::apply(Kind file, Alu alu, Format format, Operand a, Operand b) {
   if (alu == Alu::kMul && !isa::isFloat(format) && b.isImmediate() &&

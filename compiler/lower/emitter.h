@@ -43,6 +43,10 @@ class Emitter {
   /// Everything emitted from now on has this site and this cause.
   void setOrigin(const isa::Site& site, isa::Cause cause);
 
+  /// The same, but with a site that has a number of its own, so that they can be told from all
+  /// others.
+  void forkSite();
+
   /// An instruction that only computes its result.
   Operand compute(Opcode opcode, const isa::Operands& operands, Format format = Format::kNone,
                   Format to = Format::kNone);
@@ -54,7 +58,6 @@ class Emitter {
 
   /// `alu` on the scalar unit, on the VPU or EUP, or on masks, as `file` says.
   Operand apply(Kind file, Alu alu, Format format, Operand a, Operand b = {});
-  static bool canApply(Kind file, Alu alu);
   Operand scalar(Alu alu, Operand a, Operand b) {
     return apply(Kind::kScalar, alu, Format::kS32, a, b);
   }

@@ -37,9 +37,11 @@ class ControlFlow {
       l_.bufferFor(op->getResult(0));
       return;
     }
-    // Views are traced where they are used, and the profiler's marks change neither values nor
-    // time.
-    if (isView(op) || llvm::isa<tpu::TraceStartOp, tpu::TraceStopOp, tpu::TraceValueOp>(op)) return;
+    // Views are traced where they are used. The profiler's marks change neither values nor time,
+    // and the model has one clock frequency.
+    if (isView(op) ||
+        llvm::isa<tpu::TraceStartOp, tpu::TraceStopOp, tpu::TraceValueOp, tpu::RequestPStateOp>(op))
+      return;
     if (op->getNumRegions() > 0 && llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>)) {
       unsupported(op, "a reference that a loop carries");
     }
@@ -203,21 +205,6 @@ int coresOf(func::FuncOp kernel, const isa::Generation& chip) {
   return wanted.getInt() == 0 ? chip.cores() : static_cast<int>(wanted.getInt());
 }
 
-void warnOfClearedOutputs(isa::Program& program, func::FuncOp kernel) {
-  std::vector<std::string> names;
-  for (const isa::Buffer& buffer : program.buffers) {
-    if (buffer.cleared) names.push_back(buffer.name);
-  }
-  if (names.empty() || program.cores == 1) return;
-  program.warnings.push_back(
-      {"cores-share-output",
-       fmt::format("both cores write all of {}. That is harmless if each has stored the same "
-                   "constant there by its last step, as the kernel appears to. scratch_shapes "
-                   "would avoid it",
-                   llvm::join(names, ", ")),
-       placeOf(kernel)});
-}
-
 }  // namespace
 
 isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
@@ -226,6 +213,8 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
                        .device = chip.name,
                        .vmem_limit_bytes = vmemLimitOf(kernel, chip),
                        .cores = coresOf(kernel, chip),
+                       .checks_bounds = !kernel->hasAttr(tpu::kNoBoundsChecksAttr),
+                       .checks_semaphores = !kernel->hasAttr(tpu::kNoSemaphoreChecksAttr),
                        .warnings = warningsOf(kernel)};
   Lowering lowering(program, chip);
   lowering.setOrigin(siteOf(kernel.getLoc()), isa::Cause::kPipeline);
@@ -236,8 +225,8 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
     failAt(kernel, ErrorKind::kInput,
            "the kernel needs an argument for each operand and result of its tpu.signature");
   }
-  warnOfClearedOutputs(program, kernel);
   ControlFlow(lowering).lowerBlock(kernel.front());
+  requireEmptyMxuQueues(lowering);
   return program;
 }
 

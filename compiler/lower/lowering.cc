@@ -45,6 +45,17 @@ Operand Lowering::bufferFor(const RefView& view) {
   return {Kind::kBuffer, static_cast<uint32_t>(known - buffers.begin())};
 }
 
+void Lowering::claimMemory(const RefView& view) {
+  Operation* allocation = view.root.getDefiningOp();
+  const std::optional<UnionMember> own = allocation ? unionMemberOf(allocation) : std::nullopt;
+  if (!own) return;
+  for (memref::AllocaOp other : allocation->getBlock()->getOps<memref::AllocaOp>()) {
+    const std::optional<UnionMember> member = unionMemberOf(other);
+    if (member && member->number == own->number && member->group != own->group)
+      emit(Opcode::kDiscard, {bufferFor(other)});
+  }
+}
+
 Kind fileOf(Type type) {
   if (!llvm::isa<VectorType>(type)) return Kind::kScalar;
   return isMask(type) ? Kind::kMask : Kind::kVector;

@@ -31,6 +31,17 @@ class Lowering : public Emitter {
   /// Matmuls take turns at which MXU they start with, so that small ones spread out.
   int next_mxu = 0;
 
+  /// What a kernel that drives an MXU itself has left in that MXU's queue.
+  struct Queued {
+    int64_t vregs = 0;
+    Operation* by = nullptr;
+    size_t block = 0;
+  };
+  std::map<int, Queued> mxu_queues;
+
+  /// Call before writing to a view. If its buffer is part of a union, the other groups lose theirs.
+  void claimMemory(const RefView& view);
+
  private:
   std::unordered_map<void*, Tiles> values_;
   llvm::DenseMap<Value, Operand> buffers_;
@@ -48,6 +59,9 @@ bool lowerMovement(Lowering& lowering, Operation* op);
 bool lowerExplicitMxu(Lowering& lowering, Operation* op);
 bool lowerRandom(Lowering& lowering, Operation* op);
 bool lowerDebugging(Lowering& lowering, Operation* op);
+
+/// Call at the end of a kernel.
+void requireEmptyMxuQueues(const Lowering& lowering);
 
 void lowerReduction(Lowering& lowering, vector::MultiDimReductionOp reduction);
 void lowerMatmul(Lowering& lowering, tpu::MatmulOp matmul);

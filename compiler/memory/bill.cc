@@ -1,5 +1,8 @@
 #include "compiler/memory/bill.h"
 
+#include <map>
+#include <ranges>
+
 #include "compiler/diagnostics.h"
 #include "compiler/memory/ref_view.h"
 #include "compiler/types.h"
@@ -25,21 +28,65 @@ struct Bill {
   }
 };
 
-/// The buffers of `op` itself, and those of the dearest scope inside it: scopes share memory.
+/// The buffers of `op` itself, and those of the dearest scope inside it: scopes share memory. So do
+/// the groups of a union.
 Bill billOf(Operation* op, Space space) {
   Bill own;
   Bill dearest;
+  std::map<int32_t, std::map<int32_t, Bill>> unions;
   for (mlir::Region& region : op->getRegions()) {
     for (Operation& inner : region.getOps()) {
       if (inner.getNumRegions() > 0)
         dearest = std::ranges::max(dearest, billOf(&inner, space), {}, &Bill::total);
       if (!isAllocation(&inner)) continue;
       const isa::Buffer buffer = bufferOf(inner.getResult(0));
-      if (buffer.space == space) own.add({{buffer}, buffer.billedBytes()});
+      if (buffer.space != space) continue;
+      const std::optional<UnionMember> member = unionMemberOf(&inner);
+      (member ? unions[member->number][member->group] : own).add({{buffer}, buffer.billedBytes()});
     }
   }
+  for (const auto& [number, groups] : unions)
+    own.add(std::ranges::max(groups | std::views::values, {}, &Bill::total));
   own.add(dearest);
   return own;
+}
+
+/// Two operands of one type may be the same array, which XLA would hold once.
+void checkHbm(func::FuncOp kernel, const isa::Generation& chip) {
+  int64_t total = 0;
+  int64_t at_least = 0;
+  llvm::DenseSet<Type> operand_types;
+  for (const Value array : kernel.getArguments()) {
+    if (!llvm::isa<MemRefType>(array.getType())) continue;
+    const isa::Buffer buffer = bufferOf(array);
+    if (buffer.space != Space::kHbm || buffer.on_host) continue;
+    total += buffer.payloadBytes();
+    if (buffer.output >= 0 || operand_types.insert(array.getType()).second)
+      at_least += buffer.payloadBytes();
+  }
+  const int64_t capacity = chip.memory.hbm_bytes * chip.cores();
+  if (total <= capacity) return;
+  const std::string text = fmt::format(
+      "the kernel's operands and results take {:.2f} GB, and a device of {} has {:.2f} GB of HBM. "
+      "Shard them over more chips, or alias a result to an operand with input_output_aliases",
+      static_cast<double>(total) / 1e9, chip.name, static_cast<double>(capacity) / 1e9);
+  if (at_least <= capacity)
+    return warnAt(kernel, kMayRefuse, "unless some are the same array, " + text);
+  failAt(kernel, ErrorKind::kRefusal,
+         fmt::format("E1000: Ran out of memory in memory space hbm: {}.", text), "E1000");
+}
+
+/// Whether a reshape gathers a value whose last axis is mostly padding, as `jnp.repeat` along lanes
+/// does. The real compiler has been seen to lay such a value out whole.
+bool feedsLaneMerge(Operation* op) {
+  return llvm::any_of(op->getUsers(), [](Operation* user) {
+    auto reshape = dyn_cast<vector::ShapeCastOp>(user);
+    if (!reshape) return false;
+    const Shape from = shapeOf(reshape.getSource().getType());
+    const Shape to = shapeOf(reshape.getType());
+    return !from.empty() && !to.empty() && from.back() > 1 && from.back() % isa::kLanes != 0 &&
+           to.back() > from.back();
+  });
 }
 
 [[noreturn]] void refuseBill(func::FuncOp kernel, Bill bill, Space space, int64_t limit,
@@ -68,7 +115,7 @@ std::pair<Operation*, int64_t> largestValue(func::FuncOp kernel, int sublanes) {
   std::pair<Operation*, int64_t> largest{kernel, 0};
   kernel.walk([&](Operation* op) {
     const bool is_kept = llvm::isa<tpu::MatmulOp, tpu::TransposeOp, scf::ForOp, scf::WhileOp>(op) ||
-                         (isElementwise(op) && !op->hasOneUse());
+                         (isElementwise(op) && !op->hasOneUse()) || feedsLaneMerge(op);
     int64_t bytes = 0;
     for (const Type type : op->getResultTypes()) {
       Shape shape = shapeOf(type);
@@ -91,10 +138,12 @@ int64_t vmemLimitOf(func::FuncOp kernel, const isa::Generation& chip) {
 }
 
 void checkBills(func::FuncOp kernel, const isa::Generation& chip) {
+  checkHbm(kernel, chip);
   const Bill smem = billOf(kernel, Space::kSmem);
   if (smem.total > chip.memory.smem_bytes)
     refuseBill(kernel, smem, Space::kSmem, chip.memory.smem_bytes,
-               "Keep fewer scalars in SMEM at a time.");
+               "Keep fewer scalars in SMEM at a time. Its last axis is padded to 128, so make the "
+               "longest axis the last, or flatten it.");
 
   const Bill vmem = billOf(kernel, Space::kVmem);
   const int64_t limit = vmemLimitOf(kernel, chip);

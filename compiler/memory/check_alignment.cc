@@ -1,7 +1,6 @@
 // `tpu-check-alignment`. A lasting rule of the real compiler refuses; a gap in some of its versions
 // warns.
 #include "compiler/diagnostics.h"
-#include "compiler/layout/requirements.h"
 #include "compiler/memory/divisibility.h"
 #include "compiler/memory/ref_view.h"
 #include "compiler/passes.h"
@@ -58,12 +57,6 @@ void checkAccess(Operation* op, const RefView& view) {
   const isa::Buffer& buffer = view.buffer;
   if (buffer.space != isa::Space::kVmem) return;
   const ViewAxis& columns = view.axes.back();
-  if (splitsLines(view)) {
-    mayRefuse(
-        op,
-        columns.stride != 1 ? "Stride on last dim is not 1" : "Strided load with non 32-bit data",
-        "Stride over rows alone, of a reference bitcast to 32 bits");
-  }
   if (buffer.tiling.axes == 2) {
     const ViewAxis& rows = view.axes.end()[-2];
     const bool is_one_row = rows.size == 1 && isa::bitsOf(buffer.type.format) == 32;
@@ -149,6 +142,24 @@ void checkSlice(tpu::SliceOp slice) {
 
 //===-- Blocks -------------------------------------------------------------===//
 
+/// From JAX 0.12.2 on, the pipeline's copies retile a block of 1, 2 or 4 rows that fills whole
+/// words. Earlier versions of Pallas refuse such a block themselves.
+bool isRetiled(int64_t rows, const isa::Buffer& array) {
+  return rows < kSizeStep && std::has_single_bit(static_cast<uint64_t>(rows)) &&
+         rows >= isa::packingOf(array.type.format);
+}
+
+/// Whether some compilers are known to take blocks of so few rows, or at least none to refuse them.
+bool maySplitTiles(int64_t rows, const isa::Buffer& array) {
+  const int packing = isa::packingOf(array.type.format);
+  // Tiles that tall come of a chip with more sublanes, whose rule is not public.
+  if (array.tiling.rows > kSizeStep * packing) return true;
+  // Blocks of 8 rows of bf16 have been refused only of matrices that are wider than a tile. They
+  // ran on one that is not, and kernels that ship take them from arrays of three axes.
+  const Shape& shape = array.type.shape;
+  return packing == 2 && rows % kSizeStep == 0 && (shape.size() > 2 || shape.back() <= kLanes);
+}
+
 void checkWindow(tpu::EnqueueDmaOp copy) {
   isa::Buffer array = viewOf(copy.getSource(), copy).buffer;
   isa::Buffer window = viewOf(copy.getTarget(), copy).buffer;
@@ -159,8 +170,8 @@ void checkWindow(tpu::EnqueueDmaOp copy) {
   for (const auto& [back, tile] : {std::pair(2, array.tiling.rows), {1, kLanes}}) {
     const int64_t size = block.end()[-back];
     if (size % tile == 0 || size >= array.type.shape.end()[-back]) continue;
-    // Tiles that tall come of a chip with more sublanes, whose rule is not public.
-    if (back == 2 && tile > kSizeStep * isa::packingOf(array.type.format)) {
+    if (back == 2 && isRetiled(size, array)) continue;
+    if (back == 2 && maySplitTiles(size, array)) {
       mayRefuse(copy, "is not divisible by tiling evenly",
                 fmt::format("Make the block's rows a multiple of {}", tile));
       continue;
@@ -177,6 +188,17 @@ void checkWindow(tpu::EnqueueDmaOp copy) {
   }
 }
 
+void checkCast(memref::MemorySpaceCastOp cast) {
+  const auto type = llvm::cast<MemRefType>(cast.getType());
+  const auto named = llvm::dyn_cast_or_null<tpu::MemorySpaceAttr>(type.getMemorySpace());
+  const isa::Space actual = viewOf(cast.getSource(), cast).buffer.space;
+  if ((named && named.getValue() == tpu::MemorySpace::any) || spaceOf(type, cast) == actual) return;
+  refuse(cast, "",
+         fmt::format("this reference is in {}, and cannot be cast to {}. Guard the cast with "
+                     "pltpu.has_memory_space.",
+                     isa::nameOf(actual), isa::nameOf(spaceOf(type, cast))));
+}
+
 void check(func::FuncOp kernel) {
   requireTiles(kernel);
   kernel.walk([](Operation* op) {
@@ -184,6 +206,8 @@ void check(func::FuncOp kernel) {
       if (auto copy = dyn_cast<tpu::EnqueueDmaOp>(op)) checkWindow(copy);
     } else if (auto slice = dyn_cast<tpu::SliceOp>(op)) {
       checkSlice(slice);
+    } else if (auto cast = dyn_cast<memref::MemorySpaceCastOp>(op)) {
+      checkCast(cast);
     } else if (isView(op)) {
       viewOf(op->getResult(0), op);  // It warns of what it cannot vouch for.
     } else if (const std::optional<Access> access = accessOf(op)) {

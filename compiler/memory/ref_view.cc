@@ -32,7 +32,7 @@ void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
     return static_cast<int>(number);
   };
   buffer.in_vmem = kernel.getArgAttr(argument.getArgNumber(), tpu::kInVmemAttr) != nullptr;
-  buffer.cleared = kernel.getArgAttr(argument.getArgNumber(), tpu::kClearedAttr) != nullptr;
+  buffer.on_host = kernel.getArgAttr(argument.getArgNumber(), tpu::kOnHostAttr) != nullptr;
   buffer.input = position(tpu::kOperandAttr, signature.getInputs());
   buffer.output = position(tpu::kResultAttr, signature.getResults());
   buffer.role = buffer.input >= 0 ? isa::Role::kInput : isa::Role::kOutput;
@@ -77,12 +77,18 @@ Access masked(Op store, Access access) {
 
 }  // namespace
 
+std::optional<UnionMember> unionMemberOf(Operation* allocation) {
+  const auto pair = allocation->getAttrOfType<mlir::DenseI32ArrayAttr>(tpu::kUnionAttr);
+  return pair && pair.size() == 2 ? std::optional(UnionMember{pair[0], pair[1]}) : std::nullopt;
+}
+
 bool isAllocation(Operation* op) {
   return llvm::isa<tpu::AllocOp, tpu::SemAllocOp, tpu::SemBarrierOp, memref::AllocaOp>(op);
 }
 
 bool isView(Operation* op) {
-  return llvm::isa<tpu::SliceOp, tpu::SqueezeOp, tpu::RefReshapeOp, tpu::RefBitcastOp>(op);
+  return llvm::isa<tpu::SliceOp, tpu::SqueezeOp, tpu::RefReshapeOp, tpu::RefBitcastOp,
+                   tpu::RefPadOp, memref::MemorySpaceCastOp>(op);
 }
 
 void requireTiles(func::FuncOp kernel) {
@@ -160,6 +166,10 @@ RefView viewOf(Value ref, Operation* user) {
     return retyped(viewOf(reshape.getInput(), user), reshape);
   if (auto bitcast = llvm::dyn_cast_or_null<tpu::RefBitcastOp>(op))
     return retyped(viewOf(bitcast.getInput(), user), bitcast);
+  if (auto pad = llvm::dyn_cast_or_null<tpu::RefPadOp>(op))
+    return retyped(viewOf(pad.getInput(), user), pad);
+  if (auto cast = llvm::dyn_cast_or_null<memref::MemorySpaceCastOp>(op))
+    return viewOf(cast.getSource(), user);
   if (op ? !isAllocation(op) : !llvm::isa<func::FuncOp>(ref.getParentBlock()->getParentOp())) {
     if (op) unsupportedOperation(op);
     unsupported(user, "a reference that a loop carries");

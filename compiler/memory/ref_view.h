@@ -33,7 +33,16 @@ struct RefView {
   isa::Buffer buffer;
   /// One for each axis of the buffer.
   SmallVector<ViewAxis> axes;
+  /// If the buffer's shape here takes in the padding of its last tiles: the shape without that.
+  std::optional<Shape> unpadded;
 };
+
+/// The groups of a union take turns at the same memory.
+struct UnionMember {
+  int32_t number;
+  int32_t group;
+};
+std::optional<UnionMember> unionMemberOf(Operation* allocation);
 
 bool isAllocation(Operation* op);
 /// Whether `op` gives another view of a reference.

@@ -121,6 +121,7 @@ class Reshaper {
 RefView retyped(const RefView& view, tpu::RefReshapeOp reshape) {
   if (reshape.getType().getNumElements() == 0)
     unsupported(reshape, "a reshape of an empty reference");
+  if (view.unpadded) unsupported(reshape, "a reshape of a padded reference");
   return Reshaper(view, reshape).run();
 }
 
@@ -129,6 +130,7 @@ RefView retyped(RefView view, tpu::RefBitcastOp bitcast) {
   const int from = isa::bitsOf(buffer.type.format);
   const int to = static_cast<int>(bitcast.getType().getElementTypeBitWidth());
   if (from == to) return view;
+  if (view.unpadded) unsupported(bitcast, "a change of a padded reference's width");
   if (to < 2 || to > 32 || !std::has_single_bit(static_cast<unsigned>(to)) ||
       buffer.space == isa::Space::kSmem || view.axes.size() < 2 || view.axes.end()[-2].shown_as < 0)
     unsupported(bitcast, "this change of a reference's width");
@@ -140,6 +142,28 @@ RefView retyped(RefView view, tpu::RefBitcastOp bitcast) {
   rows.size = rows.size * from / to;
   whole = whole * from / to;
   buffer.tiling.rows = std::max(buffer.tiling.rows * from / to, 1);
+  return view;
+}
+
+RefView retyped(RefView view, tpu::RefPadOp pad) {
+  isa::Buffer& buffer = view.buffer;
+  if (buffer.space == isa::Space::kSmem) unsupported(pad, "a padded reference in SMEM");
+  if (!view.unpadded) view.unpadded = buffer.type.shape;
+  for (const auto [number, axis] : llvm::enumerate(view.axes)) {
+    if (axis.shown_as < 0 || pad.getType().getDimSize(axis.shown_as) == axis.size) continue;
+    const int64_t size = std::exchange(axis.size, pad.getType().getDimSize(axis.shown_as));
+    if (buffer.tiling.axes == 0) continue;  // The tiles have yet to be chosen.
+    const int back = static_cast<int>(view.axes.size() - number);
+    const int64_t tile =
+        int64_t{back == 1 ? kLanes : 1} * (back == buffer.tiling.axes ? buffer.tiling.rows : 1);
+    if (axis.size < size || axis.size > roundUp(size, tile)) {
+      refuse(pad, "",
+             fmt::format("a reference can be padded only to the end of its last tile. Dimension {} "
+                         "has {} elements in tiles of {}, so pad it to at most {}.",
+                         axis.shown_as, size, tile, roundUp(size, tile)));
+    }
+    buffer.type.shape[number] = roundUp(buffer.type.shape[number], tile);
+  }
   return view;
 }
 

@@ -12,4 +12,6 @@ namespace tpusim::compiler {
 RefView retyped(const RefView& view, tpu::RefReshapeOp reshape);
 RefView retyped(RefView view, tpu::RefBitcastOp bitcast);
 
+RefView retyped(RefView view, tpu::RefPadOp pad);
+
 }  // namespace tpusim::compiler

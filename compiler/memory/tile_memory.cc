@@ -45,7 +45,17 @@ mlir::Attribute tilingFor(Value root, Operation* owner, const isa::Generation& c
   return mlir::DenseI32ArrayAttr::get(owner->getContext(), {tiling.axes, tiling.rows});
 }
 
+/// Scratch that nothing uses takes no memory. Kernels pass the buffers of all their variants, and
+/// leave the choice to branches that the compiler folds.
+void dropUnusedScratch(func::FuncOp kernel) {
+  kernel.walk([](tpu::AllocOp alloc) {
+    if (alloc.use_empty() && alloc.getRole() == StringRef(isa::nameOf(isa::Role::kScratch)))
+      alloc.erase();
+  });
+}
+
 void tile(func::FuncOp kernel, const isa::Generation& chip) {
+  dropUnusedScratch(kernel);
   for (const mlir::BlockArgument argument : kernel.getArguments()) {
     if (!llvm::isa<MemRefType>(argument.getType())) continue;
     if (const mlir::Attribute tiling = tilingFor(argument, kernel, chip)) {

@@ -75,7 +75,8 @@ tile::Graph importProgram(std::string_view contents, const std::string& name, co
   const mlir::ScopedDiagnosticHandler handler(
       &context, [&](mlir::Diagnostic& each) { messages.add(each, options); });
 
-  const mlir::OwningOpRef<ModuleOp> module = compiler::tryParseModule(contents, name, &context);
+  const mlir::OwningOpRef<ModuleOp> module =
+      compiler::tryParseModule(contents, name, &context, options.provenance);
   if (messages.unknown)
     tile::unsupportedAt(*messages.unknown, fmt::format("`{}`", messages.unknown->what));
   if (!module)

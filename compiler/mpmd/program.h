@@ -1,6 +1,7 @@
 // The entry point for a program that spans several meshes. No MLIR shows through it.
 #pragma once
 
+#include "compiler/compile.h"
 #include "compiler/mpmd/config.h"
 #include "compiler/tile/graph.h"
 
@@ -11,6 +12,7 @@ struct ImportOptions {
   std::function<void(const std::string& line)> explain;
   /// Receives the module after each pass.
   std::function<void(std::string_view pass, const std::string& text)> after_pass;
+  compiler::Provenance provenance = compiler::Provenance::kFile;
 };
 
 /// Whether this text is meant as an MPMD program.

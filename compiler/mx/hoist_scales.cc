@@ -95,7 +95,8 @@ class Hoister {
   /// Whether a cast may be emulated is for the real compilation to say.
   int64_t scheduledCycles(ModuleOp module) const {
     CompiledModule compiled =
-        compile(textOf(module), "the trial", {.device = device_, .compat = "all"});
+        compile(textOf(module), "the trial",
+                {.device = device_, .compat = "all", .provenance = Provenance::kThisProcess});
     int64_t cycles = 0;
     for (isa::Program& kernel : compiled.kernels) schedule(std::move(kernel), chip_, &cycles);
     return cycles;

@@ -173,16 +173,25 @@ void separateUnrelatedAccesses(isa::Block& block) {
 std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Generation& chip) {
   std::map<uint32_t, MemoryState> written;
   for (const Instruction& instruction : block.instructions) {
-    if (isa::isStore(instruction.opcode)) written[instruction.operands[isa::kBuffer].value];
+    if (isa::isStore(instruction.opcode) || instruction.opcode == Opcode::kDiscard)
+      written[instruction.operands[isa::kBuffer].value];
   }
   std::map<std::pair<isa::Queue, int>, UnitState> units;
   std::vector<Dependences> all(block.instructions.size());
+  // By site. The loads of a site come after its `check.load`, which tells the simulator of them.
+  boost::unordered_flat_map<uint32_t, uint32_t> load_checks;
   for (uint32_t position = 0; position < all.size(); ++position) {
     const Instruction& instruction = block.instructions[position];
+    if (instruction.opcode == Opcode::kCheckLoad) load_checks[instruction.site] = position;
+    if (isa::isLoad(instruction.opcode) && !load_checks.empty()) {
+      if (const auto check = load_checks.find(instruction.site); check != load_checks.end())
+        add(all[position], check->second, false);
+    }
     if (isSequential(instruction)) {
       units[{queueOf(instruction), instruction.unit}].use(instruction, position, chip,
                                                           all[position]);
-    } else if (isAccess(instruction) || instruction.opcode == Opcode::kOrder) {
+    } else if (isAccess(instruction) || instruction.opcode == Opcode::kOrder ||
+               instruction.opcode == Opcode::kDiscard) {
       const auto memory = written.find(instruction.operands[isa::kBuffer].value);
       if (memory == written.end()) continue;
       isAccess(instruction) ? memory->second.access(instruction, position, all[position])

@@ -113,7 +113,9 @@ class Orderer {
 
   std::vector<uint32_t> run() {
     for (uint32_t position = 0; position < nodes_.size(); ++position) {
-      if (nodes_[position].is_needed && !isa::isStore(instructions_[position].opcode)) continue;
+      const isa::Opcode opcode = instructions_[position].opcode;
+      if (nodes_[position].is_needed && !isa::isStore(opcode) && opcode != isa::Opcode::kCheckLoad)
+        continue;
       pull(position);
       keepMxusAbreast();
     }

@@ -59,7 +59,10 @@ class Planner {
     if (!is_new) return entry->second;
     const bool is_users = node.op == Op::kPallas;
     compiler::CompileOptions options =
-        is_users ? options_ : compiler::CompileOptions{options_.device, "all"};
+        is_users ? options_
+                 : compiler::CompileOptions{.device = options_.device,
+                                            .compat = "all",
+                                            .provenance = compiler::Provenance::kThisProcess};
     options.after_pass = nullptr;
     if (options_.after_pass) options_.after_pass(source.name, source.text);
     try {

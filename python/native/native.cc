@@ -41,7 +41,8 @@ struct Kernel {
 std::string pathOf(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 Kernel compile(const std::string& module, const nb::bytes& device, const std::string& compat,
-               const std::string& layouts, const std::string& passes) {
+               const std::string& layouts, const std::string& passes,
+               const std::string& xla_flags) {
   const std::string path = pathOf(device);
   const nb::gil_scoped_release released;
   compiler::CompiledModule compiled =
@@ -49,7 +50,9 @@ Kernel compile(const std::string& module, const nb::bytes& device, const std::st
                         {.device = path,
                          .compat = compat,
                          .layouts = layouts,
-                         .passes = compiler::splitPipeline(passes)});
+                         .passes = compiler::splitPipeline(passes),
+                         .provenance = compiler::Provenance::kThisProcess,
+                         .xla_flags = xla_flags});
   return {std::make_shared<driver::Kernel>(compiled, 0)};
 }
 
@@ -85,14 +88,11 @@ driver::Part partOf(const isa::Program& program, const Part& part) {
 }
 
 driver::Launch launch(const Kernel& kernel, const std::vector<Part>& parts,
-                      const std::string& topology, int chips, const std::string& mxu_numerics,
-                      std::optional<int64_t> max_cycles, const Switch& stop,
-                      sim::Backlog* backlog) {
+                      const std::string& topology, int chips, sim::LaunchOptions options,
+                      const Switch& stop, sim::Backlog* backlog) {
   std::vector<driver::Part> bound;
   bound.reserve(parts.size());
   for (const Part& part : parts) bound.push_back(partOf(kernel.compiled->program(), part));
-  sim::LaunchOptions options{.mxu_numerics = sim::mxuNumericsNamed(mxu_numerics)};
-  options.max_cycles = max_cycles.value_or(options.max_cycles);
   options.poll = [stopped = stop.is_set] {
     if (*stopped) fail(ErrorKind::kFault, "the launch was interrupted");
     const nb::gil_scoped_acquire gil;
@@ -100,6 +100,50 @@ driver::Launch launch(const Kernel& kernel, const std::vector<Part>& parts,
   };
   return {kernel.compiled, bound, driver::topologyFor(topology, chips, kernel.compiled->chip()),
           options, backlog};
+}
+
+sim::LaunchOptions launchOptionsOf(const std::string& mxu_numerics, const std::string& races,
+                                   const std::string& uninitialized_memory,
+                                   std::optional<int64_t> max_cycles) {
+  sim::LaunchOptions options{.mxu_numerics = sim::mxuNumericsNamed(mxu_numerics),
+                             .races = sim::racesNamed(races),
+                             .fresh_memory = sim::freshMemoryNamed(uninitialized_memory)};
+  options.max_cycles = max_cycles.value_or(options.max_cycles);
+  return options;
+}
+
+/// A chip's figures for one core, by the names of the fields of JAX's `TpuInfo`.
+std::map<std::string, int64_t> tpuInfoOf(const isa::Generation& chip) {
+  using enum isa::Format;
+  return {{"num_cores", chip.cores()},
+          {"num_sublanes", chip.sublanes},
+          {"mxu_column_size", chip.mxu.side},
+          {"num_mxus", chip.mxu.count},
+          {"num_accumulators", chip.mxu.accumulators},
+          {"vmem_capacity_bytes", chip.memory.vmem_bytes},
+          {"smem_capacity_bytes", chip.memory.smem_bytes},
+          {"hbm_capacity_bytes", chip.memory.hbm_bytes},
+          {"mem_bw_bytes_per_second",
+           std::llround(chip.dma.read_rate * chip.clock_ghz * 1e9 / chip.cores())},
+          {"bf16_ops_per_second", std::llround(chip.peakOps(kBf16))},
+          {"int8_ops_per_second", std::llround(chip.peakOps(kS8))},
+          {"fp8_ops_per_second", std::llround(chip.peakOps(kE5m2))},
+          {"int4_ops_per_second", std::llround(chip.peakOps(kS4))}};
+}
+
+/// For each of the first `devices` chips, its slice and its place there.
+std::vector<std::pair<int, std::vector<int64_t>>> coordinatesOf(const nb::bytes& device,
+                                                                const std::string& text,
+                                                                int devices) {
+  const isa::Generation chip = isa::loadGeneration(pathOf(device));
+  const isa::Topology topology =
+      text.empty() ? isa::Topology::fitting(devices, chip) : isa::Topology::parse(text, chip);
+  std::vector<std::pair<int, std::vector<int64_t>>> places;
+  for (int number = 0; number < std::min(devices, topology.chips()); ++number) {
+    const Index place = topology.coordinatesOf(number);
+    places.emplace_back(topology.sliceOf(number), std::vector(place.begin(), place.end()));
+  }
+  return places;
 }
 
 using Launches = std::vector<const driver::Launch*>;
@@ -154,9 +198,17 @@ NB_MODULE(_native, module) {  // NOLINT
     const isa::Generation chip = isa::loadGeneration(pathOf(device));
     return std::tuple(chip.name, chip.jax_device_kind, chip.cores());
   });
+  module.def("tpu_info", [](const nb::bytes& device) {
+    return tpuInfoOf(isa::loadGeneration(pathOf(device)));
+  });
+  module.def("coordinates", coordinatesOf);
   module.def("check_topology", [](const std::string& topology, const nb::bytes& device) {
     isa::Topology::parse(topology, isa::loadGeneration(pathOf(device)));
   });
+
+  nb::class_<sim::LaunchOptions>(module, "LaunchOptions")
+      .def(nb::new_(&launchOptionsOf), nb::arg("mxu_numerics"), nb::arg("races"),
+           nb::arg("uninitialized_memory"), nb::arg("max_cycles").none());
 
   nb::class_<sim::Backlog>(module, "Backlog")
       .def(nb::init())
@@ -197,8 +249,7 @@ NB_MODULE(_native, module) {  // NOLINT
       .def_prop_ro("is_independent",
                    [](const Kernel& self) { return self.compiled->isIndependent(); })
       .def("launch", launch, nb::arg("parts"), nb::arg("topology"), nb::arg("chips"),
-           nb::arg("mxu_numerics"), nb::arg("max_cycles").none(), nb::arg("stop"),
-           nb::arg("backlog").none(), WithoutGil());
+           nb::arg("options"), nb::arg("stop"), nb::arg("backlog").none(), WithoutGil());
   module.def("compile", compile);
   bindPipeline(module);
 }

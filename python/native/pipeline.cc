@@ -23,31 +23,34 @@ struct Compiled {
 };
 
 Compiled* compile(const std::string& module, const std::string& config, const nb::bytes& path,
-                  const std::string& compat, const std::string& topology) {
+                  const std::string& compat, const std::string& topology,
+                  const std::string& xla_flags) {
   const std::string device(path.c_str(), path.size());
   const nb::gil_scoped_release released;
   auto compiled = std::make_unique<Compiled>();
   compiled->program = std::make_unique<pipeline::Pipeline>(
       module, "the program", mpmd::parseConfig(config, "Config"),
-      pipeline::Options{{.device = device, .compat = compat},
+      pipeline::Options{{.device = device,
+                         .compat = compat,
+                         .provenance = compiler::Provenance::kThisProcess,
+                         .xla_flags = xla_flags},
                         topology,
                         [&](const std::string& line) { compiled->explanation.push_back(line); }});
   return compiled.release();
 }
 
 pipeline::Run run(const Compiled& compiled, const std::vector<std::optional<Bytes>>& inputs,
-                  bool is_timing_only, const std::string& mxu_numerics) {
+                  bool is_timing_only, sim::LaunchOptions options) {
   std::vector<driver::Array> arrays;
   for (const std::optional<Bytes>& input : inputs) {
     const auto* bytes = input ? reinterpret_cast<const std::byte*>(input->data()) : nullptr;
     arrays.push_back({.bytes = {bytes, bytes + (input ? input->size() : 0)}});
   }
-  const auto poll = [] {
+  options.poll = [] {
     const nb::gil_scoped_acquire gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
-  return compiled.program->run(arrays, is_timing_only,
-                               {.mxu_numerics = sim::mxuNumericsNamed(mxu_numerics), .poll = poll});
+  return compiled.program->run(arrays, is_timing_only, options);
 }
 
 }  // namespace

@@ -16,6 +16,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--tpusim", metavar="DEVICE", help="a generation, such as v5e, or a device file")
     group.addoption("--tpusim-compat", default="on", metavar="MODE", help="on, off or all")
     group.addoption("--tpusim-layouts", default="mosaic", metavar="MODE", help="mosaic or best")
+    group.addoption("--tpusim-mxu-numerics", default="fast", metavar="MODE", help="fast or exact")
+    group.addoption("--tpusim-races", default="fault", metavar="MODE", help="fault or warn")
+    group.addoption(
+        "--tpusim-uninitialized-memory", default="undefined", metavar="MODE", help="undefined or zero"
+    )
+    group.addoption("--tpusim-topology", metavar="SHAPE", help="how the chips are joined, such as 2x4")
     group.addoption("--tpusim-chips", type=int, metavar="N", help="how many devices JAX has")
 
 
@@ -36,11 +42,7 @@ def _start(config: pytest.Config, options: object) -> None:
     os.environ["JAX_PLATFORMS"] = "cpu"
     from pytest_tpusim._suite import SimulatedSuite
 
-    suite = SimulatedSuite(
-        settings["tpusim"],
-        chips=settings["tpusim_chips"],
-        compat=settings["tpusim_compat"],
-        layouts=settings["tpusim_layouts"],
-    )
+    names = ("chips", "compat", "layouts", "mxu_numerics", "races", "uninitialized_memory", "topology")
+    suite = SimulatedSuite(settings["tpusim"], **{name: settings[f"tpusim_{name}"] for name in names})
     config.pluginmanager.register(suite, "tpusim-suite")
     config.add_cleanup(suite.close)

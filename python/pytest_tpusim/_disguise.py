@@ -1,15 +1,13 @@
-"""Makes the CPU pass for a TPU in what tests ask, catch and compare with.
+"""Makes the CPU pass for a TPU in what tests catch and compare with.
 
-JAX's own machinery must go on seeing a CPU, since that is what it compiles for. So the answer
-depends on who asks.
+What the devices say of themselves is the same as in any `tpusim.device` block.
 """
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -18,38 +16,15 @@ import numpy as np
 from jax import lax
 from jax._src import test_util
 from jax._src.interpreters import mlir
-from jax._src.pallas.mosaic import error_handling, tpu_info
+from jax._src.pallas.mosaic import error_handling
 
 import tpusim
+from pytest_tpusim import _narrow_updates
 from tpusim import _errors
 
 
 class CompileError(tpusim.CompileError, error_handling.MosaicError, jax.errors.JaxRuntimeError):  # type: ignore[misc]
     """On a TPU, a refusal is one of JAX's two."""
-
-
-def _asked_by_machinery() -> bool:
-    """Whether the caller of the function that calls this is part of JAX's core, or of tpusim."""
-    module: str = sys._getframe(2).f_globals.get("__name__", "")
-    return module != test_util.__name__ and module.startswith(("jax._src.", "jaxlib.", "tpusim."))
-
-
-def _attribute(name: str, answer: Any) -> Any:
-    usual = getattr(jax.Device, name)
-    disguised = property(lambda device: usual.__get__(device) if _asked_by_machinery() else answer)
-    return mock.patch.object(jax.Device, name, disguised)
-
-
-def _with_tpu_backend(name: str) -> Any:
-    usual: Callable[..., Any] = getattr(jax, name)
-
-    def function(*args: Any, **kwargs: Any) -> Any:
-        def real(value: Any) -> Any:
-            return "cpu" if value == "tpu" else value
-
-        return usual(*map(real, args), **{key: real(value) for key, value in kwargs.items()})
-
-    return mock.patch.object(jax, name, function)
 
 
 def _with_rounded_dots() -> Any:
@@ -79,16 +54,11 @@ def _with_rounded_dots() -> Any:
 
 @contextlib.contextmanager
 def as_tpu() -> Iterator[None]:
-    """As the chip of the enclosing `tpusim.device` block."""
     patches = [
-        _attribute("platform", "tpu"),
-        _attribute("device_kind", tpu_info.get_device_kind()),
-        mock.patch.object(jax.Device, "num_cores", tpu_info.get_num_device_cores(), create=True),
-        mock.patch.object(jax, "default_backend", lambda: "cpu" if _asked_by_machinery() else "tpu"),
         mock.patch.object(test_util, "device_under_test", lambda: "tpu"),
         mock.patch.object(_errors, "CompileError", CompileError),
         _with_rounded_dots(),
-        *map(_with_tpu_backend, ("devices", "local_devices", "device_count", "local_device_count")),
+        _narrow_updates.in_place(),
     ]
     with contextlib.ExitStack() as stack:
         for patch in patches:

@@ -12,7 +12,7 @@ import importlib.metadata
 # `_jax` comes first, so that it can warn of a JAX that the others fail on.
 from tpusim import _jax, mpmd, mx  # noqa: F401
 from tpusim._device import device
-from tpusim._errors import CompileError, Error, InputError, KernelFault, UnsupportedError
+from tpusim._errors import CompileError, Error, InputError, KernelFault, KernelWarning, UnsupportedError
 from tpusim._estimate import estimate
 from tpusim._page import compare
 from tpusim._report import Report, Run
@@ -26,6 +26,7 @@ __all__ = [
     "Error",
     "InputError",
     "KernelFault",
+    "KernelWarning",
     "Report",
     "Run",
     "Sweep",

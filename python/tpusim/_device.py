@@ -13,25 +13,50 @@ from typing import Any
 import jax
 import numpy as np
 
-from tpusim import _native
-from tpusim._errors import Error, UnsupportedError
-from tpusim._jax import hooks
-from tpusim._jax.route import HostKernel, Place
+from tpusim import _native, _warnings
+from tpusim._errors import Error, InputError, KernelFault, UnsupportedError
+from tpusim._jax import hooks, profiler
+from tpusim._jax.route import HostKernel, Place, current
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._meeting import Dispatch
 from tpusim._report import Report, Run
 
 
+class _DispatchFault(KernelFault, jax.errors.JaxRuntimeError):  # type: ignore[misc]
+    """A fault, as the call that launched the kernel raises it. On a TPU that is one of JAX's errors."""
+
+    __module__ = "tpusim"
+    __qualname__ = "KernelFault"
+
+
 @dataclass
-class _Block:
+class Block:
     """The state of one `with` block."""
 
     options: LaunchOptions = field(default_factory=LaunchOptions)
     run: Run = field(default_factory=Run)
+    #: For each report, the scope of its kernel.
+    scopes: list[str] = field(default_factory=list)
     faults: list[BaseException] = field(default_factory=list)
+    #: How many of the faults have been raised where their kernels were called.
+    raised: int = 0
     backlog: _native.Backlog = field(default_factory=_native.Backlog)
-    #: While a function for several devices runs.
+    #: While a function for several devices runs. Those of a block take turns.
     dispatch: Dispatch | None = None
+    dispatch_turn: threading.Lock = field(default_factory=threading.Lock)
+
+    def add(self, report: Report, scope: str) -> None:
+        self.run.reports.append(report)
+        self.scopes.append(scope)
+
+    def raise_new_fault(self) -> None:
+        if self.raised == len(self.faults):
+            return
+        fault, self.raised = self.faults[self.raised], len(self.faults)
+        if isinstance(fault, KernelFault):
+            raise _DispatchFault(str(fault), fault.code) from None
+        # The frames of a callback hold views of buffers that XLA has freed.
+        raise fault.with_traceback(None) from None
 
 
 class _Channel:
@@ -42,60 +67,92 @@ class _Channel:
     again, and with it everything that JAX has compiled.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, topology: str) -> None:
         self.target = target
-        self.block = _Block()
+        self.topology = topology
+        #: None between blocks.
+        self.block: Block | None = None
 
-    def accept(self, call: KernelCall) -> HostKernel:
-        return _HostKernel(compile_kernel(call, self.target), self)
+    def accept(self, call: KernelCall, scope: str) -> HostKernel:
+        return _HostKernel(compile_kernel(call, self.target), scope, self)
 
     @contextlib.contextmanager
-    def dispatching(self, chips: Sequence[int]) -> Iterator[None]:
-        block = self.block
+    def dispatching(self, name: str, chips: Sequence[int]) -> Iterator[None]:
+        block = self.block or Block()
+        first = len(block.scopes)
+        try:
+            with _meeting(block, chips) if len(chips) > 1 else contextlib.nullcontext():
+                yield
+        except (jax.errors.JaxRuntimeError, ValueError):
+            block.raise_new_fault()  # JAX passes on only the text of what a callback raised.
+            raise
+        block.raise_new_fault()
+        if recording := profiler.recording():
+            recording.add(
+                name, list(zip(block.run.reports[first:], block.scopes[first:], strict=False)), chips
+            )
+
+
+@contextlib.contextmanager
+def _meeting(block: Block, chips: Sequence[int]) -> Iterator[None]:
+    with block.dispatch_turn:
         dispatch = block.dispatch = Dispatch(chips, block.options, block.backlog)
         try:
             yield
-        except (jax.errors.JaxRuntimeError, ValueError):
-            if dispatch.fault is None:
-                raise
         finally:
             dispatch.abandon()
+            if dispatch.fault is not None:
+                block.faults.append(dispatch.fault)
         block.dispatch = None
-        if dispatch.fault is not None:
-            block.faults.append(dispatch.fault)
-            raise dispatch.fault from None
-        block.run.reports += dispatch.reports()
+        for report, scope in dispatch.reports() if dispatch.fault is None else ():
+            block.add(report, scope)
 
 
 @dataclass(frozen=True)
 class _HostKernel:
     kernel: Kernel
+    scope: str
     channel: _Channel
 
+    def _block(self) -> Block:
+        """A function that outlives its block still runs, but no other block may miss its time."""
+        if self.channel.block is not None:
+            return self.channel.block
+        other = current.value
+        if isinstance(other, _Channel) and other.block is not None:
+            other.block.faults.append(
+                InputError(
+                    f"kernel '{self.kernel.name}' was compiled in a block for {self.channel.target.name} "
+                    "that has ended, and is called in one with other options. Compile it again here"
+                )
+            )
+        return Block()
+
     def on_one_device(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
-        block = self.channel.block
+        block = self._block()
         try:
             finished = self.kernel.launch({0: operands}, {0: results}, [0], block.options, block.backlog)
         except (Error, KeyboardInterrupt) as fault:
             block.faults.append(fault)
             raise
-        block.run.reports.append(Report(finished))
+        block.add(Report(finished), self.scope)
 
     def on_each_device(self, operands: Sequence[np.ndarray], place: Place) -> list[np.ndarray]:
-        dispatch = self.channel.block.dispatch
+        dispatch = self._block().dispatch
         if dispatch is None:
             raise UnsupportedError("call a sharded function in the block that compiled it")
-        return dispatch.launch(self.kernel, place.site, place.device, operands)
+        return dispatch.launch(self.kernel, self.scope, place, operands)
 
 
-_idle_channels: dict[Target, list[_Channel]] = collections.defaultdict(list)
+_idle_channels: dict[tuple[Target, str], list[_Channel]] = collections.defaultdict(list)
 _lock = threading.Lock()
 
 
 @contextlib.contextmanager
-def _channel_for(target: Target, block: _Block) -> Iterator[_Channel]:
+def _channel_for(target: Target, block: Block) -> Iterator[_Channel]:
+    key = target, block.options.topology
     with _lock:
-        channel = _idle_channels[target].pop() if _idle_channels[target] else _Channel(target)
+        channel = _idle_channels[key].pop() if _idle_channels[key] else _Channel(*key)
     channel.block = block
     try:
         yield channel
@@ -107,25 +164,29 @@ def _channel_for(target: Target, block: _Block) -> Iterator[_Channel]:
         block.options.stop.set(False)
         raise
     finally:
-        channel.block = _Block()
+        channel.block = None
         with _lock:
-            _idle_channels[target].append(channel)
+            _idle_channels[key].append(channel)
 
 
 @contextlib.contextmanager
-def _simulating(target: Target, options: LaunchOptions) -> Iterator[Run]:
-    block = _Block(options.renewed())
+def simulating(target: Target, block: Block) -> Iterator[None]:
+    """Ends by raising what no call has: a fault that nothing read, or a semaphore left over."""
     with _channel_for(target, block) as channel, hooks.routed_to(channel):
-        try:
-            yield block.run
-        except (jax.errors.JaxRuntimeError, ValueError) as wrapped:
-            # JAX passes on only the text of what a callback raised.
-            if not any(str(fault) in str(wrapped) for fault in block.faults):
-                raise
-    if block.faults:
-        # The frames of a callback hold views of buffers that XLA has freed.
+        yield
+    block.raise_new_fault()
+    if not block.faults:
+        block.backlog.require_empty()
+
+
+@contextlib.contextmanager
+def _device_block(target: Target, options: LaunchOptions) -> Iterator[Run]:
+    block = Block(options.renewed())
+    with simulating(target, block):
+        yield block.run
+    if block.faults:  # The program caught it, and has gone on with results that mean nothing.
         raise block.faults[0].with_traceback(None) from None
-    block.backlog.require_empty()
+    _warnings.issue(block.run.warnings)
 
 
 class _OpenBlocks(threading.local):
@@ -142,7 +203,7 @@ class _Device(contextlib.ContextDecorator):
         self._open = _OpenBlocks()
 
     def __enter__(self) -> Run:
-        block = _simulating(self._target, self._options)
+        block = _device_block(self._target, self._options)
         run = block.__enter__()
         self._open.stack.append(block)
         return run
@@ -160,8 +221,10 @@ def device(
     mxu_numerics: str = "fast",
     max_cycles: int | None = None,
     topology: str | None = None,
+    races: str = "fault",
+    uninitialized_memory: str = "undefined",
 ) -> contextlib.AbstractContextManager[Run]:
-    """Within the block, this thread's Pallas TPU kernels run on a simulated TPU.
+    """Within the block, Pallas TPU kernels run on a simulated TPU, and JAX's devices pass for it.
 
     Args:
         device: A generation, such as "v5e", or the path of a device file.
@@ -172,6 +235,8 @@ def device(
         max_cycles: A launch that runs longer faults. The default is about ten seconds of TPU time.
         topology: The chips, such as "2x4" or "4x4x4". JAX's device i is chip i, in row-major order.
             The default is the smallest usual slice that has the devices of each launch.
+        races: "fault" stops a kernel at a data race; "warn" lets it go on.
+        uninitialized_memory: "undefined" tracks memory that nothing wrote; "zero" clears it.
 
     Returns:
         A context manager that gives a `Run`, whose reports are complete when the block ends. A
@@ -180,4 +245,6 @@ def device(
     if jax.default_backend() != "cpu":
         raise UnsupportedError("tpusim.device needs JAX on the CPU: set JAX_PLATFORMS=cpu")
     target = Target.named(device, compat, layouts, passes)
-    return _Device(target, LaunchOptions(mxu_numerics, max_cycles, target.checked(topology)))
+    return _Device(
+        target, LaunchOptions(mxu_numerics, max_cycles, target.checked(topology), races, uninitialized_memory)
+    )

@@ -35,3 +35,9 @@ class KernelFault(Error, RuntimeError):
     """The kernel went wrong while it ran."""
 
     __module__ = "tpusim"
+
+
+class KernelWarning(UserWarning):
+    """Something to know about a kernel that ran. Its text starts with the warning's code."""
+
+    __module__ = "tpusim"

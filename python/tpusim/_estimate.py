@@ -15,9 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tpusim import _native
-from tpusim._errors import InputError, UnsupportedError
-from tpusim._jax import hooks, jaxprs
+from tpusim import _native, _warnings
+from tpusim._errors import CompileError, InputError, UnsupportedError
+from tpusim._jax import exported, hooks, jaxprs
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._lazy import Lazy, Unknown
 from tpusim._report import Report, Run
@@ -29,21 +29,36 @@ _CALLS = {
     "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
+    "custom_vmap_call": "call",
     "checkpoint": "jaxpr",
     "remat2": "jaxpr",
+}
+#: Those that only say where an array is or how to treat it, and so give back their operands.
+_PLACEMENTS = {
+    "with_memory_space_constraint",
+    "sharding_constraint",
+    "layout_constraint",
+    "optimization_barrier",
+    "pin",
+    "unpin",
 }
 
 
 class _Recorder:
     """The route on which kernels are only lowered. One per target keeps JAX's caches useful."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, topology: str) -> None:
         self.target = target
+        self.topology = topology
 
-    def accept(self, call: KernelCall) -> NoReturn:
-        raise _Lowered(call)
+    def accept(self, call: KernelCall, scope: str) -> NoReturn:
+        if jaxprs.contexts.are_shared:
+            raise _Lowered(call)
+        raise UnsupportedError(
+            "tpusim.estimate cannot run a kernel while its function is being traced; tpusim.device can"
+        )
 
-    def dispatching(self, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
+    def dispatching(self, name: str, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
 
@@ -58,13 +73,35 @@ _recorder_for = functools.cache(_Recorder)
 
 
 def _has_kernel(equation: jaxprs.Equation) -> bool:
+    if equation.primitive is exported.CALL:
+        return exported.has_kernels(equation.params["exported"])
     if equation.primitive in (*jaxprs.KERNEL_PRIMITIVES, jaxprs.CORE_MAP):
         if equation.params["interpret"]:
             hooks.warn_of_interpret()
         return not equation.params["interpret"]
-    return any(
+    return equation.primitive is exported.saved_kernel_p or any(
         _has_kernel(inner) for jaxpr in jaxprs.jaxprs_in_params(equation.params) for inner in jaxpr.eqns
     )
+
+
+def _callee_of(equation: jaxprs.Equation) -> Any | None:
+    """The one jaxpr of a primitive, if that takes its operands and gives its results."""
+    name = equation.primitive.name
+    if name in _CALLS:
+        return equation.params[_CALLS[name]]
+    if (
+        name in ("scan", "while", "cond", "shard_map", "run_state")
+        or equation.primitive in jaxprs.KERNEL_PRIMITIVES
+    ):
+        return None
+    match [*filter(jaxprs.is_jaxpr, equation.params.values())]:
+        case [callee] if jaxprs.fits(callee, equation) and _has_kernel(equation):
+            return callee
+    return None
+
+
+def _is_spread(sharding: Any) -> bool:
+    return isinstance(sharding, jax.sharding.Sharding) and sharding.num_devices > 1
 
 
 def _force(value: Lazy, purpose: str) -> Any:
@@ -93,6 +130,10 @@ class _Estimator:
         self._functions: dict[Any, Any] = {}
         #: While inside a `shard_map`.
         self._shards: Shards | None = None
+        #: The axes of its mesh that no `shard_map` has taken yet.
+        self._automatic_axes: set[Any] = set()
+        #: Whether XLA would spread the function over several devices.
+        self.is_partitioned = False
         self.backlog = _native.Backlog()
         self.run = Run()
 
@@ -120,10 +161,16 @@ class _Estimator:
 
     def _apply(self, equation: jaxprs.Equation, inputs: list[Lazy]) -> list[Lazy]:
         name = equation.primitive.name
-        if name in _CALLS:  # Even without a kernel: a result may depend on the known inputs alone.
-            return self.call(equation.params[_CALLS[name]], inputs)
+        if name in _PLACEMENTS:
+            return inputs
+        if name == "jit":
+            shardings = (*equation.params["in_shardings"], *equation.params["out_shardings"])
+            self.is_partitioned |= any(map(_is_spread, shardings))
+        # Even without a kernel: a result may depend on the known inputs alone.
+        if (callee := _callee_of(equation)) is not None:
+            return self.call(callee, inputs)
         if name == "shard_map" and (
-            _has_kernel(equation) or equation.params["mesh"].size > jax.device_count()
+            self._shards or _has_kernel(equation) or equation.params["mesh"].size > jax.device_count()
         ):
             return self._shard_map(equation, inputs)
         if not _has_kernel(equation):
@@ -131,8 +178,11 @@ class _Estimator:
             return self._on_each_device(
                 function, inputs, len(equation.outvars), jaxprs.uses_mesh_axes(equation)
             )
-        if equation.primitive in jaxprs.KERNEL_PRIMITIVES:
+        if equation.primitive in (*jaxprs.KERNEL_PRIMITIVES, exported.saved_kernel_p):
             return self._launch(equation, inputs)
+        if equation.primitive is exported.CALL:
+            function = functools.partial(exported.call, equation.params["exported"])
+            return self.call(jax.make_jaxpr(function)(*(atom.aval for atom in equation.invars)), inputs)
         if name == "run_state":
             return self.call(jaxprs.without_refs(equation, self._mesh), inputs)
         rules: dict[str, Callable[..., list[Lazy]]] = {
@@ -174,21 +224,24 @@ class _Estimator:
     def _shard_map(self, equation: jaxprs.Equation, inputs: list[Lazy]) -> list[Lazy]:
         params = equation.params
         mesh = params["mesh"]
-        if self._shards is not None or {*params["newly_manual_axes"]} != {*mesh.axis_names}:
-            raise UnsupportedError("tpusim.estimate needs one `shard_map` over all the axes of its mesh")
-        shards = self._shards = Shards(jaxprs.with_devices(mesh))
+        outer, outer_axes = self._shards, self._automatic_axes
+        shards = self._shards = outer or Shards(jaxprs.with_devices(mesh))
+        self._automatic_axes = (outer_axes if outer else {*mesh.axis_names}) - {*params["newly_manual_axes"]}
+        split, merge = (shards.split_further, shards.merge_partly) if outer else (shards.split, shards.merge)
         arguments = [
-            Lazy.of(functools.partial(shards.split, spec=spec), value)
+            Lazy.of(functools.partial(split, spec=spec), value)
             for value, spec in zip(inputs, params["in_specs"], strict=True)
         ]
         results = self.call(params["jaxpr"], arguments)
-        self._shards = None
+        self._shards, self._automatic_axes = outer, outer_axes
         return [
-            Lazy.of(functools.partial(shards.merge, spec=spec), value)
+            Lazy.of(functools.partial(merge, spec=spec), value)
             for value, spec in zip(results, params["out_specs"], strict=True)
         ]
 
     def _compile(self, equation: jaxprs.Equation) -> Kernel:
+        if equation.primitive is exported.saved_kernel_p:
+            return compile_kernel(equation.params["call"], self._target)
         try:
             jaxprs.lower_for_tpu(equation, self._mesh)
         except _Lowered as lowered:
@@ -198,6 +251,11 @@ class _Estimator:
         return compile_kernel(call, self._target)
 
     def _launch(self, equation: jaxprs.Equation, inputs: list[Lazy]) -> list[Lazy]:
+        if self._automatic_axes if self._shards else self.is_partitioned:
+            raise CompileError(
+                "Mosaic kernels cannot be automatically partitioned. Wrap the call in a `shard_map` "
+                f"over all the axes of its mesh.\n  at {jaxprs.place_of(equation)}"
+            )
         if equation not in self._kernels:
             self._kernels[equation] = self._compile(equation)
         kernel, shards, before = self._kernels[equation], self._shards, self.backlog.copy()
@@ -283,14 +341,17 @@ def estimate(
     mxu_numerics: str = "fast",
     max_cycles: int | None = None,
     topology: str | None = None,
+    races: str = "fault",
+    uninitialized_memory: str = "undefined",
 ) -> Run:
     """Counts the cycles of the kernels in `function(*args)`, without computing their values.
 
     Args:
         function: Anything that `jax.jit` takes.
         *args: Arrays, or a `jax.ShapeDtypeStruct` for any whose values steer no branch or address.
-        device, compat, layouts, passes, mxu_numerics, max_cycles, topology: As for `tpusim.device`.
-            A `shard_map` may be over an `AbstractMesh` of any size, whose position i is chip i.
+        device, compat, layouts, passes, mxu_numerics, max_cycles, topology, races, uninitialized_memory:
+            As for `tpusim.device`. A `shard_map` may be over an `AbstractMesh` of any size, whose
+            position i is chip i.
 
     Returns:
         The same reports as a run with values gives.
@@ -302,8 +363,13 @@ def estimate(
         else Lazy.of(functools.partial(jnp.asarray, leaf))
         for path, leaf in jax.tree_util.tree_leaves_with_path(args)
     ]
-    estimator = _Estimator(target, LaunchOptions(mxu_numerics, max_cycles, target.checked(topology)))
-    with hooks.routed_to(_recorder_for(target)):
+    options = LaunchOptions(mxu_numerics, max_cycles, target.checked(topology), races, uninitialized_memory)
+    estimator = _Estimator(target, options)
+    estimator.is_partitioned = any(
+        _is_spread(getattr(leaf, "sharding", None)) for leaf in jax.tree.leaves(args)
+    )
+    with hooks.routed_to(_recorder_for(target, options.topology)):
         estimator.call(jaxprs.as_jit_runs(jax.make_jaxpr(function)(*args)), inputs)
     estimator.backlog.require_empty()
+    _warnings.issue(estimator.run.warnings)
     return estimator.run

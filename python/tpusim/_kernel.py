@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import threading
@@ -33,6 +34,7 @@ class Target:
     jax_device_kind: str
     cores: int
     file_contents: bytes  # Of a device file, so that editing it makes another target.
+    xla_flags: str
 
     @classmethod
     def named(
@@ -46,9 +48,10 @@ class Target:
             raise InputError(f"device must be a name such as 'v5e', or a path, not {device!r}")
         name = os.fspath(device)
         facts = _native.describe_device(os.fsencode(name))
+        flags = os.environ.get("LIBTPU_INIT_ARGS", "")
         if name.lower().endswith(".toml"):
-            return cls(os.path.abspath(name), compat, layouts, passes, *facts, Path(name).read_bytes())
-        return cls(name, compat, layouts, passes, *facts, b"")
+            return cls(os.path.abspath(name), compat, layouts, passes, *facts, Path(name).read_bytes(), flags)
+        return cls(name, compat, layouts, passes, *facts, b"", flags)
 
     def checked(self, topology: str | None) -> str:
         """As `LaunchOptions` takes it."""
@@ -73,19 +76,29 @@ class LaunchOptions:
     mxu_numerics: str = "fast"
     max_cycles: int | None = None
     topology: str = ""  # Empty for the smallest usual slice that has the launch's chips.
+    races: str = "fault"
+    uninitialized_memory: str = "undefined"
     stop: _native.Switch = field(default_factory=_native.Switch)
     #: Held during a launch, since those with the same options share a backlog.
     turn: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
         _check_choice("mxu_numerics", self.mxu_numerics, "fast", "exact")
+        _check_choice("races", self.races, "fault", "warn")
+        _check_choice("uninitialized_memory", self.uninitialized_memory, "undefined", "zero")
         limit = self.max_cycles
         if limit is not None and not (isinstance(limit, int | np.integer) and 0 < limit < 2**63):
             raise InputError(f"max_cycles must be a positive integer, not {limit!r}")
 
     def renewed(self) -> LaunchOptions:
         """With a switch and a turn of their own."""
-        return LaunchOptions(self.mxu_numerics, self.max_cycles, self.topology)
+        return dataclasses.replace(self, stop=_native.Switch(), turn=threading.Lock())
+
+    @functools.cached_property
+    def native(self) -> _native.LaunchOptions:
+        return _native.LaunchOptions(
+            self.mxu_numerics, self.races, self.uninitialized_memory, self.max_cycles
+        )
 
 
 def _bytes_of(array: Any) -> np.ndarray:
@@ -100,7 +113,12 @@ class Kernel:
 
     def __init__(self, call: KernelCall, target: Target) -> None:
         self._native = _native.compile(
-            call.module, os.fsencode(target.device), target.compat, target.layouts, target.passes
+            call.module,
+            os.fsencode(target.device),
+            target.compat,
+            target.layouts,
+            target.passes,
+            target.xla_flags,
         )
         self._results = call.results
         self.name = self._native.name
@@ -155,8 +173,7 @@ class Kernel:
                 parts,
                 options.topology,
                 max(chips) + 1,
-                options.mxu_numerics,
-                options.max_cycles,
+                options.native,
                 options.stop,
                 backlog,
             )

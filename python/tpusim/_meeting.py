@@ -15,6 +15,7 @@ import numpy as np
 
 from tpusim import _native
 from tpusim._errors import KernelFault
+from tpusim._jax.route import Place
 from tpusim._kernel import Kernel, LaunchOptions
 from tpusim._report import Report
 
@@ -27,6 +28,7 @@ class _Meeting:
     """One launch. Unless it is joint, devices run alone, since a branch may keep some away."""
 
     is_joint: bool
+    scope: str
     #: Both by logical id.
     operands: dict[int, Sequence[np.ndarray]] = field(default_factory=dict)
     results: dict[int, list[np.ndarray]] = field(default_factory=dict)
@@ -54,13 +56,14 @@ class Dispatch:
         self.fault: BaseException | None = None
 
     def launch(
-        self, kernel: Kernel, site: int, device: int, operands: Sequence[np.ndarray]
+        self, kernel: Kernel, scope: str, place: Place, operands: Sequence[np.ndarray]
     ) -> list[np.ndarray]:
         """A device's nth visit to a site meets the nth of each other device."""
+        device, site = place
         with self._changed:
             self._visits[site, device] += 1
             is_joint = not (kernel.is_independent and self._backlog.is_empty())
-            meeting = self._meetings.setdefault((site, self._visits[site, device]), _Meeting(is_joint))
+            meeting = self._meetings.setdefault((site, self._visits[site, device]), _Meeting(is_joint, scope))
             meeting.operands[device] = operands
             is_last = len(meeting.operands) == len(self._chips)
             leads = is_last or not meeting.is_joint
@@ -115,10 +118,13 @@ class Dispatch:
         """Releases the devices that wait for others."""
         self._is_abandoned = True
 
-    def reports(self) -> list[Report]:
-        """Call once every device has returned."""
+    def reports(self) -> list[tuple[Report, str]]:
+        """Each with its scope. Call once every device has returned."""
         return [
-            Report(_native.Launch.joined([launch for _, launch in sorted(meeting.launches.items())]))
+            (
+                Report(_native.Launch.joined([launch for _, launch in sorted(meeting.launches.items())])),
+                meeting.scope,
+            )
             for meeting in self._meetings.values()
             if meeting.launches
         ]

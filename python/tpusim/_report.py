@@ -8,7 +8,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from tpusim import _native
+from tpusim import _native, _warnings
 from tpusim._page import Traceable
 
 
@@ -96,6 +96,9 @@ class LaunchWarning:
     code: str
     message: str
     location: str
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.code}: {self.message}"
 
 
 @dataclass(frozen=True)
@@ -195,6 +198,11 @@ class Run(Traceable):
         """Of the kernels alone, one after another. The JAX operations around them are not timed."""
         return sum((report.time_us for report in self.reports), 0.0)
 
+    @property
+    def warnings(self) -> list[LaunchWarning]:
+        """Those of all the reports, each once for its place."""
+        return _warnings.distinct(warning for report in self.reports for warning in report.warnings)
+
     def __str__(self) -> str:
         """The report of a single launch, or else the time of each kernel."""
         if len(self.reports) == 1:
@@ -203,6 +211,7 @@ class Run(Traceable):
         for report in self.reports:
             times.setdefault(report.kernel, []).append(report.time_us)
         lines = [f"  {sum(own):10.2f} us in {len(own)} of {kernel}" for kernel, own in times.items()]
+        lines += [f"Warning at {warning}" for warning in self.warnings]
         return "\n".join([f"{len(self.reports)} launches: {self.time_us:.2f} us", *lines])
 
     def _launches(self) -> list[_native.Launch]:

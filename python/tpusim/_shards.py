@@ -62,6 +62,31 @@ class Shards:
         ]
         return kept.transpose([labels.index(label) for label in wanted]).reshape(whole)
 
+    def split_further(self, value: Any, spec: Any) -> Any:
+        """For a `shard_map` inside another, which takes more axes of the same mesh."""
+
+        def own_part(array: Any) -> list[Any]:
+            for dimension, axes in enumerate(self._axes_by_dimension(spec, array.ndim)):
+                if axes:
+                    size = array.shape[dimension] // math.prod(map(self._sizes.__getitem__, axes))
+                    array = jax.lax.dynamic_slice_in_dim(
+                        array, jax.lax.axis_index(axes) * size, size, dimension
+                    )
+            return [array]
+
+        return self.apply(own_part, [value], uses_axes=True)[0]
+
+    def merge_partly(self, value: Any, spec: Any) -> Any:
+        """The reverse of `split_further`."""
+
+        def all_parts(array: Any) -> list[Any]:
+            for dimension, axes in enumerate(self._axes_by_dimension(spec, array.ndim)):
+                for axis in reversed(axes):
+                    array = jax.lax.all_gather(array, axis, axis=dimension, tiled=True)
+            return [array]
+
+        return self.apply(all_parts, [value], uses_axes=True)[0]
+
     def _stacked(self, value: Any) -> Any:
         if isinstance(value, Varying):
             return value.stacked

@@ -33,6 +33,22 @@ bool anyUsers(std::span<const int32_t> users) {
   return std::accumulate(users.begin(), users.end(), 0, std::bit_or()) != 0;
 }
 
+/// Whether `refill` fetches into a buffer from the very array that `store` writes it back to.
+bool isRefill(const TrackedCopy& refill, const TrackedCopy& store) {
+  const auto& [array, buffer] = refill.ends;
+  const auto& [stored, target] = store.ends;
+  return refill.core == store.core && buffer.core == refill.core && isInHbm(array.box) &&
+         !isInHbm(buffer.box) && array.box.storage == target.box.storage &&
+         refill.instruction->opcode == isa::Opcode::kDmaStart &&
+         store.instruction->opcode == isa::Opcode::kDmaStart;
+}
+
+/// The words of some lines of VMEM, or of some elements of SMEM.
+std::span<const uint32_t> wordsOf(const Storage& storage, Stretch stretch) {
+  const int64_t width = storage.buffer().space == isa::Space::kVmem ? isa::kLanes : 1;
+  return {&storage.word(stretch.first * width), &storage.word(stretch.second * width)};
+}
+
 }  // namespace
 
 const HeldBox& RaceChecker::Use::memory() const { return copy->ends[writes]; }
@@ -50,9 +66,10 @@ bool RaceChecker::Use::isOverFor(const VectorClock& clock) const {
          (!writes && copy->sent && copy->sent->isKnownTo(clock));
 }
 
-RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores)
+RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores, RacePolicy policy)
     : program_(program),
       cores_(std::move(cores)),
+      policy_(std::move(policy)),
       order_(static_cast<int>(cores_.size())),
       watched_(program.buffers.size()),
       shared_(program.buffers.size()),
@@ -72,7 +89,7 @@ RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores)
     sizes_.push_back(addressesIn(buffer));
     if (buffer.space != isa::Space::kHbm) continue;
     const bool is_aliased = buffer.input >= 0 && buffer.output >= 0;
-    shared_[number] = shared_[number] || (program.cores > 1 && (is_aliased || !buffer.cleared));
+    shared_[number] = shared_[number] || program.cores > 1;
     watched_[number] = copied_to[number] && (watched_[number] || is_aliased || shared_[number]);
   }
 }
@@ -106,33 +123,81 @@ std::string RaceChecker::describe(const Use& use) const {
   return memory.box.str() + (is_elsewhere ? on(memory.core) : "");
 }
 
-void RaceChecker::report(const std::string& action, const Use& other) const {
+std::string RaceChecker::describeRace(const std::string& action, const Use& other) const {
   const bool is_split_output = program_.cores > 1 && !program_.communicates() &&
                                isInHbm(other.memory().box) &&
                                other.memory().box.storage->buffer().output >= 0;
-  fail(ErrorKind::kFault,
-       "data race: {} while a copy may still be {} {}\n  That copy was started {}. Wait for it "
-       "first; copies that share a semaphore must all be awaited.{}",
-       action, other.writes ? "writing" : "reading", describe(other), originOf(*other.copy),
-       is_split_output ? "\n  Two cores share this grid: an axis is \"parallel\" only if its steps "
-                         "write different parts of each output."
-                       : "");
+  return fmt::format(
+      "{} while a copy may still be {} {}\n  That copy was started {}. Wait for it "
+      "first; copies that share a semaphore must all be awaited.{}",
+      action, other.writes ? "writing" : "reading", describe(other), originOf(*other.copy),
+      is_split_output ? "\n  Two cores share this grid: an axis is \"parallel\" only if its steps "
+                        "write different parts of each output."
+                      : "");
 }
 
-void RaceChecker::check(const Use& use) {
-  const TrackedCopy& copy = *use.copy;
-  for (const auto& [first, other] : usesNear(use.memory())) {
-    if (other.copy == use.copy || (!use.writes && !other.writes)) continue;
-    if (!other.memory().box.overlaps(use.memory().box) || other.isOverFor(*copy.clock)) continue;
-    if (use.writes && other.writes && copy.channel && copy.channel == other.copy->channel) continue;
-    report(fmt::format("a copy, started {}, {} {}", originOf(copy), use.writes ? "writes" : "reads",
-                       describe(use)),
-           other);
+void RaceChecker::report(uint32_t site, uint32_t other_site, bool both_write,
+                         const std::function<std::string()>& describe) {
+  if (!reported_.emplace(site, other_site, both_write).second) return;
+  std::string text = describe();
+  const bool is_doubtful = both_write && !policy_.has_values;
+  if (!is_doubtful && policy_.races == Races::kFault) {
+    fail(ErrorKind::kFault,
+         "data race: {}\n  To run a kernel whose race the chip tolerates, set races=\"warn\" "
+         "(--races warn, --tpusim-races=warn).",
+         text);
   }
-  if (use.writes && !isInHbm(use.memory().box)) checkAccesses(use);
+  // A warning is one line.
+  for (size_t at = 0; (at = text.find("\n  ", at)) != std::string::npos;)
+    text.replace(at, 3, text[at - 1] == '.' ? " " : ". ");
+  if (is_doubtful)
+    text += " It is no race if both write the same bytes, which only a run with values can tell.";
+  policy_.warn({is_doubtful ? "possible-data-race" : "data-race", text, program_.locationOf(site)});
 }
 
-void RaceChecker::checkAccesses(const Use& use) {
+void RaceChecker::reportAccess(const isa::Instruction& access, const Use& other) {
+  const bool stores = isa::isStore(access.opcode);
+  report(access.site, other.copy->instruction->site, stores && other.writes, [&] {
+    return describeRace(fmt::format("the kernel {} {} at {}", stores ? "writes" : "reads",
+                                    program_.buffers[access.operands[isa::kBuffer].value].name,
+                                    program_.locationOf(access.site)),
+                        other);
+  });
+}
+
+bool RaceChecker::writesTheSame(const Use& use, const Box& within, bool is_starting) const {
+  return policy_.has_values && is_starting &&
+         !copyWouldChange(use.copy->ends[0].box, use.memory().box, within);
+}
+
+void RaceChecker::check(const Use& use, bool is_starting) {
+  const TrackedCopy& copy = *use.copy;
+  const Box& box = use.memory().box;
+  for (const auto& [first, other] : usesNear(use.memory())) {
+    const Box& others = other.memory().box;
+    if ((!use.writes && !other.writes) || !others.overlaps(box)) continue;
+    const bool both_write = use.writes && other.writes;
+    if (other.copy == use.copy) {
+      // A copy may not shift data within a buffer, as it could overwrite what it has yet to read.
+      if (other.writes == use.writes || (box.contains(others) && others.contains(box))) continue;
+    } else if (other.isOverFor(*copy.clock) ||
+               (both_write && copy.channel && copy.channel == other.copy->channel) ||
+               (both_write && writesTheSame(use, others, is_starting)) ||
+               (use.writes && !other.writes && isRefill(copy, *other.copy))) {
+      continue;
+    }
+    report(copy.instruction->site, other.copy->instruction->site, both_write, [&] {
+      const std::string action = fmt::format("a copy, started {}, {} {}", originOf(copy),
+                                             use.writes ? "writes" : "reads", describe(use));
+      if (other.copy != use.copy) return describeRace(action, other);
+      return fmt::format("{}, which overlaps its own source, {}. Copy by way of another buffer.",
+                         action, describe(other));
+    });
+  }
+  if (use.writes && !isInHbm(box)) checkAccesses(use, is_starting);
+}
+
+void RaceChecker::checkAccesses(const Use& use, bool is_starting) {
   const HeldBox& target = use.memory();
   for (const bool stores : {true, false}) {
     const LineTable<Access>& accesses = historyOf(target).accesses[stores];
@@ -142,14 +207,24 @@ void RaceChecker::checkAccesses(const Use& use) {
         return !Moment{target.core, last.epoch}.isKnownTo(*use.copy->clock);
       });
       if (access == part.end()) continue;
-      fail(
-          ErrorKind::kFault,
-          "data race: a copy, started {}, writes {} while the kernel there may be {} it\n  "
-          "That access is at {}. It must either precede a signal that the sender awaits, or follow "
-          "a wait that only this copy can satisfy.",
-          originOf(*use.copy), describe(use), stores ? "writing" : "reading",
-          program_.sites[access->site].location());
+      if (stores && writesTheSame(use, target.box, is_starting)) break;
+      report(use.copy->instruction->site, access->site, stores, [&] {
+        return fmt::format(
+            "a copy, started {}, writes {} while the kernel there may be {} it\n  That access is "
+            "at {}. It must either precede a signal that the sender awaits, or follow a wait that "
+            "only this copy can satisfy.",
+            originOf(*use.copy), describe(use), stores ? "writing" : "reading",
+            program_.sites[access->site].location());
+      });
+      break;
     }
+  }
+}
+
+void RaceChecker::checkOverwrites() {
+  for (const Overwrite& overwrite : std::exchange(overwrites_, {})) {
+    if (!std::ranges::equal(overwrite.memory, overwrite.before))
+      reportAccess(*overwrite.store, overwrite.use);
   }
 }
 
@@ -214,7 +289,7 @@ void RaceChecker::raise(int owner, const int64_t* semaphore, Raise raise) {
     const Use use{ending.copy, ending.is_landing};
     // One that is no longer recorded was overwritten in good order, or is in private memory.
     if (!ending.copy->is_recorded[use.writes]) continue;
-    check(use);
+    check(use, /*is_starting=*/false);
     setCounted(use, true);
   }
 }
@@ -236,8 +311,8 @@ void RaceChecker::started(int core, const CopyEnd& source, const CopyEnd& target
   }
   for (const bool writes : {false, true}) {
     const Use use{copy, writes};
-    if (!watched_[numberOf(use.memory().box)]) continue;
-    check(use);
+    if (!watched_[numberOf(use.memory().box)] || use.memory().box.isEmpty()) continue;
+    check(use, /*is_starting=*/true);
     record(use);
   }
 }
@@ -265,16 +340,23 @@ void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {
 void RaceChecker::resolve(int core, const isa::Instruction& instruction, Stretch stretch) {
   const uint32_t buffer = instruction.operands[isa::kBuffer].value;
   const bool stores = isa::isStore(instruction.opcode);
-  const auto meets = [&](const Stretch& other) {
-    return std::max(stretch.first, other.first) < std::min(stretch.second, other.second);
-  };
   for (const auto& [first, use] : histories_[core][buffer].uses) {
     if (use.isOverFor(order_.clockOf(core))) {
       setCounted(use, false);
-    } else if ((stores || use.writes) && std::ranges::any_of(use.stretches(), meets)) {
-      report(fmt::format("the kernel {} {}", stores ? "writes" : "reads",
-                         program_.buffers[buffer].name),
-             use);
+      continue;
+    }
+    if (!stores && !use.writes) continue;
+    for (const Stretch& used : use.stretches()) {
+      const Stretch both{std::max(stretch.first, used.first),
+                         std::min(stretch.second, used.second)};
+      if (both.first >= both.second) continue;
+      if (stores && use.writes && policy_.has_values) {
+        // Whether the block changes what the copy wrote is known only at its end.
+        const std::span<const uint32_t> words = wordsOf(*use.memory().box.storage, both);
+        overwrites_.push_back({&instruction, use, words, {words.begin(), words.end()}});
+      } else {
+        reportAccess(instruction, use);
+      }
     }
   }
 }

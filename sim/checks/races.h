@@ -4,10 +4,19 @@
 // loads and stores only in its own memory, so every race has a copy in it. A copy is checked
 // against earlier copies, and against the receiver's last load and store of each line. A load or
 // store is checked against the copies that its core has not seen end.
+//
+// Two kinds of such pairs are harmless, and kernels that ship have both:
+//
+//   - Two writes of the same bytes. Whichever lands last, the memory ends the same. A copy's data
+//     moves as it starts, so the second write is harmless if it changes nothing.
+//   - A core refills a buffer from the array that it is still writing that buffer back to. JAX's
+//     `emit_pipeline` does so for every window that is both an input and an output. It is assumed
+//     that the engine has read the buffer before the new data arrives from HBM.
 #pragma once
 
 #include <deque>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "sim/checks/footprints.h"
@@ -32,10 +41,18 @@ struct CopyEnd {
   bool is_whole;
 };
 
-/// Cores are numbered by their position in the launch. Each method throws if it finds a race.
+struct RacePolicy {
+  Races races;
+  /// Without values, two unordered writes may or may not be a race, and get a warning.
+  bool has_values;
+  std::function<void(Warning)> warn;
+};
+
+/// Cores are numbered by their position in the launch. A method that finds a race throws or warns,
+/// as the policy says.
 class RaceChecker {
  public:
-  RaceChecker(const isa::Program& program, std::vector<CoreId> cores);
+  RaceChecker(const isa::Program& program, std::vector<CoreId> cores, RacePolicy policy);
 
   /// Whether `access` has to see this buffer's loads and stores. The pipeline orders its own
   /// copies, so only those that the kernel copies itself need it.
@@ -45,6 +62,11 @@ class RaceChecker {
 
   /// `instruction` stands for the accesses that touch the stretch.
   void access(int core, const isa::Instruction& instruction, Stretch stretch);
+  /// Call after the accesses of each block.
+  void endBlock() {
+    if (!overwrites_.empty()) checkOverwrites();
+  }
+  /// Call before the copy's data moves.
   void started(int core, const CopyEnd& source, const CopyEnd& target, const isa::Instruction& dma);
   void signalled(int core, int owner, const int64_t* semaphore, int64_t amount);
   void waited(int core, const int64_t* semaphore, int64_t amount);
@@ -75,6 +97,13 @@ class RaceChecker {
     std::multimap<int64_t, Use> uses;
     int64_t reach = 0;
   };
+  /// A store to memory that a copy may still be writing, and what the memory held before it.
+  struct Overwrite {
+    const isa::Instruction* store;
+    Use use;
+    std::span<const uint32_t> memory;
+    std::vector<uint32_t> before;
+  };
   using UseRange = std::ranges::subrange<std::multimap<int64_t, Use>::iterator>;
 
   uint32_t numberOf(const Box& box) const;
@@ -83,8 +112,12 @@ class RaceChecker {
   }
   /// At least those that overlap.
   UseRange usesNear(const HeldBox& memory);
-  void check(const Use& use);
-  void checkAccesses(const Use& use);
+  /// `is_starting` if the copy's data has yet to move, so that it can be compared with the memory.
+  void check(const Use& use, bool is_starting);
+  void checkAccesses(const Use& use, bool is_starting);
+  void checkOverwrites();
+  /// Of a copy's write and an earlier one to `within`: whether they are known to be the same bytes.
+  bool writesTheSame(const Use& use, const Box& within, bool is_starting) const;
   void record(const Use& use);
   void setCounted(const Use& use, bool is_counted);
   void retire(const Use& use);
@@ -97,11 +130,18 @@ class RaceChecker {
   /// Such as "at k.py:3 on chip 2, core 0".
   std::string originOf(const TrackedCopy& copy) const;
   std::string describe(const Use& use) const;
-  [[noreturn]] void report(const std::string& action, const Use& other) const;
+  std::string describeRace(const std::string& action, const Use& other) const;
+  /// `describe` is called only for the first race between two sites.
+  void report(uint32_t site, uint32_t other_site, bool both_write,
+              const std::function<std::string()>& describe);
+  void reportAccess(const isa::Instruction& access, const Use& other);
 
   const isa::Program& program_;
   std::vector<CoreId> cores_;
+  RacePolicy policy_;
   Ordering order_;
+  std::vector<Overwrite> overwrites_;
+  std::set<std::tuple<uint32_t, uint32_t, bool>> reported_;
   // By buffer.
   std::vector<int64_t> sizes_;
   std::vector<bool> watched_;

@@ -18,23 +18,38 @@ bool allZero(const uint32_t* words, int count) {
 
 }  // namespace
 
-ShadowMemory::ShadowMemory(const Storage& storage)
-    : buffer_(&storage.buffer()), size_(storage.size()) {
-  if (buffer_->space == isa::Space::kSemaphore) return;
+ShadowMemory::ShadowMemory(const Storage& storage, bool is_tracked)
+    : buffer_(&storage.buffer()), size_(storage.size()), is_tracked_(is_tracked) {}
+
+void ShadowMemory::allocate() {
+  if (!undefined_.empty()) return;
+  undefined_.resize(size_);
   if (buffer_->space != isa::Space::kHbm) sites_.resize(size_);
   if (isTiled()) mixed_.resize(size_);
-  if (buffer_->input < 0) undefine(0, size_, kUnread);
 }
 
 void ShadowMemory::undefine(int64_t first, int64_t end, uint32_t site) {
-  undefined_.resize(size_);
+  if (!is_tracked_) return;
+  allocate();
   undefined_.fill(first, end, true);
   if (isTiled()) mixed_.fill(first, end, false);
   sites_.empty() ? void(site_ = site)
                  : std::fill(sites_.begin() + first, sites_.begin() + end, site);
 }
 
+void ShadowMemory::undefine(const Box& box, uint32_t site) {
+  if (!is_tracked_) return;
+  std::array<uint32_t, kLanes> codes{};
+  codes.fill(1);
+  forEachStretch(box, box, [&](const Index& first, const Index& /*same*/, int count) {
+    box.forEachPart(first, count, [&](const isa::ViewPart& part) {
+      write(part.base, part.count, codes.data(), site);
+    });
+  });
+}
+
 uint32_t* ShadowMemory::maskOf(int64_t line) {
+  allocate();
   if (!masks_) masks_ = hwy::AllocateAligned<uint32_t>(size_ * kLanes);
   if (!masks_) throw std::bad_alloc();
   uint32_t* mask = &masks_[line * kLanes];
@@ -59,6 +74,7 @@ void ShadowMemory::readLine(int64_t line, uint32_t* bits) const {
 
 void ShadowMemory::writeLine(int64_t line, const uint32_t* bits, const uint32_t* mask,
                              uint32_t site) {
+  if (!is_tracked_) return;
   if (!bits && (!mask || isDefined(line))) return define(line, line + 1);
   uint32_t* own = maskOf(line);
   if (bits && !allZero(bits, kLanes)) sites_[line] = site;
@@ -103,6 +119,7 @@ void ShadowMemory::write(const Index& start, int count, const uint32_t* codes,
 }
 
 void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& target) {
+  if (!to.is_tracked_ || (from.isPristine() && to.isPristine())) return;
   // The usual copy, of defined data into whole lines or elements, goes by ranges.
   bool is_usual = !source.view && !target.view && target.fillsLines();
   if (is_usual && !from.undefined_.empty()) {

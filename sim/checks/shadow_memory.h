@@ -17,12 +17,15 @@ constexpr uint32_t kUnread = UINT32_MAX;
 /// element has a flag.
 class ShadowMemory {
  public:
-  explicit ShadowMemory(const Storage& storage);
+  /// It starts all defined. One that is not tracked stays so, and takes no memory.
+  ShadowMemory(const Storage& storage, bool is_tracked);
 
   /// Whether all is defined from one address up to another.
   bool isDefined(int64_t first, int64_t end) const {
     return undefined_.empty() || undefined_.count(first, end) == 0;
   }
+  /// Whether nothing in it has ever been undefined.
+  bool isPristine() const { return undefined_.empty(); }
   bool isDefined(int64_t address) const { return undefined_.empty() || !undefined_.test(address); }
   uint32_t siteOf(int64_t address) const { return sites_.empty() ? site_ : sites_[address]; }
   /// Make whole lines or elements defined, or undefined.
@@ -30,6 +33,8 @@ class ShadowMemory {
     if (!undefined_.empty()) undefined_.fill(first, end, false);
   }
   void undefine(int64_t first, int64_t end, uint32_t site);
+  /// Makes just the elements of a box undefined.
+  void undefine(const Box& box, uint32_t site);
 
   /// The undefined bits of a line.
   void readLine(int64_t line, uint32_t* bits) const;
@@ -42,6 +47,7 @@ class ShadowMemory {
   std::pair<int64_t, int64_t> undefinedElements() const;
 
  private:
+  void allocate();
   bool isTiled() const { return buffer_->space == isa::Space::kVmem; }
   bool isMixed(int64_t line) const { return !isDefined(line) && mixed_.test(line); }
   /// Makes the line mixed, and returns its mask.
@@ -54,7 +60,8 @@ class ShadowMemory {
 
   const isa::Buffer* buffer_;
   int64_t size_;
-  /// Set for what is not wholly defined. Empty for an operand that is all defined.
+  bool is_tracked_;
+  /// Set for what is not wholly defined. Empty until anything is.
   BitArray undefined_;
   /// Of the lines that are set there, those that have a mask.
   BitArray mixed_;

@@ -82,4 +82,25 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
   smear(out, isa::bitsOf(instruction.format), out, count);
 }
 
+uint32_t spreadScalar(const isa::Instruction& instruction, std::array<uint32_t, 2> values,
+                      std::array<uint32_t, 2> undefined) {
+  const Alu alu = instruction.info().alu;
+  const auto [a, b] = undefined;
+  switch (alu) {
+    case Alu::kAnd: return (a & b) | (a & values[1]) | (b & values[0]);
+    case Alu::kOr: return (a & b) | (a & ~values[1]) | (b & ~values[0]);
+    case Alu::kMove:
+    case Alu::kXor: return a | b;
+    case Alu::kShiftLeft:
+    case Alu::kShiftRight:
+    case Alu::kShiftRightSigned: return b ? ~0U : isa::evaluate(alu, Format::kNone, a, values[1]);
+    case Alu::kMul: {
+      // An integer times zero is zero. A float may be a NaN.
+      const bool has_zero = (a == 0 && values[0] == 0) || (b == 0 && values[1] == 0);
+      return has_zero && !isa::isFloat(instruction.format) ? 0 : ~0U;
+    }
+    default: return isa::isComparison(alu) ? 1 : ~0U;
+  }
+}
+
 }  // namespace tpusim::sim

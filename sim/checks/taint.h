@@ -1,4 +1,4 @@
-// How undefined bits spread through one vector instruction.
+// How undefined bits spread through one instruction.
 #pragma once
 
 #include "sim/core/compute.h"
@@ -13,5 +13,9 @@ namespace tpusim::sim {
 ///   - anything else makes an element undefined if any bit that goes into it is.
 void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined,
             const ScalarUnit& scalars, VregPool& pool, Vreg out);
+
+/// The same for a scalar instruction of one or two operands: returns the undefined bits.
+uint32_t spreadScalar(const isa::Instruction& instruction, std::array<uint32_t, 2> values,
+                      std::array<uint32_t, 2> undefined);
 
 }  // namespace tpusim::sim

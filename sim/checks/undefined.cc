@@ -1,7 +1,5 @@
 #include "sim/checks/undefined.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -16,16 +14,20 @@ using isa::kLanes;
 using isa::Opcode;
 
 UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Generation& chip,
-                                   const std::vector<Storage>& memory, const ScalarUnit& scalars)
+                                   const std::vector<Storage>& memory, const ScalarUnit& scalars,
+                                   bool has_results, const StrayLoads* sources)
     : program_(program),
       chip_(chip),
       memory_(memory),
       scalars_(scalars),
+      sources_(sources),
       pool_(chip.sublanes),
       zeros_(filled(0, kUnread).bits),
-      scalar_sites_(chip.registers[isa::Kind::kScalar]),
+      scalar_shadows_(chip.registers[isa::Kind::kScalar]),
       mxus_(chip.mxu.count, {.sums = std::vector<Shadow>(isa::accumulatorVregs(chip))}) {
-  for (const Storage& storage : memory) shadows_.emplace_back(storage);
+  for (const Storage& storage : memory)
+    shadows_.emplace_back(storage, storage.buffer().space != isa::Space::kSemaphore &&
+                                       (has_results || storage.buffer().steers));
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask})
     registers_[file].resize(chip.registers[file]);
 }
@@ -53,34 +55,69 @@ void UndefinedTracker::deliver(const Instruction& instruction, Shadow shadow) {
   if (old.bits) pool_.release(old.bits);
 }
 
-void UndefinedTracker::deliverScalar(const Instruction& instruction, std::optional<uint32_t> site) {
-  instruction.result ? void(scalar_sites_[instruction.result.value] = site)
-                     : to_scalar_.push_back(site);
+void UndefinedTracker::deliverScalar(const Instruction& instruction, ScalarShadow shadow) {
+  if (instruction.result) {
+    scalar_shadows_[instruction.result.value] = shadow;
+  } else {
+    to_scalar_.push_back(shadow);
+  }
+}
+
+UndefinedTracker::ScalarShadow UndefinedTracker::loadScalar(const Instruction& load) const {
+  if (sources_ && sources_->includes(load)) return {~0U, load.site};
+  const uint32_t buffer = load.operands[isa::kBuffer].value;
+  const int64_t element = scalars_.elementOf(load);
+  if (!memory_[buffer].has(element) || shadows_[buffer].isDefined(element)) return {};
+  const uint32_t earlier = shadows_[buffer].siteOf(element);
+  return {~0U, earlier == kUnread ? load.site : earlier};
+}
+
+UndefinedTracker::ScalarShadow UndefinedTracker::computedScalar(
+    const Instruction& instruction) const {
+  const isa::Operands& in = instruction.operands;
+  if (std::ranges::none_of(in, [&](isa::Operand operand) { return scalarOf(operand).bits != 0; }))
+    return {};
+  if (instruction.opcode == Opcode::kSSelect) {
+    const ScalarShadow condition = scalarOf(in[0]);
+    if (!condition.bits) return scalarOf(in[scalars_.read(in[0]) ? 1 : 2]);
+    // Whichever is chosen, the result has the bits on which the two agree.
+    const uint32_t differing = scalars_.read(in[1]) ^ scalars_.read(in[2]);
+    return {differing | scalarOf(in[1]).bits | scalarOf(in[2]).bits, condition.site};
+  }
+  const ScalarShadow left = scalarOf(in.front());
+  const ScalarShadow right = scalarOf(in.back());
+  return {spreadScalar(instruction, {scalars_.read(in.front()), scalars_.read(in.back())},
+                       {left.bits, right.bits}),
+          left.bits ? left.site : right.site};
 }
 
 void UndefinedTracker::onScalar(const Instruction& instruction) {
   const isa::Operands& in = instruction.operands;
-  const auto siteOf = [&](isa::Operand operand) {
-    return operand.kind == isa::Kind::kScalar ? scalar_sites_[operand.value] : std::nullopt;
-  };
-  std::optional<uint32_t> site;
-  if (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) {
-    ShadowMemory& shadow = shadows_[in[isa::kBuffer].value];
-    const int64_t element = scalars_.elementOf(instruction);
-    if (!instruction.result)
-      return siteOf(in.back()) ? shadow.undefine(element, element + 1, *siteOf(in.back()))
-                               : shadow.define(element, element + 1);
-    if (!shadow.isDefined(element))
-      site = shadow.siteOf(element) == kUnread ? instruction.site : shadow.siteOf(element);
-  } else if (instruction.opcode == Opcode::kSSelect) {
-    site = siteOf(in[0]) ? siteOf(in[0]) : siteOf(in[scalars_.read(in[0]) ? 1 : 2]);
-  } else if (instruction.opcode == Opcode::kPopScalar) {
-    site = to_scalar_.front();
-    to_scalar_.pop_front();
-  } else {
-    for (const isa::Operand operand : in) site = site ? site : siteOf(operand);
+  switch (instruction.opcode) {
+    case Opcode::kSLoad: return deliverScalar(instruction, loadScalar(instruction));
+    case Opcode::kSStore: {
+      const int64_t element = scalars_.elementOf(instruction);
+      checkAddress(memory_[in[isa::kBuffer].value], element);
+      ShadowMemory& shadow = shadows_[in[isa::kBuffer].value];
+      const std::optional<uint32_t> site = siteOf(in.back());
+      return site ? shadow.undefine(element, element + 1, *site)
+                  : shadow.define(element, element + 1);
+    }
+    case Opcode::kPopScalar:
+      // Nothing arrives in a launch that runs the scalar side alone.
+      deliverScalar(instruction, to_scalar_.empty() ? ScalarShadow() : to_scalar_.front());
+      if (!to_scalar_.empty()) to_scalar_.pop_front();
+      return;
+    case Opcode::kSemRead: return deliverScalar(instruction, {});
+    default:
+      if (instruction.result) deliverScalar(instruction, computedScalar(instruction));
   }
-  if (instruction.result) deliverScalar(instruction, site);
+}
+
+/// Nothing was undefined then, so all that matters is how full the queues are.
+void UndefinedTracker::catchUp(const Instruction& instruction) {
+  if (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) return;
+  isa::isScalarSide(instruction.opcode) ? onScalar(instruction) : onVector(instruction, {});
 }
 
 void UndefinedTracker::onVector(const Instruction& instruction, const Inputs& values) {
@@ -95,9 +132,7 @@ void UndefinedTracker::onVector(const Instruction& instruction, const Inputs& va
       return void(mxus_[instruction.unit].current = std::exchange(
                       mxus_[instruction.unit].staged[isa::stagingRegisterOf(instruction)], {}));
     case isa::TimingClass::kToScalar:
-      return deliverScalar(instruction, of(in[0]).bits && of(in[0]).bits[0]
-                                            ? std::optional(of(in[0]).site)
-                                            : std::nullopt);
+      return deliverScalar(instruction, {of(in[0]).bits ? of(in[0]).bits[0] : 0, of(in[0]).site});
     default: break;
   }
   if (instruction.opcode == Opcode::kPopAcc)
@@ -117,17 +152,28 @@ UndefinedTracker::Shadow UndefinedTracker::computed(const Instruction& instructi
   Shadow result;
   for (size_t i = 0; i < instruction.operands.size(); ++i) {
     const isa::Operand operand = instruction.operands[i];
-    if (operand.kind == isa::Kind::kScalar && scalar_sites_[operand.value])
-      return filled(~0U, *scalar_sites_[operand.value]);
+    if (const std::optional<uint32_t> site = siteOf(operand)) return filled(~0U, *site);
     const Shadow shadow = of(operand);
     if (!shadow.bits) continue;
     undefined[i] = shadow.bits;
-    result.site = result.site == kUnread || shadow.bits[0]
-                      ? shadow.site
-                      : result.site;  // Padding is seldom first.
+    if (result.site == kUnread) result.site = shadow.site;
   }
   if (result.site == kUnread) return result;
   spread(instruction, values, undefined, scalars_, pool_, result.bits = pool_.take());
+  // Of several undefined operands, blame one that has the result's first undefined word.
+  const auto isBlamed = [&](isa::Operand operand) {
+    return !of(operand).bits || of(operand).site == result.site;
+  };
+  if (std::ranges::all_of(instruction.operands, isBlamed)) return result;
+  const uint32_t* end = result.bits + pool_.words();
+  const uint32_t* first = std::find_if<const uint32_t*>(result.bits, end, std::identity());
+  if (first == end) return result;
+  const ptrdiff_t word = first - result.bits;
+  for (size_t i = 0; i < isa::vectorOperandsOf(instruction.opcode); ++i) {
+    const bool is_dropped =
+        instruction.opcode == Opcode::kVSelect && i > 0 && values[0][word] == (i == 1 ? 0 : ~0U);
+    if (undefined[i][word] != 0 && !is_dropped) result.site = of(instruction.operands[i]).site;
+  }
   return result;
 }
 
@@ -135,15 +181,20 @@ UndefinedTracker::Shadow UndefinedTracker::load(const Instruction& instruction) 
   const uint32_t buffer = instruction.operands[isa::kBuffer].value;
   const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
   Shadow shadow;
+  const bool strays = sources_ && sources_->includes(instruction);
   if (const auto first = wholeVregAt(instruction, base, memory_[buffer], chip_.sublanes);
-      first && shadows_[buffer].isDefined(*first, *first + chip_.sublanes))
+      !strays && first && shadows_[buffer].isDefined(*first, *first + chip_.sublanes))
     return shadow;
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
-    checkAddress(memory_[buffer], base + offset);
-    if (shadows_[buffer].isDefined(base + offset)) return;
+    if (!memory_[buffer].has(base + offset) || shadows_[buffer].isDefined(base + offset)) return;
     const uint32_t earlier = shadows_[buffer].siteOf(base + offset);
     if (!shadow.bits) shadow = filled(0, earlier == kUnread ? instruction.site : earlier);
     shadows_[buffer].readLine(base + offset, sublaneOf(shadow.bits, sublane));
+  });
+  if (!strays) return shadow;
+  if (!shadow.bits) shadow = filled(0, instruction.site);
+  isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
+    sources_->markOutside(instruction, base + offset, sublaneOf(shadow.bits, sublane));
   });
   return shadow;
 }
@@ -262,28 +313,18 @@ void UndefinedTracker::onCopy(const Box& source, UndefinedTracker& receiver, con
   copy(shadowOf(source), source, receiver.shadowOf(target), target);
 }
 
-void UndefinedTracker::forget(const Box& box) {
+void UndefinedTracker::undefine(const Box& box, uint32_t site) {
+  if (site != kUnread) return shadowOf(box).undefine(box, site);
   box.forEachRange(
       [&](int64_t first, int64_t end) { shadowOf(box).undefine(first, end, kUnread); });
 }
 
-std::vector<Warning> UndefinedTracker::warnings() const {
-  std::vector<Warning> found;
+std::vector<UndefinedOutput> UndefinedTracker::undefinedOutputs() const {
+  std::vector<UndefinedOutput> found;
   for (const isa::Buffer* output : program_.outputs()) {
     const ShadowMemory& shadow = shadows_[output - program_.buffers.data()];
-    const auto [count, first] = shadow.undefinedElements();
-    if (count == 0) continue;
-    const bool was_read = shadow.siteOf(first) != kUnread;
-    found.push_back(
-        {"undefined-output",
-         fmt::format("{} of the {} elements of out{} are undefined, the first at [{}]. {}", count,
-                     product(output->type.shape), output->output,
-                     fmt::join(unflatten(first, output->type.shape), ", "),
-                     was_read ? "This line read memory that nothing had written: scratch and "
-                                "output blocks start undefined, "
-                                "as does the part of a block beyond its array"
-                              : "The kernel never stored them"),
-         program_.sites[was_read ? shadow.siteOf(first) : 0].location()});
+    if (const auto [count, first] = shadow.undefinedElements(); count > 0)
+      found.push_back({output, count, unflatten(first, output->type.shape), shadow.siteOf(first)});
   }
   return found;
 }

@@ -1,8 +1,9 @@
-// Follows undefined data from the memory that nothing wrote to the outputs.
+// Follows one kind of undefined data, from where it arises to wherever it goes.
 //
 // It shadows every register, queue and buffer, and sees each instruction just before it runs. A
 // shadow is empty while its value is all defined, which is nearly always, and then costs nothing.
 // Padding and whatever a select masks off are undefined too, but never reach an output.
+// data_checker.h says what the kinds are, and passes the verdicts.
 #pragma once
 
 #include <bitset>
@@ -14,22 +15,44 @@
 
 namespace tpusim::sim {
 
+/// What is undefined in one of a launch's results.
+struct UndefinedOutput {
+  const isa::Buffer* buffer;
+  int64_t count;
+  Index first;
+  uint32_t site;  ///< Where it was read, or `kUnread`.
+};
+
 class UndefinedTracker {
  public:
+  /// Everything starts defined. Without `has_results`, it tracks only the buffers that steer. With
+  /// `sources`, what those loads find outside their buffers is undefined.
   UndefinedTracker(const isa::Program& program, const isa::Generation& chip,
-                   const std::vector<Storage>& memory, const ScalarUnit& scalars);
+                   const std::vector<Storage>& memory, const ScalarUnit& scalars, bool has_results,
+                   const StrayLoads* sources = nullptr);
 
   void onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values);
+  /// For a tracker that is made in the middle of a block: an instruction that ran before that.
+  void catchUp(const isa::Instruction& instruction);
   /// `receiver` follows the core that holds the target.
   void onCopy(const Box& source, UndefinedTracker& receiver, const Box& target);
-  /// The box's contents are no longer to be relied on.
-  void forget(const Box& box);
+  /// These make data undefined. `site` is where it was read, if it has been.
+  void undefine(const Box& box, uint32_t site = kUnread);
+  void undefine(uint32_t buffer) { shadows_[buffer].undefine(0, memory_[buffer].size(), kUnread); }
 
-  /// One for each output that holds anything undefined.
-  std::vector<Warning> warnings() const;
+  /// If the operand is a scalar register with undefined bits, where those were read.
+  std::optional<uint32_t> siteOf(isa::Operand operand) const {
+    const ScalarShadow shadow = scalarOf(operand);
+    return shadow.bits ? std::optional(shadow.site) : std::nullopt;
+  }
+  std::vector<UndefinedOutput> undefinedOutputs() const;
 
  private:
+  struct ScalarShadow {
+    uint32_t bits = 0;
+    uint32_t site = kUnread;
+  };
   /// The undefined bits of a vreg, or null, and where they were read.
   struct Shadow {
     Vreg bits = nullptr;
@@ -51,7 +74,12 @@ class UndefinedTracker {
   Shadow of(isa::Operand operand) const;
   Shadow filled(uint32_t word, uint32_t site);
   void deliver(const isa::Instruction& instruction, Shadow shadow);
-  void deliverScalar(const isa::Instruction& instruction, std::optional<uint32_t> site);
+  ScalarShadow scalarOf(isa::Operand operand) const {
+    return operand.kind == isa::Kind::kScalar ? scalar_shadows_[operand.value] : ScalarShadow();
+  }
+  ScalarShadow loadScalar(const isa::Instruction& load) const;
+  ScalarShadow computedScalar(const isa::Instruction& instruction) const;
+  void deliverScalar(const isa::Instruction& instruction, ScalarShadow shadow);
   Shadow computed(const isa::Instruction& instruction, const Inputs& values);
   Shadow load(const isa::Instruction& instruction);
   void store(const isa::Instruction& instruction, const uint32_t* mask);
@@ -67,13 +95,13 @@ class UndefinedTracker {
   const isa::Generation& chip_;
   const std::vector<Storage>& memory_;
   const ScalarUnit& scalars_;
+  const StrayLoads* sources_;
   VregPool pool_;
   Vreg zeros_;
   std::vector<ShadowMemory> shadows_;
   EnumArray<isa::Kind, std::vector<Shadow>> registers_;
-  /// Of an undefined scalar, where it was read.
-  std::vector<std::optional<uint32_t>> scalar_sites_;
-  std::deque<std::optional<uint32_t>> to_scalar_;
+  std::vector<ScalarShadow> scalar_shadows_;
+  std::deque<ScalarShadow> to_scalar_;
   EnumArray<isa::Queue, std::array<std::deque<Shadow>, isa::kMaxUnits>> queues_;
   std::array<std::vector<Shadow>, isa::kMaxUnits> transposing_;
   std::vector<MxuShadow> mxus_;

@@ -20,27 +20,33 @@ void Commons::warn(Warning warning) {
   if (std::ranges::none_of(warnings, isAlike)) warnings.push_back(std::move(warning));
 }
 
+/// The buffers that a core holds. A chip's first core holds its HBM.
+static std::vector<Storage> memoryOf(const Commons& commons, CoreId id,
+                                     const LaunchArrays& arrays) {
+  std::vector<Storage> memory;
+  memory.reserve(commons.program.buffers.size());
+  for (const isa::Buffer& buffer : commons.program.buffers) {
+    if ((buffer.space == isa::Space::kHbm && id.core > 0) || buffer.view_of >= 0) {
+      memory.emplace_back(buffer);
+    } else {
+      memory.emplace_back(buffer, arrays, commons.with_values, commons.options.fresh_memory);
+    }
+  }
+  return memory;
+}
+
 Core::Core(Commons& commons, int number, CoreId id, int device, const LaunchArrays& arrays)
     : commons_(commons),
       program_(commons.program),
       number_(number),
       id_(id),
       arrays_(arrays),
-      scalars_(program_, commons.chip, memory_, {device, commons.devices, id.core}),
+      memory_(memoryOf(commons, id, arrays)),
+      scalars_(program_, commons.chip, memory_, stray_loads_, {device, commons.devices, id.core}),
+      data_(*commons.data, memory_, scalars_, stray_loads_),
       clock_(program_, commons.timings, commons.listener, id, commons.start) {
-  memory_.reserve(program_.buffers.size());
-  for (const isa::Buffer& buffer : program_.buffers) {
-    if ((buffer.space == isa::Space::kHbm && id.core > 0) || buffer.view_of >= 0) {
-      memory_.emplace_back(buffer);
-    } else {
-      memory_.emplace_back(buffer, arrays, commons.with_values);
-    }
-  }
-  if (commons.with_values) {
+  if (commons.with_values)
     vectors_ = std::make_unique<VectorUnit>(commons.chip, commons.options, scalars_, memory_);
-  }
-  if (commons.options.checks && !arrays.outputs.empty())
-    undefined_ = std::make_unique<UndefinedTracker>(program_, commons.chip, memory_, scalars_);
 }
 
 std::string Core::placeOf(const Instruction* instruction) const {
@@ -54,19 +60,35 @@ std::string Core::placeOf(const Instruction* instruction) const {
       step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
 }
 
+void Core::showRaceChecker(const Step& step) {
+  const Instruction& access = *step.instruction;
+  if (stray_loads_.includes(access)) {
+    // What it finds outside its buffer is undefined, whether or not a copy is writing there.
+    for (const Stretch& lines : stray_loads_.linesInside(access))
+      commons_.races->access(number_, access, lines);
+    return;
+  }
+  const int64_t base = scalars_.readSigned(access.operands[isa::kBase]);
+  for (const auto& [first, end] : *step.footprint)
+    commons_.races->access(number_, access, {base + first, base + end});
+}
+
+void Core::checkLoad(const Step& step) {
+  if (!data_.onCheckLoad(*step.instruction)) return;
+  const Step* first = commons_.executed[block_].data();
+  for (const Step& earlier : std::span(first, &step)) data_.catchUp(*earlier.instruction);
+}
+
 void Core::execute(const Step& step) {
   const Instruction& instruction = *(current_ = step.instruction);
-  if (step.footprint && commons_.races) {
-    const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
-    for (const auto& [first, end] : *step.footprint)
-      commons_.races->access(number_, instruction, {base + first, base + end});
-  }
-  if (step.is_scalar_side) {
-    if (undefined_) undefined_->onScalar(instruction);
-    scalars_.execute(instruction);
+  if (step.footprint && commons_.races) showRaceChecker(step);
+  if (instruction.opcode == Opcode::kCheckLoad) {
+    checkLoad(step);
+  } else if (step.is_scalar_side) {
+    if (data_.onScalar(instruction)) scalars_.execute(instruction);
   } else if (vectors_) {
     const Inputs inputs = vectors_->inputsOf(instruction);
-    if (undefined_) undefined_->onVector(instruction, inputs);
+    data_.onVector(instruction, inputs);
     if (!step.may_borrow || !vectors_->borrow(instruction)) vectors_->execute(instruction, inputs);
   }
 }
@@ -85,7 +107,10 @@ std::optional<int64_t> Core::run(int64_t now) {
       at_block_end_ = false;
     }
   } catch (const Error& error) {
-    throw Error(error.kind(), fmt::format("{}\n  {}", error.what(), where()), error.code());
+    throw Error(
+        error.kind(),
+        fmt::format("{}\n  {}{}", error.what(), where(), current_ ? data_.explain(*current_) : ""),
+        error.code());
   }
   vectors_.reset();  // Its threads would take time from the cores that still run.
   clock_.flush();
@@ -96,6 +121,7 @@ std::optional<int64_t> Core::run(int64_t now) {
 void Core::runBlock() {
   const LaunchOptions& options = commons_.options;
   for (const Step& step : commons_.executed[block_]) execute(step);
+  if (commons_.races) commons_.races->endBlock();
   clock_.runBlock(block_);
   if (clock_.now() - commons_.start > options.max_cycles) {
     fail(ErrorKind::kFault, "the launch passed the limit of {} cycles: does a loop never end?",
@@ -109,11 +135,30 @@ void Core::runBlock() {
   }
 }
 
+bool Core::wait(const Instruction& instruction, int64_t now) {
+  const isa::Operands& in = instruction.operands;
+  const int64_t amount = scalars_.readSigned(in[2]);
+  data_.steers(instruction, in[2], "the amount of a wait");
+  // A wait for nothing leaves its semaphore alone, so which one it names does not matter.
+  if (amount != 0 || memory_[in[0].value].has(scalars_.readSigned(in[1]))) {
+    if (amount != 0) data_.steers(instruction, in[1], "the semaphore of a wait");
+    // Whatever the count holds arrived by `now`, and only this core takes from it. So if that
+    // suffices, there is no need to let the rest of the run catch up.
+    int64_t& count = scalars_.semaphore(in[0], in[1]);
+    if (count < amount) return false;
+    count -= amount;
+    if (commons_.races) commons_.races->waited(number_, &count, amount);
+  }
+  clock_.waitUntil(now, block_);
+  return true;
+}
+
 bool Core::leaveBlock(const Instruction& last, int64_t now) {
   const isa::Operands& in = last.operands;
   switch (last.opcode) {
     case Opcode::kBranch:
     case Opcode::kBranchUnless:
+      data_.steers(last, in[1], "a branch or a trip count");
       if ((scalars_.read(in[1]) != 0) != (last.opcode == Opcode::kBranch)) break;
       block_ = in[0].value;
       return true;
@@ -121,20 +166,14 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
     case Opcode::kDmaRemote: startDma(last); break;
     case Opcode::kSignal:
     case Opcode::kSignalRemote: signal(last); break;
-    case Opcode::kWait: {
-      // Whatever the count holds arrived by `now`, and only this core takes from it. So if that
-      // suffices, there is no need to let the rest of the run catch up.
-      int64_t& count = scalars_.semaphore(in[0], in[1]);
-      if (count < scalars_.readSigned(in[2])) return false;
-      count -= scalars_.readSigned(in[2]);
-      if (commons_.races) commons_.races->waited(number_, &count, scalars_.readSigned(in[2]));
-      clock_.waitUntil(now, block_);
+    case Opcode::kWait:
+      if (!wait(last, now)) return false;
       break;
-    }
     case Opcode::kFence:
       if (now < clock_.now()) return false;
       break;
     case Opcode::kDelay:
+      data_.steers(last, in[0], "a delay");
       clock_.waitUntil(
           clock_.now() + std::llround(scalars_.readSigned(in[0]) * commons_.chip.clock_ghz),
           block_);
@@ -142,7 +181,8 @@ bool Core::leaveBlock(const Instruction& last, int64_t now) {
     case Opcode::kLog:
       // Only a launch that computes results prints, so the reruns that time it stay silent.
       if (!arrays_.outputs.empty()) {
-        const Box box = boxIn(*this, {in[0].value, std::span(in.data(), in.size()).subspan(1)}).box;
+        const Box box = boxIn(*this, isa::boxOperandsOf(last)).box;
+        if (!box.inBounds()) fail(ErrorKind::kFault, "out of bounds: a print names {}", box.str());
         fmt::print(stderr, "{}\n", logText(program_.sites[last.site].what, box));
       }
       break;
@@ -171,6 +211,14 @@ void Core::checkSemaphores(Storage& storage) {
       std::tie(lasting.name, lasting.raised) = std::tie(name, raised);
       continue;
     }
+    if (!program_.checks_semaphores) {
+      commons_.warn({"semaphore-left-raised",
+                     fmt::format("semaphore {} holds {} when the kernel ends. Its checks are "
+                                 "disabled, but on a TPU a later kernel may find that count",
+                                 name, semaphore.count()),
+                     program_.locationOf(semaphore.raised_by->site)});
+      continue;
+    }
     const std::string owner =
         semaphore.raised_on == this ? "" : fmt::format(" of chip {}, core {}", id_.chip, id_.core);
     throw Error(ErrorKind::kFault,
@@ -195,8 +243,9 @@ void Core::finish() {
   const auto isUndefined = [](const Warning& warning) {
     return warning.code == "undefined-output";
   };
-  if (!undefined_ || std::ranges::any_of(commons_.warnings, isUndefined)) return;
-  for (Warning& warning : undefined_->warnings()) {
+  std::vector<Warning> warnings = data_.checkOutputs();
+  if (std::ranges::any_of(commons_.warnings, isUndefined)) return;
+  for (Warning& warning : warnings) {
     if (commons_.topology.chips() > 1)
       warning.message = fmt::format("On chip {}, {}", id_.chip, warning.message);
     commons_.warnings.push_back(std::move(warning));

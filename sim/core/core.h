@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "sim/backlog.h"
+#include "sim/checks/data_checker.h"
 #include "sim/checks/races.h"
-#include "sim/checks/undefined.h"
 #include "sim/core/clock.h"
 #include "sim/core/scalar_unit.h"
 #include "sim/core/vector_unit.h"
@@ -46,6 +46,7 @@ struct Commons : Surroundings {
   /// Device by device.
   std::vector<std::unique_ptr<Core>> cores;
   std::optional<RaceChecker> races;
+  std::optional<DataContext> data;
   /// By block, the instructions that this launch executes, less the one that ends the block.
   std::vector<std::vector<Step>> executed;
   std::deque<std::vector<Stretch>> footprints;
@@ -85,6 +86,10 @@ class Core {
  private:
   void runBlock();
   void execute(const Step& step);
+  void showRaceChecker(const Step& step);
+  void checkLoad(const Step& step);
+  /// Returns false if the semaphore does not hold enough yet.
+  bool wait(const isa::Instruction& instruction, int64_t now);
   /// Returns false if the core has to stay at the end of this block for now.
   bool leaveBlock(const isa::Instruction& last, int64_t now);
   std::string placeOf(const isa::Instruction* instruction) const;
@@ -94,7 +99,12 @@ class Core {
   void signal(const isa::Instruction& instruction);
   /// Itself if the operands are absent.
   Core& peerAt(isa::Operand device, isa::Operand core);
+  /// It may be out of bounds.
   HeldBox boxIn(const Core& core, const isa::BoxOperands& operands) const;
+  /// Tells the data checker of the operands that decide what a copy does.
+  void checkSteering(const isa::DmaOperands& dma, bool is_empty);
+  /// Faults if a copy is out of bounds, or else cuts its ends to the elements that exist.
+  void fitToBuffers(HeldBox& source, HeldBox& target);
   /// One of `owner`'s semaphores, at an index from this core's registers.
   std::pair<Flag, int64_t*> flagOf(Core& owner, isa::Operand buffer, isa::Operand index,
                                    int64_t amount);
@@ -112,9 +122,10 @@ class Core {
   LaunchArrays arrays_;
   /// A chip's HBM is in that of its first core.
   std::vector<Storage> memory_;
+  StrayLoads stray_loads_;
   ScalarUnit scalars_;
   std::unique_ptr<VectorUnit> vectors_;
-  std::unique_ptr<UndefinedTracker> undefined_;
+  DataChecker data_;
   Clock clock_;
 
   /// Those of `copyInPlace` that give results: the source, the target and the site.

@@ -7,15 +7,17 @@ namespace tpusim::sim {
 using isa::Opcode;
 
 void checkAddress(const Storage& storage, int64_t address) {
-  if (address >= 0 && address < storage.size()) return;
+  if (storage.has(address)) return;
   fail(ErrorKind::kFault, "out of bounds: address {} is outside {}, which is {}", address,
        storage.buffer().name, storage.buffer().type.str());
 }
 
 ScalarUnit::ScalarUnit(const isa::Program& program, const isa::Generation& chip,
-                       std::vector<Storage>& memory, Position position)
+                       std::vector<Storage>& memory, const StrayLoads& stray_loads,
+                       Position position)
     : program_(program),
       memory_(memory),
+      stray_loads_(stray_loads),
       position_(position),
       registers_(chip.registers[isa::Kind::kScalar], kPoison) {}
 
@@ -30,9 +32,24 @@ void ScalarUnit::receive(isa::Operand result, uint32_t word) {
 
 int64_t ScalarUnit::elementOf(const isa::Instruction& access) const {
   const isa::Operands& in = access.operands;
-  const int64_t element = int64_t{readSigned(in[isa::kBase])} + in[isa::kOffset].asSigned();
-  checkAddress(memory_[in[isa::kBuffer].value], element);
-  return element;
+  return int64_t{readSigned(in[isa::kBase])} + in[isa::kOffset].asSigned();
+}
+
+uint32_t ScalarUnit::strayWord(const isa::Instruction& load, int64_t address) const {
+  const Storage& storage = memory_[load.operands[isa::kBuffer].value];
+  if (!stray_loads_.includes(load)) checkAddress(storage, address);
+  return storage.freshWord();
+}
+
+Box ScalarUnit::boxOf(const isa::BoxOperands& operands, std::vector<Storage>& memory) const {
+  const uint32_t base = isa::baseOf(program_, operands.buffer);
+  Box box{.storage = &memory[base],
+          .view = base == operands.buffer ? nullptr : &program_.buffers[operands.buffer]};
+  for (size_t i = 0; i < operands.bounds.size(); i += 2) {
+    box.start.push_back(readSigned(operands.bounds[i]));
+    box.size.push_back(readSigned(operands.bounds[i + 1]));
+  }
+  return box;
 }
 
 void ScalarUnit::execute(const isa::Instruction& instruction) {
@@ -46,12 +63,16 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
     case Opcode::kSCvt:
       value = isa::convert(instruction.format, instruction.to, read(in[0]));
       break;
-    case Opcode::kSLoad:
-      value = memory_[in[isa::kBuffer].value].word(elementOf(instruction));
+    case Opcode::kSLoad: {
+      const Storage& storage = memory_[in[isa::kBuffer].value];
+      const int64_t element = elementOf(instruction);
+      value = storage.has(element) ? storage.word(element) : strayWord(instruction, element);
       break;
+    }
     case Opcode::kSStore: {
       Storage& storage = memory_[in[isa::kBuffer].value];
       const int64_t element = elementOf(instruction);
+      checkAddress(storage, element);
       storage.word(element) = read(in.back());
       if (!storage.origins().empty()) storage.origins()[element] = instruction.site;
       return;
@@ -78,6 +99,8 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
       grid_step_.resize(std::max<size_t>(grid_step_.size(), in[0].value + 1));
       grid_step_[in[0].value] = readSigned(in[1]);
       return;
+    case Opcode::kCheckLoad:
+    case Opcode::kDiscard:
     case Opcode::kOrder: return;
     default:
       value = isa::evaluate(instruction.info().alu, instruction.format, read(in.front()),

@@ -7,7 +7,8 @@
 
 #include "isa/generation.h"
 #include "isa/program.h"
-#include "sim/memory/memory.h"
+#include "sim/checks/stray_loads.h"
+#include "sim/memory/box.h"
 
 namespace tpusim::sim {
 
@@ -22,7 +23,7 @@ struct Position {
 class ScalarUnit {
  public:
   ScalarUnit(const isa::Program& program, const isa::Generation& chip, std::vector<Storage>& memory,
-             Position position);
+             const StrayLoads& stray_loads, Position position);
 
   /// Any scalar-side instruction but those that end a block.
   void execute(const isa::Instruction& instruction);
@@ -36,14 +37,19 @@ class ScalarUnit {
   /// Takes a word from the vector side, for `result` if there is one, or else for `spop`.
   void receive(isa::Operand result, uint32_t word);
 
-  /// The element that `sld` or `sst` names.
+  /// The element that `sld` or `sst` names, which its buffer may not have.
   int64_t elementOf(const isa::Instruction& access) const;
+  /// What a load finds at an address outside its buffer. Faults unless `check.load` foresaw that.
+  uint32_t strayWord(const isa::Instruction& load, int64_t address) const;
+  /// The box that these registers name in some core's memory. It may be out of bounds.
+  Box boxOf(const isa::BoxOperands& operands, std::vector<Storage>& memory) const;
   /// Empty before the first step, and without a grid.
   const Index& gridStep() const { return grid_step_; }
 
  private:
   const isa::Program& program_;
   std::vector<Storage>& memory_;
+  const StrayLoads& stray_loads_;
   Position position_;
   std::vector<uint32_t> registers_;
   std::deque<uint32_t> from_vector_;

@@ -15,7 +15,7 @@ using isa::Instruction;
 using isa::Operand;
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
-int64_t hbmPiecesOf(const Box& box) { return isInHbm(box) ? box.pieces() : 0; }
+int64_t hbmPiecesOf(const Box& box) { return isInHbm(box) && !box.isEmpty() ? box.pieces() : 0; }
 int64_t bytesOf(const Box& box) {
   return ceilDiv(product(box.size) * isa::bitsOf(box.buffer().type.format), 8);
 }
@@ -24,6 +24,8 @@ int64_t bytesOf(const Box& box) {
 
 Core& Core::peerAt(Operand device_operand, Operand core_operand) {
   if (!device_operand) return *this;
+  for (const Operand operand : {device_operand, core_operand})
+    data_.steers(*current_, operand, "which core to send to");
   const int device = scalars_.readSigned(device_operand);
   const int core = scalars_.readSigned(core_operand);
   if (device < 0 || device >= commons_.devices) {
@@ -42,15 +44,42 @@ Core& Core::peerAt(Operand device_operand, Operand core_operand) {
 HeldBox Core::boxIn(const Core& core, const isa::BoxOperands& operands) const {
   const bool is_shared = program_.buffers[operands.buffer].space == isa::Space::kHbm;
   const int holder = core.number_ - (is_shared ? core.id_.core : 0);
-  const uint32_t base = isa::baseOf(program_, operands.buffer);
-  Box box{.storage = &commons_.cores[holder]->memory_[base],
-          .view = base == operands.buffer ? nullptr : &program_.buffers[operands.buffer]};
-  for (size_t i = 0; i < operands.bounds.size(); i += 2) {
-    box.start.push_back(scalars_.readSigned(operands.bounds[i]));
-    box.size.push_back(scalars_.readSigned(operands.bounds[i + 1]));
+  return {scalars_.boxOf(operands, commons_.cores[holder]->memory_), holder};
+}
+
+void Core::checkSteering(const isa::DmaOperands& dma, bool is_empty) {
+  for (const isa::BoxOperands& box : {dma.source, dma.target}) {
+    for (size_t i = 0; i < box.bounds.size(); i += 2) {
+      data_.steers(*current_, box.bounds[i + 1], "the size of a copy");
+      if (!is_empty) data_.steers(*current_, box.bounds[i], "the address of a copy");
+    }
   }
-  if (!box.inBounds()) fail(ErrorKind::kFault, "out of bounds: a DMA names {}", box.str());
-  return {std::move(box), holder};
+  for (const Operand index : {dma.semaphore_index, dma.sent_index})
+    data_.steers(*current_, index, "the semaphore of a copy");
+}
+
+void Core::fitToBuffers(HeldBox& source, HeldBox& target) {
+  Box& from = source.box;
+  Box& to = target.box;
+  DataChecker& receiver = commons_.cores[target.core]->data_;
+  const auto outOfBounds = [](const Box& box) {
+    fail(ErrorKind::kFault, "out of bounds: a DMA names {}", box.str());
+  };
+  if (!from.inBounds() && (program_.checks_bounds || !program_.blocks[block_].in_body ||
+                           *std::ranges::min_element(from.size) < 0))
+    outOfBounds(from);
+  if (!to.inBounds()) outOfBounds(to);
+  if (!from.inBounds()) {
+    // With the chip's checks off, this is a load like any other.
+    receiver.onStrayCopy(*current_, from, to);
+    cutToSource(from, to);
+    if (from.isEmpty()) return;
+  }
+  const Box named = to;
+  if (!cutPadding(from, to))
+    fail(ErrorKind::kFault, "out of bounds: a DMA names {} and {}", from.str(), to.str());
+  // What came out of the source's padding is garbage.
+  if (named.size != to.size && to.buffer().space == isa::Space::kVmem) receiver.forget(named);
 }
 
 std::pair<Flag, int64_t*> Core::flagOf(Core& owner, Operand buffer, Operand index, int64_t amount) {
@@ -81,6 +110,8 @@ void Core::send(const Core& receiver, Message message) {
 void Core::signal(const Instruction& instruction) {
   const isa::Operands& in = instruction.operands;
   Core& receiver = instruction.opcode == isa::Opcode::kSignal ? *this : peerAt(in[3], in[4]);
+  data_.steers(instruction, in[1], "the semaphore of a signal");
+  data_.steers(instruction, in[2], "the amount of a signal");
   const auto [flag, count] = flagOf(receiver, in[0], in[1], scalars_.readSigned(in[2]));
   if (commons_.races) commons_.races->signalled(number_, receiver.number_, count, flag.amount);
   if (&receiver == this) {
@@ -133,14 +164,14 @@ void Core::trackCopy(const HeldBox& source, const HeldBox& target) {
            !memory.box.start.empty();
   };
   if (isWindow(target) && slotOf(target.box).size != target.box.size)
-    undefined_->forget(slotOf(target.box));
-  commons_.cores[source.core]->undefined_->onCopy(
-      source.box, *commons_.cores[target.core]->undefined_, target.box);
-  if (isWindow(source)) undefined_->forget(slotOf(source.box));
+    data_.forget(slotOf(target.box));
+  commons_.cores[source.core]->data_.onCopy(source.box, commons_.cores[target.core]->data_,
+                                            target.box);
+  if (isWindow(source)) data_.forget(slotOf(source.box));
 }
 
 void Core::moveData(const Box& source, const Box& target, uint32_t site) {
-  if (undefined_) undefined_->onCopy(source, *undefined_, target);
+  data_.onCopy(source, data_, target);
   copy(source, target, site);
 }
 
@@ -163,19 +194,24 @@ void Core::startDma(const Instruction& instruction) {
   CopyEnd target{boxIn(receiver, dma.target), nullptr, receiver.number_};
   Box& from = source.memory.box;
   Box& to = target.memory.box;
+  checkSteering(dma, from.isEmpty());
   if (product(from.size) != product(to.size)) {
     fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} and {}", from.str(),
          to.str());
   }
 
   if (!program_.blocks[block_].in_body && !dma.device && program_.cores == 1 &&
-      (from.buffer().in_vmem || to.buffer().in_vmem))
+      (from.buffer().in_vmem || to.buffer().in_vmem)) {
+    fitToBuffers(source.memory, target.memory);
     return copyInPlace(from, to, dma);
+  }
 
   Message message{.transfer = {.source = &from.storage->buffer(),
                                .target = &to.storage->buffer(),
-                               .reads_hbm = isInHbm(from),
-                               .writes_hbm = isInHbm(to),
+                               .reads_hbm = isInHbm(from) && !from.storage->buffer().on_host,
+                               .writes_hbm = isInHbm(to) && !to.storage->buffer().on_host,
+                               .crosses_to_host =
+                                   from.storage->buffer().on_host || to.storage->buffer().on_host,
                                .bytes = bytesOf(from),
                                .pieces = hbmPiecesOf(from) + hbmPiecesOf(to)}};
   const auto raises = [&](CopyEnd& end, Core& owner, Operand buffer, Operand index) {
@@ -189,16 +225,11 @@ void Core::startDma(const Instruction& instruction) {
   if (dma.sent_semaphore)
     message.on_sent = raises(source, *this, dma.sent_semaphore, dma.sent_index);
 
-  const Box named = to;
-  if (!cutPadding(from, to))
-    fail(ErrorKind::kFault, "out of bounds: a DMA names {} and {}", from.str(), to.str());
-  // What came out of the source's padding is garbage.
-  if (undefined_ && named.size != to.size && to.buffer().space == isa::Space::kVmem)
-    commons_.cores[target.memory.core]->undefined_->forget(named);
-
+  // A copy of nothing touches no memory, wherever it points.
+  if (!from.isEmpty()) fitToBuffers(source.memory, target.memory);
   if (&receiver != this) checkRoute(receiver, to);
   if (commons_.races) commons_.races->started(number_, source, target, instruction);
-  if (undefined_) trackCopy(source.memory, target.memory);
+  if (!from.isEmpty()) trackCopy(source.memory, target.memory);
   InHalves in_halves;
   if (vectors_) in_halves = std::bind_front(&ProductQueue::inHalves, &vectors_->products());
   copy(from, to, instruction.site, in_halves);

@@ -58,6 +58,7 @@ Team::Team(const Launch& launch, Surroundings surroundings)
   commons_.with_values = wants_values || program.needs_values;
   limits::requireHostMemory(ownBytesOf(program, commons_.with_values) * commons_.devices,
                             fmt::format("the buffers of kernel '{}'", program.name));
+  const auto warn = std::bind_front(&Commons::warn, &commons_);
   if (!wants_values && commons_.devices > kMostChipsCheckedWithoutValues) {
     commons_.warn({"races-not-checked",
                    fmt::format("a timing-only launch on more than {} chips is not checked for data "
@@ -65,8 +66,9 @@ Team::Team(const Launch& launch, Surroundings surroundings)
                                kMostChipsCheckedWithoutValues),
                    program.sites.empty() ? "" : program.sites.front().location()});
   } else if (commons_.options.checks) {
-    commons_.races.emplace(program, ids);
+    commons_.races.emplace(program, ids, RacePolicy{commons_.options.races, wants_values, warn});
   }
+  commons_.data.emplace(program, commons_.chip, commons_.options, wants_values, warn);
   chooseInstructions();
 
   for (const CoreId id : ids) {

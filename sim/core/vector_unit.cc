@@ -121,8 +121,12 @@ void VectorUnit::load(const Instruction& instruction, Destination out) {
     std::fill_n(out.words, pool_.words(), 0);
   }
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
-    checkAddress(storage, base + offset);
-    std::copy_n(storage.line(base + offset), kLanes, sublaneOf(out.words, sublane));
+    uint32_t* words = sublaneOf(out.words, sublane);
+    if (storage.has(base + offset)) {
+      std::copy_n(storage.line(base + offset), kLanes, words);
+    } else {
+      std::fill_n(words, kLanes, scalars_.strayWord(instruction, base + offset));
+    }
   });
 }
 

@@ -11,6 +11,7 @@ constexpr double kLeastHbmShare = 0.1;
 
 Path pathOf(const Transfer& transfer) {
   if (!transfer.route.empty()) return transfer.route.front().isDcn() ? Path::kDcn : Path::kIci;
+  if (transfer.crosses_to_host) return Path::kHost;
   if (transfer.writes_hbm) return Path::kHbmWrite;
   return transfer.reads_hbm ? Path::kHbmRead : Path::kOnChip;
 }
@@ -62,7 +63,7 @@ void DmaEngine::start(Message& message) {
     message.has_crossed = stays;
   } else if (stays) {
     message.due = transfer.start + latencyOf(transfer, chip_);
-    message.work += piecesInBytes(transfer, chip_);
+    if (!transfer.crosses_to_host) message.work += piecesInBytes(transfer, chip_);
     if (transfer.path == Path::kHbmRead) message.pause_left = chip_.dma.read_pause;
     if (transfer.reads_hbm && transfer.writes_hbm) message.work *= 2;
   } else {
@@ -78,6 +79,7 @@ void DmaEngine::hold(Message& message) {
 
 double DmaEngine::rateOf(Path path) const {
   if (path == Path::kOnChip) return chip_.dma.local_rate;
+  if (path == Path::kHost) return chip_.dma.host_rate;
   const double share = std::max(1 - network_load_, kLeastHbmShare);
   if (isDraining(Path::kHbmRead) && isDraining(Path::kHbmWrite))
     return share * chip_.dma.mixed_rate / 2;
@@ -94,7 +96,7 @@ void DmaEngine::settle() {
     if (!isDraining(path)) continue;
     Message& head = queueOf(path).front();
     head.work -= rateOf(path) * static_cast<double>(elapsed);
-    if (path == Path::kOnChip || head.listener == told) continue;
+    if (path == Path::kOnChip || path == Path::kHost || head.listener == told) continue;
     told = head.listener;
     told->hbmWasBusy(number_, since, elapsed);
   }

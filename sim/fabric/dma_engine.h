@@ -2,9 +2,10 @@
 //
 // A message first spends a latency, during which any number can overlap. That of a read stands
 // still, for a limited time, while a write drains. A copy within the
-// chip then joins one of three first-in first-out queues: HBM reads, HBM writes, or copies that
-// touch no HBM. The head of each queue drains at that queue's rate. While both HBM queues drain,
-// each gets half the mixed rate. What the network draws from HBM, or pours in, comes off first.
+// chip then joins one of four first-in first-out queues: HBM reads, HBM writes, copies that
+// touch no HBM, or copies to and from the host. The head of each queue drains at that queue's rate.
+// While both HBM queues drain, each gets half the mixed rate. What the network draws from HBM, or
+// pours in, comes off first.
 #pragma once
 
 #include "sim/fabric/protocol.h"
@@ -43,7 +44,8 @@ class DmaEngine : public sc_core::sc_module {
   tlm_utils::passthrough_target_socket<DmaEngine, kSocketWidth, Protocol> from_network;
 
  private:
-  static constexpr std::array kQueues = {Path::kHbmRead, Path::kHbmWrite, Path::kOnChip};
+  static constexpr std::array kQueues = {Path::kHbmRead, Path::kHbmWrite, Path::kOnChip,
+                                         Path::kHost};
 
   void advance();
   /// Puts off the reads that have been starting up since that cycle.

@@ -92,6 +92,66 @@ bool Box::inBounds() const {
   return true;
 }
 
+Box Box::clipped() const {
+  Box inside = *this;
+  for (size_t axis = 0; axis < start.size(); ++axis) {
+    const int64_t whole = buffer().type.shape[axis];
+    inside.start[axis] = std::clamp<int64_t>(start[axis], 0, whole);
+    inside.size[axis] =
+        std::clamp(start[axis] + size[axis], inside.start[axis], whole) - inside.start[axis];
+  }
+  return inside;
+}
+
+bool copyWouldChange(const Box& source, const Box& target, const Box& within) {
+  Cursor from(source);
+  Cursor to(target);
+  Box part{target.storage, {}, Shape(target.size.size(), 1), target.view};
+  const auto isWithin = [&](int first, int count) {
+    part.start = to.index();
+    if (!part.start.empty()) {
+      part.start.back() += first;
+      part.size.back() = count;
+    }
+    return part.overlaps(within);
+  };
+  for (int64_t left = product(source.size); left > 0;) {
+    const int count = static_cast<int>(std::min(from.stretch(), to.stretch()));
+    alignas(64) uint32_t fresh[kLanes];
+    alignas(64) uint32_t held[kLanes];
+    source.read(from.index(), count, fresh);
+    target.read(to.index(), count, held);
+    if (!std::equal(fresh, fresh + count, held) && isWithin(0, count)) {
+      for (int i = 0; i < count; ++i) {
+        if (fresh[i] != held[i] && isWithin(i, 1)) return true;
+      }
+    }
+    from.advance(count);
+    to.advance(count);
+    left -= count;
+  }
+  return false;
+}
+
+void cutToSource(Box& source, Box& target) {
+  const Box inside = source.clipped();
+  // Axes of size 1 may have been squeezed away on either side. The others pair up in order.
+  size_t partner = 0;
+  bool pairs_up = !inside.isEmpty();
+  for (size_t axis = 0; pairs_up && axis < source.size.size(); ++axis) {
+    if (source.size[axis] == 1) continue;
+    while (partner < target.size.size() && target.size[partner] == 1) ++partner;
+    pairs_up = partner < target.size.size() && target.size[partner] == source.size[axis];
+    if (!pairs_up) break;
+    target.start[partner] += inside.start[axis] - source.start[axis];
+    target.size[partner++] = inside.size[axis];
+  }
+  source = inside;
+  if (pairs_up) return;
+  std::ranges::fill(source.size, 0);
+  std::ranges::fill(target.size, 0);
+}
+
 bool cutPadding(Box& source, Box& target) {
   for (const auto& [box, other] : {std::pair(&source, &target), {&target, &source}}) {
     for (size_t back = 1; back <= box->size.size(); ++back) {

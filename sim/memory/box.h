@@ -31,6 +31,9 @@ struct Box {
 
   /// It may run on into the padding of the last tiles, as it may on the chip.
   bool inBounds() const;
+  /// The part of it that its buffer has, without padding. It may be empty.
+  Box clipped() const;
+  bool isEmpty() const { return std::ranges::find(size, 0) != size.end(); }
   /// How many contiguous stretches it makes in the buffer's tiled layout.
   int64_t pieces() const;
   /// Such as "x[8:16, 0:128] of f32[64,128]".
@@ -90,6 +93,13 @@ void forEachStretch(const Box& source, const Box& target, Visit&& visit) {
     left -= count;
   }
 }
+
+/// Whether copying `source` to `target` would change any element that is also in `within`.
+bool copyWouldChange(const Box& source, const Box& target, const Box& within);
+
+/// Cuts from both boxes whatever lies outside the source's buffer. If the two differ in shape, so
+/// that it cannot tell what goes with that, it leaves both empty.
+void cutToSource(Box& source, Box& target);
 
 /// Cuts from both boxes whatever lies in the padding of either. Returns false if the two do not
 /// agree on the tiled axes, so that it cannot tell what goes with that.

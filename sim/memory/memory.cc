@@ -31,8 +31,13 @@ int64_t addressesIn(const isa::Buffer& buffer) {
                                       : product(buffer.type.shape);
 }
 
-Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values)
-    : buffer_(&buffer), size_(addressesIn(buffer)) {
+Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values,
+                 FreshMemory fresh)
+    : buffer_(&buffer),
+      size_(addressesIn(buffer)),
+      fresh_word_(
+          wordOf(fresh) &
+          isa::lowBits(buffer.space == Space::kVmem ? 32 : isa::bitsOf(buffer.type.format))) {
   const int64_t elements = product(buffer.type.shape);
   if (buffer.space == Space::kSemaphore) {
     semaphores_.resize(elements);
@@ -52,17 +57,15 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
     if (writable_host_) {
       preferHugePages(writable_host_, bytes);
       // An aliased result starts as its operand, which must stay as it is.
-      const int poison = static_cast<int>(kPoison & isa::lowBits(isa::bitsOf(buffer.type.format)));
       host_ ? std::memcpy(writable_host_, host_, bytes)
-            : std::memset(writable_host_, poison, bytes);
+            : std::memset(writable_host_, static_cast<int>(fresh_word_), bytes);
       host_ = writable_host_;
     }
   } else if (with_values || buffer.space == Space::kSmem) {
     const size_t count = buffer.bytes() / 4;
     words_ = hwy::AllocateAligned<uint32_t>(count + 1);
     if (!words_) throw std::bad_alloc();
-    std::fill_n(words_.get(), count,
-                kPoison & isa::lowBits(buffer.tiling.axes ? 32 : isa::bitsOf(buffer.type.format)));
+    std::fill_n(words_.get(), count, fresh_word_);
   }
   if (arrays.origins && exists()) {
     const bool tiled = buffer.space == Space::kVmem;

@@ -14,6 +14,7 @@ namespace tpusim::sim {
 
 /// What memory holds before it is written: NaN in every float format that has one, and -1.
 constexpr uint32_t kPoison = 0xffffffff;
+constexpr uint32_t wordOf(FreshMemory fresh) { return fresh == FreshMemory::kZero ? 0 : kPoison; }
 
 /// Its lines if it is in VMEM, or else its elements.
 int64_t addressesIn(const isa::Buffer& buffer);
@@ -36,7 +37,8 @@ struct Semaphore {
 /// operand is copied; its tiling matters only to the timing of DMAs.
 class Storage {
  public:
-  Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values);
+  Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values,
+          FreshMemory fresh = FreshMemory::kUndefined);
   /// An empty place, for a buffer that another core holds.
   explicit Storage(const isa::Buffer& buffer) : buffer_(&buffer) {}
 
@@ -47,6 +49,9 @@ class Storage {
   /// Lines of VMEM, or elements of SMEM or of a semaphore array.
   int64_t size() const { return size_; }
   uint32_t* line(int64_t number) const { return words_.get() + number * isa::kLanes; }
+  bool has(int64_t address) const { return address >= 0 && address < size_; }
+  /// What a load finds in a word that the buffer does not have.
+  uint32_t freshWord() const { return fresh_word_; }
   uint32_t& word(int64_t number) const { return words_[number]; }
   Semaphore& semaphore(int64_t number) { return semaphores_[number]; }
 
@@ -67,6 +72,7 @@ class Storage {
  private:
   const isa::Buffer* buffer_;
   int64_t size_ = 0;
+  uint32_t fresh_word_ = kPoison;
   boost::container::small_vector<Semaphore, 1> semaphores_;
   const std::byte* host_ = nullptr;
   std::byte* writable_host_ = nullptr;

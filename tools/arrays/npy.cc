@@ -1,9 +1,10 @@
 // NumPy's file of one array: a magic string, a version, and a Python dictionary, then the data.
 #include <fmt/ranges.h>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/json.hpp>
 
 #include <algorithm>
 #include <cstring>
-#include <regex>
 
 #include "tools/arrays/stored_array.h"
 
@@ -28,6 +29,39 @@ std::optional<StoredType> typeFor(char kind, int bytes) {
   if (kind == 'V' && bytes == 2) return StoredType::of(Format::kBf16);
   if (bytes == 1 && (kind == 'V' || kind == 'b'))
     return StoredType{kind == 'V' ? StoredType::kOpaque : StoredType::kBool, bytes};
+  return std::nullopt;
+}
+
+struct Header {
+  StoredType type;
+  Shape shape;
+  bool is_big_endian;
+  bool is_column_major;
+};
+
+/// The dictionary differs from JSON only in its spelling. Python 2 ended a long integer with L.
+std::optional<Header> parseHeader(std::string_view dictionary) try {
+  namespace json = boost::json;
+  std::string text(dictionary);
+  for (const auto& [python, own] : {std::pair("'", "\""),
+                                    {"(", "["},
+                                    {")", "]"},
+                                    {"True", "true"},
+                                    {"False", "false"},
+                                    {"L", ""}})
+    boost::replace_all(text, python, own);
+  json::parse_options options;
+  options.allow_trailing_commas = true;
+  const json::value fields = json::parse(text, {}, options);
+  const auto descr = json::value_to<std::string>(fields.at("descr"));
+  const auto shape = json::value_to<std::vector<int64_t>>(fields.at("shape"));
+  const bool is_plain = descr.size() == 3 && descr[2] >= '1' && descr[2] <= '8';
+  const std::optional<StoredType> type =
+      is_plain ? typeFor(descr[1], descr[2] - '0') : std::nullopt;
+  if (!type) return std::nullopt;
+  return Header{
+      *type, {shape.begin(), shape.end()}, descr[0] == '>', fields.at("fortran_order").as_bool()};
+} catch (const std::exception&) {
   return std::nullopt;
 }
 
@@ -56,33 +90,21 @@ void parseNpy(std::string_view contents, StoredArray& array) {
       length > kLongestHeader) {
     badInput("{} is not a NumPy array, or is cut short", array.label());
   }
-  const std::string header(contents.substr(header_at, length));
-  const auto field = [&](const char* pattern) {
-    std::smatch match;
-    std::regex_search(header, match, std::regex(pattern));
-    return match;
-  };
-  const std::smatch descr = field(R"('descr': *'([<>|=])([a-zA-Z])([1-8])')");
-  const std::smatch shape = field(R"('shape': *\(([0-9, L]{0,200})\))");
-  const std::optional<StoredType> type =
-      descr.empty() ? std::nullopt : typeFor(descr.str(2)[0], std::stoi(descr.str(3)));
-  if (!type || shape.empty()) {
+  const std::string_view text = contents.substr(header_at, length);
+  const std::optional<Header> header = parseHeader(text);
+  if (!header) {
     badInput("{} does not hold an array of real numbers: its header is {}", array.label(),
-             header.substr(0, header.find('}') + 1));
+             text.substr(0, text.find('}') + 1));
   }
-  array.type = *type;
-  const std::string sizes = shape.str(1);
-  const std::regex number("[0-9]{1,18}");
-  for (std::sregex_iterator size(sizes.begin(), sizes.end(), number), end; size != end; ++size) {
-    array.shape.push_back(std::stoll(size->str()));
-  }
+  array.type = header->type;
+  array.shape = header->shape;
   checkSize(array, contents.size() - header_at - length);
   array.bytes = contents.substr(header_at + length);
-  if (descr.str(1) == ">") {
-    for (auto at = array.bytes.begin(); at != array.bytes.end(); at += type->bytes)
-      std::reverse(at, at + type->bytes);
+  if (header->is_big_endian) {
+    for (auto at = array.bytes.begin(); at != array.bytes.end(); at += array.type.bytes)
+      std::reverse(at, at + array.type.bytes);
   }
-  if (!field("'fortran_order': *True").empty()) toRowMajor(array);
+  if (header->is_column_major) toRowMajor(array);
 }
 
 std::string toNpy(const driver::Array& array) {

@@ -22,6 +22,7 @@ StoredType typeNamed(const std::string& name, const StoredArray& array) {
       {"F8_E4M3", StoredType::of(Format::kE4m3fn)},
       {"F8_E5M2", StoredType::of(Format::kE5m2)},
       {"F8_E8M0", StoredType::of(Format::kE8m0)},
+      {"F4", StoredType::of(Format::kE2m1)},
       {"BOOL", {StoredType::kBool, 1}},
       {"I64", {StoredType::kSigned, 8}},
       {"U64", {StoredType::kUnsigned, 8}},
@@ -37,12 +38,22 @@ StoredType typeNamed(const std::string& name, const StoredArray& array) {
   return found->second;
 }
 
+/// F4 has two codes in a byte, the first in the low half.
+std::string withOneCodeInEachByte(std::string_view packed) {
+  std::string codes;
+  codes.reserve(2 * packed.size());
+  for (const unsigned char pair : packed)
+    codes += {static_cast<char>(pair & 15), static_cast<char>(pair >> 4)};
+  return codes;
+}
+
 void readTensor(const json::value& entry, std::string_view data, StoredArray& array) {
   array.type = typeNamed(json::value_to<std::string>(entry.at("dtype")), array);
   for (const json::value& size : entry.at("shape").as_array())
     array.shape.push_back(size.to_number<int64_t>());
   const auto [begin, end] = json::value_to<std::pair<size_t, size_t>>(entry.at("data_offsets"));
   array.bytes = data.substr(std::min(begin, data.size()), end - begin);
+  if (array.type.format == Format::kE2m1) array.bytes = withOneCodeInEachByte(array.bytes);
   checkSize(array, array.bytes.size());
 }
 

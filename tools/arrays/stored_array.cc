@@ -17,24 +17,26 @@ T elementAt(const StoredArray& array, int64_t position) {
   return value;
 }
 
-double decodeHalf(uint16_t code) {
-  const int exponent = code >> 10 & 31;
-  const int fraction = code & 1023;
-  double size = std::ldexp(fraction + (exponent ? 1024 : 0), std::max(exponent, 1) - 25);
-  if (exponent == 31) size = fraction ? NAN : HUGE_VAL;
-  return code >> 15 ? -size : size;
-}
-
 double valueAt(const StoredArray& array, int64_t position) {
   switch (array.type.kind) {
     case StoredType::kFormat:
       return isa::decode(array.type.format, elementAt<uint32_t>(array, position));
     case StoredType::kFloat:
-      return array.type.bytes == 2 ? decodeHalf(elementAt<uint16_t>(array, position))
+      return array.type.bytes == 2 ? static_cast<double>(elementAt<_Float16>(array, position))
                                    : elementAt<double>(array, position);
     case StoredType::kSigned: return static_cast<double>(elementAt<int64_t>(array, position));
     default: return static_cast<double>(elementAt<uint64_t>(array, position));
   }
+}
+
+/// What it does to `value` to become `kept`, unless that is only the rounding of a float.
+const char* harmOf(double value, double kept, isa::Format format) {
+  if (!isa::isFloat(format))
+    return value == std::trunc(value) ? "does not fit" : "is no whole number";
+  // A format without infinity clamps what it cannot hold, by more than half its last place.
+  const double rounding = std::ldexp(std::abs(value), -isa::fieldsOf(format).mantissa - 1);
+  const bool is_clamped = std::abs(value) >= 1 && std::abs(kept - value) > rounding;
+  return is_clamped || !std::isfinite(value) || !std::isfinite(kept) ? "does not fit" : nullptr;
 }
 
 }  // namespace
@@ -69,7 +71,10 @@ std::vector<StoredArray> readArrays(const std::string& path) {
 }
 
 std::vector<StoredArray> parseArrays(std::string_view contents, const std::string& path) {
-  if (contents.starts_with("PK")) return parseNpz(contents, path);
+  // Two letters would not do: safetensors starts with the length of its header, which may read
+  // "PK".
+  if (contents.starts_with("PK\3\4") || contents.starts_with("PK\5\6"))
+    return parseNpz(contents, path);
   if (contents.starts_with("\x93NUMPY")) {
     std::vector<StoredArray> one(1, {.path = path});
     parseNpy(contents, one[0]);
@@ -97,7 +102,16 @@ driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, i
     const double value = valueAt(stored, position);
     const uint32_t code = isa::encode(wanted.format, value);
     const double kept = isa::decode(wanted.format, code);
-    if (kept != value && !(std::isnan(kept) && std::isnan(value))) ++changed;
+    if (kept != value && !(std::isnan(kept) && std::isnan(value))) {
+      if (const char* harm = harmOf(value, kept, wanted.format)) {
+        badInput(
+            "{} is {}, and the kernel takes {}. Its element [{}] is {}, which {}. Convert the "
+            "array as you mean it before saving it",
+            stored.label(), stored.type.str(), isa::nameOf(wanted.format),
+            fmt::join(unflatten(position, wanted.shape), ", "), value, harm);
+      }
+      ++changed;
+    }
     array.setCode(position, code);
   }
   return array;

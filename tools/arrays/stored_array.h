@@ -45,8 +45,8 @@ struct StoredArray {
 std::vector<StoredArray> readArrays(const std::string& path);
 std::vector<StoredArray> parseArrays(std::string_view contents, const std::string& path);
 
-/// `stored` must have the shape of `wanted`. Counts the elements whose value the conversion
-/// changed.
+/// `stored` must have the shape of `wanted`. Counts the elements that were rounded to a float.
+/// Throws if one would wrap, overflow or lose its fraction.
 driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed);
 
 // The formats. Each throws an error that names `array.label()` or `path`.

@@ -162,6 +162,12 @@ Run Executable::run(const std::vector<Array>& inputs, Mode mode,
   backlog.requireEmpty();
   for (size_t output = 0; mode != Mode::kTimingOnly && output < module_.outputs.size(); ++output)
     run.outputs.push_back(collect(output, devices));
+  for (const size_t output : module_.masks) {
+    if (mode == Mode::kTimingOnly) break;
+    Array& mask = run.outputs[output].array;
+    for (int64_t position = 0, count = product(mask.type.shape); position < count; ++position)
+      mask.setCode(position, mask.codeAt(position) != 0 ? 1 : 0);
+  }
   return run;
 }
 

@@ -9,6 +9,12 @@
 namespace tpusim::driver {
 namespace {
 
+isa::Program scheduled(const isa::Program& lowered, const isa::Generation& chip) try {
+  return compiler::schedule(lowered, chip);
+} catch (const std::bad_alloc&) {
+  compiler::outOfMemoryCompiling(lowered.name);
+}
+
 /// A run of one launch. Returns its cycles.
 int64_t simulate(const isa::Program& program, std::span<const Part> parts,
                  const isa::Generation& chip, const isa::Topology& topology,
@@ -48,7 +54,7 @@ void requireRoomFor(std::span<const isa::ArrayType> arrays, int64_t copies) {
 Kernel::Kernel(isa::Program lowered, isa::Generation chip)
     : chip_(std::move(chip)),
       lowered_(std::move(lowered)),
-      program_(compiler::schedule(lowered_, chip_)),
+      program_(scheduled(lowered_, chip_)),
       is_independent_(!program_.communicates() &&
                       std::ranges::none_of(program_.buffers, &isa::Buffer::outlivesLaunch)) {
   isa::verify(program_, chip_);

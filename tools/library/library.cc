@@ -78,6 +78,9 @@ Module::Module(std::string_view contents, const Options& options) {
     sim::LaunchOptions launch;
     if (!options.mxu_numerics.empty())
       launch.mxu_numerics = sim::mxuNumericsNamed(options.mxu_numerics);
+    if (!options.races.empty()) launch.races = sim::racesNamed(options.races);
+    if (!options.uninitialized_memory.empty())
+      launch.fresh_memory = sim::freshMemoryNamed(options.uninitialized_memory);
     compiled_ = std::make_shared<Compiled>(
         driver::Executable(compiler::compile(contents, "the module", compile), options.topology),
         launch);

@@ -24,6 +24,8 @@ struct Options {
   std::string layouts;
   std::string mxu_numerics;
   std::string topology;
+  std::string races;
+  std::string uninitialized_memory;
 };
 
 struct Array {

@@ -36,8 +36,9 @@ Pipeline::Pipeline(std::string_view contents, const std::string& name, const mpm
     : schedule_(config.schedule) {
   const std::string& device = options.compile.device;
   const isa::Generation chip = isa::loadGeneration(device.empty() ? isa::kDefaultDevice : device);
-  const tile::Graph graph =
-      mpmd::importProgram(contents, name, config, {options.explain, options.compile.after_pass});
+  const tile::Graph graph = mpmd::importProgram(
+      contents, name, config,
+      {options.explain, options.compile.after_pass, options.compile.provenance});
   placement_ = place(graph.meshes, config, options.topology, chip);
   plan_ = tile::makePlan(graph, chip, options.compile);
   checkHbm(plan_);

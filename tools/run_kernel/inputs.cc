@@ -15,97 +15,135 @@ std::string stemOf(const StoredArray& array) {
 }
 
 /// Floats spread over [-1, 1), and integers over all their codes up to 8 bits.
-void fillRandomly(driver::Array& array, bool steers, std::mt19937_64& random) {
+void fillRandomly(driver::Array& array, std::mt19937_64& random) {
   const isa::Format format = array.type.format;
   array.bytes.resize(driver::hostBytesOf(array.type));
   const isa::Format small =
       isa::integerFormat(std::min(isa::bitsOf(format), 8), isa::isSigned(format));
   for (int64_t position = 0, count = product(array.type.shape); position < count; ++position) {
     const uint32_t bits = random() >> 40;
-    double value =
-        steers ? bits % 2 : isa::decode(small, bits);  // Most indices and counts allow 0 and 1.
+    double value = isa::decode(small, bits);
     if (isa::isFloat(format))
       value = format == isa::Format::kE8m0 ? 1 << bits % 4 : bits * 0x1p-23 - 1;
     array.setCode(position, isa::encode(format, value));
   }
 }
 
-}  // namespace
-
-std::vector<StoredArray> readInputs(const std::vector<std::string>& paths,
-                                    std::vector<Warning>& warnings) {
-  std::vector<StoredArray> all;
-  for (const std::string& path : paths) {
-    std::vector<StoredArray> file = arrays::readArrays(path);
-    if (std::ranges::all_of(
-            file, [&](const StoredArray& array) { return stemOf(array) == stemOf(file[0]); })) {
-      std::ranges::sort(file, {}, [](const StoredArray& array) {
-        return std::pair(array.name.size(), array.name);
-      });
-    } else {
-      std::vector<std::string> names;
-      std::ranges::transform(file, std::back_inserter(names), &StoredArray::name);
-      warnings.push_back(
-          {"input-order",
-           fmt::format("its arrays are taken in the order {}; name them in0, in1, ... to choose",
-                       fmt::join(names, ", ")),
-           path});
-    }
-    std::ranges::move(file, std::back_inserter(all));
-  }
-  return all;
+bool hasShape(const StoredArray& array, const isa::ArrayType& type) {
+  return array.shape == type.shape || (product(array.shape) == 1 && product(type.shape) == 1);
 }
 
-std::vector<driver::Array> bindInputs(const std::vector<StoredArray>& stored,
-                                      const Operands& operands, std::vector<Warning>& warnings) {
-  const std::vector<isa::ArrayType>& types = operands.types;
-  if (stored.size() != types.size()) {
-    std::vector<std::string> wanted;
-    std::vector<std::string> given;
-    std::ranges::transform(types, std::back_inserter(wanted), &isa::ArrayType::str);
-    std::ranges::transform(stored, std::back_inserter(given), &StoredArray::label);
-    badInput("the kernel takes {} inputs ({}), and got {} ({})", types.size(),
-             fmt::join(wanted, ", "), stored.size(), fmt::join(given, ", "));
+/// The arrays in the order of `types`. An operand takes the one array of its shape or, of several,
+/// the one that has its type too.
+std::vector<const StoredArray*> inOrderOf(std::span<const isa::ArrayType> types,
+                                          const std::vector<StoredArray>& file, size_t first) {
+  std::vector<const StoredArray*> ordered;
+  for (const isa::ArrayType& type : types) {
+    std::vector<const StoredArray*> shaped;
+    std::vector<const StoredArray*> typed;
+    std::vector<std::string> names;
+    for (const StoredArray& array : file) {
+      if (!hasShape(array, type)) continue;
+      shaped.push_back(&array);
+      names.push_back(array.name);
+      if (array.type.holds(type.format)) typed.push_back(&array);
+    }
+    const std::vector<const StoredArray*>& fitting = shaped.size() == 1 ? shaped : typed;
+    const size_t number = first + ordered.size();
+    if (fitting.size() == 1 && std::ranges::count(ordered, fitting[0]) == 0) {
+      ordered.push_back(fitting[0]);
+    } else if (shaped.size() < 2) {
+      badInput("{} has no array left with the shape of input {} of the kernel, {}", file[0].path,
+               number, type.str());
+    } else {
+      badInput(
+          "in {}, {} could each be input {} of the kernel, {}. Name the arrays in0, in1, ... in "
+          "the order of the operands, or give each a file of its own",
+          file[0].path, fmt::join(names, " and "), number, type.str());
+    }
   }
+  return ordered;
+}
+
+std::vector<const StoredArray*> inOrderOf(const std::vector<isa::ArrayType>& types,
+                                          const std::vector<InputFile>& files) {
+  std::vector<std::string> given;
+  for (const InputFile& file : files)
+    std::ranges::transform(file.arrays, std::back_inserter(given), &StoredArray::label);
+  if (given.size() != types.size()) {
+    std::vector<std::string> wanted;
+    std::ranges::transform(types, std::back_inserter(wanted), &isa::ArrayType::str);
+    badInput("the kernel takes {} inputs ({}), and got {} ({})", types.size(),
+             fmt::join(wanted, ", "), given.size(), fmt::join(given, ", "));
+  }
+  std::vector<const StoredArray*> ordered;
+  for (const InputFile& file : files) {
+    if (file.is_numbered) {
+      for (const StoredArray& array : file.arrays) ordered.push_back(&array);
+      continue;
+    }
+    const auto own = std::span(types).subspan(ordered.size(), file.arrays.size());
+    std::ranges::copy(inOrderOf(own, file.arrays, ordered.size()), std::back_inserter(ordered));
+  }
+  return ordered;
+}
+
+}  // namespace
+
+std::vector<InputFile> readInputs(const std::vector<std::string>& paths) {
+  std::vector<InputFile> files;
+  for (const std::string& path : paths) {
+    std::vector<StoredArray> held = arrays::readArrays(path);
+    const bool is_numbered = std::ranges::all_of(
+        held, [&](const StoredArray& array) { return stemOf(array) == stemOf(held[0]); });
+    if (is_numbered) {
+      std::ranges::sort(held, {}, [](const StoredArray& array) {
+        return std::pair(array.name.size(), array.name);
+      });
+    }
+    files.push_back({std::move(held), is_numbered});
+  }
+  return files;
+}
+
+std::vector<driver::Array> bindInputs(const std::vector<InputFile>& files, const Operands& operands,
+                                      std::vector<Warning>& warnings) {
+  const std::vector<isa::ArrayType>& types = operands.types;
+  const std::vector<const StoredArray*> stored = inOrderOf(types, files);
   std::vector<driver::Array> inputs;
   for (size_t i = 0; i < types.size(); ++i) {
-    const bool both_scalar = product(types[i].shape) == 1 && product(stored[i].shape) == 1;
-    if (stored[i].shape != types[i].shape && !both_scalar) {
-      badInput("{} is {}, but input {} of the kernel is {}", stored[i].label(),
-               stored[i].typeText(), i, types[i].str());
+    if (!hasShape(*stored[i], types[i])) {
+      badInput("{} is {}, but input {} of the kernel is {}", stored[i]->label(),
+               stored[i]->typeText(), i, types[i].str());
     }
     int64_t changed = 0;
-    inputs.push_back(arrays::convert(stored[i], types[i], changed));
+    inputs.push_back(arrays::convert(*stored[i], types[i], changed));
     if (changed == 0) continue;
     warnings.push_back(
         {"input-converted",
-         fmt::format("converting {} to {} changed {} of {} values", stored[i].type.str(),
+         fmt::format("converting {} to {} changed {} of {} values", stored[i]->type.str(),
                      isa::nameOf(types[i].format), changed, product(types[i].shape)),
-         stored[i].label()});
+         stored[i]->label()});
   }
   return inputs;
 }
 
-std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only,
-                                        std::vector<Warning>& warnings) {
-  std::vector<isa::ArrayType> filled;
-  for (size_t number = 0; number < operands.types.size(); ++number) {
-    if (operands.steers[number] || !timing_only) filled.push_back(operands.types[number]);
+std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only) {
+  if (const auto steering = std::ranges::find(operands.steers, true);
+      steering != operands.steers.end()) {
+    const size_t number = steering - operands.steers.begin();
+    badInput(
+        "input {}, {}, steers the kernel's branches or addresses, so made-up values would give "
+        "made-up cycles. Give the inputs with --input",
+        number, operands.types[number].str());
   }
-  driver::requireRoomFor(filled);
+  if (!timing_only) driver::requireRoomFor(operands.types);
   std::vector<driver::Array> inputs;
   for (const isa::ArrayType& type : operands.types) {
-    const size_t number = inputs.size();
-    const bool steers = operands.steers[number];
-    driver::Array& array = inputs.emplace_back(driver::Array{type});
-    std::seed_seq seeds{seed, seed >> 32, uint64_t{number}};
+    std::seed_seq seeds{seed, seed >> 32, uint64_t{inputs.size()}};
     std::mt19937_64 random(seeds);
-    if (steers || !timing_only) fillRandomly(array, steers, random);
-    if (!steers) continue;
-    warnings.push_back({"random-steering-input",
-                        "this input steers branches or addresses, and its values are made up; give "
-                        "real ones with --input",
-                        fmt::format("input {}", number)});
+    driver::Array& array = inputs.emplace_back(driver::Array{type});
+    if (!timing_only) fillRandomly(array, random);
   }
   return inputs;
 }

@@ -16,16 +16,21 @@ struct Operands {
   std::vector<bool> steers;
 };
 
-/// Within a file, arrays whose names differ only in a final number go by that number.
-std::vector<arrays::StoredArray> readInputs(const std::vector<std::string>& paths,
-                                            std::vector<Warning>& warnings);
+/// The arrays of one file, which are consecutive operands.
+struct InputFile {
+  std::vector<arrays::StoredArray> arrays;
+  /// Whether their names give their order, by differing only in a final number.
+  bool is_numbered;
+};
 
-/// Checks the shapes and converts the types.
-std::vector<driver::Array> bindInputs(const std::vector<arrays::StoredArray>& stored,
-                                      const Operands& operands, std::vector<Warning>& warnings);
+std::vector<InputFile> readInputs(const std::vector<std::string>& paths);
 
-/// The same on every host. For a timing-only run, only those that steer get any bytes.
-std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only,
-                                        std::vector<Warning>& warnings);
+/// Checks the shapes and converts the types. Arrays that are not numbered go to the operands that
+/// they fit, if they fit only one way.
+std::vector<driver::Array> bindInputs(const std::vector<InputFile>& files, const Operands& operands,
+                                      std::vector<Warning>& warnings);
+
+/// The same on every host. A timing-only run gets no bytes. Throws if any operand steers.
+std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only);
 
 }  // namespace tpusim::cli

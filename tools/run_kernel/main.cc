@@ -27,8 +27,12 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // So that a write past `ulimit -f` fails with a message.
   try {
     const std::optional<cli::Options> options = cli::parseOptions(argc, argv);
-    if (!options) return cli::kSuccess;
-    return options->kernel.empty() ? cli::printTables(*options) : cli::runKernel(*options);
+    cli::ExitStatus status = cli::kSuccess;
+    if (options)
+      status = options->kernel.empty() ? cli::printTables(*options) : cli::runKernel(*options);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout))
+      badInput("cannot write to standard output");
+    return status;
   } catch (const Error& error) {
     cli::complain(error.what());
     return error.kind() == ErrorKind::kRefusal || error.kind() == ErrorKind::kFault
@@ -36,6 +40,8 @@ int main(int argc, char** argv) {
                : cli::kCannotRun;
   } catch (const std::bad_alloc&) {
     cli::complain("this machine is out of memory. --timing-only needs none for the arrays");
+  } catch (const std::system_error& error) {
+    cli::complain(error.what());
   } catch (const std::exception& error) {
     cli::complain(fmt::format("internal error: {}", error.what()));
   }

@@ -1,5 +1,7 @@
 #include "tools/run_kernel/options.h"
 
+#include "isa/files.h"
+
 #include <boost/program_options.hpp>
 
 #include <filesystem>
@@ -44,6 +46,10 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("layouts", value(o.layouts, "mosaic|best"), "choose layouts as the real compiler does (default), or search for the fastest")
       ("mxu-numerics", po::value<std::string>()->value_name("fast|exact")->notifier([&o](const std::string& name) { o.launch.mxu_numerics = sim::mxuNumericsNamed(name); }),
        "sum products in f32 (default), or as the chip does")
+      ("races", po::value<std::string>()->value_name("fault|warn")->notifier([&o](const std::string& name) { o.launch.races = sim::racesNamed(name); }),
+       "whether a data race stops the run (default), or is a warning")
+      ("uninitialized-memory", po::value<std::string>()->value_name("undefined|zero")->notifier([&o](const std::string& name) { o.launch.fresh_memory = sim::freshMemoryNamed(name); }),
+       "what memory holds before it is written (default: undefined, and tracked)")
       ("topology", value(o.topology, "SHAPE"), "the chips of a sharded module or an MPMD program: 2x4, or 2x2:4 for four slices (default: the smallest that fits)")
       ("input", value(o.inputs, "FILE"), ".npy, .npz or .safetensors, in the order of the operands; repeatable")
       ("seed", value(o.seed, "N"), "for the random inputs that stand in when none are given")
@@ -53,6 +59,7 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("output", value(o.output, "OUT.npz"), "save the outputs as out0, out1, ...")
       ("json", value(o.json, "FILE|-"), "write the reports as JSON")
       ("html", value(o.html, "FILE"), "write a page that shows where the cycles go")
+      ("source-root", value(o.source_roots, "DIR"), "let that page show Python files from under DIR too, beside the working folder and the kernel's; repeatable")
       ("against", value(o.against, "NAME=VALUE"), "put a second run on that page, with another device, compat, layouts or kernel; repeatable")
       ("trace", value(o.trace, "FILE"), "write the timeline for Perfetto")
       ("dump", po::bool_switch(&o.dump), "print the bundle listing");
@@ -104,6 +111,11 @@ void checkCombination(const Options& o) {
   if (o.check_passes && o.passes.empty()) badInput("--check-passes needs --passes");
   if (o.dump && o.json == "-")
     badInput("--dump and --json - both want standard output; give --json a file");
+  for (const std::string& root : o.source_roots) {
+    std::error_code absent;
+    if (!std::filesystem::is_directory(root, absent))
+      badInput("--source-root {} is no folder", root);
+  }
   if (!o.against.empty() && o.html.empty()) badInput("--against needs --html");
   if (is_table && !(o.html + o.trace).empty()) badInput("--html and --trace need a kernel");
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
@@ -124,8 +136,7 @@ void checkResultFiles(const Options& o) {
     const std::filesystem::path whole = std::filesystem::absolute(written);
     if (!results.insert(whole.lexically_normal()).second)
       badInput("{} is named for two results", written);
-    if (!std::filesystem::is_directory(whole.parent_path(), absent))
-      badInput("cannot write {}: its folder does not exist", written);
+    requireWritable(written);
     for (const std::string& path : read) {
       if (!std::filesystem::equivalent(written, path, absent)) continue;
       badInput("{} is read by this run, so it will not be overwritten{}", written,

@@ -24,6 +24,7 @@ struct Options {
   std::string output;
   std::string json;
   std::string html;
+  std::vector<std::string> source_roots;
   std::vector<std::string> against;
   std::string trace;
   bool dump = false;

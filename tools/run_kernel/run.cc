@@ -29,21 +29,21 @@ class Command {
   explicit Command(const Options& options)
       : options_(options),
         for_people_(options.dump || options.json == "-" ? stderr : stdout),
-        stored_(readInputs(options.inputs, warnings_)),
+        stored_(readInputs(options.inputs)),
         source_(options, shapesOf(stored_)) {}
 
   ExitStatus run() {
     source_.isPipeline() ? runPipeline() : runLaunches();
-    if (std::fflush(stdout) != 0) badInput("cannot write to standard output");
     if (problems_.empty()) return kSuccess;
     complain(problems_);
     return kKernelIsWrong;
   }
 
  private:
-  static std::vector<Shape> shapesOf(const std::vector<arrays::StoredArray>& stored) {
+  static std::vector<Shape> shapesOf(const std::vector<InputFile>& files) {
     std::vector<Shape> shapes;
-    std::ranges::transform(stored, std::back_inserter(shapes), &arrays::StoredArray::shape);
+    for (const InputFile& file : files)
+      std::ranges::transform(file.arrays, std::back_inserter(shapes), &arrays::StoredArray::shape);
     return shapes;
   }
 
@@ -88,9 +88,8 @@ class Command {
   /// Finds fault with the files before the run has taken its time.
   template <typename Program>
   void prepare(const Program& program) {
-    inputs_ = options_.inputs.empty()
-                  ? randomInputs(program, options_.seed, options_.timing_only, warnings_)
-                  : bindInputs(std::exchange(stored_, {}), program, warnings_);
+    inputs_ = options_.inputs.empty() ? randomInputs(program, options_.seed, options_.timing_only)
+                                      : bindInputs(std::exchange(stored_, {}), program, warnings_);
     if (!options_.expect.empty()) golden_ = readGolden(options_.expect, program.outputTypes());
     if (!options_.dump) return;
     for (const auto& kernel : program.kernels())
@@ -129,7 +128,7 @@ class Command {
   const Options& options_;
   FILE* for_people_;
   std::vector<Warning> warnings_;
-  std::vector<arrays::StoredArray> stored_;
+  std::vector<InputFile> stored_;
   Source source_;
   std::vector<driver::Array> inputs_;
   std::vector<driver::Array> golden_;

@@ -76,11 +76,13 @@ Source Source::with(const Options& options) const {
 }
 
 compiler::CompileOptions Source::compileOptions(std::span<const std::string> passes) const {
+  const char* xla_flags = std::getenv("LIBTPU_INIT_ARGS");
   return {.device = options_.device,
           .compat = options_.compat,
           .layouts = options_.layouts,
           .passes = {passes.begin(), passes.end()},
-          .input_shapes = input_shapes_};
+          .input_shapes = input_shapes_,
+          .xla_flags = xla_flags ? xla_flags : ""};
 }
 
 driver::Executable Source::compile(std::span<const std::string> passes) const {

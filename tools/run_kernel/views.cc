@@ -44,6 +44,24 @@ driver::ViewedRun viewOf(const driver::Run& run, const Options& own, const Optio
   return view;
 }
 
+/// A module from someone else can name any file of this machine, and the page may then be shared.
+/// Links are followed first, so that neither one nor `..` leads out of a folder.
+bool isShareable(const std::string& file, const Options& options, const Options& other) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  const fs::path source = fs::canonical(file, missing);
+  if (missing || source.extension() != ".py") return false;
+  std::vector<fs::path> roots(options.source_roots.begin(), options.source_roots.end());
+  roots.emplace_back(".");
+  for (const std::string& kernel : {options.kernel, other.kernel}) {
+    if (fs::is_regular_file(kernel, missing)) roots.push_back(fs::absolute(kernel).parent_path());
+  }
+  return std::ranges::any_of(roots, [&](const fs::path& root) {
+    const fs::path folder = fs::canonical(root, missing);
+    return !missing && std::ranges::mismatch(folder, source).in1 == folder.end();
+  });
+}
+
 /// Another kernel may have other operands, so only those that steer are carried over.
 driver::Run runAgainst(const Options& options, const std::vector<driver::Array>& inputs,
                        const Source& first) {
@@ -93,7 +111,8 @@ void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs
   const bool has_built_in = kernels::builtIn(options.kernel) || kernels::builtIn(other.kernel);
   const auto read = [&](const std::string& file) {
     const auto carried = has_built_in ? kernels::builtInSource(file) : std::nullopt;
-    return carried ? std::string(*carried) : traces::readPythonSource(file);
+    if (carried) return std::string(*carried);
+    return isShareable(file, options, other) ? traces::readPythonSource(file) : "";
   };
   writeFile(options.html, driver::pageOf(views, read));
 }

@@ -23,6 +23,7 @@ std::string channelName(sim::Path path, isa::Link link) {
   switch (path) {
     case sim::Path::kHbmRead: return "DMA from HBM";
     case sim::Path::kHbmWrite: return "DMA to HBM";
+    case sim::Path::kHost: return "DMA with the host";
     case sim::Path::kIci: return fmt::format("Link {} → {}", link.source, link.target);
     case sim::Path::kDcn: return link.source == isa::kDcn ? "DCN in" : "DCN out";
     default: return "DMA on chip";

@@ -159,12 +159,14 @@ class GappedAccess {
 };
 
 Tiles load(Lowering& l, const RefView& view, Tiles result) {
+  announceLoad(l, view);
   VectorAccess memory(l, view, result);
   result.generate([&](const Index& cell) { return memory.load(cell); });
   return result;
 }
 
 void store(Lowering& l, const RefView& view, const Tiles& value, const Tiles& masks) {
+  requireInBounds(l, view);
   VectorAccess memory(l, view, value);
   forEachIndex(value.grid(),
                [&](const Index& cell) { memory.store(cell, asMask(l, masks.at(cell))); });
@@ -188,6 +190,7 @@ void lowerStore(Lowering& l, Operation* op, const Access& access) {
 void lowerScalarAccess(Lowering& l, Operation* op, const Access& access) {
   if (access.view.buffer.space != isa::Space::kSmem)
     unsupported(op, "a scalar access outside SMEM");
+  access.is_store ? requireInBounds(l, access.view) : announceLoad(l, access.view);
   const Address address = elementAddress(l, access.view);
   isa::Operands operands{address.buffer, address.base, imm(address.offset)};
   if (!access.is_store) return l.bind(access.value, l.emit(Opcode::kSLoad, operands));
@@ -200,6 +203,7 @@ void lowerScalarAccess(Lowering& l, Operation* op, const Access& access) {
 bool lowerAccess(Lowering& lowering, Operation* op) {
   const std::optional<Access> access = accessOf(op);
   if (!access) return false;
+  if (access->is_store) lowering.claimMemory(access->view);
   if (isMask(access->value.getType())) unsupported(op, "booleans in memory");
   if (fileOf(access->value.getType()) == Kind::kScalar) {
     lowerScalarAccess(lowering, op, *access);

@@ -15,15 +15,36 @@ std::string indexName(const RefView& view, size_t axis) {
   return fmt::format("the index into axis {} of {}", shown, view.buffer.name);
 }
 
-void checkBounds(Lowering& l, const RefView& view) {
+int64_t extentOf(const ViewAxis& axis) { return (axis.size - 1) * axis.stride + 1; }
+
+/// Whether this axis only picks one of the pipeline's copies of a window.
+bool isSlot(const RefView& view, size_t axis) { return axis == 0 && view.buffer.copies > 1; }
+
+}  // namespace
+
+void requireInBounds(Lowering& l, const RefView& view) {
   for (const auto [number, axis] : llvm::enumerate(view.axes)) {
-    if (number == 0 && view.buffer.copies > 1) continue;  // The pipeline's own slot.
-    const int64_t last = view.buffer.type.shape[number] - 1 - (axis.size - 1) * axis.stride;
+    if (isSlot(view, number)) continue;
+    const int64_t last = view.buffer.type.shape[number] - extentOf(axis);
     l.check(Opcode::kCheckRange, startOf(l, axis), imm(last), indexName(view, number));
   }
 }
 
-}  // namespace
+void announceLoad(Lowering& l, const RefView& view) {
+  isa::Operands bounds;
+  bool may_stray = false;
+  for (const auto [number, axis] : llvm::enumerate(view.axes)) {
+    const Operand start = startOf(l, axis);
+    bounds.insert(bounds.end(), {start, imm(extentOf(axis))});
+    const bool is_inside = start.isImmediate() && start.asSigned() >= 0 &&
+                           start.asSigned() + extentOf(axis) <= view.buffer.type.shape[number];
+    may_stray |= !is_inside && !isSlot(view, number);
+  }
+  if (!may_stray) return;
+  bounds.insert(bounds.begin(), l.bufferFor(view));
+  l.forkSite();
+  l.emit(Opcode::kCheckLoad, bounds);
+}
 
 Operand dynamicStart(Lowering& lowering, const ViewAxis& axis) {
   Operand sum = imm(0);
@@ -44,7 +65,6 @@ Operand sizeOf(Lowering& lowering, const ViewAxis& axis) {
 }
 
 Address elementAddress(Lowering& lowering, const RefView& view) {
-  checkBounds(lowering, view);
   Address address{lowering.bufferFor(view.root), imm(0)};
   for (const auto [axis, size] : llvm::zip(view.axes, view.buffer.type.shape)) {
     address.base = lowering.scalar(kAdd, lowering.scalar(kMul, address.base, imm(size)),
@@ -55,7 +75,6 @@ Address elementAddress(Lowering& lowering, const RefView& view) {
 }
 
 Address lineAddress(Lowering& l, RefView& view) {
-  checkBounds(l, view);
   const isa::Buffer& buffer = view.buffer;
   const int packing = isa::packingOf(buffer.type.format);
   Address address{l.bufferFor(view.root), imm(0)};
@@ -67,7 +86,7 @@ Address lineAddress(Lowering& l, RefView& view) {
   // Moves along an axis on which each `step` indices are `lines` further on.
   const auto advanceAligned = [&](size_t number, int64_t step, int64_t lines) {
     ViewAxis& axis = view.axes[number];
-    if (axis.terms.empty()) return;
+    if (axis.terms.empty() && axis.offset >= 0) return;
     const Operand index = l.scalar(kAdd, dynamicStart(l, axis), imm(axis.offset & -step));
     if (step > 1)
       l.check(Opcode::kCheckMultiple, index, imm(step),
@@ -93,7 +112,7 @@ Address lineAddress(Lowering& l, RefView& view) {
     advanceAligned(untiled, packing, 1);
   } else if (mode == RowMode::kTiles) {
     advanceAligned(untiled, buffer.tiling.rows, buffer.linesPerTileRow());
-  } else if (!rows.terms.empty()) {
+  } else if (!rows.terms.empty() || rows.offset < 0) {
     const Operand row = startOf(l, rows);
     rows.offset = 0;
     advance(row, buffer.tiling.rows, buffer.linesPerTileRow());

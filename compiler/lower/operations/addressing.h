@@ -11,6 +11,12 @@ Operand dynamicStart(Lowering& lowering, const ViewAxis& axis);
 Operand startOf(Lowering& lowering, const ViewAxis& axis);
 Operand sizeOf(Lowering& lowering, const ViewAxis& axis);
 
+/// Emits the checks that make it a fault for the view to leave its buffer.
+void requireInBounds(Lowering& lowering, const RefView& view);
+/// For a view that is about to be loaded, and so may leave its buffer: emits `check.load`, unless
+/// it plainly does not.
+void announceLoad(Lowering& lowering, const RefView& view);
+
 /// An address as a register plus a constant.
 struct Address {
   Operand buffer;
@@ -18,11 +24,11 @@ struct Address {
   int64_t offset = 0;
 };
 
-/// The first element of a view of SMEM or of semaphores. Emits the bounds checks.
+/// The first element of a view of SMEM or of semaphores.
 Address elementAddress(Lowering& lowering, const RefView& view);
 
 /// Splits the start of a view of VMEM into a register, counted in lines, and constant indices,
-/// which it leaves in the view's offsets. Emits the checks of bounds and alignment.
+/// which it leaves in the view's offsets. Emits the checks of alignment.
 Address lineAddress(Lowering& lowering, RefView& view);
 
 }  // namespace tpusim::compiler

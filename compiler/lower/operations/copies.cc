@@ -10,7 +10,10 @@ using enum isa::Alu;
 
 /// The buffer and the index.
 isa::Operands semaphoreOperands(Lowering& l, Value semaphore, Operation* user) {
-  const Address address = elementAddress(l, viewOf(semaphore, user));
+  const RefView view = viewOf(semaphore, user);
+  // Without this check, the simulator still faults on one that is used and is outside its buffer.
+  if (l.program().checks_bounds) requireInBounds(l, view);
+  const Address address = elementAddress(l, view);
   return {address.buffer, l.scalar(kAdd, address.base, imm(address.offset))};
 }
 
@@ -60,7 +63,10 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
   }
   isa::Operands operands;
   for (const Value ref : {dma.getSource(), dma.getTarget()}) {
-    const RefView view = viewOf(ref, dma);
+    RefView view = viewOf(ref, dma);
+    // A copy may run into the padding of the last tiles in any case.
+    if (view.unpadded) view.buffer.type.shape = *view.unpadded;
+    if (ref == dma.getTarget()) l.claimMemory(view);
     operands.push_back(l.bufferFor(view));
     for (const ViewAxis& axis : view.axes)
       operands.insert(operands.end(), {startOf(l, axis), sizeOf(l, axis)});

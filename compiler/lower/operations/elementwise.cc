@@ -182,6 +182,7 @@ const Rule* ruleFor(Operation* op) {
       {"math.exp", {recipe<recipes::exp>, true}},
       {"math.exp2", {direct<kPow2>, true}},
       {"math.log", {recipe<recipes::log>, true}},
+      {"math.log2", {direct<kLog2>, true}},
       {"math.log1p", {recipe<recipes::log1p>, true}},
       {"math.tanh", {direct<kTanh>, true}},
       {"math.sqrt", {recipe<recipes::sqrt>, true}},

@@ -1,4 +1,5 @@
-// The operations with which a kernel drives an MXU that has accumulators by itself.
+// The operations with which a kernel drives an MXU by itself. Results wait in accumulators if the
+// MXU has any, and otherwise in a queue.
 //
 // An accumulator's address counts vregs. That is assumed: it fits the `mrb` numbers in public
 // dumps, and JAX's own test, whose address 128 would lie beyond 128 accumulators of whole rows.
@@ -14,13 +15,13 @@ class ExplicitMxu {
  public:
   ExplicitMxu(Lowering& lowering, Operation* op, uint32_t unit)
       : l_(lowering), mxu_(lowering.chip().mxu), op_(op), unit_(static_cast<int>(unit)) {
-    require(mxu_.accumulators > 0, "has no accumulators in its MXUs. Use jnp.dot");
     require(std::cmp_less(unit, mxu_.count), fmt::format("has {} MXUs", mxu_.count));
   }
 
   void push(tpu::PushRhsOp op) {
     const Tiles& rhs = l_.tiles(op.getRhs());
     const Format format = formatIn(mxu_.push, op.getRhs());
+    if (isa::bitsOf(format) < 8) unsupported(op, "driving the MXU by hand with 4-bit weights");
     require(rhs.shape() == Shape{mxu_.side, mxu_.side},
             fmt::format("takes weights of {0} by {0}", mxu_.side));
     for (int64_t row = 0; row < rhs.grid()[0]; ++row) {
@@ -32,9 +33,8 @@ class ExplicitMxu {
   void accumulate(tpu::AccumulateLhsOp op) {
     const Tiles& lhs = l_.tiles(op.getLhs());
     const Format format = formatIn(mxu_.multiply, op.getLhs());
-    checkRows(lhs, op.getAcc());
-    if (const std::optional<uint32_t> staged = op.getLoadStagedRhs())
-      l_.emit(Opcode::kMatLatch, {staging(*staged)}, Format::kNone, unit_);
+    checkSums(lhs, op.getAcc());
+    latch(op.getLoadStagedRhs());
     for (int64_t row = 0; row < lhs.grid()[0]; ++row)
       l_.emit(Opcode::kMatMulAcc,
               rowOf(lhs, row, imm(op.getAcc() + row * isa::productVregs(l_.chip(), format))),
@@ -43,13 +43,64 @@ class ExplicitMxu {
 
   void pop(tpu::PopSumsOp op) {
     Tiles sums = l_.resultOf(op);
-    checkRows(sums, op.getAcc());
+    checkSums(sums, op.getAcc());
     for (int64_t address = op.getAcc(); Operand& vreg : sums.vregs)
       vreg = l_.emit(Opcode::kPopAcc, {imm(address++)}, Format::kNone, unit_);
     l_.bind(op, sums);
   }
 
+  void queue(tpu::QueueLhsOp op) {
+    Lowering::Queued& queued = queueInThisBlock("MatmulLhsFifoOp");
+    const Tiles& lhs = l_.tiles(op.getLhs());
+    const Format format = formatIn(mxu_.multiply, op.getLhs());
+    checkRows(lhs);
+    queued.vregs += lhs.grid()[0] * isa::productVregs(l_.chip(), format);
+    // The real depth is not public. JAX's tests show that it is less than the one that we assume.
+    if (queued.vregs >= mxu_.queue_depth)
+      refuse(op, "",
+             "Cannot schedule FIFO push instruction when the FIFO is full. Pop results first.");
+    latch(op.getLoadStagedRhs());
+    for (int64_t row = 0; row < lhs.grid()[0]; ++row) {
+      isa::Operands operands = rowOf(lhs, row, {});
+      operands.pop_back();
+      l_.emit(Opcode::kMatMul, operands, format, unit_);
+    }
+  }
+
+  void pop(tpu::PopQueuedOp op) {
+    Lowering::Queued& queued = queueInThisBlock("MatmulPopFifoOp");
+    Tiles rows = l_.resultOf(op);
+    checkRows(rows);
+    queued.vregs -= std::ssize(rows.vregs);
+    if (queued.vregs < 0)
+      refuse(op, "",
+             "Cannot schedule FIFO pop instruction when the FIFO is empty. Pop only the rows that "
+             "were multiplied.");
+    for (Operand& vreg : rows.vregs) vreg = l_.emit(Opcode::kPopMat, {}, Format::kNone, unit_);
+    l_.bind(op, rows);
+  }
+
  private:
+  Lowering::Queued& queueInThisBlock(const char* name) {
+    if (mxu_.accumulators > 0) {
+      refuse(op_, "",
+             fmt::format("{} not supported on TPU generations >= 7. On {}, results stay in "
+                         "accumulators: use pltpu.matmul_acc_lhs and pltpu.matmul_pop.",
+                         name, l_.chip().name));
+    }
+    Lowering::Queued& queued = l_.mxu_queues[unit_];
+    const size_t block = l_.program().blocks.size();
+    if (queued.vregs > 0 && queued.block != block)
+      unsupported(op_, "results that wait in an MXU's queue across a branch, a copy or a wait");
+    queued.by = op_;
+    queued.block = block;
+    return queued;
+  }
+
+  void latch(std::optional<uint32_t> staged) {
+    if (staged) l_.emit(Opcode::kMatLatch, {staging(*staged)}, Format::kNone, unit_);
+  }
+
   void require(bool condition, const std::string& fact, const std::string& code = "") const {
     if (!condition)
       refuse(op_, code,
@@ -69,11 +120,22 @@ class ExplicitMxu {
     return imm(number);
   }
 
-  void checkRows(const Tiles& tiles, int64_t address) const {
+  void checkRows(const Tiles& tiles) const {
     const Shape& shape = tiles.shape();
     require(shape[1] == mxu_.side && shape[0] % tiles.layout().strips() == 0,
             fmt::format("takes {} columns, and a multiple of {} rows", mxu_.side,
                         tiles.layout().strips()));
+  }
+
+  void checkSums(const Tiles& tiles, int64_t address) const {
+    if (mxu_.accumulators == 0) {
+      refuse(op_, "",
+             fmt::format("MatmulAccLhsOp not supported on TPU generations < 7. {} has no "
+                         "accumulators in its MXUs: use jnp.dot.",
+                         l_.chip().name));
+    }
+    checkRows(tiles);
+    const Shape& shape = tiles.shape();
     const int vregs = isa::accumulatorVregs(l_.chip());
     require(address + product(shape) / isa::kLanes / l_.chip().sublanes <= vregs,
             fmt::format("has accumulators for {} vregs in each MXU", vregs));
@@ -91,6 +153,15 @@ class ExplicitMxu {
 
 }  // namespace
 
+void requireEmptyMxuQueues(const Lowering& lowering) {
+  for (const auto& [unit, queued] : lowering.mxu_queues) {
+    if (queued.vregs == 0) continue;
+    refuse(queued.by, "",
+           fmt::format("the kernel ends with {} vregs in the result FIFO of MXU {}. Pop them all.",
+                       queued.vregs, unit));
+  }
+}
+
 bool lowerExplicitMxu(Lowering& lowering, Operation* op) {
   if (auto push = dyn_cast<tpu::PushRhsOp>(op)) {
     // A matmul takes whichever MXU, register and accumulator it likes.
@@ -101,6 +172,10 @@ bool lowerExplicitMxu(Lowering& lowering, Operation* op) {
   } else if (auto accumulate = dyn_cast<tpu::AccumulateLhsOp>(op)) {
     ExplicitMxu(lowering, op, accumulate.getMxuIndex()).accumulate(accumulate);
   } else if (auto pop = dyn_cast<tpu::PopSumsOp>(op)) {
+    ExplicitMxu(lowering, op, pop.getMxuIndex()).pop(pop);
+  } else if (auto queue = dyn_cast<tpu::QueueLhsOp>(op)) {
+    ExplicitMxu(lowering, op, queue.getMxuIndex()).queue(queue);
+  } else if (auto pop = dyn_cast<tpu::PopQueuedOp>(op)) {
     ExplicitMxu(lowering, op, pop.getMxuIndex()).pop(pop);
   } else {
     return false;

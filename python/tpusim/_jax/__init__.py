@@ -3,9 +3,9 @@
 from tpusim._jax import version
 
 try:
-    from tpusim._jax import hooks, jaxprs
+    from tpusim._jax import exported, hooks, jaxprs, profiler
 except (ImportError, AttributeError):
     version.warn_if_untested()
     raise
 
-__all__ = ["hooks", "jaxprs"]
+__all__ = ["exported", "hooks", "jaxprs", "profiler"]

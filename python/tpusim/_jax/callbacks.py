@@ -19,6 +19,8 @@ from jax._src.interpreters import mlir
 from jax._src.lib.mlir import ir, passmanager
 from jax._src.lib.mlir.dialects import hlo
 
+from tpusim._errors import UnsupportedError
+from tpusim._jax.pinned import array_of
 from tpusim._jax.route import HostKernel, Place, Route, current
 from tpusim._kernel import KernelCall
 
@@ -47,25 +49,44 @@ def _module_text(ctx: Any, operands: Sequence[Any], params: dict[str, Any]) -> s
     }}"""
 
 
-def lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, **params: Any) -> Any:
-    route: Route | None = current.value
-    if route is None:
-        return original(ctx, *operands, **params)
-    results = tuple((tuple(aval.shape), np.dtype(aval.dtype)) for aval in params["out_avals"])
-    kernel = route.accept(KernelCall(_module_text(ctx, operands, params), results))
-    # An export for a TPU keeps the real call, which is also what refuses to partition a kernel.
+def _manual_devices(ctx: Any) -> int | None:
+    """How many devices each run the operation for themselves, or None if XLA would partition it."""
     axes = ctx.module_context.axis_context
     if isinstance(axes, sharding_impls.SPMDAxisContext):
         is_manual = {*axes.manual_axes, *axes.mesh.manual_axes} == {*axes.mesh.axis_names}
-        devices = axes.mesh.size
-    else:
-        devices = getattr(axes, "num_devices", 1)
-        is_manual = devices == 1
-    if tuple(ctx.module_context.platforms) != ("cpu",) or not is_manual:
-        return original(ctx, *operands, **params)
+        return int(axes.mesh.size) if is_manual else None
+    return 1 if getattr(axes, "num_devices", 1) == 1 else None
+
+
+def _lower_kernel(ctx: Any, call: KernelCall, operands: Sequence[Any], metadata: Any) -> Any | None:
+    """None where the real call has to stay: in an export for a TPU, and to refuse a partition."""
+    route: Route = current.value
+    kernel = route.accept(call, str(ctx.name_stack))
+    devices = _manual_devices(ctx)
+    if tuple(ctx.module_context.platforms) != ("cpu",) or devices is None:
+        return None
+    ctx = ctx.replace(avals_in=[*map(array_of, ctx.avals_in)], avals_out=[*map(array_of, ctx.avals_out)])
     if devices == 1:
         return _call_back_on_one_device(ctx, kernel, operands)
-    return _call_back_on_each_device(ctx, kernel, operands, params["metadata"])
+    return _call_back_on_each_device(ctx, kernel, operands, metadata)
+
+
+def lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, **params: Any) -> Any:
+    avals = (*ctx.avals_in, *params["out_avals"])
+    # Shapes are symbolic only in an export, which runs nothing.
+    if current.value is None or not all(core.is_constant_shape(aval.shape) for aval in avals):
+        return original(ctx, *operands, **params)
+    results = tuple((tuple(aval.shape), np.dtype(aval.dtype)) for aval in params["out_avals"])
+    call = KernelCall(_module_text(ctx, operands, params), results)
+    values = _lower_kernel(ctx, call, operands, params["metadata"])
+    return original(ctx, *operands, **params) if values is None else values
+
+
+def lower_saved_kernel(ctx: Any, *operands: Any, call: KernelCall) -> Any:
+    values = _lower_kernel(ctx, call, operands, None)
+    if values is None:
+        raise UnsupportedError("an exported kernel runs on one device, or inside a `shard_map`")
+    return values
 
 
 def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:

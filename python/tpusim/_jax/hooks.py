@@ -1,10 +1,9 @@
-"""The hooks are set once, and do nothing unless the calling thread is inside `routed_to`."""
+"""The hooks are set once, and do nothing unless the calling thread has a route."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,17 +17,16 @@ from jax._src import (
 )
 from jax._src.interpreters import mlir, pxla
 from jax._src.pallas import mpmd, pallas_call
-from jax._src.pallas.mosaic import pallas_call_registration, tpu_info
-from jax.experimental.pallas import tpu as pltpu
+from jax._src.pallas.mosaic import pallas_call_registration
 
+from tpusim._jax import disguise, exported, pinned, profiler
 from tpusim._jax.callbacks import lower_custom_call, order_meetings
 from tpusim._jax.jaxprs import contexts
-from tpusim._jax.route import Route, current
-from tpusim._jax.version import warn_if_untested
-from tpusim._kernel import Target
+from tpusim._jax.route import Route, current, following
+from tpusim._jax.version import is_newer_than_tested, warn_if_untested
 
-#: A form of Mosaic that every JAX since 0.10.2 can write, and that the compiler reads.
-_MOSAIC_VERSION = 15
+#: The newest form of Mosaic that the compiler reads. A JAX that writes a newer one can write this too.
+_MOSAIC_VERSION = 23
 
 _installing = threading.Lock()
 
@@ -37,36 +35,23 @@ _installing = threading.Lock()
 def routed_to(route: Route) -> Iterator[None]:
     with _installing:
         _install_hooks()
-    with current(route):
+    with following(route):
         yield
 
 
 def _execute(usual: Callable[..., Any], executable: Any, *args: Any) -> Any:
-    """Only here is it known which devices a function runs on: JAX lowers it once for any."""
+    """Only here is it known which devices a function runs on: JAX lowers it once for any.
+
+    Its kernels are awaited here, where Ctrl-C can interrupt the wait; it cannot when an array is read.
+    """
     route: Route | None = current.value
-    devices = executable._local_devices
-    if route is None or len(devices) == 1 or not executable.has_host_callbacks:
+    if route is None or not executable.has_host_callbacks:
         return usual(executable, *args)
     wait_for_callbacks()
-    with route.dispatching([device.id for device in devices]):
+    with route.dispatching(executable.name, [device.id for device in executable._local_devices]):
         results = jax.block_until_ready(usual(executable, *args))
         wait_for_callbacks()  # The function may have no results.
     return results
-
-
-def _tensorcore_mesh(
-    usual: Callable[..., Any], axis_name: str, devices: Any = None, num_cores: int | None = None
-) -> Any:
-    """Inside a `shard_map`, JAX would ask the mesh's idea of a CPU for its cores."""
-    if current.value is not None and devices is None and num_cores is None:
-        num_cores = current.value.target.cores
-    return usual(axis_name, devices, num_cores)
-
-
-def _cores_of_device(_: jax.Device) -> int:
-    if current.value is None:
-        raise AttributeError("a CPU device has `num_cores` only inside `tpusim.device`")
-    return int(current.value.target.cores)
 
 
 def warn_of_interpret() -> None:
@@ -87,36 +72,17 @@ def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
     mlir.register_lowering(primitive, rule, platform="cpu")
 
 
-def _kind_of(target: Target) -> str:
-    """A newer JAX may know a chip for which the device file names only the nearest."""
-    own = f"TPU{target.name}"
-    is_known = not target.file_contents and tpu_info.chip_version_from_device_kind(own)
-    return own if is_known else target.jax_device_kind
-
-
-def _answer(name: str, answer: Callable[[Route], Any]) -> None:
-    usual = getattr(tpu_info, name)
-    # In JAX 0.12, Pallas's module only passes it on from another.
-    for module in {tpu_info, sys.modules[usual.__module__]}:
-        setattr(module, name, lambda: usual() if current.value is None else answer(current.value))
-
-
-def _after_dispatch(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
-    """Stands in for the step that would put a dispatched function on `jit`'s fast path.
-
-    That path leaves nothing for `wait_for_callbacks` to wait for, so kernels stay off it. They are
-    also awaited here, where Ctrl-C can interrupt the wait; it cannot when an array is read.
-    """
+def _fastpath_data(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
+    """Keeps functions with kernels off `jit`'s fast path, which would go around `_execute`."""
     calls_back = getattr(getattr(executable, "unsafe_call", None), "has_host_callbacks", False)
-    if not calls_back or current.value is None:
-        return usual(executable, *args, **kwargs)
-    _tree, _arguments, results, *_ = args
-    jax.block_until_ready(results)
-    return None
+    return None if calls_back and current.value is not None else usual(executable, *args, **kwargs)
 
 
 def _mosaic_version(usual: Callable[..., int | None], ctx: Any) -> int | None:
-    return usual(ctx) if current.value is None else _MOSAIC_VERSION
+    """None asks for the newest that this JAX has."""
+    if current.value is None or ctx.is_forward_compat():
+        return usual(ctx)
+    return _MOSAIC_VERSION if is_newer_than_tested() else None
 
 
 @functools.cache
@@ -127,18 +93,14 @@ def _install_hooks() -> None:
     _lower_on_cpu(mpmd.mpmd_map_p, mpmd._mpmd_map_tpu_lowering)
     usual = tpu_custom_call._tpu_custom_call_lowering
     tpu_custom_call._tpu_custom_call_lowering = functools.partial(lower_custom_call, usual)
-    pjit._get_fastpath_data = functools.partial(_after_dispatch, pjit._get_fastpath_data)
+    pjit._get_fastpath_data = functools.partial(_fastpath_data, pjit._get_fastpath_data)
     mlir.lower_jaxpr_to_module = functools.partial(order_meetings, mlir.lower_jaxpr_to_module)
     make_context = mlir.make_ir_context
     mlir.make_ir_context = lambda: contexts.make(make_context)
     execute = pxla.ExecuteReplicated.__call__
     pxla.ExecuteReplicated.__call__ = lambda *args: _execute(execute, *args)  # type: ignore[method-assign]
-    if not hasattr(jax.Device, "num_cores"):
-        jax.Device.num_cores = property(_cores_of_device)
-    if "create_tensorcore_mesh" in vars(pltpu):  # What JAX 0.12 has instead asks `tpu_info`.
-        pltpu.create_tensorcore_mesh = functools.partial(_tensorcore_mesh, pltpu.create_tensorcore_mesh)
-    _answer("get_device_kind", lambda route: _kind_of(route.target))
-    _answer("get_num_device_cores", lambda route: route.target.cores)
+    for module in (disguise, exported, pinned, profiler):
+        module.install()
 
 
 def wait_for_callbacks() -> None:

@@ -53,6 +53,25 @@ def bind_on_shards(equation: Equation, *values: Any) -> list[Any]:
     return list(result) if primitive.multiple_results else [result]
 
 
+def is_jaxpr(value: Any) -> bool:
+    return isinstance(value, Jaxpr | ClosedJaxpr)
+
+
+def fits(function: Any, equation: Equation) -> bool:
+    """Whether a jaxpr has the shapes of an equation's operands and results."""
+
+    def shapes(atoms: Sequence[Any]) -> list[Any]:
+        return [getattr(atom.aval, "shape", None) for atom in atoms]
+
+    return shapes(function.invars) == shapes(equation.invars) and shapes(function.outvars) == shapes(
+        equation.outvars
+    )
+
+
+def place_of(equation: Equation) -> str:
+    return str(source_info_util.summarize(equation.source_info))
+
+
 def scan_operands(inputs: Sequence[T], params: Mapping[str, Any]) -> list[list[T]]:
     """A scan's constants, its carry and its scanned arrays."""
     if "ft_in" in params:  # JAX 0.12.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
@@ -34,11 +35,46 @@ class Route(Protocol):
     @property
     def target(self) -> Target: ...
 
-    def accept(self, call: KernelCall) -> HostKernel: ...
+    @property
+    def topology(self) -> str:
+        """As in `LaunchOptions`."""
 
-    def dispatching(self, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
-        """Surrounds each whole run of a function for several devices, given by logical id."""
+    def accept(self, call: KernelCall, scope: str) -> HostKernel:
+        """`scope` is the kernel's path of `jit`s and `named_scope`s."""
+
+    def dispatching(self, name: str, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
+        """Surrounds each whole run of a compiled function. `chips` are its devices, by logical id."""
 
 
 #: The calling thread's `Route`, or None.
 current = jax.make_user_context(None)
+
+_entered: dict[int, list[Route]] = {}
+_lock = threading.Lock()
+
+
+def _share() -> None:
+    stacks = list(_entered.values())
+    current.set_global(stacks[0][-1] if len(stacks) == 1 else None)
+
+
+@contextlib.contextmanager
+def following(route: Route) -> Iterator[None]:
+    """Sets the calling thread's route.
+
+    While only one thread has a route of its own, all others follow it: a tuner compiles its
+    candidates on a pool. With several there is no telling whose helpers the others are.
+    """
+    thread = threading.get_ident()
+    with _lock:
+        _entered.setdefault(thread, []).append(route)
+        _share()
+    try:
+        with current(route):
+            yield
+    finally:
+        with _lock:
+            _entered[thread].pop()
+            if not _entered[thread]:
+                del _entered[thread]
+            _share()

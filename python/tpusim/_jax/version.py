@@ -4,13 +4,18 @@ import warnings
 
 import jax
 
-TESTED = ("0.10.2", "0.12.1")
+OLDEST, NEWEST = (0, 10, 2), (0, 12, 2)
+
+
+def is_newer_than_tested() -> bool:
+    return jax.__version_info__[:3] > NEWEST
 
 
 def warn_if_untested() -> None:
-    if jax.__version__ not in TESTED:
+    if jax.__version_info__ < OLDEST or is_newer_than_tested():
+        oldest, newest = (".".join(map(str, version)) for version in (OLDEST, NEWEST))
         warnings.warn(
-            f"tpusim is tested with JAX {' and '.join(TESTED)}, and this is {jax.__version__}. "
+            f"tpusim is tested with JAX {oldest} to {newest}, and this is {jax.__version__}. "
             "If it fails, install one of those",
             stacklevel=1,
         )

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
+import numpy as np
+
 from tpusim import _native
 from tpusim._errors import Error
 
@@ -49,9 +51,24 @@ OUTCOME_FIELDS = [field.name for field in dataclasses.fields(SweepRow)][2:]
 
 def _plain(value: Any) -> Any:
     """A parameter as a table's cell: a number as it is, a type or a function by its name."""
+    if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
+        return value.item()
     if value is None or isinstance(value, int | float | str):
         return value
     return getattr(value, "__name__", None) or str(value)
+
+
+def _as_text(cell: Any) -> Any:
+    """Keeps a spreadsheet from taking text for a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" + cell if is_formula else cell
+
+
+def _csv_line(cells: Iterable[Any]) -> str:
+    """The writer quotes only the line ends that it would write itself, so it is given both kinds."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\r\n").writerow(map(_as_text, cells))
+    return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _optional(module: str, method: str) -> ModuleType:
@@ -87,13 +104,10 @@ class Sweep:
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
         """Returns the text, and also writes it if given a path."""
         records = self._records()
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(records[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(records)
+        text = "".join(map(_csv_line, [records[0], *(record.values() for record in records)]))
         if path is not None:
-            _native.write_file(os.fsencode(path), text.getvalue().encode())
-        return text.getvalue()
+            _native.write_file(os.fsencode(path), text.encode())
+        return text
 
     def to_dataframe(self) -> Any:
         """A `pandas.DataFrame` with the columns of the CSV."""

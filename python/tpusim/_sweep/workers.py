@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import queue
 import signal
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import Any
@@ -11,10 +14,22 @@ from typing import Any
 import loky
 
 
-def _start_worker() -> Any:
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot end its workers, so each watches for that itself."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _prepare_worker(parent: int) -> None:
     # Ctrl-C reaches the whole process group, and is the parent's to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+
+
+def _start_worker() -> Any:
     return loky.ProcessPoolExecutor(
-        1, env={"JAX_PLATFORMS": "cpu"}, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        1, env={"JAX_PLATFORMS": "cpu"}, initializer=_prepare_worker, initargs=(os.getpid(),)
     )
 
 

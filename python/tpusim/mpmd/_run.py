@@ -129,13 +129,13 @@ def _execute(
         raise InputError(f"config must be a tpusim.mpmd.Config, not {type(config).__name__}")
     text, results = _lower(function, args, shardings, target)
     program = _native.compile_pipeline(
-        text, config.to_json(), os.fsencode(target.device), target.compat, options.topology
+        text, config.to_json(), os.fsencode(target.device), target.compat, options.topology, target.xla_flags
     )
     inputs = [
         _bytes_of(leaf, jax.tree_util.keystr(path)) if not timing_only or program.steers(number) else None
         for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(args))
     ]
-    native = program.run(inputs, timing_only, options.mxu_numerics)
+    native = program.run(inputs, timing_only, options.native)
     if timing_only:
         return Run(native, None, program.explanation)
     leaves, tree = jax.tree.flatten(results)
@@ -157,6 +157,8 @@ def run(
     topology: str | None = None,
     compat: str = "on",
     mxu_numerics: str = "fast",
+    races: str = "fault",
+    uninitialized_memory: str = "undefined",
 ) -> Run:
     """Runs all of `function` on simulated chips.
 
@@ -164,7 +166,7 @@ def run(
     names axes of whichever mesh the array lands on.
     """
     target = Target.named(device, compat)
-    options = LaunchOptions(mxu_numerics, topology=target.checked(topology))
+    options = LaunchOptions(mxu_numerics, None, target.checked(topology), races, uninitialized_memory)
     return _execute(function, args, config, shardings, target, options, timing_only=False)
 
 
@@ -176,10 +178,12 @@ def estimate(
     device: str | os.PathLike[str] = "v5e",
     topology: str | None = None,
     compat: str = "on",
+    races: str = "fault",
+    uninitialized_memory: str = "undefined",
 ) -> Run:
     """As `run`, without values. An argument that steers no kernel may be a `jax.ShapeDtypeStruct`."""
     target = Target.named(device, compat)
-    options = LaunchOptions(topology=target.checked(topology))
+    options = LaunchOptions("fast", None, target.checked(topology), races, uninitialized_memory)
     return _execute(function, args, config, shardings, target, options, timing_only=True)
 
 

@@ -1,0 +1,29 @@
+#include "compiler/xla_flags.h"
+
+#include <llvm/ADT/StringExtras.h>
+
+#include "compiler/types.h"
+
+namespace tpusim::compiler {
+
+void applyXlaFlags(ModuleOp module, StringRef flags) {
+  constexpr StringRef kScopedVmem = "xla_tpu_scoped_vmem_limit_kib";
+  SmallVector<StringRef> words;
+  llvm::SplitString(flags, words);
+  int32_t kibibytes = -1;  // XLA's own way to ask for the default.
+  for (size_t i = 0; i < words.size(); ++i) {
+    auto [name, value] = words[i].ltrim('-').split('=');
+    if (name != kScopedVmem) continue;
+    if (!words[i].contains('=') && i + 1 < words.size()) value = words[++i];
+    if (value.getAsInteger(10, kibibytes))
+      badInput("--{} must be a whole number of KiB, not '{}'", kScopedVmem.str(), value.str());
+  }
+  if (kibibytes < 0) return;
+  mlir::Builder builder(module.getContext());
+  for (func::FuncOp kernel : kernelsOf(module)) {
+    if (!kernel->hasAttr(tpu::kVmemLimitAttr))
+      kernel->setAttr(tpu::kVmemLimitAttr, builder.getI64IntegerAttr(int64_t{kibibytes} * 1024));
+  }
+}
+
+}  // namespace tpusim::compiler

@@ -1,0 +1,33 @@
+"""Turns the warnings of reports into Python's, so that nobody has to ask for them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tpusim._errors import KernelWarning
+
+if TYPE_CHECKING:
+    from tpusim._report import LaunchWarning
+
+
+def distinct(found: Iterable[LaunchWarning]) -> list[LaunchWarning]:
+    """The first of each code at each place."""
+    first: dict[tuple[str, str], LaunchWarning] = {}
+    for warning in found:
+        first.setdefault((warning.code, warning.location), warning)
+    return list(first.values())
+
+
+def issue(found: Iterable[LaunchWarning]) -> None:
+    """Each once, at the line of the kernel that it is about."""
+    for warning in distinct(found):
+        file, _, line = warning.location.rpartition(":")
+        has_line = line.isdecimal()
+        warnings.warn_explicit(
+            f"{warning.code}: {warning.message}",
+            KernelWarning,
+            file if has_line else warning.location,
+            int(line) if has_line else 0,
+        )

@@ -1,0 +1,185 @@
+#include "sim/checks/data_checker.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "isa/views.h"
+
+namespace tpusim::sim {
+namespace {
+
+using isa::Instruction;
+using isa::Opcode;
+
+/// Whether the kernel has to write the buffer before its contents mean anything.
+bool startsUnwritten(const isa::Buffer& buffer) {
+  return buffer.input < 0 && buffer.view_of < 0 && buffer.space != isa::Space::kSemaphore;
+}
+
+/// The pipeline fills the windows of inputs before the kernel can read them.
+bool mayBeSteeredByUnwritten(const isa::Program& program) {
+  return std::ranges::any_of(program.buffers, [](const isa::Buffer& buffer) {
+    return buffer.steers && startsUnwritten(buffer) && buffer.role != isa::Role::kInput;
+  });
+}
+
+std::string describe(const UndefinedOutput& output) {
+  return fmt::format("{} of the {} elements of out{} are undefined, the first at [{}]",
+                     output.count, product(output.buffer->type.shape), output.buffer->output,
+                     fmt::join(output.first, ", "));
+}
+
+}  // namespace
+
+DataChecker::DataChecker(DataContext& context, std::vector<Storage>& memory,
+                         const ScalarUnit& scalars, StrayLoads& stray_loads)
+    : context_(context), memory_(memory), scalars_(scalars), stray_loads_(stray_loads) {
+  const isa::Program& program = context.program;
+  if (!context.options.checks || !(context.has_results || mayBeSteeredByUnwritten(program))) return;
+  unwritten_ = std::make_unique<UndefinedTracker>(program, context.chip, memory, scalars,
+                                                  context.has_results);
+  if (context.options.fresh_memory == FreshMemory::kZero) return;
+  for (uint32_t buffer = 0; buffer < program.buffers.size(); ++buffer) {
+    if (startsUnwritten(program.buffers[buffer])) unwritten_->undefine(buffer);
+  }
+}
+
+UndefinedTracker& DataChecker::outOfBounds() {
+  if (!out_of_bounds_) {
+    out_of_bounds_ = std::make_unique<UndefinedTracker>(
+        context_.program, context_.chip, memory_, scalars_, context_.has_results, &stray_loads_);
+  }
+  return *out_of_bounds_;
+}
+
+bool DataChecker::onScalar(const Instruction& instruction) {
+  if (!unwritten_ && !out_of_bounds_) return true;
+  const isa::Operands& in = instruction.operands;
+  switch (instruction.opcode) {
+    case Opcode::kCheckRange: checkSteering(instruction, in[0], "an address"); return true;
+    case Opcode::kCheckTrue: checkSteering(instruction, in[0], "a check"); return true;
+    case Opcode::kCheckMultiple:
+      return !(out_of_bounds_ && out_of_bounds_->siteOf(in[0])) &&
+             !(unwritten_ && unwritten_->siteOf(in[0]));
+    case Opcode::kDiscard:
+      if (unwritten_) unwritten_->undefine(in[0].value);
+      return true;
+    default: break;
+  }
+  if (unwritten_) unwritten_->onScalar(instruction);
+  if (out_of_bounds_) out_of_bounds_->onScalar(instruction);
+  return true;
+}
+
+bool DataChecker::onCheckLoad(const Instruction& check) {
+  const isa::Program& program = context_.program;
+  const isa::BoxOperands box = isa::boxOperandsOf(check);
+  const Shape& shape = program.buffers[box.buffer].type.shape;
+  bool is_inside = true;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    steers(check, box.bounds[2 * axis], "an address");
+    const int64_t start = scalars_.readSigned(box.bounds[2 * axis]);
+    is_inside &= start >= 0 && start + scalars_.readSigned(box.bounds[2 * axis + 1]) <= shape[axis];
+  }
+  if (is_inside) {
+    stray_loads_.forget(check.site);
+    return false;
+  }
+
+  const Box wanted = scalars_.boxOf(box, memory_);
+  const isa::Buffer& buffer = wanted.storage->buffer();
+  stray_loads_.note(check.site, isa::baseOf(program, box.buffer), wanted);
+  const bool is_window =
+      !wanted.view && (buffer.role == isa::Role::kInput || buffer.role == isa::Role::kOutput);
+  const std::string& what = context_.strays[check.site] = describeStray(wanted, is_window);
+  if (program.checks_bounds && buffer.space == isa::Space::kVmem) {
+    context_.warn({"load-out-of-bounds",
+                   fmt::format("{}. A TPU's own bounds checks may halt at this load, even if "
+                               "nothing uses its value. Clamp the index, or set "
+                               "disable_bounds_checks in pltpu.CompilerParams",
+                               what),
+                   program.locationOf(check.site)});
+  }
+  const bool is_first = !out_of_bounds_;
+  outOfBounds();
+  return is_first;
+}
+
+void DataChecker::checkSteering(const Instruction& instruction, isa::Operand operand,
+                                std::string_view what) {
+  const isa::Program& program = context_.program;
+  if (const auto site = out_of_bounds_ ? out_of_bounds_->siteOf(operand) : std::nullopt) {
+    fail(ErrorKind::kFault,
+         "out of bounds: {}\n  That is in a load at {}. Its value is undefined, and decides {}",
+         context_.strays[*site], program.locationOf(*site), what);
+  }
+  if (const auto site = unwritten_ ? unwritten_->siteOf(operand) : std::nullopt) {
+    context_.warn(
+        {"undefined-steering",
+         fmt::format("this line read memory that nothing had written, and the value "
+                     "decides {} at {}. On a TPU the values and the cycles may both differ",
+                     what, program.locationOf(instruction.site)),
+         program.locationOf(*site)});
+  }
+}
+
+void DataChecker::onCopy(const Box& source, DataChecker& receiver, const Box& target) {
+  if (unwritten_) unwritten_->onCopy(source, *receiver.unwritten_, target);
+  // Both cores stand at the end of a block, so a new tracker has nothing to catch up with.
+  if (out_of_bounds_ || receiver.out_of_bounds_)
+    outOfBounds().onCopy(source, receiver.outOfBounds(), target);
+}
+
+void DataChecker::onStrayCopy(const Instruction& copy, const Box& source, const Box& target) {
+  context_.strays[copy.site] = fmt::format("a DMA reads {}", source.str());
+  outOfBounds().undefine(target.clipped(), copy.site);
+}
+
+std::string DataChecker::explain(const Instruction& instruction) const {
+  for (const isa::Operand operand : instruction.operands) {
+    if (const auto site = unwritten_ ? unwritten_->siteOf(operand) : std::nullopt) {
+      return fmt::format(
+          "\n  This follows from memory that nothing had written, which was read at {}. If the "
+          "kernel counts on zeros there, set uninitialized_memory=\"zero\".",
+          context_.program.locationOf(*site));
+    }
+  }
+  return "";
+}
+
+std::vector<Warning> DataChecker::checkOutputs() const {
+  const isa::Program& program = context_.program;
+  std::vector<Warning> warnings;
+  if (!context_.has_results) return warnings;
+  if (out_of_bounds_) {
+    for (const UndefinedOutput& output : out_of_bounds_->undefinedOutputs()) {
+      const std::string& what = context_.strays[output.site];
+      const std::string place = program.locationOf(output.site);
+      if (program.checks_bounds) {
+        fail(ErrorKind::kFault,
+             "out of bounds: {}\n  That is in a load at {}, in kernel '{}'. Its value reaches a "
+             "result: {}",
+             what, place, program.name, describe(output));
+      }
+      warnings.push_back(
+          {"undefined-output",
+           fmt::format("{}. This line read out of bounds: {}", describe(output), what), place});
+    }
+  }
+  if (!unwritten_) return warnings;
+  for (const UndefinedOutput& output : unwritten_->undefinedOutputs()) {
+    const bool was_read = output.site != kUnread;
+    warnings.push_back(
+        {"undefined-output",
+         fmt::format("{}. {}", describe(output),
+                     was_read ? "This line read memory that nothing had written: scratch and "
+                                "output blocks start undefined, as does the part of a block "
+                                "beyond its array"
+                              : "The kernel never stored them"),
+         program.locationOf(was_read ? output.site : 0)});
+  }
+  return warnings;
+}
+
+}  // namespace tpusim::sim
