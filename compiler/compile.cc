@@ -174,6 +174,10 @@ CompiledModule compile(std::string_view contents, const std::string& name,
           importModule(*module, options.input_shapes, options.provenance))
     compiled.warnings.push_back(*warning);
   applyXlaFlags(*module, options.xla_flags);
+  if (!options.bills_hbm) {
+    for (func::FuncOp kernel : kernelsOf(*module))
+      kernel->setAttr(tpu::kHbmBilledAttr, mlir::UnitAttr::get(context.get()));
+  }
   Pipeline pipeline(*module, options);
   pipeline.prepare();
   compiled.chip = bindDevice(*module, options.device);

@@ -34,6 +34,8 @@ struct CompileOptions {
   Provenance provenance = Provenance::kFile;
   /// XLA's flags, as `LIBTPU_INIT_ARGS` holds them. See xla_flags.h for those that matter.
   std::string xla_flags;
+  /// False if the caller checks that the arrays fit in HBM, as part of a whole program.
+  bool bills_hbm = true;
 };
 
 /// Arrays are numbered: the module's inputs first, then the results of each launch in turn.

@@ -40,10 +40,12 @@ class LimitChecker {
   void checkSize(Type type) const {
     const auto shaped = dyn_cast<mlir::ShapedType>(type);
     if (!shaped || !shaped.hasRank()) return;
-    if (shaped.getRank() <= limits::kRank && elementsIn(shaped.getShape()) < limits::kElements)
+    if (shaped.getRank() <= limits::kRank && elementsIn(shaped.getShape()) < limits::kElements &&
+        llvm::all_of(shaped.getShape(), [](int64_t size) { return size <= INT32_MAX; }))
       return;
-    badInput("{}: {} is past tpusim's limit of {} axes and 2^40 elements",
-             current_ ? siteOf(current_->getLoc()).location() : name_, textOf(type), limits::kRank);
+    fail(ErrorKind::kUnsupported,
+         "{}: {} is past tpusim's limit of {} axes, 2^40 elements, and 2^31 along one axis",
+         current_ ? siteOf(current_->getLoc()).location() : name_, textOf(type), limits::kRank);
   }
 
   /// Of an attribute or a type that lies inside `around` others.

@@ -3,9 +3,10 @@
 namespace tpusim::sim {
 
 MxuNumerics mxuNumericsNamed(std::string_view name) {
-  if (name != "fast" && name != "exact")
-    badInput("the MXU's numerics must be fast or exact, not '{}'", name);
-  return name == "fast" ? MxuNumerics::kFast : MxuNumerics::kExact;
+  if (name == "auto") return MxuNumerics::kAuto;
+  if (name == "fast") return MxuNumerics::kFast;
+  if (name == "exact") return MxuNumerics::kExact;
+  badInput("the MXU's numerics must be auto, fast or exact, not '{}'", name);
 }
 
 Races racesNamed(std::string_view name) {

@@ -24,10 +24,11 @@ struct LaunchArrays {
 constexpr uint32_t kNoOrigin = UINT32_MAX;
 
 enum class MxuNumerics : uint8_t {
+  kAuto,   ///< The chip's own summation where it is coarser than f32's, and otherwise the fast one.
   kFast,   ///< Operands rounded as on the chip, then f32 sums in a fixed order.
   kExact,  ///< The chip's own summation. A launch fails where that is not known.
 };
-/// Throws unless the name is "fast" or "exact".
+/// Throws unless the name is "auto", "fast" or "exact".
 MxuNumerics mxuNumericsNamed(std::string_view name);
 
 /// What a data race is.
@@ -41,7 +42,7 @@ enum class FreshMemory : uint8_t { kUndefined, kZero };
 FreshMemory freshMemoryNamed(std::string_view name);
 
 struct LaunchOptions {
-  MxuNumerics mxu_numerics = MxuNumerics::kFast;
+  MxuNumerics mxu_numerics = MxuNumerics::kAuto;
   Races races = Races::kFault;
   FreshMemory fresh_memory = FreshMemory::kUndefined;
   /// A launch that runs longer is taken never to end.

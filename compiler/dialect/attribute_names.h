@@ -20,6 +20,9 @@ constexpr llvm::StringLiteral kNameAttr = "tpu.name";
 /// On a kernel: for each result, the operand whose memory it shares, or -1.
 constexpr llvm::StringLiteral kAliasesAttr = "tpu.aliases";
 constexpr llvm::StringLiteral kVmemLimitAttr = "tpu.vmem_limit_bytes";
+/// On a kernel: its arrays count towards a whole program's bill of HBM, so it needs none of its
+/// own.
+constexpr llvm::StringLiteral kHbmBilledAttr = "tpu.hbm_is_billed";
 /// On a kernel: its own `xla_mosaic_compat_mode`.
 constexpr llvm::StringLiteral kCompatAttr = "tpu.compat_mode";
 /// On a kernel: for its reports, a list of [code, message, location].

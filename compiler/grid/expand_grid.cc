@@ -64,9 +64,10 @@ class GridExpander {
     func::FuncOp old = kernel_.function;
     b_.setInsertionPoint(old);
     auto expanded = func::FuncOp::create(b_, old.getName(), b_.getFunctionType({}, {}));
-    for (const StringRef name : {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr,
-                                 tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr,
-                                 tpu::kNoBoundsChecksAttr, tpu::kNoSemaphoreChecksAttr}) {
+    for (const StringRef name :
+         {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr, tpu::kHbmBilledAttr,
+          tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr, tpu::kNoBoundsChecksAttr,
+          tpu::kNoSemaphoreChecksAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());
@@ -253,6 +254,18 @@ class GridExpander {
     return b_.sub(b_.number(window.spec().copies - 1), slot);
   }
 
+  /// In f32, since the product of the extents may wrap in 32 bits.
+  void checkStepsFit() {
+    Value room = arith::ConstantOp::create(b_, b_.getF32FloatAttr(0x1p-31));
+    for (const Value extent : extents_) {
+      room = b_.createOrFold<arith::MulFOp>(
+          room, b_.createOrFold<arith::SIToFPOp>(b_.getF32Type(), extent));
+    }
+    const Value one = arith::ConstantOp::create(b_, b_.getF32FloatAttr(1));
+    mlir::cf::AssertOp::create(b_, arith::CmpFOp::create(b_, arith::CmpFPredicate::OLT, room, one),
+                               "past tpusim's limit of 2^31 steps for a grid");
+  }
+
   void buildLoop() {
     const Value zero = b_.number(0);
     Value steps = b_.number(1);
@@ -262,6 +275,8 @@ class GridExpander {
       if (mlir::ShapedType::isStatic(size)) static_steps *= static_cast<double>(size);
     }
     if (static_steps > INT32_MAX) unsupported(kernel_.function, "a grid of more than 2^31 steps");
+    if (kernel_.dynamicAxes() > 1 || (kernel_.dynamicAxes() == 1 && static_steps > 1))
+      checkStepsFit();
 
     State first{SmallVector<Value>(bounds_.size(), zero)};
     const Value any =

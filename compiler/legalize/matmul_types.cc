@@ -62,6 +62,10 @@ Emulation describe(tpu::MatmulOp matmul, FormatPair pair, FormatPair target, For
       "cast {}{}{}{}", casts_lhs ? castText("left", target.first) : "",
       casts_lhs && casts_rhs ? " and " : "", casts_rhs ? castText("right", target.second) : "",
       acc != isa::wideFormat(target.first) ? ", and accumulate in float32" : "");
+  // A chip that has no instruction to widen fp4 is reported to refuse the cast too.
+  if ((pair.first == Format::kE2m1 || pair.second == Format::kE2m1) &&
+      !chip.converts(Format::kE2m1, Format::kE4m3fn))
+    emulation.by_hand = "outside the kernel, " + emulation.by_hand;
   if (chip.mxu.native.contains(pair)) {
     emulation.phrase = "float acc with int lhs";
   } else if (!casts_rhs && isa::isFloat(pair.second)) {
@@ -74,7 +78,14 @@ Emulation describe(tpu::MatmulOp matmul, FormatPair pair, FormatPair target, For
   return emulation;
 }
 
-void warnIfSumsCanRound(tpu::MatmulOp matmul, FormatPair pair) {
+void warnIfSumsCanRound(tpu::MatmulOp matmul, FormatPair pair, const isa::Summation& summation) {
+  if (summation.sum_bits > 0 && summation.sum_bits < 24) {
+    return warnAt(
+        matmul, "integer-sums-may-round",
+        fmt::format("the integers are multiplied as 8-bit floats, whose sums are taken to "
+                    "keep {} bits. For exact sums, cast the operands with {}",
+                    summation.sum_bits, astypeText(Format::kS8)));
+  }
   int64_t depth = 1;
   for (const int64_t axis : matmul.getDimensions().getLhsContracting())
     depth *= matmul.getLhs().getType().getDimSize(axis);
@@ -132,7 +143,7 @@ tpu::MatmulOp withNativeTypes(tpu::MatmulOp matmul, const Policy& policy) {
   Value result = native.getResult();
   result.setType(start.getType());
   if (sums_as_floats) {
-    warnIfSumsCanRound(matmul, pair);
+    warnIfSumsCanRound(matmul, pair, policy.chip.mxu.summation[target->first]);
     // Integers of more than 8 bits would not survive the rounding to bf16.
     if (std::max(isa::bitsOf(pair.first), isa::bitsOf(pair.second)) > 8)
       native.setPrecision(tpu::Precision::fp32);

@@ -182,6 +182,32 @@ class ControlFlow {
   void lowerOne(tpu::RegionOp region) {
     lowerBlock(*region.getBody());
     alias(region.getResults(), yielded(*region.getBody()));
+    if (!isMemoryReusedAfter(region)) return;
+    for (memref::AllocaOp scoped : region.getBody()->getOps<memref::AllocaOp>()) {
+      if (!isCopied(scoped)) continue;
+      l_.setOrigin(siteOf(region.getLoc()), isa::Cause::kKernel);
+      l_.emit(Opcode::kDiscard, {l_.bufferFor(scoped)});
+    }
+  }
+
+  /// Whether another scope, or another trip through this one, follows it.
+  static bool isMemoryReusedAfter(Operation* scope) {
+    for (Operation* op = scope; op; op = op->getParentOp()) {
+      if (llvm::isa<scf::ForOp, scf::WhileOp>(op)) return true;
+      for (Operation* later = op->getNextNode(); later; later = later->getNextNode()) {
+        if (later->walk([](memref::AllocaOp) { return mlir::WalkResult::interrupt(); })
+                .wasInterrupted())
+          return true;
+      }
+      if (llvm::isa<func::FuncOp>(op->getParentOp())) break;
+    }
+    return false;
+  }
+
+  static bool isCopied(Operation* reference) {
+    return llvm::any_of(reference->getUsers(), [](Operation* user) {
+      return llvm::isa<tpu::EnqueueDmaOp>(user) || (isView(user) && isCopied(user));
+    });
   }
 
   void lowerOne(tpu::BodyOp body) {

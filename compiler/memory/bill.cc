@@ -138,7 +138,7 @@ int64_t vmemLimitOf(func::FuncOp kernel, const isa::Generation& chip) {
 }
 
 void checkBills(func::FuncOp kernel, const isa::Generation& chip) {
-  checkHbm(kernel, chip);
+  if (!kernel->hasAttr(tpu::kHbmBilledAttr)) checkHbm(kernel, chip);
   const Bill smem = billOf(kernel, Space::kSmem);
   if (smem.total > chip.memory.smem_bytes)
     refuseBill(kernel, smem, Space::kSmem, chip.memory.smem_bytes,

@@ -36,8 +36,8 @@ bool isAligned(const ViewAxis& axis, int64_t step) {
 void requireAligned(Operation* op, const ViewAxis& axis, int64_t step) {
   if (isAligned(axis, step)) return;
   const std::string rotate = fmt::format(
-      "load from the multiple of {0} below it, with {0} more elements, and bring the part that you "
-      "want to the front with pltpu.roll",
+      "load {0} more elements from the multiple of {0} below it, or from the last such start that "
+      "keeps the load in bounds, and bring the part that you want to the front with pltpu.roll",
       step);
   const std::string pad =
       fmt::format("pad the array so that each piece starts at a multiple of {}", step);

@@ -1,5 +1,7 @@
 #include "compiler/schedule/schedule.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -85,6 +87,28 @@ class BlockScheduler {
   SpillArea& area_;
 };
 
+/// The real compiler bills its spills too, though they are not ours.
+void warnIfSpillsDoNotFit(isa::Program& program, const SpillArea& area) {
+  int64_t room = program.vmem_limit_bytes;
+  int64_t spilled = 0;
+  for (uint32_t number = 0; number < program.buffers.size(); ++number) {
+    const isa::Buffer& buffer = program.buffers[number];
+    if (buffer.space != isa::Space::kVmem || buffer.view_of >= 0) continue;
+    area.holds({Kind::kBuffer, number}) ? spilled += buffer.billedBytes()
+                                        : room -= buffer.billedBytes();
+  }
+  if (room < 0 || spilled <= room)
+    return;  // With no room, buffers take turns, by a bill unknown here.
+  program.warnings.push_back(
+      {kMayRefuse,
+       fmt::format(
+           "the kernel spills {} KiB of registers, and its buffers leave {} KiB of VMEM. The "
+           "real compiler may stop with E1001. Use smaller blocks, or keep fewer large "
+           "values alive at once",
+           spilled >> 10, room >> 10),
+       program.sites.empty() ? "" : program.locationOf(0)});
+}
+
 }  // namespace
 
 isa::Program schedule(isa::Program program, const isa::Generation& chip, int64_t* cycles) {
@@ -113,6 +137,7 @@ isa::Program schedule(isa::Program program, const isa::Generation& chip, int64_t
     if (cycles) *cycles += bundles.cycles;
   }
   area.shrinkToFit();
+  warnIfSpillsDoNotFit(program, area);
   program.scheduled = true;
   return program;
 }

@@ -52,6 +52,41 @@ void chooseDotBlocks(std::vector<Axis>& axes, const std::array<isa::Format, 3>& 
   axes[kBatch].fit(std::min(kMostBatched, kBatchedElements / largest));
 }
 
+using Multiply = std::function<Value(const Value& lhs, const Value& rhs, const Value& onto)>;
+
+/// Signed bytes, the lowest first, that add up to the integer in base 256.
+std::vector<Value> bytesOf(MosaicText& text, const Value& stored, Element element) {
+  if (element.format == isa::Format::kS8) return {stored};
+  const int bits = isa::bitsOf(element.format);
+  // A negative byte borrows from the next, so 16 bits can need three.
+  const int count = bits < 8 ? 1 : std::min(4, bits / 8 + 1);
+  std::vector<Value> bytes;
+  Value rest = widen(text, stored, element);
+  for (int i = 0; i < count; ++i) {
+    bytes.push_back(text.cast("arith.trunci", rest, rest.shape, "i8"));
+    rest = text.apply("arith.addi", {rest, text.constant(rest.shape, "i32", 128)});
+    rest = text.apply("arith.shrsi", {rest, text.constant(rest.shape, "i32", 8)});
+  }
+  return bytes;
+}
+
+/// For integers that the MXU lacks. A block's sums of bytes are exact even in f32, so the whole is
+/// exact, and wraps at 32 bits. How XLA does it is not known.
+Value multiplyByBytes(MosaicText& text, const std::array<Value, 2>& sides,
+                      const std::array<Element, 2>& elements, Value total,
+                      const Multiply& multiply) {
+  const std::vector<Value> lhs = bytesOf(text, sides[0], elements[0]);
+  const std::vector<Value> rhs = bytesOf(text, sides[1], elements[1]);
+  for (size_t i = 0; i < lhs.size(); ++i) {
+    for (size_t j = 0; j < rhs.size() && i + j < 4; ++j) {
+      Value part = multiply(lhs[i], rhs[j], text.constant(total.shape, "i32", 0));
+      part = text.apply("arith.shli", {part, text.constant(total.shape, "i32", 8 * (i + j))});
+      total = text.apply("arith.addi", {total, part});
+    }
+  }
+  return total;
+}
+
 }  // namespace
 
 KernelSource dotKernel(const Graph& graph, Id id, const isa::Generation& chip) {
@@ -96,15 +131,20 @@ KernelSource dotKernel(const Graph& graph, Id id, const isa::Generation& chip) {
     const Value start = text.accumulates()
                             ? text.load(sums, layer)
                             : text.constant({axes[kRows].block, axes[kColumns].block}, wide, 0);
-    const Value total =
-        text.emit(start.shape, wide,
-                  fmt::format("tpu.matmul {0}, {1}, {2} {{precision = "
-                              "#tpu.contract_precision<{3}>, dimension_numbers = "
-                              "#tpu.dot_dimension_numbers<[{4}], [{5}], [{6}], [{7}], [0, {6}, 1, "
-                              "{7}], [], []>}} : {8}, {9}, {10} -> {10}",
-                              sides[0].name, sides[1].name, start.name, node.dot.precision,
-                              depth[0], depth[1], 1 - depth[0], 1 - depth[1], sides[0].type(),
-                              sides[1].type(), start.type()));
+    const Multiply multiply = [&](const Value& lhs, const Value& rhs, const Value& onto) {
+      return text.emit(
+          onto.shape, wide,
+          fmt::format("tpu.matmul {0}, {1}, {2} {{precision = "
+                      "#tpu.contract_precision<{3}>, dimension_numbers = "
+                      "#tpu.dot_dimension_numbers<[{4}], [{5}], [{6}], [{7}], [0, {6}, 1, "
+                      "{7}], [], []>}} : {8}, {9}, {10} -> {10}",
+                      lhs.name, rhs.name, onto.name, node.dot.precision, depth[0], depth[1],
+                      1 - depth[0], 1 - depth[1], lhs.type(), rhs.type(), onto.type()));
+    };
+    const bool is_direct = isa::isFloat(node.element.format) ||
+                           chip.mxu.native.contains({elements[0].format, elements[1].format});
+    const Value total = is_direct ? multiply(sides[0], sides[1], start)
+                                  : multiplyByBytes(text, sides, elements, start, multiply);
     text.accumulates() ? text.store(sums, total, layer)
                        : text.store(output, narrow(text, total, node.element), layer);
   }

@@ -64,13 +64,16 @@ class Planner {
                                             .compat = "all",
                                             .provenance = compiler::Provenance::kThisProcess};
     options.after_pass = nullptr;
+    options.bills_hbm = false;
     if (options_.after_pass) options_.after_pass(source.name, source.text);
     try {
       isa::Program program =
           std::move(compiler::compile(source.text, node.site.file, options).kernels.at(0));
       if (!is_users) {
         // XLA would write this kernel, so Mosaic's gaps are no concern of the user's.
-        program.warnings.clear();
+        std::erase_if(program.warnings,
+                      [](const Warning& warning) { return warning.code == kMayRefuse; });
+        for (Warning& warning : program.warnings) warning.location = node.site.location();
         for (isa::Site& site : program.sites) site = {node.site.file, node.site.line, site.what};
       }
       plan_.kernels.push_back(std::move(program));

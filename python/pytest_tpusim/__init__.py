@@ -16,7 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--tpusim", metavar="DEVICE", help="a generation, such as v5e, or a device file")
     group.addoption("--tpusim-compat", default="on", metavar="MODE", help="on, off or all")
     group.addoption("--tpusim-layouts", default="mosaic", metavar="MODE", help="mosaic or best")
-    group.addoption("--tpusim-mxu-numerics", default="fast", metavar="MODE", help="fast or exact")
+    group.addoption("--tpusim-mxu-numerics", default="auto", metavar="MODE", help="auto, fast or exact")
     group.addoption("--tpusim-races", default="fault", metavar="MODE", help="fault or warn")
     group.addoption(
         "--tpusim-uninitialized-memory", default="undefined", metavar="MODE", help="undefined or zero"

@@ -54,7 +54,7 @@ def _with_rounded_dots() -> Any:
 
 @contextlib.contextmanager
 def as_tpu() -> Iterator[None]:
-    patches = [
+    patches: list[Any] = [
         mock.patch.object(test_util, "device_under_test", lambda: "tpu"),
         mock.patch.object(_errors, "CompileError", CompileError),
         _with_rounded_dots(),

@@ -16,10 +16,11 @@ import numpy as np
 from tpusim import _native, _warnings
 from tpusim._errors import Error, InputError, KernelFault, UnsupportedError
 from tpusim._jax import hooks, profiler
-from tpusim._jax.route import HostKernel, Place, current
+from tpusim._jax.route import CompiledFunction, HostKernel, Place, current
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._meeting import Dispatch
 from tpusim._report import Report, Run
+from tpusim._untimed import Untimed
 
 
 class _DispatchFault(KernelFault, jax.errors.JaxRuntimeError):  # type: ignore[misc]
@@ -40,6 +41,8 @@ class Block:
     faults: list[BaseException] = field(default_factory=list)
     #: How many of the faults have been raised where their kernels were called.
     raised: int = 0
+    #: Set when an exception leaves the block. No launch starts after that.
+    is_cancelled: bool = False
     backlog: _native.Backlog = field(default_factory=_native.Backlog)
     #: While a function for several devices runs. Those of a block take turns.
     dispatch: Dispatch | None = None
@@ -76,12 +79,16 @@ class _Channel:
     def accept(self, call: KernelCall, scope: str) -> HostKernel:
         return _HostKernel(compile_kernel(call, self.target), scope, self)
 
+    def leave_out(self, work: Untimed) -> None:
+        if self.block is not None:
+            self.block.run.untimed += work
+
     @contextlib.contextmanager
-    def dispatching(self, name: str, chips: Sequence[int]) -> Iterator[None]:
-        block = self.block or Block()
+    def dispatching(self, function: CompiledFunction) -> Iterator[None]:
+        block, name, chips = self.block or Block(), function.name, function.chips
         first = len(block.scopes)
         try:
-            with _meeting(block, chips) if len(chips) > 1 else contextlib.nullcontext():
+            with _meeting(block, function) if len(chips) > 1 else contextlib.nullcontext():
                 yield
         except (jax.errors.JaxRuntimeError, ValueError):
             block.raise_new_fault()  # JAX passes on only the text of what a callback raised.
@@ -94,9 +101,9 @@ class _Channel:
 
 
 @contextlib.contextmanager
-def _meeting(block: Block, chips: Sequence[int]) -> Iterator[None]:
+def _meeting(block: Block, function: CompiledFunction) -> Iterator[None]:
     with block.dispatch_turn:
-        dispatch = block.dispatch = Dispatch(chips, block.options, block.backlog)
+        dispatch = block.dispatch = Dispatch(function, block.options, block.backlog)
         try:
             yield
         finally:
@@ -130,6 +137,8 @@ class _HostKernel:
 
     def on_one_device(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
         block = self._block()
+        if block.is_cancelled:
+            raise KeyboardInterrupt
         try:
             finished = self.kernel.launch({0: operands}, {0: results}, [0], block.options, block.backlog)
         except (Error, KeyboardInterrupt) as fault:
@@ -159,6 +168,7 @@ def _channel_for(target: Target, block: Block) -> Iterator[_Channel]:
         hooks.wait_for_callbacks()
     except BaseException:
         # Whether it is Ctrl-C or an error, nobody wants the launches that are still running.
+        block.is_cancelled = True
         block.options.stop.set(True)
         hooks.wait_for_callbacks()
         block.options.stop.set(False)
@@ -218,7 +228,7 @@ def device(
     compat: str = "on",
     layouts: str = "mosaic",
     passes: str = "",
-    mxu_numerics: str = "fast",
+    mxu_numerics: str = "auto",
     max_cycles: int | None = None,
     topology: str | None = None,
     races: str = "fault",
@@ -231,7 +241,8 @@ def device(
         compat: "on" emulates the types that the real compiler would, "off" none, and "all" any.
         layouts: "mosaic" chooses vector layouts as the real compiler does; "best" searches.
         passes: An MLIR pass pipeline to run on each kernel after its import.
-        mxu_numerics: "fast" sums products in f32; "exact" sums them as the chip does, slowly.
+        mxu_numerics: "fast" sums products in f32, and "exact" as the chip does, slowly. "auto" is exact
+            where the chip keeps fewer bits than f32, and otherwise fast.
         max_cycles: A launch that runs longer faults. The default is about ten seconds of TPU time.
         topology: The chips, such as "2x4" or "4x4x4". JAX's device i is chip i, in row-major order.
             The default is the smallest usual slice that has the devices of each launch.

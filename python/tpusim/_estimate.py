@@ -17,11 +17,13 @@ import numpy as np
 
 from tpusim import _native, _warnings
 from tpusim._errors import CompileError, InputError, UnsupportedError
-from tpusim._jax import exported, hooks, jaxprs
+from tpusim._jax import exported, hooks, jaxprs, untimed
+from tpusim._jax.route import CompiledFunction
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._lazy import Lazy, Unknown
 from tpusim._report import Report, Run
 from tpusim._shards import Shards
+from tpusim._untimed import Untimed
 
 #: The primitives that only call a jaxpr, and the parameter that holds it.
 _CALLS = {
@@ -58,8 +60,11 @@ class _Recorder:
             "tpusim.estimate cannot run a kernel while its function is being traced; tpusim.device can"
         )
 
-    def dispatching(self, name: str, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
+    def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
+
+    def leave_out(self, work: Untimed) -> None:
+        """What runs here only steers. The estimator counts as it walks."""
 
 
 class _Lowered(BaseException):
@@ -128,6 +133,7 @@ class _Estimator:
         self._options = options
         self._kernels: dict[jaxprs.Equation, Kernel] = {}
         self._functions: dict[Any, Any] = {}
+        self._counted: dict[Any, Untimed] = {}
         #: While inside a `shard_map`.
         self._shards: Shards | None = None
         #: The axes of its mesh that no `shard_map` has taken yet.
@@ -174,6 +180,8 @@ class _Estimator:
         ):
             return self._shard_map(equation, inputs)
         if not _has_kernel(equation):
+            devices = len(self._shards.chips) if self._shards else 1
+            self.run.untimed += untimed.in_equation(equation, self._counted).on_devices(devices)
             function = functools.partial(jaxprs.bind_on_shards if self._shards else jaxprs.bind, equation)
             return self._on_each_device(
                 function, inputs, len(equation.outvars), jaxprs.uses_mesh_axes(equation)
@@ -338,7 +346,7 @@ def estimate(
     compat: str = "on",
     layouts: str = "mosaic",
     passes: str = "",
-    mxu_numerics: str = "fast",
+    mxu_numerics: str = "auto",
     max_cycles: int | None = None,
     topology: str | None = None,
     races: str = "fault",

@@ -73,7 +73,7 @@ class KernelCall:
 
 @dataclass(frozen=True)
 class LaunchOptions:
-    mxu_numerics: str = "fast"
+    mxu_numerics: str = "auto"
     max_cycles: int | None = None
     topology: str = ""  # Empty for the smallest usual slice that has the launch's chips.
     races: str = "fault"
@@ -83,7 +83,7 @@ class LaunchOptions:
     turn: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
-        _check_choice("mxu_numerics", self.mxu_numerics, "fast", "exact")
+        _check_choice("mxu_numerics", self.mxu_numerics, "auto", "fast", "exact")
         _check_choice("races", self.races, "fault", "warn")
         _check_choice("uninitialized_memory", self.uninitialized_memory, "undefined", "zero")
         limit = self.max_cycles

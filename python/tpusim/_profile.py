@@ -95,7 +95,8 @@ class Recording:
             parts.append(f'lines {{ id: {number} name: "{line}"')
             parts += [
                 f"""events {{
-                    metadata_id: {names[event.name]} offset_ps: {event.start_ps} duration_ps: {event.duration_ps}
+                    metadata_id: {names[event.name]}
+                    offset_ps: {event.start_ps} duration_ps: {event.duration_ps}
                     stats {{ metadata_id: 1 int64_value: {event.start_ps} }}
                     stats {{ metadata_id: 2 int64_value: {event.duration_ps} }}
                     stats {{ metadata_id: 3 str_value: {_quoted(event.scope)} }}

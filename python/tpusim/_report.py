@@ -10,6 +10,7 @@ from typing import Any
 
 from tpusim import _native, _warnings
 from tpusim._page import Traceable
+from tpusim._untimed import Untimed
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,8 @@ class Run(Traceable):
     """The launches of a `device` block or of an `estimate`, in order."""
 
     reports: list[Report] = dataclasses.field(default_factory=list)
+    #: What `time_us` leaves out.
+    untimed: Untimed = dataclasses.field(default_factory=Untimed)
 
     @property
     def time_us(self) -> float:
@@ -205,14 +208,15 @@ class Run(Traceable):
 
     def __str__(self) -> str:
         """The report of a single launch, or else the time of each kernel."""
+        left_out = [str(self.untimed)] if self.untimed else []
         if len(self.reports) == 1:
-            return str(self.reports[0])
+            return "\n".join([str(self.reports[0]).rstrip(), *left_out]) if left_out else str(self.reports[0])
         times: dict[str, list[float]] = {}
         for report in self.reports:
             times.setdefault(report.kernel, []).append(report.time_us)
         lines = [f"  {sum(own):10.2f} us in {len(own)} of {kernel}" for kernel, own in times.items()]
         lines += [f"Warning at {warning}" for warning in self.warnings]
-        return "\n".join([f"{len(self.reports)} launches: {self.time_us:.2f} us", *lines])
+        return "\n".join([f"{len(self.reports)} launches: {self.time_us:.2f} us", *lines, *left_out])
 
     def _launches(self) -> list[_native.Launch]:
         return [report._launch for report in self.reports]

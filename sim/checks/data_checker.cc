@@ -110,9 +110,21 @@ void DataChecker::checkSteering(const Instruction& instruction, isa::Operand ope
                                 std::string_view what) {
   const isa::Program& program = context_.program;
   if (const auto site = out_of_bounds_ ? out_of_bounds_->siteOf(operand) : std::nullopt) {
-    fail(ErrorKind::kFault,
-         "out of bounds: {}\n  That is in a load at {}. Its value is undefined, and decides {}",
-         context_.strays[*site], program.locationOf(*site), what);
+    const std::string& stray = context_.strays[*site];
+    // Without bounds checks, a load past its buffer is one more read of memory that nothing wrote.
+    if (program.checks_bounds || context_.options.fresh_memory != FreshMemory::kZero) {
+      fail(ErrorKind::kFault,
+           "out of bounds: {}\n  That is in a load at {}. Its value is undefined, and decides {}{}",
+           stray, program.locationOf(*site), what,
+           program.checks_bounds
+               ? ""
+               : ". If the kernel counts on zeros there, set uninitialized_memory=\"zero\"");
+    }
+    context_.warn({"undefined-steering",
+                   fmt::format("this line read out of bounds, and got zero: {}. The value decides "
+                               "{} at {}. On a TPU the values and the cycles may both differ",
+                               stray, what, program.locationOf(instruction.site)),
+                   program.locationOf(*site)});
   }
   if (const auto site = unwritten_ ? unwritten_->siteOf(operand) : std::nullopt) {
     context_.warn(
@@ -148,7 +160,7 @@ std::string DataChecker::explain(const Instruction& instruction) const {
   return "";
 }
 
-std::vector<Warning> DataChecker::checkOutputs() const {
+std::vector<Warning> DataChecker::checkOutputs(std::string_view core) const {
   const isa::Program& program = context_.program;
   std::vector<Warning> warnings;
   if (!context_.has_results) return warnings;
@@ -158,9 +170,9 @@ std::vector<Warning> DataChecker::checkOutputs() const {
       const std::string place = program.locationOf(output.site);
       if (program.checks_bounds) {
         fail(ErrorKind::kFault,
-             "out of bounds: {}\n  That is in a load at {}, in kernel '{}'. Its value reaches a "
-             "result: {}",
-             what, place, program.name, describe(output));
+             "out of bounds: {}\n  That is in a load at {}, in kernel '{}' on {}. Its value "
+             "reaches a result: {}",
+             what, place, program.name, core, describe(output));
       }
       warnings.push_back(
           {"undefined-output",

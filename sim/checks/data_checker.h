@@ -61,7 +61,7 @@ class DataChecker {
   /// A sentence for a fault at this instruction, if it has an operand that nothing wrote.
   std::string explain(const isa::Instruction& instruction) const;
   /// Call when the launch ends. Throws, or returns a warning for each result that is undefined.
-  std::vector<Warning> checkOutputs() const;
+  std::vector<Warning> checkOutputs(std::string_view core) const;
 
  private:
   UndefinedTracker& outOfBounds();

@@ -361,6 +361,19 @@ void RaceChecker::resolve(int core, const isa::Instruction& instruction, Stretch
   }
 }
 
+void RaceChecker::discard(int core, const isa::Instruction& instruction) {
+  const uint32_t buffer = instruction.operands[isa::kBuffer].value;
+  for (const auto& [first, use] : histories_[core][buffer].uses) {
+    if (use.isOverFor(order_.clockOf(core))) continue;
+    report(instruction.site, use.copy->instruction->site, /*both_write=*/false, [&] {
+      return describeRace(
+          fmt::format("the memory of {} goes to another buffer at {}",
+                      program_.buffers[buffer].name, program_.locationOf(instruction.site)),
+          use);
+    });
+  }
+}
+
 void RaceChecker::access(int core, const isa::Instruction& instruction, Stretch stretch) {
   const uint32_t number = instruction.operands[isa::kBuffer].value;
   const bool stores = isa::isStore(instruction.opcode);

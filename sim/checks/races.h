@@ -62,6 +62,8 @@ class RaceChecker {
 
   /// `instruction` stands for the accesses that touch the stretch.
   void access(int core, const isa::Instruction& instruction, Stretch stretch);
+  /// The buffer's memory goes to another, so no copy may still be using it.
+  void discard(int core, const isa::Instruction& instruction);
   /// Call after the accesses of each block.
   void endBlock() {
     if (!overwrites_.empty()) checkOverwrites();

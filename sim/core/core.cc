@@ -82,6 +82,8 @@ void Core::checkLoad(const Step& step) {
 void Core::execute(const Step& step) {
   const Instruction& instruction = *(current_ = step.instruction);
   if (step.footprint && commons_.races) showRaceChecker(step);
+  if (instruction.opcode == Opcode::kDiscard && commons_.races)
+    commons_.races->discard(number_, instruction);
   if (instruction.opcode == Opcode::kCheckLoad) {
     checkLoad(step);
   } else if (step.is_scalar_side) {
@@ -243,7 +245,8 @@ void Core::finish() {
   const auto isUndefined = [](const Warning& warning) {
     return warning.code == "undefined-output";
   };
-  std::vector<Warning> warnings = data_.checkOutputs();
+  std::vector<Warning> warnings =
+      data_.checkOutputs(fmt::format("chip {}, core {}", id_.chip, id_.core));
   if (std::ranges::any_of(commons_.warnings, isUndefined)) return;
   for (Warning& warning : warnings) {
     if (commons_.topology.chips() > 1)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "sim/core/summation.h"
 #include "sim/simd/simd.h"
 
 namespace tpusim::sim {
@@ -96,18 +97,16 @@ void Mxu::latch(const isa::Instruction& instruction) {
 
 const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
   if (numerics_ == MxuNumerics::kFast || !isa::isFloat(lhs)) return nullptr;
-  const auto asMultiplied = [](isa::Format format) {
-    return format == isa::Format::kF32 ? isa::Format::kBf16 : format;
-  };
-  const isa::Summation& summation = chip_->mxu.summation[asMultiplied(lhs)];
-  if (summation.aligned_bits == 0 ||
-      summation != chip_->mxu.summation[asMultiplied(current_.format)]) {
+  const isa::Summation* summation = knownSummation(*chip_, {lhs, current_.format});
+  if (numerics_ == MxuNumerics::kAuto)
+    return summation && isCoarse(*summation) ? summation : nullptr;
+  if (!summation) {
     fail(ErrorKind::kUnsupported,
          "how the MXU of {} sums {} by {} is not known, so its numerics cannot be exact. Use the "
-         "fast ones",
+         "default ones",
          chip_->name, isa::nameOf(lhs), isa::nameOf(current_.format));
   }
-  return &summation;
+  return summation;
 }
 
 void Mxu::multiply(isa::Format format, Row vregs, std::optional<int> accumulator, bool is_steady) {

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "sim/core/summation.h"
+#include "sim/simd/coarse_sum.h"
 
 namespace tpusim::sim {
 namespace {
@@ -132,7 +133,13 @@ void ProductQueue::compute(const Job& job, float* left) const {
                                 .side = side_,
                                 .to_integer = !isa::isFloat(job.format),
                                 .out = lines.data()};
-    job.summation ? multiplyAsChip(product, *job.summation) : simd::multiply(product);
+    if (!job.summation) {
+      simd::multiply(product);
+    } else if (isa::bitsOf(job.format) == 8 && simd::fitsInF32(*job.summation)) {
+      simd::multiplyCoarsely(product, *job.summation);
+    } else {
+      multiplyAsChip(product, *job.summation);
+    }
   }
 }
 

@@ -35,6 +35,13 @@ int64_t ScalarUnit::elementOf(const isa::Instruction& access) const {
   return int64_t{readSigned(in[isa::kBase])} + in[isa::kOffset].asSigned();
 }
 
+/// The compiler also checks the simulator's own limits, and passing one is no fault of the
+/// kernel's.
+static void failIfLimit(const isa::Site& check) {
+  if (check.what.starts_with("past tpusim's limit"))
+    fail(ErrorKind::kUnsupported, "the launch is {}", check.what);
+}
+
 uint32_t ScalarUnit::strayWord(const isa::Instruction& load, int64_t address) const {
   const Storage& storage = memory_[load.operands[isa::kBuffer].value];
   if (!stray_loads_.includes(load)) checkAddress(storage, address);
@@ -86,6 +93,7 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
     case Opcode::kSemRead: value = static_cast<uint32_t>(semaphore(in[0], in[1])); break;
     case Opcode::kCheckRange:
       if (readSigned(in[0]) >= 0 && readSigned(in[0]) <= readSigned(in[1])) return;
+      failIfLimit(program_.sites[instruction.site]);
       fail(ErrorKind::kFault, "out of bounds: {} is {}, and must be from 0 to {}",
            program_.sites[instruction.site].what, readSigned(in[0]), readSigned(in[1]));
     case Opcode::kCheckMultiple:
@@ -94,6 +102,7 @@ void ScalarUnit::execute(const isa::Instruction& instruction) {
            program_.sites[instruction.site].what, readSigned(in[0]), in[1].value);
     case Opcode::kCheckTrue:
       if (read(in[0]) != 0) return;
+      failIfLimit(program_.sites[instruction.site]);
       fail(ErrorKind::kFault, "a check failed: {}", program_.sites[instruction.site].what);
     case Opcode::kGridIndex:
       grid_step_.resize(std::max<size_t>(grid_step_.size(), in[0].value + 1));

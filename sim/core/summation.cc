@@ -1,8 +1,11 @@
 #include "sim/core/summation.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <span>
 
 namespace tpusim::sim {
@@ -83,7 +86,54 @@ double sumBlock(const std::array<double, 2 * size_t{kLanes}>& products,
   return sum;
 }
 
+const isa::Summation& ruleFor(const isa::Generation& chip, isa::Format format) {
+  return chip.mxu.summation[format == isa::Format::kF32 ? isa::Format::kBf16 : format];
+}
+
+/// A chip that multiplies 8-bit floats no faster than bf16 is taken to widen them first.
+bool mayBeCoarse(const isa::Generation& chip, isa::Format format) {
+  const isa::Summation& rule = ruleFor(chip, format);
+  if (rule.aligned_bits > 0) return isCoarse(rule);
+  const auto interval = chip.mxu.multiply[format];
+  return isa::isFloat(format) && isa::bitsOf(format) == 8 && interval > 0 &&
+         interval < 2 * chip.mxu.multiply[isa::Format::kBf16];
+}
+
 }  // namespace
+
+const isa::Summation* knownSummation(const isa::Generation& chip, isa::FormatPair operands) {
+  const isa::Summation& rule = ruleFor(chip, operands.first);
+  return rule.aligned_bits > 0 && rule == ruleFor(chip, operands.second) ? &rule : nullptr;
+}
+
+bool isCoarse(const isa::Summation& summation) {
+  return summation.sum_bits > 0 && summation.sum_bits < kF32Bits;
+}
+
+std::vector<Warning> doubtsAboutSums(const isa::Program& program, const isa::Generation& chip) {
+  std::vector<Warning> doubts;
+  std::set<uint32_t> sites;
+  // A matmul's pushes come before its multiplies in the text, as they do in time.
+  std::array<isa::Format, isa::kMaxUnits> weights{};
+  for (const isa::Block& block : program.blocks) {
+    for (const isa::Instruction& instruction : block.instructions) {
+      const isa::Pipe pipe = isa::infoOf(instruction.info().timing).pipe;
+      if (pipe == isa::Pipe::kMatPush) weights[instruction.unit] = instruction.format;
+      if (pipe != isa::Pipe::kMatMul) continue;
+      const isa::FormatPair pair{instruction.format, weights[instruction.unit]};
+      if (!mayBeCoarse(chip, pair.first) && !mayBeCoarse(chip, pair.second)) continue;
+      if (knownSummation(chip, pair) || !sites.insert(instruction.site).second) continue;
+      doubts.push_back(
+          {"sums-may-be-coarser",
+           fmt::format("how {} sums {} by {} is not known, so it is summed in f32 here. The chip "
+                       "may keep far fewer bits, as 7x does for two 8-bit floats. Set "
+                       "mxu_numerics=\"fast\" to accept that",
+                       chip.name, isa::nameOf(pair.first), isa::nameOf(pair.second)),
+           program.locationOf(instruction.site)});
+    }
+  }
+  return doubts;
+}
 
 void multiplyAsChip(const simd::Product& product, const isa::Summation& summation) {
   std::array<double, 2 * size_t{kLanes}> products{};

@@ -3,9 +3,18 @@
 #pragma once
 
 #include "isa/generation.h"
+#include "isa/program.h"
 #include "sim/simd/simd.h"
 
 namespace tpusim::sim {
+
+/// Null unless the chip's rule for both operands is known, and is the same.
+const isa::Summation* knownSummation(const isa::Generation& chip, isa::FormatPair operands);
+/// Whether its sums keep fewer bits than f32 does.
+bool isCoarse(const isa::Summation& summation);
+
+/// One for each product of the program that the chip may sum coarsely, by a rule that is not known.
+std::vector<Warning> doubtsAboutSums(const isa::Program& program, const isa::Generation& chip);
 
 /// What `simd::multiply` does, with the chip's bits.
 void multiplyAsChip(const simd::Product& product, const isa::Summation& summation);

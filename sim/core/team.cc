@@ -9,6 +9,7 @@
 #include "isa/error.h"
 #include "isa/limits.h"
 #include "sim/core/borrowing.h"
+#include "sim/core/summation.h"
 
 namespace tpusim::sim {
 namespace {
@@ -43,6 +44,17 @@ double ownBytesOf(const isa::Program& program, bool with_values) {
   return bytes;
 }
 
+/// By how much the messages that are still on their way will raise a semaphore.
+int64_t dueTo(const Backlog& backlog, int handle, CoreId owner) {
+  int64_t amount = 0;
+  for (const Message& message : backlog.messages()) {
+    for (const std::optional<Flag>& flag : {message.on_sent, message.on_landed}) {
+      if (flag && flag->handle == handle && flag->owner == owner) amount += flag->amount;
+    }
+  }
+  return amount;
+}
+
 }  // namespace
 
 Team::Team(const Launch& launch, Surroundings surroundings)
@@ -68,6 +80,8 @@ Team::Team(const Launch& launch, Surroundings surroundings)
   } else if (commons_.options.checks) {
     commons_.races.emplace(program, ids, RacePolicy{commons_.options.races, wants_values, warn});
   }
+  if (wants_values && commons_.options.mxu_numerics == MxuNumerics::kAuto)
+    std::ranges::for_each(doubtsAboutSums(program, commons_.chip), warn);
   commons_.data.emplace(program, commons_.chip, commons_.options, wants_values, warn);
   chooseInstructions();
 
@@ -130,6 +144,13 @@ void Team::bindSemaphores(uint32_t number, const std::vector<LaunchArrays>& arra
       Semaphore& semaphore = core.memory()[number].semaphore(index++);
       semaphore.handle = buffer.barrier >= 0 ? Backlog::barrierHandle(buffer.barrier) : stored;
       semaphore.lasting_count = &backlog.semaphore(semaphore.handle, core.id()).count;
+      // What earlier kernels sent can satisfy a wait of this one, which then proves nothing.
+      const int64_t earlier =
+          *semaphore.lasting_count + dueTo(backlog, semaphore.handle, core.id());
+      if (commons_.races && buffer.input >= 0 && earlier > 0) {
+        const int own_number = static_cast<int>(position);
+        commons_.races->signalled(own_number, own_number, semaphore.lasting_count, earlier);
+      }
     }
   }
   if (buffer.output >= 0) backlog.results()[buffer.output] = handles;

@@ -6,7 +6,7 @@ import pytest
 
 import tpusim
 from kernels.lower import stablehlo_text
-from tests.support import BF16, DEVICES, assert_equal, run_kernel, simulate, whole, wide
+from tests.support import BF16, DEVICES, assert_equal, run_kernel, save_safetensors, simulate, whole, wide
 from tpusim import mx
 
 FORMS = ["dequantize", "direct", "factored"]
@@ -72,8 +72,12 @@ def test_the_kernels_need_no_simulator(kind):
 def test_a_kernel_that_needs_no_padding_runs_from_a_file(tmp_path):
     direct = partial(mx.matmul, form="direct")
     path = tmp_path / "kernel.mlir"
-    path.write_text(stablehlo_text(direct, whole((8, 256), BF16), mx.pack(*matrix(128, 256))))
-    done = run_kernel(path, "--passes", "tpu-hoist-mx-scales{when=safe}", "--check-passes")
+    args = whole((8, 256), BF16), mx.pack(*matrix(128, 256))
+    path.write_text(stablehlo_text(direct, *args))
+    arrays = save_safetensors(
+        tmp_path / "in.safetensors", **{f"in{i}": np.asarray(x) for i, x in enumerate(jax.tree.leaves(args))}
+    )
+    done = run_kernel(path, "--passes", "tpu-hoist-mx-scales{when=safe}", "--check-passes", "--input", arrays)
     assert "mx-scales-hoisted" in done.stdout
 
 

@@ -183,17 +183,19 @@ def test_estimate_computes_the_vector_data_that_steers():
         tpusim.estimate(call, Shape(X.shape, F32))
 
 
-def test_estimate_never_allocates_its_operands():
+def test_estimate_never_allocates_its_operands(tmp_path):
     operand = Shape((1 << 14, 1 << 24), BF16)  # 512 GiB.
     spec = pl.BlockSpec((512, 512), lambda i: (0, i))
     call = pl.pallas_call(lambda x, out: out.set(x[...]), operand, grid=(4,), in_specs=[spec], out_specs=spec)
-    assert estimate(call, operand).hbm.read_bytes == 4 * 512 * 512 * 2
+    roomy = what_if(tmp_path, "memory.hbm_gb = 2000")
+    assert estimate(call, operand, device=roomy).hbm.read_bytes == 4 * 512 * 512 * 2
 
 
 def test_an_untested_jax_gets_a_warning():
-    program = "import jax; jax.__version__ = '9.9.9'; import tpusim; tpusim.device().__enter__()"
+    program = "import jax; jax.__version__, jax.__version_info__ = '9.9.9', (9, 9, 9); import tpusim; "
+    program += "tpusim.device().__enter__()"
     printed = tool(sys.executable, "-c", program).stderr
-    assert "tested with JAX 0.10.2 and 0.12.1, and this is 9.9.9" in printed
+    assert "tested with JAX 0.10.2 to 0.12.2, and this is 9.9.9" in printed
     broken = program.replace("import tpusim", "del jax._src.core.JaxprEqn; import tpusim")
     assert "and this is 9.9.9" in tool(sys.executable, "-c", broken, status=1).stderr
 

@@ -22,6 +22,7 @@ from tests.support import (
     Shape,
     assert_equal,
     estimate,
+    normal,
     on_vmem,
     run_kernel,
     simulate,
@@ -145,8 +146,11 @@ def test_on_emulates_and_off_refuses(device, lhs, rhs, rewrite, warns):
         f"matmul of {rewrite}",
         report.overhead["compat"].instructions,
     )
-    assert codes(report) == ({"real-compiler-may-refuse"} if warns else set())
-    assert all(".astype(jnp.bfloat16)" in warning.message for warning in report.warnings)
+    assert codes(report) == (
+        {"real-compiler-may-refuse"} if warns else {"integer-sums-may-round"} if lhs == I4 else set()
+    )
+    remedy = ".astype(jnp.int8)" if lhs == I4 else ".astype(jnp.bfloat16)"
+    assert all(remedy in warning.message for warning in report.warnings)
     with pytest.raises(
         tpusim.CompileError, match=r'(?s)astype.*compat="on".*support.py:\d+.*tpu.matmul'
     ) as refusal:
@@ -263,3 +267,18 @@ def test_the_manual_shows_todays_tables():
         if line.startswith("| ")
     ]
     assert [row[2] for row in fresh] == [row[column] for row in manual], "run `make tables`"
+
+
+@pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float8_e5m2])
+def test_by_default_fp8_sums_are_as_coarse_as_the_chips(dtype):
+    call = on_vmem(partial(jnp.dot, preferred_element_type=F32))
+    x, w = normal((32, 384), dtype), normal((384, 256), dtype)
+    default, exact, fast = (
+        simulate(call, x, w, device="7x", mxu_numerics=name)[0] for name in ("auto", "exact", "fast")
+    )
+    assert_equal(default, exact)
+    assert 1e-3 < np.abs(default - fast).max() / np.abs(fast).max() < 0.05
+    for device, lhs in [("7x", x.astype(BF16)), ("8i", x)]:
+        assert [it.code for it in simulate(call, lhs, w, device=device)[1].warnings] == [
+            "sums-may-be-coarser"
+        ]

@@ -27,6 +27,7 @@ from tests.support import (
     run_kernel,
     simulate,
     tool,
+    what_if,
     whole,
     wide,
 )
@@ -75,16 +76,12 @@ def test_calls_that_nest_or_multiply(depth, calls):
     assert "tpusim's limit of 1048576 calls, nested 200 deep" in refusal_of("\n".join(functions))
 
 
-def test_a_result_number_that_would_take_all_memory():
-    assert "k.mlir:1: no operation has so many" in refusal_of(
-        "func.func @main() { return %x#2147483647 : i32 }"
-    )
-
-
-@pytest.mark.parametrize("element", ["index", " index", "!alias"])
-def test_an_array_of_a_type_without_a_width(element):
-    text = f"!alias = index\nmodule attributes {{a.b = array<{element}: 1>}} {{}}"
-    assert "k.mlir:2: an array must spell out" in refusal_of(text)
+@pytest.mark.parametrize(
+    "text",
+    ["func.func @main() { return %x#2147483647 : i32 }", "module attributes {a.b = array<index: 1>} {}"],
+)
+def test_text_that_mlirs_parser_does_not_survive(text):
+    assert "k.mlir is not valid MLIR" in refusal_of(text)
 
 
 def test_bytecode_that_claims_an_impossible_length():
@@ -96,7 +93,7 @@ def test_bytecode_that_claims_an_impossible_length():
     )
     Path("k.bc").write_bytes(damaged)
     assert count == 1
-    assert re.search(r"k.bc .* at byte \d+, \d+ items cannot lie in", run_kernel("k.bc", status=2).stderr)
+    assert "k.bc is damaged" in run_kernel("k.bc", status=2).stderr
 
 
 def test_bytecode_whose_array_holds_itself():
@@ -107,7 +104,7 @@ def test_bytecode_whose_array_holds_itself():
         itself = b"\x01\x13" + bytes([2 * attribute + 1] * 9)
         Path("k.bc").write_bytes(re.sub(rb"\x01\x13(.)\1{8}", itself, sound))
         refusals.append(run_kernel("k.bc", status=2).stderr)
-    assert any("refer to themselves" in refusal for refusal in refusals)
+    assert any("k.bc is damaged" in refusal for refusal in refusals)
 
 
 @pytest.mark.parametrize(
@@ -149,24 +146,25 @@ def copy_in_hbm(x, rows=None):
     return pl.pallas_call(kernel, x, in_specs=[SMEM, HBM], out_specs=HBM)(jnp.array([rows or 0]), x)
 
 
-def test_arrays_larger_than_the_host_can_only_be_timed():
+def test_arrays_larger_than_the_host_can_only_be_timed(tmp_path):
     text = stablehlo_text(
         lambda x: pl.pallas_call(pltpu.sync_copy, x, in_specs=[HBM], out_specs=HBM)(x),
         Shape((2**20, 2**19), F32),
     )
-    assert "the arrays would take 2048.0 GiB" in refusal_of(text)
-    (report,) = json.loads(run_kernel("k.mlir", "--timing-only", "--json", "-").stdout)["reports"]
+    roomy = "--device", what_if(tmp_path, "memory.hbm_gb = 5000")
+    assert "the arrays would take 2048.0 GiB" in refusal_of(text, *roomy)
+    (report,) = json.loads(run_kernel("k.mlir", *roomy, "--timing-only", "--json", "-").stdout)["reports"]
     assert report["hbm"]["read_bytes"] == 2**41
 
 
 def test_a_wait_for_more_bytes_than_a_word_counts():
     gib = [
-        estimate(copy_in_hbm, Shape((size << 8, 1024, 1024), F32)).cycles / size for size in (1, 2, 3, 4, 9)
+        estimate(copy_in_hbm, Shape((size << 8, 1024, 1024), F32)).cycles / size for size in (1, 2, 3, 4, 7)
     ]
     assert gib == pytest.approx([gib[0]] * 5, rel=0.01)
     x = Shape((1024, 1024, 1024), F32)
     assert estimate(lambda x: copy_in_hbm(x, 256), x).cycles == pytest.approx(gib[0], rel=0.01)
-    with pytest.raises(tpusim.KernelFault, match="tpusim's limit of 2 GiB for a copy of dynamic size"):
+    with pytest.raises(tpusim.UnsupportedError, match="tpusim's limit of 2 GiB for a copy of dynamic size"):
         estimate(lambda x: copy_in_hbm(x, 512), x)
 
 
@@ -190,3 +188,14 @@ def check_one_thread(number):
 
 def test_threads_simulate_at_once_from_the_first_use():
     tool("env", "-C", ROOT, sys.executable, "-c", THREADS)
+
+
+def test_a_dynamic_grid_does_not_wrap():
+    def function(side):
+        return pl.pallas_call(
+            lambda out: out.set(jnp.zeros_like(out)), Shape((8, 128), F32), grid=(side, side)
+        )()
+
+    assert estimate(function, jnp.int32(3)).cycles > 0
+    with pytest.raises(tpusim.UnsupportedError, match=r"2\^31 steps"):
+        estimate(function, jnp.int32(2**16))

@@ -217,3 +217,16 @@ def test_the_manual_lists_todays_passes():
     assert (
         tool(ROOT / "scripts" / "list-mpmd-passes").stdout == (ROOT / "docs" / "mpmd-passes.md").read_text()
     ), "run `make tables`"
+
+
+@pytest.mark.parametrize(("dtype", "device"), [(np.int32, "v5e"), (np.int32, "7x"), (np.int16, "v4")])
+def test_a_dot_of_wide_integers_is_exact(dtype, device):
+    def product(x, y):
+        return jnp.matmul(x, y, preferred_element_type=np.int32)
+
+    limits = np.iinfo(dtype)
+    x, y = (np.random.default_rng(n).integers(limits.min, limits.max, (n, 600), dtype) for n in (8, 24))
+    x[0, :2], y[0, :2] = (limits.max, limits.min), limits.max
+    config = mpmd.Config(meshes={"m": 1}, assignment={"stage": "m"})
+    done = mpmd.run(mpmd.named_computation(product, "stage"), x, y.T, config=config, device=device)
+    np.testing.assert_array_equal(jax.tree.leaves(done.outputs)[0], x.astype(np.int32) @ y.T.astype(np.int32))

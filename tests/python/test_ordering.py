@@ -34,6 +34,17 @@ def dawdle(x):
     pl.run_scoped(lambda spare: pl.loop(0, 20)(lambda _: pltpu.sync_copy(x, spare)), SLOT)
 
 
+def check_writes(is_right, kernel, *scratch):
+    """Whether two writes race depends on their values, which a timing-only run lacks."""
+    codes = [warning.code for warning in verdict(kernel, *scratch).warnings]
+    assert codes == ([] if is_right else ["possible-data-race"])
+    function = over(range(4), call(kernel, *scratch))
+    simulate(function, np.ones(X.shape, F32))
+    if not is_right:
+        with pytest.raises(tpusim.KernelFault, match=BOTH_LINES):
+            simulate(function, whole(X.shape))
+
+
 @pytest.mark.parametrize("waits", [True, False])
 def test_data_that_has_long_arrived_still_needs_its_wait(waits):
     def kernel(x, out, inbox, sent, received):
@@ -112,7 +123,7 @@ def test_two_senders_need_two_slots(slots):
             copy.wait()
         out[...] = inbox[0]
 
-    check(slots == 2, kernel, SLOTS, DMA((2,)), DMA((2,)))
+    check_writes(slots == 2, kernel, SLOTS, DMA((2,)), DMA((2,)))
 
 
 @pytest.mark.parametrize("awaited", [2, 1])
@@ -127,7 +138,7 @@ def test_one_signal_of_two_orders_after_neither(awaited):
         copy.wait()
         pl.semaphore_wait(ready, 2 - awaited)
 
-    check(awaited == 2, kernel, DMA, DMA, REGULAR)
+    check_writes(awaited == 2, kernel, DMA, DMA, REGULAR)
 
 
 def test_a_copy_to_a_chip_that_may_not_have_started_gets_a_warning():
@@ -152,11 +163,11 @@ def test_a_parallel_axis_that_shares_an_output_races_on_megacore():
     )
     assert estimate(function, X, device="v5e").cores_per_chip == 1
     with pytest.raises(tpusim.KernelFault, match=r'(?s)data race.*core 0.*"parallel"'):
-        estimate(function, X, device="v4")
+        simulate(function, whole(X.shape), device="v4")
 
 
 @pytest.mark.parametrize(("rows", "races"), [(16, False), (8, True)])
-def test_cores_may_share_an_output_only_if_they_clear_all_of_it(rows, races):
+def test_cores_may_share_an_output_only_if_they_write_the_same_to_it(rows, races):
     def kernel(x, out, scratch):
         scratch[...] = jnp.tile(x[...], (2, 1))
         out[...] = scratch[8:] + 1
@@ -174,11 +185,11 @@ def test_cores_may_share_an_output_only_if_they_clear_all_of_it(rows, races):
     assert not estimate(function, x, device="v5e").warnings
     if races:
         with pytest.raises(tpusim.KernelFault, match="data race"):
-            estimate(function, x, device="v5p")
+            simulate(function, x, device="v5p")
         return
     values, report = simulate(function, x, device="v5p")
     assert_equal(values, [x + 1, np.zeros((16, 128))])
-    assert [warning.code for warning in report.warnings] == ["cores-share-output"]
+    assert not report.warnings
 
 
 def test_splash_attention_runs_on_two_cores():

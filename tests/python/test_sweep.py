@@ -1,7 +1,6 @@
 """`tpusim.sweep`. Starting a process that imports JAX is slow, so most tests use a thread."""
 
 import csv
-import importlib
 import io
 import json
 import multiprocessing
@@ -14,13 +13,13 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 import tpusim
 from kernels.matmul import matmul
 from tests.support import BF16, ROOT, Shape, what_if
-from tpusim._sweep.fingerprint import fingerprint
 
 
 def build(rows, depth=128, dtype=BF16):
@@ -155,21 +154,29 @@ def test_an_edited_device_file_is_timed_again(tmp_path):
     assert ran == 1 and fast.best.time_us < slow.best.time_us
 
 
-def test_the_fingerprint_follows_the_code_that_a_builder_uses(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+def test_a_row_is_reused_only_for_the_same_module_and_values(tmp_path):
+    data = tmp_path / "data.json"
 
-    def of(kernel="x + SCALE", scale=1, comment=""):
-        source = f"import jax\n{comment}\nSCALE = {scale}\n@jax.jit\ndef kernel(x): return {kernel}\n"
-        (tmp_path / "swept.py").write_text(source)
-        importlib.invalidate_caches()
-        monkeypatch.delitem(sys.modules, "swept", raising=False)
-        scope = {"swept": importlib.import_module("swept")}
-        exec("def build(): return lambda x: swept.kernel(x)", scope)
-        return fingerprint(scope["build"])
+    def from_file():
+        rows, trips = json.loads(data.read_text())
+        function, args = build(rows)
+        return lambda n, *args: jax.lax.fori_loop(0, n, lambda _, y: y + function(*args), function(*args)), (
+            trips,
+            *args,
+        )
 
-    assert of() == of(comment="# A remark.\n")
-    assert len({of(), of(kernel="x * SCALE"), of(scale=2)}) == 3
+    def run(rows, trips, indent=None):
+        data.write_text(json.dumps([rows, trips], indent=indent))
+        result, ran = sweep(from_file, [{}], checkpoint=tmp_path / "sweep.jsonl")
+        assert result.best.time_us == pytest.approx((trips + 1) * time_of(rows))
+        return ran
+
+    assert [run(16, 1), run(16, 1, indent=2), run(32, 1), run(16, 2), run(16, 1)] == [1, 0, 1, 1, 0]
+
+
+def test_a_space_has_a_limit():
+    with pytest.raises(tpusim.InputError, match="limit is 100,000"):
+        tpusim.sweep(build, {"rows": range(10**12)})
 
 
 def test_a_sweep_resumes_after_ctrl_c(tmp_path):

@@ -128,7 +128,7 @@ def test_strided_loads_and_stores(dtype, strides):
         patched[window] = picked[...]
 
     x = whole((64, 256), dtype, 1, 99)
-    got, _ = simulate(pl.pallas_call(kernel, [Shape((7, 70), dtype), Shape(x.shape, dtype)]), x)
+    got, _ = simulate(pl.pallas_call(kernel, [Shape((7, 70), dtype), Shape(x.shape, dtype)]), x, compat="all")
     where = np.s_[1 : 1 + 7 * strides[0] : strides[0], 2 : 2 + 70 * strides[1] : strides[1]]
     patched = np.zeros_like(x)
     patched[where] = x[where]

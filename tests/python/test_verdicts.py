@@ -140,7 +140,7 @@ def test_a_race_is_found_even_if_the_copy_has_long_landed():
         with_two_copies(steps)
 
 
-def test_two_copies_to_one_place_race():
+def test_two_copies_of_the_same_bytes_to_one_place_are_no_race():
     def steps(first, second, buffer, out):
         first.start()
         first.start()
@@ -148,8 +148,8 @@ def test_two_copies_to_one_place_race():
         first.wait()
         out[...] = buffer[0]
 
-    with pytest.raises(tpusim.KernelFault, match="race"):
-        with_two_copies(steps)
+    got, x = with_two_copies(steps)
+    assert_equal(got, x[0])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 // Each SIMD routine against its scalar twin, on every target that this host can run.
 #include "sim/simd/simd.h"
+#include "sim/core/summation.h"
+#include "sim/simd/coarse_sum.h"
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
@@ -208,6 +210,32 @@ TEST_P(Simd, Multiply) {
     EXPECT_EQ(run(multiply, depth, false), run(multiplyScalar, depth, false));
   for (float& value : values) value = static_cast<int8_t>(random());
   EXPECT_EQ(run(multiply, kSide, true), run(multiplyScalar, kSide, true));
+}
+
+TEST_P(Simd, MultiplyCoarsely) {
+  constexpr int kRows = 8;
+  constexpr int kSide = 256;
+  constexpr isa::Summation kRule{.aligned_bits = 8, .sum_bits = 9, .joins_halves = true};
+  std::mt19937 random(5);
+  std::vector<float> values((kRows + isa::kLanes) * kSide);
+  const auto run = [&](auto routine, int depth) {
+    Words results(kRows * isa::kLanes);
+    std::vector<uint32_t*> lines(kRows);
+    for (int row = 0; row < kRows; ++row) lines[row] = &results[row * isa::kLanes];
+    routine({values.data(), &values[kRows * kSide], kRows, depth, kSide, false, lines.data()},
+            kRule);
+    return results;
+  };
+  // Exponents of a narrow range make many ties, and those of e5m2's whole range cut many products.
+  for (const int exponents : {3, 32}) {
+    for (float& value : values)
+      value = std::ldexp(static_cast<float>(random() % 31) - 15,
+                         static_cast<int>(random() % exponents) - 18);
+    values[5] = HUGE_VALF;
+    values[kSide + 9] = NAN;
+    for (const int depth : {0, 40, 136, kSide})
+      EXPECT_EQ(run(multiplyCoarsely, depth), run(multiplyAsChip, depth)) << depth;
+  }
 }
 
 }  // namespace

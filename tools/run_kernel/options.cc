@@ -44,8 +44,8 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("compat", value(o.compat, "on|off|all"), "emulate what the real compiler would (default), nothing, or anything")
       ("xla_mosaic_compat_mode", po::value<bool>()->value_name("true|false"), "XLA's name for --compat on or off")
       ("layouts", value(o.layouts, "mosaic|best"), "choose layouts as the real compiler does (default), or search for the fastest")
-      ("mxu-numerics", po::value<std::string>()->value_name("fast|exact")->notifier([&o](const std::string& name) { o.launch.mxu_numerics = sim::mxuNumericsNamed(name); }),
-       "sum products in f32 (default), or as the chip does")
+      ("mxu-numerics", po::value<std::string>()->value_name("auto|fast|exact")->notifier([&o](const std::string& name) { o.launch.mxu_numerics = sim::mxuNumericsNamed(name); }),
+       "sum products as the chip does where that is coarser than f32 (default), in f32, or always as the chip does")
       ("races", po::value<std::string>()->value_name("fault|warn")->notifier([&o](const std::string& name) { o.launch.races = sim::racesNamed(name); }),
        "whether a data race stops the run (default), or is a warning")
       ("uninitialized-memory", po::value<std::string>()->value_name("undefined|zero")->notifier([&o](const std::string& name) { o.launch.fresh_memory = sim::freshMemoryNamed(name); }),

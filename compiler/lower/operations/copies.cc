@@ -113,7 +113,7 @@ void lowerWait(Lowering& l, tpu::WaitDmaOp wait) {
   }
   if (may_overflow && known > 0) {
     l.check(Opcode::kCheckRange, unknown, imm(INT32_MAX / (known * std::max(bits / 8, 1))),
-            "past tpusim's limit of 2 GiB for a copy of dynamic size: that size");
+            "past tpusim's limit of 2 GiB for a copy of dynamic size");
   }
   waitFor(bytesOf(l, l.scalar(kMul, unknown, imm(known)), bits));
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,16 +15,16 @@ from jax._src import (
     tpu_custom_call,
 )
 from jax._src.interpreters import mlir
-from jax._src.lib.mlir import ir, passmanager
+from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
 from tpusim._errors import UnsupportedError
+from tpusim._jax.launch_order import mark_launch
 from tpusim._jax.pinned import array_of
 from tpusim._jax.route import HostKernel, Place, Route, current
 from tpusim._kernel import KernelCall
 
-#: Marks the callbacks in which the devices of a mesh meet.
-_MEETING = "tpusim.meeting"
+_WORD = core.ShapedArray((), np.uint32)
 
 
 def _module_text(ctx: Any, operands: Sequence[Any], params: dict[str, Any]) -> str:
@@ -107,71 +106,42 @@ def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[An
     """The kernel writes straight into XLA's buffers, unless XLA packs several elements in a byte."""
     count, avals = len(operands), ctx.avals_out
 
-    def by_copy(*arrays: np.ndarray) -> list[np.ndarray]:
+    def by_copy(baton: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
         results = [np.empty(aval.shape, aval.dtype) for aval in avals]
         kernel.on_one_device(arrays, results)
-        return results
+        return [baton, *results]
 
-    def in_place(_context: Any, *buffers: Any) -> tuple[()]:
+    def in_place(_context: Any, _baton: Any, *buffers: Any) -> tuple[()]:
         arrays = [*map(np.asarray, buffers)]
-        kernel.on_one_device(arrays[:count], arrays[count:])
+        kernel.on_one_device(arrays[:count], arrays[count + 1 :])
         return ()
 
-    if any(dtypes.itemsize_bits(aval.dtype) < 8 for aval in (*ctx.avals_in, *ctx.avals_out)):
-        return _call_back(ctx, by_copy, operands)
-    ctx.module_context.add_host_callback(in_place)
-    lowering = ffi.ffi_lowering("xla_buffer_python_cpu_callback", has_side_effect=True)
-    return lowering(ctx, *operands, index=np.uint64(len(ctx.module_context.host_callbacks) - 1))
+    extended = ctx.replace(avals_in=[_WORD, *ctx.avals_in], avals_out=[_WORD, *avals])
+    operands = [mlir.ir_constant(np.uint32(0)), *operands]
+    if any(dtypes.itemsize_bits(aval.dtype) < 8 for aval in (*ctx.avals_in, *avals)):
+        baton, *values = _call_back(extended, by_copy, operands)
+    else:
+        ctx.module_context.add_host_callback(in_place)
+        lowering = ffi.ffi_lowering("xla_buffer_python_cpu_callback", has_side_effect=True)
+        index = np.uint64(len(ctx.module_context.host_callbacks) - 1)
+        baton, *values = lowering(extended, *operands, index=index)
+    mark_launch(baton.owner, has_site=False)
+    return values
 
 
 def _call_back_on_each_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any], metadata: Any) -> Any:
-    """The site and the baton are placeholders until `order_meetings`."""
+    """The site and the baton are placeholders until `order_launches`."""
 
     def meet(
-        device: np.ndarray, site: np.ndarray, baton: np.ndarray, *arrays: np.ndarray
+        baton: np.ndarray, site: np.ndarray, device: np.ndarray, *arrays: np.ndarray
     ) -> list[np.ndarray]:
         return [baton, *kernel.on_each_device(arrays, Place(int(device), int(site)))]
 
-    word = core.ShapedArray((), np.uint32)
     zero = mlir.ir_constant(np.uint32(0))
-    extended = ctx.replace(avals_in=[word] * 3 + list(ctx.avals_in), avals_out=[word, *ctx.avals_out])
-    baton, *values = _call_back(extended, meet, [hlo.partition_id(), zero, zero, *operands])
-    baton.owner.attributes[_MEETING] = ir.UnitAttr.get()
+    extended = ctx.replace(avals_in=[_WORD] * 3 + list(ctx.avals_in), avals_out=[_WORD, *ctx.avals_out])
+    baton, *values = _call_back(extended, meet, [zero, zero, hlo.partition_id(), *operands])
+    mark_launch(baton.owner, has_site=True)
     if metadata:  # As on the real call, for whoever reads the compiled program.
         text = ir.StringAttr.get(tpu_custom_call._compact_json_object(**metadata))
         baton.owner.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get({"kernel_metadata": text})
     return values
-
-
-def _meetings_in(module: Any) -> list[Any]:
-    found = []
-
-    def visit(operation: Any) -> Any:
-        if _MEETING in operation.attributes:
-            found.append(operation)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
-
-
-def order_meetings(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Lowers a function as usual, then makes its devices agree on which launch is which.
-
-    XLA may run independent callbacks in another order on each device, and JAX lowers equal calls to
-    one function. So each call is inlined and numbered, and takes a baton from the one before it.
-    """
-    lowered = usual(*args, **kwargs)
-    if current.value is None or not _meetings_in(lowered.module):
-        return lowered
-    with lowered.module.context:
-        passmanager.PassManager.parse("builtin.module(inline{default-pipeline=})").run(
-            lowered.module.operation
-        )
-        batons: dict[Any, Any] = {}
-        for site, meeting in zip(itertools.count(), _meetings_in(lowered.module)):
-            with ir.InsertionPoint(meeting), meeting.location:
-                meeting.operands[1] = mlir.ir_constant(np.uint32(site))
-            meeting.operands[2] = batons.get(meeting.block, meeting.operands[2])
-            batons[meeting.block] = meeting.results[0]
-    return lowered

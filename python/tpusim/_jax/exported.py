@@ -39,7 +39,7 @@ _DTYPES += (
 
 def _is_kernel(operation: Any) -> bool:
     is_custom = operation.name == "stablehlo.custom_call"
-    return is_custom and operation.attributes["call_target_name"].value == "tpu_custom_call"
+    return bool(is_custom and operation.attributes["call_target_name"].value == "tpu_custom_call")
 
 
 def _inside(operation: Any) -> list[Any]:
@@ -63,7 +63,7 @@ def _alone(operation: Any, used: Sequence[Any]) -> str:
     with operation.location:
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
-            main = func.FuncOp(
+            main: Any = func.FuncOp(
                 "main", ([value.type for value in used], [it.type for it in operation.results])
             )
         parameters = list(main.add_entry_block().arguments)

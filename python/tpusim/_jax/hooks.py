@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,10 +20,11 @@ from jax._src.interpreters import mlir, pxla
 from jax._src.pallas import mpmd, pallas_call
 from jax._src.pallas.mosaic import pallas_call_registration
 
-from tpusim._jax import disguise, exported, pinned, profiler
-from tpusim._jax.callbacks import lower_custom_call, order_meetings
+from tpusim._jax import disguise, exported, pinned, profiler, untimed
+from tpusim._jax.callbacks import lower_custom_call
 from tpusim._jax.jaxprs import contexts
-from tpusim._jax.route import Route, current, following
+from tpusim._jax.launch_order import order_launches
+from tpusim._jax.route import CompiledFunction, Route, current, following
 from tpusim._jax.version import is_newer_than_tested, warn_if_untested
 
 #: The newest form of Mosaic that the compiler reads. A JAX that writes a newer one can write this too.
@@ -39,16 +41,25 @@ def routed_to(route: Route) -> Iterator[None]:
         yield
 
 
+def _has_collectives(executable: Any) -> bool:
+    collective = r" (all-reduce|all-gather|(ragged-)?all-to-all|reduce-scatter|collective-\w+)(-start)?\("
+    return any(re.search(collective, it.to_string()) for it in executable.xla_executable.hlo_modules())
+
+
 def _execute(usual: Callable[..., Any], executable: Any, *args: Any) -> Any:
     """Only here is it known which devices a function runs on: JAX lowers it once for any.
 
     Its kernels are awaited here, where Ctrl-C can interrupt the wait; it cannot when an array is read.
     """
     route: Route | None = current.value
+    if route is not None:
+        route.leave_out(untimed.of_executable(executable))
     if route is None or not executable.has_host_callbacks:
         return usual(executable, *args)
     wait_for_callbacks()
-    with route.dispatching(executable.name, [device.id for device in executable._local_devices]):
+    chips = [device.id for device in executable._local_devices]
+    has_collectives = functools.cache(lambda: _has_collectives(executable))
+    with route.dispatching(CompiledFunction(executable.name, chips, has_collectives)):
         results = jax.block_until_ready(usual(executable, *args))
         wait_for_callbacks()  # The function may have no results.
     return results
@@ -72,10 +83,9 @@ def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
     mlir.register_lowering(primitive, rule, platform="cpu")
 
 
-def _fastpath_data(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
-    """Keeps functions with kernels off `jit`'s fast path, which would go around `_execute`."""
-    calls_back = getattr(getattr(executable, "unsafe_call", None), "has_host_callbacks", False)
-    return None if calls_back and current.value is not None else usual(executable, *args, **kwargs)
+def _fastpath_data(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Keeps functions off `jit`'s fast path, which would go around `_execute`."""
+    return usual(*args, **kwargs) if current.value is None else None
 
 
 def _mosaic_version(usual: Callable[..., int | None], ctx: Any) -> int | None:
@@ -94,12 +104,14 @@ def _install_hooks() -> None:
     usual = tpu_custom_call._tpu_custom_call_lowering
     tpu_custom_call._tpu_custom_call_lowering = functools.partial(lower_custom_call, usual)
     pjit._get_fastpath_data = functools.partial(_fastpath_data, pjit._get_fastpath_data)
-    mlir.lower_jaxpr_to_module = functools.partial(order_meetings, mlir.lower_jaxpr_to_module)
+    mlir.lower_jaxpr_to_module = functools.partial(order_launches, mlir.lower_jaxpr_to_module)
+    fast_call = pxla.MeshExecutable.create_cpp_call
+    pxla.MeshExecutable.create_cpp_call = lambda *args: None if current.value else fast_call(*args)  # type: ignore[method-assign]
     make_context = mlir.make_ir_context
     mlir.make_ir_context = lambda: contexts.make(make_context)
     execute = pxla.ExecuteReplicated.__call__
     pxla.ExecuteReplicated.__call__ = lambda *args: _execute(execute, *args)  # type: ignore[method-assign]
-    for module in (disguise, exported, pinned, profiler):
+    for module in (disguise, exported, pinned, profiler, untimed):
         module.install()
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 from jax._src import (
+    config,
     core,
     source_info_util,
 )
@@ -20,6 +21,7 @@ from jax._src.state import discharge, types
 from jax.extend.core import ClosedJaxpr
 
 from tpusim._errors import UnsupportedError
+from tpusim._jax import pinned
 
 T = TypeVar("T")
 
@@ -119,8 +121,13 @@ def lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
 
 
 def _lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
-    function = functools.partial(bind, equation)
-    avals: list[Any] = [atom.aval for atom in equation.invars]
+    avals: list[Any] = [pinned.array_of(atom.aval) for atom in equation.invars]
+
+    def function(*arrays: Any) -> list[Any]:
+        """`jit` takes and gives no pinned buffers."""
+        operands = map(pinned.like, (atom.aval for atom in equation.invars), arrays)
+        return [*map(pinned.released, bind(equation, *operands))]
+
     if mesh is None:
         jax.jit(function).trace(*avals).lower(lowering_platforms=("tpu",))
         return
@@ -163,3 +170,10 @@ def as_jit_runs(closed: ClosedJaxpr) -> ClosedJaxpr:
     closed = without_own_refs(closed, None)
     jaxpr, _ = partial_eval.dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
     return ClosedJaxpr(jaxpr, closed.consts)
+
+
+def text_for_tpu(function: Callable[..., Any], args: Sequence[Any]) -> str:
+    """The lowered module. Its locations leave out the callers, so it is the same whoever asks."""
+    with config.include_full_tracebacks_in_locations(False):
+        traced = jax.jit(lambda *args: function(*args), keep_unused=True).trace(*args)
+        return str(traced.lower(lowering_platforms=("tpu",)).as_text())

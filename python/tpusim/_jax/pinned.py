@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from jax._src.interpreters import mlir
 from jax._src.state import primitives, types
 
@@ -19,6 +20,15 @@ PRIMITIVES = (primitives.pin_p, primitives.unpin_p)
 
 def array_of(aval: Any) -> Any:
     return aval.inner_aval if isinstance(aval, types.AbstractLinVal) else aval
+
+
+def like(aval: Any, array: Any) -> Any:
+    """The array, pinned if `aval` is."""
+    return primitives.pin(array, to=aval.memory_space) if isinstance(aval, types.AbstractLinVal) else array
+
+
+def released(value: Any) -> Any:
+    return primitives.unpin(value) if isinstance(jax.typeof(value), types.AbstractLinVal) else value
 
 
 def _unless_routed(usual: Callable[..., Any], routed: Callable[..., Any]) -> Callable[..., Any]:

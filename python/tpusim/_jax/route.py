@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 
 from tpusim._kernel import KernelCall, Target
+from tpusim._untimed import Untimed
 
 
 class Place(NamedTuple):
@@ -29,6 +30,14 @@ class HostKernel(Protocol):
     def on_each_device(self, operands: Sequence[np.ndarray], place: Place) -> Sequence[np.ndarray]: ...
 
 
+class CompiledFunction(NamedTuple):
+    name: str
+    #: Its devices, by logical id.
+    chips: Sequence[int]
+    #: Whether its devices meet in XLA too. It is slow to ask.
+    has_collectives: Callable[[], bool]
+
+
 class Route(Protocol):
     """Where the kernels that JAX lowers go. It is part of JAX's cache keys, by identity."""
 
@@ -42,8 +51,11 @@ class Route(Protocol):
     def accept(self, call: KernelCall, scope: str) -> HostKernel:
         """`scope` is the kernel's path of `jit`s and `named_scope`s."""
 
-    def dispatching(self, name: str, chips: Sequence[int]) -> contextlib.AbstractContextManager[None]:
-        """Surrounds each whole run of a compiled function. `chips` are its devices, by logical id."""
+    def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
+        """Surrounds each whole run of a compiled function that calls back."""
+
+    def leave_out(self, work: Untimed) -> None:
+        """Hears of each run of any compiled function."""
 
 
 #: The calling thread's `Route`, or None.

@@ -8,7 +8,7 @@ OLDEST, NEWEST = (0, 10, 2), (0, 12, 2)
 
 
 def is_newer_than_tested() -> bool:
-    return jax.__version_info__[:3] > NEWEST
+    return bool(jax.__version_info__[:3] > NEWEST)
 
 
 def warn_if_untested() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,18 @@ _FORMAT = "tpusim-sweep"
 _SCHEMA = 1
 
 
+def _without_addresses(label: str) -> str:
+    """A parameter that is a function has another address in each process."""
+    return re.sub(" at 0x[0-9a-f]+", "", label)
+
+
 class Checkpoint:
     """Only ever appends, so an interrupt or a full disk damages at most the line that it cuts short."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path)
         self._outcomes: dict[str, dict[str, Any]] = {}
+        self._labels: set[str] = set()
         try:
             stored = self._path.read_bytes() if self._path.exists() else b""
         except OSError as error:
@@ -36,8 +43,12 @@ class Checkpoint:
             except InputError as error:
                 raise InputError(f"cannot use {path} as a checkpoint: {error}") from None
 
-    def outcome_of(self, key: str) -> dict[str, Any] | None:
-        return self._outcomes.get(key)
+    def has(self, label: str) -> bool:
+        """Whether it may have that configuration's row, so that its key is worth working out."""
+        return _without_addresses(label) in self._labels
+
+    def outcome_of(self, key: str | None) -> dict[str, Any] | None:
+        return self._outcomes.get(key) if key else None
 
     def add(self, key: str, label: str, outcome: dict[str, Any]) -> None:
         self._append(json.dumps({"key": key, "configuration": label, "outcome": outcome}) + "\n")
@@ -65,3 +76,4 @@ class Checkpoint:
                 known = {name: entry["outcome"][name] for name in OUTCOME_FIELDS if name in entry["outcome"]}
                 if "status" in known:
                     self._outcomes[entry["key"]] = known
+                    self._labels.add(_without_addresses(entry["configuration"]))

@@ -3,49 +3,57 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import hashlib
 import inspect
 import itertools
+import math
 import os
 import queue
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import jax
 from tqdm.auto import tqdm
 
 from tpusim import _native
 from tpusim._errors import InputError
 from tpusim._sweep.checkpoint import Checkpoint
-from tpusim._sweep.fingerprint import fingerprint
 from tpusim._sweep.table import OUTCOME_FIELDS, Sweep, SweepRow
-from tpusim._sweep.task import Builder, Configuration, evaluate
+from tpusim._sweep.task import Builder, Configuration, current_key, evaluate
 from tpusim._sweep.workers import LocalWorkers
 
 Space = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 Device = str | os.PathLike[str]
 
+_MOST_SETTINGS = 100_000
 #: A worker may die through no fault of its task, so a task is given up only at its second death.
 _ATTEMPTS = 2
 #: These may come of the machine, not of the kernel, so a resumed sweep tries them again.
 _NOT_KEPT = ("error", "crashed")
 
 
+def _check_size(settings: int) -> None:
+    if settings > _MOST_SETTINGS:
+        raise InputError(
+            f"the space has at least {settings:,} settings, and tpusim's limit is {_MOST_SETTINGS:,}. "
+            "Give fewer values, or a sample of the settings as a list of dicts"
+        )
+
+
 def _points_of(space: Space) -> list[dict[str, Any]]:
     if not isinstance(space, Mapping):
-        points = list(space)
+        points = list(itertools.islice(space, _MOST_SETTINGS + 1))
+        _check_size(len(points))
         if not all(isinstance(point, Mapping) for point in points):
             raise InputError("the space must be a dict of lists, or a list of dicts")
         return [dict(point) for point in points]
     for name, values in space.items():
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise InputError(f"the space must give {name!r} a list of values, such as [{values!r}]")
-    return [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
+    choices = [list(itertools.islice(values, _MOST_SETTINGS + 1)) for values in space.values()]
+    _check_size(math.prod(map(len, choices)))
+    return [dict(zip(space, values, strict=True)) for values in itertools.product(*choices)]
 
 
 def _configurations(build: Builder, space: Space, devices: Device | Iterable[Device]) -> list[Configuration]:
@@ -70,25 +78,6 @@ def _configurations(build: Builder, space: Space, devices: Device | Iterable[Dev
     return [Configuration(point, name) for name in names for point in points]
 
 
-@functools.cache
-def _model_digest() -> str:
-    """Another build of the simulator may count other cycles."""
-    with open(_native.__file__, "rb") as library:
-        return hashlib.file_digest(library, "sha256").hexdigest() + jax.__version__
-
-
-def _keys_of(build: Builder, configurations: list[Configuration]) -> list[str]:
-    common = fingerprint([build, _model_digest()])
-    files = {
-        item.device: Path(item.device) for item in configurations if item.device.lower().endswith(".toml")
-    }
-    contents = {device: path.read_bytes() for device, path in files.items()}
-    return [
-        fingerprint([common, item.device, contents.get(item.device), sorted(item.params.items())])
-        for item in configurations
-    ]
-
-
 def _pickled(value: Any, what: str) -> bytes:
     try:
         return bytes(cloudpickle.dumps(value))
@@ -99,11 +88,14 @@ def _pickled(value: Any, what: str) -> bytes:
 class _Dispatcher(contextlib.ExitStack):
     """Sees each task through to an outcome, whatever becomes of workers and of the executor."""
 
-    def __init__(self, executor: Executor | None, builder: bytes, tasks: dict[int, bytes]) -> None:
+    def __init__(
+        self, executor: Executor | None, builder: bytes, tasks: dict[int, bytes], wants_keys: bool
+    ) -> None:
         super().__init__()
         self._executor = executor or self.enter_context(LocalWorkers())
         self._builder = builder
         self._tasks = tasks
+        self._wants_keys = wants_keys
         self._running: dict[Future[Any], tuple[int, int, Executor]] = {}
         self._finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self.callback(lambda: [future.cancel() for future in self._running])
@@ -129,10 +121,10 @@ class _Dispatcher(contextlib.ExitStack):
 
     def _submit(self, task: int, attempt: int) -> None:
         try:
-            future = self._executor.submit(evaluate, self._builder, self._tasks[task])
+            future = self._executor.submit(evaluate, self._builder, self._tasks[task], self._wants_keys)
         except BrokenExecutor as error:
             self._replace(self._executor, error)
-            future = self._executor.submit(evaluate, self._builder, self._tasks[task])
+            future = self._executor.submit(evaluate, self._builder, self._tasks[task], self._wants_keys)
         self._running[future] = task, attempt, self._executor
         future.add_done_callback(self._finished.put)
 
@@ -163,7 +155,7 @@ def sweep(
         devices: Generations or device files.
         executor: Where to run. The default is a process for each core.
         checkpoint: A file that gets each row as it finishes. A later sweep reuses those rows of it
-            whose code, parameters and device are unchanged.
+            whose lowered module, arguments and device are unchanged.
         progress: Whether to show a progress bar on standard error.
 
     Returns:
@@ -177,10 +169,9 @@ def sweep(
         )
     builder = _pickled(build, "the builder")
     outcomes: dict[int, dict[str, Any]] = {}
-    keys = _keys_of(build, configurations) if checkpoint is not None else []
     store = Checkpoint(checkpoint) if checkpoint is not None else None
-    for number, key in enumerate(keys):
-        if store and (outcome := store.outcome_of(key)):
+    for number, item in enumerate(configurations):
+        if store and store.has(str(item)) and (outcome := store.outcome_of(current_key(build, item))):
             outcomes[number] = outcome
     tasks = {
         number: _pickled(item, f"the configuration {item}")
@@ -189,12 +180,13 @@ def sweep(
     }
     with (
         tqdm(total=len(configurations), initial=len(outcomes), desc="sweep", disable=not progress) as bar,
-        _Dispatcher(executor, builder, tasks) as dispatcher,
+        _Dispatcher(executor, builder, tasks, wants_keys=store is not None) as dispatcher,
     ):
         for number, outcome in dispatcher.outcomes():
+            key = outcome.pop("key", None)
             outcomes[number] = outcome
-            if store and outcome["status"] not in _NOT_KEPT:
-                store.add(keys[number], str(configurations[number]), outcome)
+            if store and key and outcome["status"] not in _NOT_KEPT:
+                store.add(key, str(configurations[number]), outcome)
             bar.update()
     return Sweep(
         SweepRow(item.params, item.device, **outcomes[number]) for number, item in enumerate(configurations)

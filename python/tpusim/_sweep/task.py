@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import pickle
 import traceback
@@ -11,7 +12,7 @@ from typing import Any
 
 from tpusim._errors import CompileError, InputError, KernelFault, UnsupportedError
 from tpusim._estimate import estimate
-from tpusim._report import Run
+from tpusim._sweep.keys import key_of
 
 Builder = Callable[..., tuple[Callable[..., Any], Sequence[Any]]]
 
@@ -42,28 +43,38 @@ class Configuration:
         return {name: value for name, value in given.items() if name not in OPTIONS or name in named}
 
 
-def _estimate(build: Builder, configuration: Configuration) -> Run:
+def _build(build: Builder, configuration: Configuration) -> tuple[Callable[..., Any], list[Any]]:
     built: Any = build(**configuration.arguments_for(build))
     match built:
         case (function, [*args]) if callable(function):
-            run = estimate(function, *args, **configuration.options())
-        case _:
-            raise InputError(f"the builder must return (function, (arg, ...)), not {built!r}")
-    if not run.reports:
-        raise InputError("the function launches no Pallas TPU kernel, so there is nothing to time")
-    return run
+            return function, args
+    raise InputError(f"the builder must return (function, (arg, ...)), not {built!r}")
 
 
-def evaluate(pickled_builder: bytes, pickled_configuration: bytes) -> dict[str, Any]:
-    """Gives the fields of a row. Taking pickles lets lambdas pass through any executor."""
+def current_key(build: Builder, configuration: Configuration) -> str | None:
+    """None if it does not get as far as a lowered module."""
+    with contextlib.suppress(Exception):
+        return key_of(*_build(build, configuration), configuration.options())
+    return None
+
+
+def evaluate(pickled_builder: bytes, pickled_configuration: bytes, wants_key: bool) -> dict[str, Any]:
+    """Gives the fields of a row, and its "key". Taking pickles lets lambdas pass through any executor."""
+    outcome: dict[str, Any] = {}
     try:
-        run = _estimate(pickle.loads(pickled_builder), pickle.loads(pickled_configuration))
+        configuration = pickle.loads(pickled_configuration)
+        function, args = _build(pickle.loads(pickled_builder), configuration)
+        with contextlib.suppress(Exception):  # Then `estimate` says what is wrong.
+            outcome = {"key": key_of(function, args, configuration.options())} if wants_key else {}
+        run = estimate(function, *args, **configuration.options())
+        if not run.reports:
+            raise InputError("the function launches no Pallas TPU kernel, so there is nothing to time")
     except (CompileError, KernelFault, UnsupportedError) as verdict:
-        return {"status": _STATUSES[type(verdict)], "code": verdict.code, "reason": str(verdict)}
+        return outcome | {"status": _STATUSES[type(verdict)], "code": verdict.code, "reason": str(verdict)}
     except Exception as error:
         return {"status": "error", "reason": f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"}
     reports = run.reports
-    return {
+    return outcome | {
         "status": "ok",
         "time_us": run.time_us,
         "cycles": sum(report.cycles for report in reports),

@@ -156,7 +156,7 @@ def run(
     device: str | os.PathLike[str] = "v5e",
     topology: str | None = None,
     compat: str = "on",
-    mxu_numerics: str = "fast",
+    mxu_numerics: str = "auto",
     races: str = "fault",
     uninitialized_memory: str = "undefined",
 ) -> Run:

@@ -1,0 +1,62 @@
+"""The key under which a checkpoint keeps a row: a digest of all that the row depends on."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tpusim import _native
+from tpusim._jax import hooks, jaxprs
+from tpusim._jax.route import CompiledFunction
+from tpusim._kernel import KernelCall, Target
+from tpusim._untimed import Untimed
+
+
+class _Lowering:
+    """The route on which kernels are lowered for the chip, and go nowhere."""
+
+    def __init__(self, target: Target, topology: str) -> None:
+        self.target = target
+        self.topology = topology
+
+    def accept(self, call: KernelCall, scope: str) -> Any:
+        return None
+
+    def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def leave_out(self, work: Untimed) -> None:
+        pass
+
+
+_lowering_for = functools.cache(_Lowering)
+
+
+@functools.cache
+def _model_digest() -> str:
+    """Another build of the simulator may count other cycles."""
+    with open(_native.__file__, "rb") as library:
+        return hashlib.file_digest(library, "sha256").hexdigest() + jax.__version__
+
+
+def key_of(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> str:
+    """For `estimate(function, *args, **options)`. Any argument that has values may steer."""
+    target = Target.named(options["device"], "on")
+    route = _lowering_for(target, target.checked(options.get("topology")))
+    with hooks.routed_to(route):
+        module = jaxprs.text_for_tpu(function, args)
+    digest = hashlib.sha256(
+        repr([_model_digest(), sorted(options.items()), target.file_contents, target.xla_flags]).encode()
+    )
+    digest.update(module.encode())
+    for leaf in jax.tree.leaves(args):
+        if not isinstance(leaf, jax.ShapeDtypeStruct):
+            is_key = jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+            digest.update(np.asarray(jax.random.key_data(leaf) if is_key else leaf).tobytes())
+    return digest.hexdigest()
