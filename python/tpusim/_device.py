@@ -27,7 +27,9 @@ class _DispatchFault(KernelFault, jax.errors.JaxRuntimeError):  # type: ignore[m
     """A fault, as the call that launched the kernel raises it. On a TPU that is one of JAX's errors."""
 
     __module__ = "tpusim"
-    __qualname__ = "KernelFault"
+
+
+_DispatchFault.__name__ = _DispatchFault.__qualname__ = "KernelFault"
 
 
 @dataclass
