@@ -89,8 +89,8 @@ module attributes {stable_mosaic.version = 20 : i64} {
 }
 
 //--- newer.mlir
-// NEWER: newer.mlir{{.*}} serialization version 21, and this tpusim reads up to 20
-module attributes {stable_mosaic.version = 21 : i64} {
+// NEWER: newer.mlir{{.*}} serialization version 24, and this tpusim reads up to 23
+module attributes {stable_mosaic.version = 24 : i64} {
   "stable_mosaic.func.func"() ({}) : () -> ()
 }
 

@@ -20,6 +20,14 @@ func.func @tiles() attributes {tpu.signature = () -> ()} {
   // V5E: memref.alloca() {{.*}} array<i32: 2, 8>
   // V6E: memref.alloca() {{.*}} array<i32: 2, 16>
   %6 = memref.alloca() : memref<32x128xbf16>
+  // CHECK-NOT: "unused"
+  %7 = tpu.alloc "unused" "scratch" : memref<8192x8192xf32>
+  %zero = arith.constant 0 : index
+  %v0 = vector.load %0[%zero, %zero] : memref<9x130xf32>, vector<1x1xf32>
+  %v1 = vector.load %1[%zero, %zero] : memref<3x128xbf16>, vector<1x1xbf16>
+  %v2 = vector.load %2[%zero, %zero] : memref<96x128xi8>, vector<1x1xi8>
+  %v3 = vector.load %3[%zero, %zero] : memref<48x128xi8>, vector<1x1xi8>
+  %v5 = memref.load %5[%zero] : memref<4xi32, #tpu.memory_space<smem>>
   return
 }
 
@@ -31,5 +39,8 @@ func.func @tiles() attributes {tpu.signature = () -> ()} {
 func.func @large() attributes {tpu.signature = () -> ()} {
   %0 = tpu.alloc "small" "scratch" : memref<1024x1xf32>
   %1 = tpu.alloc "big" "scratch" : memref<2048x2048xf32>
+  %zero = arith.constant 0 : index
+  %v0 = vector.load %0[%zero, %zero] : memref<1024x1xf32>, vector<1x1xf32>
+  %v1 = vector.load %1[%zero, %zero] : memref<2048x2048xf32>, vector<1x1xf32>
   return
 }
