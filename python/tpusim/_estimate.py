@@ -5,7 +5,6 @@ Nothing is computed unless it steers: a kernel's branches or addresses, or a hos
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -18,7 +17,7 @@ import numpy as np
 from tpusim import _native, _warnings
 from tpusim._errors import CompileError, InputError, UnsupportedError
 from tpusim._jax import exported, hooks, jaxprs, untimed
-from tpusim._jax.route import CompiledFunction
+from tpusim._jax.route import LoweringRoute
 from tpusim._kernel import Kernel, KernelCall, LaunchOptions, Target, compile_kernel
 from tpusim._lazy import Lazy, Unknown
 from tpusim._report import Report, Run
@@ -46,12 +45,8 @@ _PLACEMENTS = {
 }
 
 
-class _Recorder:
-    """The route on which kernels are only lowered. One per target keeps JAX's caches useful."""
-
-    def __init__(self, target: Target, topology: str) -> None:
-        self.target = target
-        self.topology = topology
+class _Recorder(LoweringRoute):
+    """Stops the lowering at the kernel. One per target keeps JAX's caches useful."""
 
     def accept(self, call: KernelCall, scope: str) -> NoReturn:
         if jaxprs.contexts.are_shared:
@@ -59,12 +54,6 @@ class _Recorder:
         raise UnsupportedError(
             "tpusim.estimate cannot run a kernel while its function is being traced; tpusim.device can"
         )
-
-    def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def leave_out(self, work: Untimed) -> None:
-        """What runs here only steers. The estimator counts as it walks."""
 
 
 class _Lowered(BaseException):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -56,6 +56,23 @@ class Route(Protocol):
 
     def leave_out(self, work: Untimed) -> None:
         """Hears of each run of any compiled function."""
+
+
+class LoweringRoute:
+    """A route on which kernels are lowered for the chip and never run, so it has nothing to count."""
+
+    def __init__(self, target: Target, topology: str) -> None:
+        self.target = target
+        self.topology = topology
+
+    def accept(self, call: KernelCall, scope: str) -> Any:
+        return None
+
+    def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def leave_out(self, work: Untimed) -> None:
+        pass
 
 
 #: The calling thread's `Route`, or None.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
@@ -13,29 +12,10 @@ import numpy as np
 
 from tpusim import _native
 from tpusim._jax import hooks, jaxprs
-from tpusim._jax.route import CompiledFunction
-from tpusim._kernel import KernelCall, Target
-from tpusim._untimed import Untimed
+from tpusim._jax.route import LoweringRoute
+from tpusim._kernel import Target
 
-
-class _Lowering:
-    """The route on which kernels are lowered for the chip, and go nowhere."""
-
-    def __init__(self, target: Target, topology: str) -> None:
-        self.target = target
-        self.topology = topology
-
-    def accept(self, call: KernelCall, scope: str) -> Any:
-        return None
-
-    def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def leave_out(self, work: Untimed) -> None:
-        pass
-
-
-_lowering_for = functools.cache(_Lowering)
+_lowering_for = functools.cache(LoweringRoute)
 
 
 @functools.cache
