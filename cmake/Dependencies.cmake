@@ -27,6 +27,8 @@ tpusim_find("libboost-json1.81-dev;libboost-program-options1.81-dev"
   Boost 1.81 CONFIG COMPONENTS json program_options)
 tpusim_find(libfmt-dev fmt CONFIG)
 tpusim_find(libhwy-dev hwy CONFIG)
+tpusim_find(libprotobuf-dev Protobuf)
+tpusim_require(Protobuf_PROTOC_EXECUTABLE protobuf-compiler)
 tpusim_find(libtomlplusplus-dev tomlplusplus CONFIG)
 tpusim_find(zlib1g-dev ZLIB)
 tpusim_find(pkg-config PkgConfig)

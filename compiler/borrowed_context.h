@@ -2,7 +2,8 @@
 
 #include <mutex>
 
-#include "compiler/passes.h"
+#include "compiler/common/passes.h"
+#include "compiler/program/program.h"
 
 namespace tpusim::compiler {
 
@@ -21,6 +22,7 @@ class BorrowedContext {
     if (context_) return;
     mlir::DialectRegistry registry;
     registerDialects(registry);
+    program::registerDialect(registry);
     context_ =
         std::make_unique<mlir::MLIRContext>(registry, mlir::MLIRContext::Threading::DISABLED);
     context_->allowUnregisteredDialects();

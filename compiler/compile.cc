@@ -1,166 +1,99 @@
 #include "compiler/compile.h"
 
-#include <mlir/Pass/PassManager.h>
-#include <mlir/Pass/PassRegistry.h>
 #include <mlir/Tools/Plugins/PassPlugin.h>
-#include <mlir/Transforms/Passes.h>
 
 #include <filesystem>
 
+#include "compiler/advice/advice.h"
 #include "compiler/borrowed_context.h"
-#include "compiler/diagnostics.h"
+#include "compiler/common/passes.h"
+#include "compiler/common/types.h"
 #include "compiler/import/import.h"
-#include "compiler/import/masks.h"
 #include "compiler/import/parse.h"
-#include "compiler/import/shardings.h"
-#include "compiler/lower/lower.h"
-#include "compiler/passes.h"
-#include "compiler/types.h"
+#include "compiler/pipeline/pipeline.h"
+#include "compiler/program/program.h"
+#include "compiler/registration.h"
 #include "compiler/xla_flags.h"
 #include "isa/listing.h"
 
 namespace tpusim::compiler {
 namespace {
 
-CompiledModule fromListing(std::string_view text, const std::string& name,
-                           const CompileOptions& options) {
+plan::Plan fromListing(std::string_view text, const std::string& name,
+                       const CompileOptions& options) {
   if (!options.passes.empty() || options.after_pass)
     badInput("{} is a listing, which no MLIR pass can run on", name);
   isa::Program program = isa::parseListing(text, name);
   isa::Generation chip =
       isa::loadGeneration(options.device.empty() ? program.device : options.device);
   try {
-    return moduleOf(std::move(program), std::move(chip));
+    return plan::planOf(std::move(program), std::move(chip));
   } catch (const Error& error) {
-    badInput("{}: {}", name, error.what());
+    throw error.within(name);
   }
 }
 
-class Pipeline {
- public:
-  Pipeline(ModuleOp module, const CompileOptions& options) : module_(module), options_(options) {}
-
-  /// Everything before the layouts.
-  void prepare() {
-    announce("import");
-    for (const std::string& pass : options_.passes) runNamed(pass);
-    // General passes would undo choices that were made for a device, so they run only before those.
-    const bool is_bound = module_->hasAttr(tpu::kDeviceAttr);
-    run(createExpandGridPass());
-    if (!is_bound) {
-      run(mlir::createCanonicalizerPass());
-      run(mlir::createCSEPass());
-    }
-    run(createLegalizePass({options_.device, options_.compat}));
-    run(createTileMemoryPass({options_.device}));
-    run(createCheckAlignmentPass());
+plan::Plan compileKernels(ModuleOp module, const CompileOptions& options) {
+  const std::optional<Warning> warning =
+      importModule(module, options.input_shapes, options.provenance);
+  applyXlaFlags(module, options.xla_flags);
+  if (!options.bills_hbm) {
+    for (func::FuncOp kernel : kernelsOf(module))
+      kernel->setAttr(tpu::kHbmBilledAttr, mlir::UnitAttr::get(module.getContext()));
   }
+  plan::Plan plan = compileImported(module, options);
+  if (warning) plan.warnings.push_back(*warning);
+  return plan;
+}
 
-  void layOut(bool searches) {
-    run(searches ? createSearchLayoutsPass({options_.device})
-                 : createAssignLayoutsPass({options_.device}));
+/// Keeps an input, and reads it again only if advice is asked for.
+class VariantSource {
+ public:
+  VariantSource(std::string_view contents, CompileOptions options) : contents_(contents), options_(std::move(options)), device_written_(deviceWritten()) {}
+
+  void make(size_t kernel, const plan::Symptoms& symptoms, const std::function<void(plan::Variant)>& take) {
+    if (deviceWritten() != device_written_) return;  // The variants would be for another chip.
+    std::call_once(has_read_, [&] {
+      const BorrowedContext context(contents_.size());
+      const mlir::OwningOpRef<ModuleOp> module = parse(contents_, context);
+      importModule(*module, options_.input_shapes, options_.provenance);
+      applyXlaFlags(*module, options_.xla_flags);
+      kernels_ = kernelModulesOf(*module);
+    });
+    const BorrowedContext context(kernels_.at(kernel).size());
+    makeVariants(*parse(kernels_[kernel], context), options_, symptoms, take);
   }
 
  private:
-  void announce(StringRef pass) {
-    if (!options_.after_pass) return;
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    module_.print(stream, mlir::OpPrintingFlags().enableDebugInfo());
-    options_.after_pass(pass, text);
+  std::filesystem::file_time_type deviceWritten() const {
+    std::error_code is_no_file;
+    return std::filesystem::last_write_time(options_.device, is_no_file);
   }
 
-  void run(std::unique_ptr<mlir::Pass> pass) {
-    mlir::PassManager manager(module_.getContext(), ModuleOp::getOperationName());
-    const StringRef name = pass->getArgument();
-    manager.addPass(std::move(pass));
-    run(manager, name);
+  /// It has been read safely once.
+  static mlir::OwningOpRef<ModuleOp> parse(std::string_view text, const BorrowedContext& context) {
+    return parseModule(text, "the kernel", context.get(), Provenance::kThisProcess);
   }
 
-  void runNamed(const std::string& pass) {
-    mlir::PassManager manager(module_.getContext(), ModuleOp::getOperationName(),
-                              mlir::PassManager::Nesting::Implicit);
-    std::string problem;
-    llvm::raw_string_ostream stream(problem);
-    if (mlir::failed(mlir::parsePassPipeline(pass, manager, stream))) {
-      const StringRef reason = StringRef(problem).rsplit("error: ").second.split('\n').first;
-      badInput("cannot add the pass '{}': {}. `tpu-opt --help` lists the passes and their options",
-               pass, reason.empty() ? StringRef(problem).split('\n').first.str() : reason.str());
-    }
-    const StringRef call = StringRef(pass).split('{').first.rtrim(')');
-    if (!options_.device.empty()) {
-      module_->setAttr(kRequestedDeviceAttr,
-                       mlir::StringAttr::get(module_.getContext(), options_.device));
-    }
-    run(manager, call.substr(call.rfind('(') + 1));
-  }
-
-  void run(mlir::PassManager& manager, StringRef name) {
-    const ErrorCatcher errors(module_.getContext());
-    if (mlir::failed(manager.run(module_)))
-      errors.rethrow(fmt::format("the pass '{}' failed", name.str()));
-    module_->removeAttr(kRequestedDeviceAttr);
-    announce(name);
-  }
-
-  ModuleOp module_;
-  const CompileOptions& options_;
+  std::string contents_;
+  CompileOptions options_;
+  std::filesystem::file_time_type device_written_;
+  std::once_flag has_read_;
+  std::vector<std::string> kernels_;
 };
 
-void lowerModule(ModuleOp module, CompiledModule& compiled) {
-  auto main = module.lookupSymbol<func::FuncOp>("main");
-  if (!main || !main.getBody().hasOneBlock())
-    badInput("the module needs a @main, of one block, that launches its kernels");
-  llvm::DenseMap<Value, size_t> arrays;
-  for (const Value input : main.getArguments()) {
-    arrays.try_emplace(input, arrays.size());
-    compiled.inputs.push_back(arrayTypeOf(input.getType(), main));
-  }
-  const auto numbersOf = [&](Operation& op) {
-    std::vector<size_t> numbers;
-    for (const Value operand : op.getOperands()) numbers.push_back(arrays.at(operand));
-    return numbers;
-  };
-  llvm::StringMap<size_t> kernels;
-  for (Operation& op : main.front().without_terminator()) {
-    auto launch = dyn_cast<tpu::LaunchOp>(op);
-    if (!launch) unsupportedOnHost(siteOf(op.getLoc()), op.getName().getStringRef());
-    const auto [kernel, is_new] = kernels.try_emplace(launch.getKernel(), compiled.kernels.size());
-    if (is_new) {
-      compiled.kernels.push_back(
-          lower(module.lookupSymbol<func::FuncOp>(launch.getKernel()), compiled.chip));
-      isa::verify(compiled.kernels.back(), compiled.chip);
-    }
-    compiled.launches.push_back({kernel->second, numbersOf(op)});
-    for (const Value result : op.getResults()) arrays.try_emplace(result, arrays.size());
-  }
-  compiled.outputs = numbersOf(main.front().back());
-  for (size_t output = 0; output < main.getNumResults(); ++output) {
-    if (main.getResultAttr(output, kMaskAttr)) compiled.masks.push_back(output);
-  }
-  readShardings(main, compiled);
+void addVariants(plan::Plan& plan, std::string_view contents, const CompileOptions& options, const std::string& device) {
+  const auto source = std::make_shared<VariantSource>(
+      contents, CompileOptions{.device = device, .compat = options.compat, .layouts = options.layouts, .input_shapes = options.input_shapes,
+                               .provenance = options.provenance, .xla_flags = options.xla_flags});
+  for (size_t kernel = 0; kernel < plan.kernels.size(); ++kernel) plan.variants.emplace_back(std::bind_front(&VariantSource::make, source, kernel));
 }
 
 }  // namespace
 
-CompiledModule moduleOf(isa::Program program, isa::Generation chip) {
-  isa::verify(program, chip);
-  CompiledModule module{std::move(chip)};
-  Launch& launch = module.launches.emplace_back();
-  for (const isa::Buffer* input : program.inputs()) {
-    launch.operands.push_back(module.inputs.size());
-    module.inputs.push_back(input->type);
-  }
-  for (size_t i = 0; i < program.outputs().size(); ++i)
-    module.outputs.push_back(module.inputs.size() + i);
-  module.kernels.push_back(std::move(program));
-  return module;
-}
-
-CompiledModule compile(std::string_view contents, const std::string& name,
-                       const CompileOptions& options) try {
-  const bool searches = options.layouts == "best";
-  if (!searches && options.layouts != "mosaic")
+plan::Plan compile(std::string_view contents, const std::string& name,
+                   const CompileOptions& options) try {
+  if (options.layouts != "best" && options.layouts != "mosaic")
     badInput("layouts must be mosaic or best, not '{}'", options.layouts);
   if (isa::isListing(contents)) return fromListing(contents, name, options);
 
@@ -169,37 +102,20 @@ CompiledModule compile(std::string_view contents, const std::string& name,
   const mlir::OwningOpRef<ModuleOp> module =
       parseModule(contents, name, context.get(), options.provenance);
   if (module.get().getBody()->empty()) badInput("{} is empty", name);
-  CompiledModule compiled;
-  if (const std::optional<Warning> warning =
-          importModule(*module, options.input_shapes, options.provenance))
-    compiled.warnings.push_back(*warning);
-  applyXlaFlags(*module, options.xla_flags);
-  if (!options.bills_hbm) {
-    for (func::FuncOp kernel : kernelsOf(*module))
-      kernel->setAttr(tpu::kHbmBilledAttr, mlir::UnitAttr::get(context.get()));
-  }
-  Pipeline pipeline(*module, options);
-  pipeline.prepare();
-  compiled.chip = bindDevice(*module, options.device);
-  if (searches) {
-    const mlir::OwningOpRef<ModuleOp> usual = module.get().clone();
-    CompiledModule baseline{compiled.chip};
-    Pipeline(*usual, {.device = options.device}).layOut(/*searches=*/false);
-    lowerModule(*usual, baseline);
-    compiled.baselines = std::move(baseline.kernels);
-  }
-  pipeline.layOut(searches);
-  lowerModule(*module, compiled);
-  return compiled;
+  if (options.is_program || program::isProgram(*module)) return program::compileProgram(*module, options, compileKernels);
+  plan::Plan plan = compileKernels(*module, options);
+  if (options.passes.empty()) addVariants(plan, contents, options, deviceFor(*module, options.device));
+  return plan;
 } catch (const std::bad_alloc&) {
   outOfMemoryCompiling(name);
 }
 
 void outOfMemoryCompiling(std::string_view name) {
-  fail(ErrorKind::kUnsupported,
-       "this machine ran out of memory while compiling {}. A kernel is unrolled to an instruction "
-       "for each vreg: use smaller blocks, or a loop",
-       name);
+  throw Error(
+      {.kind = ErrorKind::kUnsupported,
+       .message = fmt::format("this machine ran out of memory while compiling {}.", name),
+       .remedy =
+           "A kernel is unrolled to an instruction for each vreg: use smaller blocks, or a loop."});
 }
 
 std::vector<std::string> splitPipeline(std::string_view pipeline) {
@@ -215,6 +131,9 @@ std::vector<std::string> splitPipeline(std::string_view pipeline) {
     }
     passes.push_back(pass);
   };
+  const auto unbalanced = [&] {
+    badInput("the brackets of the pipeline '{}' do not match", pipeline);
+  };
   int braces = 0;
   for (const char c : pipeline) {
     braces += (c == '{' ? 1 : 0) - (c == '}' ? 1 : 0);
@@ -222,14 +141,15 @@ std::vector<std::string> splitPipeline(std::string_view pipeline) {
       current += c;
     } else if (c == '(') {
       anchors.push_back(StringRef(std::exchange(current, "")).trim().str());
-    } else {
+    } else if (c == ',') {
       flush();
-      if (c == ')' && anchors.empty()) braces = INT_MIN / 2;
-      if (c == ')' && !anchors.empty()) anchors.pop_back();
+    } else {
+      if (anchors.empty()) unbalanced();
+      flush();
+      anchors.pop_back();
     }
   }
-  if (braces != 0 || !anchors.empty())
-    badInput("the brackets of the pipeline '{}' do not match", pipeline);
+  if (braces != 0 || !anchors.empty()) unbalanced();
   flush();
   return passes;
 }

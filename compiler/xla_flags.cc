@@ -2,7 +2,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 
-#include "compiler/types.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 

@@ -2,7 +2,7 @@
 // verdict.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

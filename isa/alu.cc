@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "isa/shape.h"
+
 namespace tpusim::isa {
 namespace {
 
@@ -81,7 +83,7 @@ uint32_t evaluate(Alu alu, Format format, uint32_t a, uint32_t b) {
     case Format::kBf16: {
       const auto half = [&](int shift) {
         const uint32_t wide = evaluateFloat(alu, a >> shift << 16, b >> shift << 16);
-        return narrow(Format::kBf16, wide) << shift;
+        return (isComparison(alu) ? wide * lowBits(16) : narrow(Format::kBf16, wide)) << shift;
       };
       return half(0) | half(16);
     }

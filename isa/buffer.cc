@@ -12,7 +12,8 @@ namespace {
 
 int64_t rowsOf(const Buffer& buffer) {
   const Shape& shape = buffer.type.shape;
-  return buffer.tiling.axes == 1 ? ceilDiv(shape.back(), kLanes) : shape[shape.size() - 2];
+  return buffer.tiling.axes == 1 ? ceilDiv(shape.back(), TensorCore::kLanes)
+                                 : shape[shape.size() - 2];
 }
 
 /// Lines in one index of all the untiled axes.
@@ -37,7 +38,7 @@ std::string ArrayType::str() const {
 }
 
 int64_t Buffer::linesPerTileRow() const {
-  return linesPerTile() * (tiling.axes == 1 ? 1 : ceilDiv(type.shape.back(), kLanes));
+  return linesPerTile() * (tiling.axes == 1 ? 1 : ceilDiv(type.shape.back(), TensorCore::kLanes));
 }
 
 int64_t Buffer::linesPerStep(size_t axis) const {
@@ -52,23 +53,24 @@ Place Buffer::placeOf(const Index& index) const {
   const size_t untiled = type.shape.size() - tiling.axes;
   int64_t plane = 0;
   for (size_t axis = 0; axis < untiled; ++axis) plane = plane * type.shape[axis] + index[axis];
-  const int64_t column_tile = tiling.axes == 1 ? 0 : index.back() / kLanes;
-  const int64_t row = tiling.axes == 1 ? index.back() / kLanes : index[untiled];
+  const int64_t column_tile = tiling.axes == 1 ? 0 : index.back() / TensorCore::kLanes;
+  const int64_t row = tiling.axes == 1 ? index.back() / TensorCore::kLanes : index[untiled];
   // Tiles and words hold a power of two of rows, and this is too hot for divisions.
   const int per_tile = std::countr_zero(static_cast<unsigned>(tiling.rows));
   const int per_word = 5 - std::countr_zero(static_cast<unsigned>(bitsOf(type.format)));
-  const int64_t tiles_across = tiling.axes == 1 ? 1 : ceilDiv(type.shape.back(), kLanes);
+  const int64_t tiles_across =
+      tiling.axes == 1 ? 1 : ceilDiv(type.shape.back(), TensorCore::kLanes);
   const int64_t tiles_down = (rowsOf(*this) + tiling.rows - 1) >> per_tile;
   const int64_t tile = (plane * tiles_down + (row >> per_tile)) * tiles_across + column_tile;
   return {.line = (tile * tiling.rows + (row & (tiling.rows - 1))) >> per_word,
-          .lane = static_cast<int>(index.back() % kLanes),
+          .lane = static_cast<int>(index.back() % TensorCore::kLanes),
           .slot = static_cast<int>(row & lowBits(per_word))};
 }
 
 int64_t Buffer::bytes() const {
   if (tiling.axes == 0) return 4 * product(type.shape);
   const Shape untiled(type.shape.begin(), type.shape.end() - tiling.axes);
-  return product(untiled) * linesPerPlane(*this) * kLanes * 4;
+  return product(untiled) * linesPerPlane(*this) * TensorCore::kLanes * 4;
 }
 
 /// Mosaic tiles SMEM as it does VMEM. It is assumed that no tile there is over 8 rows of words.

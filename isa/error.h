@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace tpusim {
@@ -16,25 +17,60 @@ enum class ErrorKind : uint8_t {
   kRefusal,      ///< The real compiler would refuse the kernel.
   kFault,        ///< The kernel went wrong while it ran.
 };
+/// As JSON has it: "input", "unsupported", "refusal" or "fault".
+std::string_view nameOf(ErrorKind kind);
+
+/// What an error says. Whoever raises or passes on an error fills in what it knows, and nobody
+/// reads a field back out of the text. The text puts them together like this:
+///
+///     E2002: Mosaic failed to compile TPU kernel: Failed to set ...     message
+///       Make the block's rows a multiple of 8.                          remedy
+///       at kernel.py:12                                                 location, context
+///       The MLIR operation involved: tpu.enqueue_dma : ...              operation
+struct ErrorFields {
+  ErrorKind kind;
+  /// The cause.
+  std::string message;
+  /// XLA's error code, such as "E1001". This and the fields after it are empty if unknown.
+  std::string code;
+  std::string remedy;
+  /// The user's line, such as "kernel.py:12", or a file that cannot be read.
+  std::string location;
+  /// Whether the message already names the location, so that the text need not.
+  bool message_has_location = false;
+  /// Of a fault: such as "in kernel 'k' on chip 0, core 0".
+  std::string context;
+  /// An MLIR operation with its types. Of a fault, the instruction's mnemonic, which the text
+  /// leaves out.
+  std::string operation;
+};
 
 /// The one exception that the library throws. It never aborts: it may live in a Python process.
 class Error : public std::runtime_error {
  public:
-  Error(ErrorKind kind, const std::string& message, std::string code = "")
-      : std::runtime_error(message), kind_(kind), code_(std::move(code)) {}
+  explicit Error(ErrorFields fields);
 
-  ErrorKind kind() const { return kind_; }
-  /// XLA's error code, such as "E1001", or empty.
-  const std::string& code() const { return code_; }
+  const ErrorFields& fields() const { return fields_; }
+  ErrorKind kind() const { return fields_.kind; }
+
+  /// The same error, with "`prefix`: " before its message.
+  Error prefixed(std::string_view prefix) const;
+  /// The same, where the prefix is a file or a line. That is its location unless it has one.
+  Error within(std::string_view place) const;
+  /// The error as a gap of ours, for when it is about something that tpusim made itself.
+  Error asOurGap(std::string_view what_failed) const;
+
+  /// Carry an error through a channel that takes only bytes.
+  std::string serialize() const;
+  static Error deserialize(std::string_view bytes);
 
  private:
-  ErrorKind kind_;
-  std::string code_;
+  ErrorFields fields_;
 };
 
 template <typename... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<Args...> text, Args&&... args) {
-  throw Error(kind, fmt::format(text, std::forward<Args>(args)...));
+  throw Error({kind, fmt::format(text, std::forward<Args>(args)...)});
 }
 
 template <typename... Args>

@@ -4,6 +4,7 @@
 #include <toml++/toml.h>
 
 #include <deque>
+#include <map>
 #include <set>
 #include <string>
 
@@ -34,7 +35,10 @@ class Figures {
   T number(const std::string& key, T low, T high) {
     const toml::node& node = figure(key);
     const std::optional<T> value = node.is_number() ? node.value<T>() : std::nullopt;
-    if (value && *value >= low && *value <= high) return *value;
+    if (value && *value >= low && *value <= high) {
+      numbers_[key] = {static_cast<double>(*value), std::is_integral_v<T>};
+      return *value;
+    }
     reject(
         node, key,
         fmt::format("a {}number from {} to {}", std::is_integral_v<T> ? "whole " : "", low, high));
@@ -47,6 +51,13 @@ class Figures {
   std::set<Feature> features(const std::string& key);
   /// Reads `[[["a", "b"], ["c"]], ...]` as the pairs (a, c), (b, c) and so on.
   std::set<FormatPair> pairs(const std::string& key);
+
+  struct Number {
+    double value;
+    bool is_whole;
+  };
+  /// Those that have been read.
+  const std::map<std::string, Number>& numbers() const { return numbers_; }
 
   /// Refuses misspelt keys, and returns those that rest on no source.
   std::vector<std::string> finish();
@@ -78,6 +89,7 @@ class Figures {
   std::deque<toml::table> files_;
   std::set<std::string> read_;
   std::vector<std::string> assumed_;
+  std::map<std::string, Number> numbers_;
 };
 
 }  // namespace tpusim::isa

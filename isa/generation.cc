@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <sstream>
 
 #include "isa/device_file.h"
 #include "isa/embedded.h"
@@ -48,11 +49,14 @@ void readCore(Figures& file, Generation& chip) {
   chip.setup.dma = file.number("setup.dma", 0, kMaxCycles);
   chip.setup.grid_axis = file.number("setup.grid_axis", 0, kMaxCycles);
   chip.megacore = file.flag("core.megacore");
+  if (file.has("core.devices_per_chip")) chip.devices_per_chip = file.number("core.devices_per_chip", 1, 2);
 }
 
 void readTypes(Figures& file, Generation& chip) {
   chip.vpu.features = file.features("vpu.features");
   chip.vpu.integer_multiply = file.flag("vpu.integer_multiply");
+  if (file.has("vpu.refines_estimates"))
+    chip.vpu.refines_estimates = file.flag("vpu.refines_estimates");
   chip.vpu.packed_integers = file.integers("vpu.packed_integers");
   chip.vpu.conversions = file.pairs("vpu.conversions");
   // Every generation has these, and the emulation of the others builds on them.
@@ -77,7 +81,7 @@ void readSummation(Figures& file, Generation& chip, Format format) {
 void readMxu(Figures& file, Generation& chip) {
   auto& mxu = chip.mxu;
   mxu.count = file.number("mxu.count", 1, kMaxUnits);
-  mxu.side = file.powerOfTwo("mxu.side", kLanes, 2 * kLanes);
+  mxu.side = file.powerOfTwo("mxu.side", TensorCore::kLanes, 2 * TensorCore::kLanes);
   mxu.queue_depth = file.number("mxu.queue_depth", 32, 4096);
   mxu.accumulators = file.number("mxu.accumulators", 0, 4096);
   mxu.native = file.pairs("mxu.native");
@@ -151,11 +155,13 @@ void readLinks(Figures& file, Generation& chip, const std::string& path) {
 }
 
 /// A file that extends a generation describes another chip, so it does not inherit the error.
-Accuracy readAccuracy(Figures& file) {
-  if (!file.hasOwn("accuracy")) return {};
-  return {file.number("accuracy.measurements", 1, 1'000'000),
-          file.number("accuracy.median_percent", 0.0, 1e6),
-          file.number("accuracy.p90_percent", 0.0, 1e6)};
+Accuracy readAccuracy(Figures& file, OperandType type) {
+  const std::string table =
+      type == OperandType::kWide ? "accuracy." : fmt::format("accuracy.{}.", nameOf(type));
+  if (!file.hasOwn(table + "measurements")) return {};
+  return {file.number(table + "measurements", 1, 1'000'000),
+          file.number(table + "median_percent", 0.0, 1e6),
+          file.number(table + "p90_percent", 0.0, 1e6)};
 }
 
 /// The built-in generation with this name or alias, in any case, or null.
@@ -180,10 +186,7 @@ std::string_view builtInText(const std::string& name) {
   return builtInText(chip->name);
 }
 
-}  // namespace
-
-Generation parseGeneration(std::string_view text, const std::string& path) {
-  Figures file;
+Generation readGeneration(Figures& file, std::string_view text, const std::string& path) {
   file.addFile(text, path);
   // Reports are UTF-8, though a path need not be.
   const std::string stem = std::filesystem::path(path).stem();
@@ -196,7 +199,7 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
     try {
       file.addFile(builtInText(base), base);
     } catch (const Error& error) {
-      badInput("{}: {}", path, error.what());
+      throw error.within(path);
     }
   }
   chip.jax_device_kind = file.word("core.jax_device_kind");
@@ -205,9 +208,64 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
   readTypes(file, chip);
   readMemory(file, chip);
   readLinks(file, chip, path);
-  chip.accuracy = readAccuracy(file);
+  for (const OperandType type : all<OperandType>()) chip.accuracy[type] = readAccuracy(file, type);
   chip.assumed = file.finish();
   return chip;
+}
+
+std::string withFigure(const std::string& text, const std::string& key, Figures::Number number) {
+  toml::table file = toml::parse(text);
+  toml::table* table = &file;
+  size_t start = 0;
+  for (size_t dot = key.find('.'); dot != std::string::npos; start = dot + 1, dot = key.find('.', start))
+    table = table->emplace<toml::table>(key.substr(start, dot - start)).first->second.as_table();
+  if (number.is_whole) {
+    table->insert_or_assign(key.substr(start), static_cast<int64_t>(number.value));
+  } else {
+    table->insert_or_assign(key.substr(start), number.value);
+  }
+  return (std::ostringstream() << file).str();
+}
+
+}  // namespace
+
+Generation parseGeneration(std::string_view text, const std::string& path) {
+  Figures file;
+  return readGeneration(file, text, path);
+}
+
+std::vector<WhatIf> whatIfsOf(const std::string& name_or_path) {
+  const Generation chip = loadGeneration(name_or_path);
+  const std::string text = boost::iends_with(name_or_path, ".toml") ? readText(name_or_path) : fmt::format("extends = '{}'", chip.name);
+  Figures file;
+  readGeneration(file, text, name_or_path);
+  std::vector<WhatIf> found;
+  for (const auto& [key, usual] : file.numbers()) {
+    for (const double factor : {0.5, 2.0}) {
+      const double value = usual.is_whole ? std::ceil(usual.value * factor) : usual.value * factor;
+      if (value == usual.value || std::ranges::count(chip.assumed, key) == 0) continue;
+      WhatIf what_if{key, usual.value, value, withFigure(text, key, {value, usual.is_whole})};
+      try {
+        parseGeneration(what_if.text, name_or_path);
+      } catch (const Error&) {
+        continue;
+      }
+      found.push_back(std::move(what_if));
+    }
+  }
+  return found;
+}
+
+std::string_view nameOf(OperandType type) {
+  constexpr EnumArray<OperandType, std::string_view> kNames = {
+      {"wide", "int8", "fp8", "int4", "fp4"}};
+  return kNames[type];
+}
+
+OperandType operandTypeOf(Format format) {
+  if (bitsOf(format) > 8) return OperandType::kWide;
+  if (bitsOf(format) == 8) return isFloat(format) ? OperandType::kFp8 : OperandType::kInt8;
+  return isFloat(format) ? OperandType::kFp4 : OperandType::kInt4;
 }
 
 std::string_view nameOf(Feature feature) {

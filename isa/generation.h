@@ -44,6 +44,12 @@ struct Summation {
   bool operator==(const Summation&) const = default;
 };
 
+/// The classes of kernels, by their narrowest operands, that have an error of their own.
+enum class OperandType : uint8_t { kWide, kInt8, kFp8, kInt4, kFp4, kCount };
+/// Such as "fp8". Wide operands, of 16 or 32 bits, are "wide".
+std::string_view nameOf(OperandType type);
+OperandType operandTypeOf(Format format);
+
 /// How far simulated times are from those measured on a real chip. docs/accuracy.md has the method.
 struct Accuracy {
   int measurements = 0;  ///< Zero if there are none.
@@ -60,6 +66,8 @@ struct Generation {
   int sublanes = 0;
   int xlus = 0;
   bool megacore = false;  ///< A launch can use two of these cores.
+  /// Each is modelled as a chip of its own. This only says how many a topology has room for.
+  int devices_per_chip = 1;
 
   EnumArray<Kind, int> registers{};
   EnumArray<Slot, int> slots{};
@@ -89,6 +97,8 @@ struct Generation {
   struct {
     std::set<Feature> features;
     bool integer_multiply = false;
+    /// Whether a reciprocal or a square root takes a Newton step after the EUP.
+    bool refines_estimates = true;
     /// Integer widths that one instruction packs and unpacks.
     std::set<int> packed_integers;
     /// The other conversions of narrow formats that take one instruction.
@@ -153,7 +163,7 @@ struct Generation {
 
   /// Keys of the figures that are marked assumed, or not marked at all.
   std::vector<std::string> assumed;
-  Accuracy accuracy;
+  EnumArray<OperandType, Accuracy> accuracy{};
 
   /// How many cores share a chip's HBM and links.
   int cores() const { return megacore ? 2 : 1; }

@@ -13,8 +13,12 @@
 
 namespace tpusim::isa {
 
-/// Words in a line of VMEM, and in a sublane of a vreg, on every generation.
-constexpr int kLanes = 128;
+/// What is the same for one kind of core on every generation, and so is known when tpusim is built.
+/// Code names the kind of core that it is written for.
+struct TensorCore {
+  /// Words in a line of VMEM, and in a sublane of a vreg.
+  static constexpr int kLanes = 128;
+};
 
 enum class Opcode : uint8_t {
 #define INSTRUCTION(name, ...) k##name,
@@ -132,6 +136,8 @@ inline size_t vectorOperandsOf(Opcode opcode) {
 
 using Operands = boost::container::small_vector<Operand, 6>;
 
+constexpr uint32_t kNoRegister = UINT32_MAX;
+
 struct Instruction {
   Opcode opcode = Opcode::kSMov;
   Format format = Format::kNone;
@@ -140,6 +146,8 @@ struct Instruction {
   Cause cause = Cause::kKernel;
   bool joins_bundle = false;  ///< Issues with the instruction before it.
   uint32_t site = 0;          ///< Index into `Program::sites`.
+  /// The number that the result's register had before scheduling; see debug_info.h.
+  uint32_t virtual_result = kNoRegister;
   Operand result;
   Operands operands;
 
@@ -163,6 +171,10 @@ constexpr bool endsBlock(Opcode opcode) {
 }
 /// Whether it runs on the scalar side of the core, and so also in a timing-only run.
 bool isScalarSide(Opcode opcode);
+constexpr bool usesMxu(Opcode opcode) {
+  const TimingClass timing = infoOf(opcode).timing;
+  return timing >= TimingClass::kMatPush && timing <= TimingClass::kMatPop;
+}
 constexpr bool isTransposingPush(Opcode opcode) {
   return opcode == Opcode::kMatPushXpose || opcode == Opcode::kMatPushSplitXpose;
 }

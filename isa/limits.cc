@@ -22,10 +22,11 @@ int64_t hostMemory() {
 void requireHostMemory(double bytes, std::string_view what) {
   const auto available = static_cast<double>(hostMemory());
   if (bytes <= available) return;
-  fail(ErrorKind::kUnsupported,
-       "{} would take {:.1f} GiB, and this machine has {:.1f} GiB of memory. Timing alone, with "
-       "--timing-only or tpusim.estimate, needs no arrays",
-       what, bytes / 0x1p30, available / 0x1p30);
+  throw Error({.kind = ErrorKind::kUnsupported,
+               .message = fmt::format(
+                   "{} would take {:.1f} GiB, and this machine has {:.1f} GiB of memory.", what,
+                   bytes / 0x1p30, available / 0x1p30),
+               .remedy = "Timing alone, with --timing-only or tpusim.estimate, needs no arrays."});
 }
 
 }  // namespace tpusim::limits

@@ -223,7 +223,7 @@ Program parseListing(std::string_view text, std::string_view path) {
     }
     if (!ended) badInput("the listing is cut short: its last line must be `end`");
   } catch (const Error& error) {
-    badInput("{}:{}: {}", path, number, error.what());
+    throw error.within(fmt::format("{}:{}", path, number));
   }
   return program;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@
 
 namespace tpusim::isa {
 
+struct DebugInfo;
 struct Generation;
 
 /// Where instructions come from.
@@ -60,6 +62,8 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<Site> sites;
   std::vector<Block> blocks;
+  /// Null unless the compiler was asked for it. A listing has none.
+  std::shared_ptr<const DebugInfo> debug_info;
 
   /// The HBM buffers of the launch's operands, and of its results, in order.
   std::vector<const Buffer*> inputs() const;

@@ -67,10 +67,9 @@ Queue queuePoppedBy(Opcode opcode) {
 }
 
 std::string_view unitKindOf(Opcode opcode) {
-  const TimingClass timing = infoOf(opcode).timing;
-  if (timing >= TimingClass::kMatPush && timing <= TimingClass::kMatPop) return "mxu";
+  if (usesMxu(opcode)) return "mxu";
   const Queue popped = queuePoppedBy(opcode);
-  const Queue queue = popped == Queue::kNone ? infoOf(timing).fills : popped;
+  const Queue queue = popped == Queue::kNone ? infoOf(infoOf(opcode).timing).fills : popped;
   const bool xlu =
       queue == Queue::kPermute || queue == Queue::kReduce || queue == Queue::kTranspose;
   return xlu ? "xlu" : "";
@@ -95,11 +94,11 @@ uint32_t sublanesWithoutConflict(const Generation& chip, int64_t stride, uint32_
 }
 
 int productVregs(const Generation& chip, Format lhs) {
-  return packingOf(lhs) * chip.mxu.side / kLanes;
+  return packingOf(lhs) * chip.mxu.side / TensorCore::kLanes;
 }
 
 int accumulatorVregs(const Generation& chip) {
-  return chip.mxu.accumulators * chip.mxu.side / kLanes;
+  return chip.mxu.accumulators * chip.mxu.side / TensorCore::kLanes;
 }
 
 std::pair<int, int> accumulatorsOf(const Generation& chip, const Instruction& instruction) {

@@ -118,6 +118,25 @@ Index Topology::offsetBetween(int source, int target) const {
   return offset;
 }
 
+Topology Topology::foldedTo(const Shape& cell) const {
+  const auto divides = [](int64_t part, int64_t whole) { return part > 0 && whole % part == 0; };
+  if (slices_ > 1 || !std::ranges::equal(cell, shape_, divides))
+    badInput("a cell of {} does not tile the topology {}", fmt::join(cell, "x"), str());
+  Topology folded = *this;
+  folded.cell_ = cell;
+  return folded;
+}
+
+Index Topology::placeInCell(int chip) const {
+  Index place = coordinatesOf(chip);
+  for (size_t axis = 0; axis < cell_.size(); ++axis) place[axis] %= cell_[axis];
+  return place;
+}
+
+int Topology::standInFor(int chip) const { return static_cast<int>(flatten(placeInCell(chip), shape_)); }
+
+int Topology::positionInCell(int chip) const { return static_cast<int>(flatten(placeInCell(chip), cell_)); }
+
 Route Topology::route(int source, int target) const {
   if (sliceOf(source) != sliceOf(target)) return {{source, kDcn}, {kDcn, target}};
   const int first_chip = sliceOf(source) * chipsPerSlice();
@@ -126,6 +145,10 @@ Route Topology::route(int source, int target) const {
   Route links;
   for (size_t axis = 0; axis < shape_.size(); ++axis) {
     for (int64_t left = std::abs(offset[axis]); left > 0; --left) {
+      if (isFolded()) {
+        source = standInFor(source);
+        place = coordinatesOf(source);
+      }
       place[axis] = (place[axis] + (offset[axis] > 0 ? 1 : shape_[axis] - 1)) % shape_[axis];
       const int next = first_chip + static_cast<int>(flatten(place, shape_));
       links.push_back({std::exchange(source, next), next});

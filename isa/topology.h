@@ -54,10 +54,22 @@ class Topology {
   /// Dimension-ordered within a slice. Empty from a chip to itself.
   Route route(int source, int target) const;
 
+  /// For traffic that repeats itself along each axis: one slice of which only the first `cell` is
+  /// simulated. What leaves the cell on one side comes back on the other, so each of its links
+  /// carries just what it would in the whole slice. Throws unless the cell tiles the slice.
+  Topology foldedTo(const Shape& cell) const;
+  bool isFolded() const { return !cell_.empty(); }
+  /// The chip of the cell that stands for this one, and its row-major position in the cell.
+  int standInFor(int chip) const;
+  int positionInCell(int chip) const;
+
  private:
   Topology(Shape shape, int slices, const Generation& chip);
 
+  Index placeInCell(int chip) const;
+
   Shape shape_{1};
+  Shape cell_;
   int slices_ = 1;
   unsigned wraps_ = 0;  ///< A bit for each axis.
 };

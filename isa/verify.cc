@@ -66,8 +66,8 @@ class Verifier {
         verifyTypes(instruction);
         verifyResources(instruction);
       } catch (const Error& error) {
-        badInput("kernel '{}', block L{}, `{}`: {}", program_.name, number, mnemonicOf(instruction),
-                 error.what());
+        throw error.prefixed(fmt::format("kernel '{}', block L{}, `{}`", program_.name, number,
+                                         mnemonicOf(instruction)));
       }
     }
     for (const auto& units : queued_) {
@@ -181,9 +181,10 @@ class Verifier {
                            (buffer.view_of < 0 || instruction.opcode == Opcode::kCheckLoad),
                        "its buffer is in the wrong memory");
       }
+      case Opcode::kMatJob: return require(!program_.scheduled, "a scheduled program has no jobs");
       case Opcode::kGridIndex: return below(0, 64);
-      case Opcode::kVBcastLane: return below(1, kLanes);
-      case Opcode::kVXposeEnd: return below(1, kLanes / chip_.sublanes + 1);
+      case Opcode::kVBcastLane: return below(1, TensorCore::kLanes);
+      case Opcode::kVXposeEnd: return below(1, TensorCore::kLanes / chip_.sublanes + 1);
       case Opcode::kCheckMultiple:
         return require(operands[1].asSigned() > 0, "its divisor must be positive");
       default: return;
@@ -194,7 +195,8 @@ class Verifier {
     const Timing timing = timingOf(chip_, instruction, std::nullopt);
     if (timing.pipe == Pipe::kMatPush || timing.pipe == Pipe::kMatMul) {
       require(timing.interval > 0, "the MXU does not take this format");
-      require(!instruction.operands[1] || chip_.mxu.side > kLanes, "the MXU is one vreg wide");
+      require(!instruction.operands[1] || chip_.mxu.side > TensorCore::kLanes,
+              "the MXU is one vreg wide");
     }
     const auto [first, end] = accumulatorsOf(chip_, instruction);
     require(first >= 0 && first <= end && end <= accumulatorVregs(chip_),
@@ -203,10 +205,12 @@ class Verifier {
     require(!on_vpu || std::min(bitsOf(instruction.format), bitsOf(instruction.to)) == 32 ||
                 chip_.converts(instruction.format, instruction.to),
             "the VPU has no such conversion");
-    require(instruction.info().formats != Formats::kArithmetic ||
-                instruction.format != Format::kBf16 ||
-                chip_.vpu.features.contains(Feature::kBf16Arithmetic),
-            "the VPU has no bf16 arithmetic");
+    if (instruction.info().formats == Formats::kArithmetic && instruction.format == Format::kBf16) {
+      require(chip_.vpu.features.contains(isComparison(instruction.info().alu)
+                                              ? Feature::kBf16Compare
+                                              : Feature::kBf16Arithmetic),
+              "the VPU cannot do that in bf16");
+    }
   }
 
   void verifyResources(const Instruction& instruction) {

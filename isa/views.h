@@ -42,8 +42,8 @@ void forEachPart(const ArrayType& view, const ArrayType& base, const Index& star
   const int64_t wide = row / rows * columnsOf(view) + position % columnsOf(view);
   for (int first = 0, length = 0; first < count; first += length) {
     const int64_t column = (wide + first) % columnsOf(base);
-    length = static_cast<int>(
-        std::min({int64_t{count - first}, columnsOf(base) - column, kLanes - column % kLanes}));
+    length = static_cast<int>(std::min({int64_t{count - first}, columnsOf(base) - column,
+                                        TensorCore::kLanes - column % TensorCore::kLanes}));
     for (int i = 0; i < base_rows; ++i) {
       const int64_t base_row = (wide + first) / columnsOf(base) * base_rows + i;
       visit(ViewPart{first, length, i * base_bits,

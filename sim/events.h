@@ -17,8 +17,16 @@ struct CoreId {
   auto operator<=>(const CoreId&) const = default;
 };
 
+/// Where a core was when something happened, for messages.
+struct Whereabouts {
+  std::string location;  ///< Such as "k.py:3".
+  std::string context;   ///< Such as "in kernel 'k' on chip 0, core 0, during grid step (2)".
+
+  std::string str() const { return "at " + location + ", " + context; }
+};
+
 /// What held a bundle back.
-enum class Stall : uint8_t { kNone, kOperand, kPipe, kQueue, kStoreToLoad, kBranch };
+enum class Stall : uint8_t { kNone, kOperand, kPipe, kQueue, kStoreToLoad, kBranch, kSetup };
 
 struct BundleIssue {
   int64_t offset;  ///< Cycles from the start of the block.
@@ -51,7 +59,8 @@ struct Transfer {
   bool writes_hbm = false;
   bool crosses_to_host = false;  ///< Its other end is in the host's memory, in either direction.
   int64_t bytes = 0;
-  int64_t pieces = 0;  ///< Contiguous stretches of HBM.
+  int64_t pieces = 0;       ///< Contiguous stretches of HBM.
+  double stride_ratio = 1;  ///< The distance from one of those to the next, in its own lengths.
   Path path = Path::kOnChip;
   /// It has a share of each of these from its first byte to its last. Empty within a chip.
   isa::Route route;
@@ -74,6 +83,9 @@ class Listener {
 
   virtual void coreStarted(CoreId /*core*/, int64_t /*cycle*/) {}
   virtual void coreFinished(CoreId /*core*/, int64_t /*cycle*/) {}
+  /// As a core finishes: for each axis of the grid, one more than the highest index that it has
+  /// run.
+  virtual void gridRan(const Index& /*extents*/) {}
   /// One run of a block. Runs and cores with equal timing mostly share the object.
   virtual void blockIssued(CoreId /*core*/, const std::shared_ptr<const BlockTiming>& /*timing*/,
                            int64_t /*start*/) {}

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "isa/generation.h"
@@ -12,16 +13,43 @@
 
 namespace tpusim::sim {
 
+class Inspector;
+
 /// Row-major host arrays, in the order of `Program::inputs` and `Program::outputs`.
 struct LaunchArrays {
   /// In a timing-only launch, those that do not steer may be null.
   std::vector<const std::byte*> inputs;
   /// Empty for a timing-only launch, which counts the same cycles and computes no results.
   std::vector<std::byte*> outputs;
-  /// If set, receives for each result the site that stored each element, or `kNoOrigin`.
-  std::vector<std::vector<uint32_t>>* origins = nullptr;
+  /// If not empty, each receives for one result the site that stored each element, or `kNoOrigin`.
+  std::vector<std::vector<uint32_t>*> origins;
 };
 constexpr uint32_t kNoOrigin = UINT32_MAX;
+
+/// For each result of a kernel that is an array of semaphores, their handles; see lasting_state.h.
+using Handles = std::map<int, std::vector<int32_t>>;
+
+/// One chip's part in a launch.
+struct Device {
+  int chip = 0;
+  /// The logical id by which the kernel knows it. If the kernel talks to other devices, this must
+  /// be its position in `Launch::devices`.
+  int id = 0;
+};
+
+/// A scheduled program that passes `isa::verify`, on every core that it uses of some chips. It
+/// starts on all of them at once, after the launches before it in the run that use any of them.
+struct Launch {
+  const isa::Program* program;
+  std::vector<Device> devices;
+  /// Asked as the launch starts, for each position in `devices`. The arrays must last until it
+  /// ends.
+  std::function<LaunchArrays(size_t device)> arrays;
+  /// If set, receives the semaphores that the kernel returns. A timing-only launch has them too.
+  Handles* handles = nullptr;
+  /// If set, sees every instruction of a launch that computes values.
+  Inspector* inspector = nullptr;
+};
 
 enum class MxuNumerics : uint8_t {
   kAuto,   ///< The chip's own summation where it is coarser than f32's, and otherwise the fast one.
@@ -51,6 +79,8 @@ struct LaunchOptions {
   size_t timing_cache_bundles = 1 << 22;
   /// How many host threads compute values, or 0 for as many as help. It changes no bit.
   int threads = 0;
+  /// For that default: how many launches the caller runs at once, which share the host's cores.
+  int side_by_side = 1;
   /// Whether to look for races and for unwritten memory. Only the benchmark of their cost clears
   /// it.
   bool checks = true;

@@ -2,47 +2,16 @@
 
 #include <cfenv>
 #include <exception>
-#include <mutex>
 #include <queue>
 #include <set>
 
-#include "sim/backlog.h"
-#include "sim/core/team.h"
+#include "sim/core/running_launch.h"
 #include "sim/fabric/fabric.h"
-
-// The SystemC library refers to this, though a host that calls `sc_start` itself never runs it.
-extern "C" __attribute__((visibility("default"))) int sc_main(int /*argc*/, char* /*argv*/[]) {
-  return 1;
-}
+#include "sim/fabric/systemc_kernel.h"
+#include "sim/lasting_state.h"
 
 namespace tpusim::sim {
 namespace {
-
-/// A fresh SystemC kernel, which is the only way to elaborate twice in a process. SystemC keeps its
-/// state in globals, so a lock lets one exist at a time. Modules must die before it does.
-class SystemCKernel {
- public:
-  SystemCKernel() : lock_(mutex()), first_(sc_core::sc_get_curr_simcontext()) {
-    sc_core::sc_curr_simcontext = new sc_core::sc_simcontext;
-  }
-  SystemCKernel(const SystemCKernel&) = delete;
-  SystemCKernel& operator=(const SystemCKernel&) = delete;
-  ~SystemCKernel() {
-    // This frees the notifications that the dying modules cancelled, which the context would leak.
-    sc_core::sc_pending_activity_at_future_time();
-    delete sc_core::sc_curr_simcontext;
-    sc_core::sc_curr_simcontext = first_;  // SystemC's own globals need it at exit.
-  }
-
- private:
-  static std::mutex& mutex() {
-    static std::mutex instance;
-    return instance;
-  }
-
-  std::scoped_lock<std::mutex> lock_;
-  sc_core::sc_simcontext* first_;
-};
 
 /// The caller may round otherwise, or flush subnormals as XLA's threads do. Threads that are
 /// started meanwhile inherit the default too.
@@ -62,9 +31,13 @@ class DefaultFloats {
 
 /// Those that the run needs an engine for. Throws if a task names one that the topology lacks.
 std::set<int> chipsOf(std::span<const Task> tasks, const isa::Topology& topology,
-                      const Backlog& backlog) {
+                      const LastingState& lasting) {
   std::set<int> chips;
   for (const Task& task : tasks) {
+    if (std::holds_alternative<Pause>(task.work)) {
+      chips.insert(0);
+      continue;
+    }
     if (const auto* copy = std::get_if<Copy>(&task.work)) {
       chips.insert({copy->source, copy->target});
       continue;
@@ -81,33 +54,34 @@ std::set<int> chipsOf(std::span<const Task> tasks, const isa::Topology& topology
     badInput("there is no chip {}: the topology {} has only {} chips", chip, topology.str(),
              topology.chips());
   }
-  for (const Message& message : backlog.messages())
+  for (const Message& message : lasting.messages())
     chips.insert({message.transfer.from.chip, message.transfer.to.chip});
   return chips;
 }
 
 /// Starts each task once it may, and joins the cores to the fabric. A core runs ahead of SystemC's
-/// clock until it has to wait, and goes on when one of its semaphores rises. Every process is a
-/// method, so none needs a stack of its own.
+/// clock until it has to wait, and goes on when one of its semaphores rises. Cores run without
+/// SystemC's lock, so what they send waits in an outbox until the machine has that again.
 class Machine : public sc_core::sc_module {
  public:
   SC_HAS_PROCESS(Machine);
-  Machine(const sc_core::sc_module_name& name, std::span<const Task> tasks,
+  Machine(const sc_core::sc_module_name& name, SystemCKernel& kernel, std::span<const Task> tasks,
           const std::set<int>& chips, const isa::Generation& chip, const isa::Topology& topology,
-          const LaunchOptions& options, Backlog& backlog)
+          const LaunchOptions& options, LastingState& lasting)
       : sc_module(name),
+        kernel_(kernel),
         tasks_(tasks),
         chip_(chip),
         topology_(topology),
         options_(options),
-        backlog_(backlog),
+        lasting_(lasting),
         timings_(chip, options.timing_cache_bundles),
         fabric_("fabric", chips, chip,
                 {.sent = [this](Message& message) { raise(message, message.on_sent); },
                  .landed = [this](Message& message) { land(message); }}),
         states_(tasks.size()),
         spans_(tasks.size()),
-        tenants_(*chips.rbegin() + 1) {
+        chip_uses_(*chips.rbegin() + 1) {
     linkTasks();
     SC_METHOD(step);
     sensitive << next_;
@@ -117,10 +91,10 @@ class Machine : public sc_core::sc_module {
   std::vector<Span> finish() {
     if (failure_) std::rethrow_exception(failure_);
     for (const State& state : states_) {
-      if (state.team) state.team->reportDeadlock();
+      if (state.running) state.running->reportDeadlock();
     }
     if (ended_ < tasks_.size()) badInput("the tasks of the run wait for one another in a circle");
-    backlog_.suspend(fabric_.suspend());
+    lasting_.suspend(fabric_.suspend());
     return std::move(spans_);
   }
 
@@ -128,10 +102,10 @@ class Machine : public sc_core::sc_module {
   struct State {
     size_t awaited = 0;
     std::vector<size_t> followers;
-    std::unique_ptr<Team> team;
+    std::unique_ptr<RunningLaunch> running;
   };
   /// The launch that a chip is running, and the chip's position in it.
-  struct Tenant {
+  struct ChipUse {
     size_t task = SIZE_MAX;
     size_t device = 0;
   };
@@ -160,7 +134,7 @@ class Machine : public sc_core::sc_module {
   void send(size_t task, Message message) {
     message.listener = &listenerOf(task);
     message.task = task;
-    fabric_.send(std::move(message));
+    outbox_.push_back(std::move(message));
   }
 
   void wake(CoreId core, int64_t cycle) {
@@ -173,22 +147,28 @@ class Machine : public sc_core::sc_module {
     if (!flag) return;
     if (flag->count && message.task) {
       *flag->count += flag->amount;
-      states_[*message.task].team->raised();
+      states_[*message.task].running->noteRaise();
     } else {
-      backlog_.semaphore(flag->handle, flag->owner).count += flag->amount;
+      lasting_.semaphore(flag->handle, flag->owner).count += flag->amount;
     }
     wake(flag->owner, currentCycle());
   }
 
   void land(Message& message) {
+    if (message.task && !message.is_signal && states_[*message.task].running)
+      states_[*message.task].running->noteLanding(message.transfer);
     raise(message, message.on_landed);
     if (!message.task || !std::holds_alternative<Copy>(tasks_[*message.task].work)) return;
-    landed_.insert(*message.task);
+    endings_.emplace(currentCycle(), *message.task);
     notifyAt(next_, currentCycle());
   }
 
   void begin(size_t task, int64_t now) {
     spans_[task].start = now;
+    if (const auto* pause = std::get_if<Pause>(&tasks_[task].work)) {
+      endings_.emplace(now + pause->cycles, task);
+      return;
+    }
     if (const auto* copy = std::get_if<Copy>(&tasks_[task].work)) {
       return send(task, {.transfer = {.from = {copy->source},
                                       .to = {copy->target},
@@ -199,13 +179,12 @@ class Machine : public sc_core::sc_module {
                                       .start = now}});
     }
     const auto& launch = std::get<Launch>(tasks_[task].work);
-    states_[task].team = std::make_unique<Team>(
-        launch,
-        Surroundings{chip_, topology_, options_, listenerOf(task), timings_, backlog_,
-                     [this, task](Message message) { send(task, std::move(message)); }, now});
+    states_[task].running = std::make_unique<RunningLaunch>(
+        launch, RunContext{chip_, topology_, options_, listenerOf(task), timings_, lasting_,
+                           [this, task](Message message) { send(task, std::move(message)); }, now});
     for (size_t position = 0; position < launch.devices.size(); ++position) {
       const int chip = launch.devices[position].chip;
-      tenants_[chip] = {task, position};
+      chip_uses_[chip] = {task, position};
       for (int core = 0; core < launch.program->cores; ++core)
         agenda_.emplace(now, CoreId{chip, core});
     }
@@ -213,11 +192,10 @@ class Machine : public sc_core::sc_module {
 
   void end(size_t task, int64_t now) {
     State& state = states_[task];
-    if (state.team) state.team->finish();
-    state.team.reset();
+    if (state.running) state.running->finish();
+    state.running.reset();
     spans_[task].end = now;
     ++ended_;
-    if (tasks_[task].ended) tasks_[task].ended();
     if (options_.poll && tasks_.size() > 1) options_.poll();
     for (const size_t follower : state.followers) {
       if (--states_[follower].awaited == 0) ready_.insert(follower);
@@ -225,27 +203,23 @@ class Machine : public sc_core::sc_module {
   }
 
   void resume(CoreId core, int64_t now) {
-    const Tenant tenant = tenants_[core.chip];
-    if (tenant.task == SIZE_MAX || !states_[tenant.task].team) return;
-    Team& team = *states_[tenant.task].team;
-    const std::optional<int64_t> until = team.run(tenant.device, core.core, now);
-    if (team.isOver(now)) {
-      end(tenant.task, now);
+    const ChipUse use = chip_uses_[core.chip];
+    if (use.task == SIZE_MAX || !states_[use.task].running) return;
+    RunningLaunch& running = *states_[use.task].running;
+    const std::optional<int64_t> until = running.run(use.device, core.core, now);
+    if (running.isOver(now)) {
+      end(use.task, now);
     } else if (until) {
       agenda_.emplace(*until, core);
     }
   }
 
+  /// Does all that is due. It must not touch SystemC.
   void work(int64_t now) {
-    if (!std::exchange(has_begun_, true)) {
-      for (Message message : backlog_.messages()) {
-        message.listener = &nobody_;
-        fabric_.resume(std::move(message));
-      }
-    }
+    const SystemCKernel::Released released(kernel_);
     while (true) {
-      if (!landed_.empty()) {
-        end(landed_.extract(landed_.begin()).value(), now);
+      if (!endings_.empty() && endings_.begin()->first <= now) {
+        end(endings_.extract(endings_.begin()).value().second, now);
       } else if (!ready_.empty()) {
         begin(ready_.extract(ready_.begin()).value(), now);
       } else if (!agenda_.empty() && agenda_.top().first <= now) {
@@ -256,23 +230,37 @@ class Machine : public sc_core::sc_module {
         break;
       }
     }
+  }
+
+  void advance() {
+    if (!std::exchange(has_begun_, true)) {
+      for (Message message : lasting_.messages()) {
+        message.listener = &nobody_;
+        fabric_.resume(std::move(message));
+      }
+    }
+    work(currentCycle());
+    for (Message& message : outbox_) fabric_.send(std::move(message));
+    outbox_.clear();
     if (!agenda_.empty()) notifyAt(next_, agenda_.top().first);
+    if (!endings_.empty()) notifyAt(next_, endings_.begin()->first);
   }
 
   void step() {
     try {
-      if (!failure_) work(currentCycle());
+      if (!failure_) advance();
     } catch (...) {
       failure_ = std::current_exception();  // SystemC would turn it into a report of its own.
     }
     if (failure_ || ended_ == tasks_.size()) sc_core::sc_pause();
   }
 
+  SystemCKernel& kernel_;
   std::span<const Task> tasks_;
   const isa::Generation& chip_;
   const isa::Topology& topology_;
   const LaunchOptions& options_;
-  Backlog& backlog_;
+  LastingState& lasting_;
   Listener nobody_;
   TimingCache timings_;
   Fabric fabric_;
@@ -280,11 +268,13 @@ class Machine : public sc_core::sc_module {
   std::vector<State> states_;
   std::vector<Span> spans_;
   /// By chip.
-  std::vector<Tenant> tenants_;
+  std::vector<ChipUse> chip_uses_;
   // In these, ties break by position in the list, and by time, chip and core.
   std::set<size_t> ready_;
-  std::set<size_t> landed_;
+  /// Of copies and pauses.
+  std::set<std::pair<int64_t, size_t>> endings_;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> agenda_;
+  std::vector<Message> outbox_;
   size_t ended_ = 0;
   bool has_begun_ = false;
   std::exception_ptr failure_;
@@ -295,14 +285,14 @@ class Machine : public sc_core::sc_module {
 
 std::vector<Span> run(std::span<const Task> tasks, const isa::Generation& chip,
                       const isa::Topology& topology, const LaunchOptions& options,
-                      Backlog* backlog) {
+                      LastingState* lasting) {
   if (tasks.empty()) return {};
-  Backlog own;
-  Backlog& used = backlog ? *backlog : own;
+  LastingState own;
+  LastingState& used = lasting ? *lasting : own;
   const std::set<int> chips = chipsOf(tasks, topology, used);
   const DefaultFloats floats;
-  const SystemCKernel kernel;
-  Machine machine("machine", tasks, chips, chip, topology, options, used);
+  SystemCKernel kernel;
+  Machine machine("machine", kernel, tasks, chips, chip, topology, options, used);
   sc_core::sc_start();
   std::vector<Span> spans = machine.finish();
   own.requireEmpty();

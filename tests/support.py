@@ -75,6 +75,22 @@ def assert_as_on_cpu(body, *args, **options):
     return report
 
 
+def assert_close(got, want, share):
+    """Each array is within this share of its largest element."""
+    for number, (g, w) in enumerate(zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True)):
+        assert (g.shape, g.dtype) == (w.shape, w.dtype)
+        allowed = share and share * np.nanmax(np.abs(wide(w)))
+        np.testing.assert_allclose(wide(g), wide(w), rtol=0, atol=allowed, err_msg=f"output {number}")
+
+
+def assert_program_as_on_cpu(function, *args, share=0, **options):
+    """`tpusim.profile` gives the same values as JAX, and no warning. Returns the profile."""
+    profile = tpusim.profile(function, *args, values=True, **options)
+    assert_close(profile.outputs, jax.jit(function)(*args), share)
+    assert not profile.warnings, profile.warnings
+    return profile
+
+
 def tool(*args, status=0):
     done = subprocess.run([*map(str, args)], capture_output=True, text=True, timeout=600, check=False)
     assert done.returncode == status, done.stdout + done.stderr

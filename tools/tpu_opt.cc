@@ -2,10 +2,12 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
 
+#include "compiler/common/passes.h"
 #include "compiler/import/module_text.h"
 #include "compiler/import/parse.h"
 #include "compiler/mpmd/registration.h"
-#include "compiler/passes.h"
+#include "compiler/program/program.h"
+#include "compiler/registration.h"
 #include "isa/files.h"
 
 namespace {
@@ -37,6 +39,7 @@ int main(int argc, char** argv) {
   mlir::DialectRegistry registry;
   tpusim::mpmd::registerDialects(registry);
   tpusim::compiler::registerDialects(registry);
+  tpusim::program::registerDialect(registry);
   llvm::cl::AddExtraVersionPrinter(
       [](llvm::raw_ostream& out) { out << "tpu-opt " TPUSIM_VERSION "\n"; });
   const auto [input, output] =

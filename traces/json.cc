@@ -1,4 +1,5 @@
 #include <boost/json.hpp>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "traces/render.h"
 
@@ -7,7 +8,6 @@ namespace {
 
 namespace json = boost::json;
 
-constexpr int kSchema = 1;
 
 json::value accuracyJson(const isa::Accuracy& accuracy) {
   if (accuracy.measurements == 0) return nullptr;
@@ -15,6 +15,8 @@ json::value accuracyJson(const isa::Accuracy& accuracy) {
           {"median_percent", accuracy.median_percent},
           {"p90_percent", accuracy.p90_percent}};
 }
+
+std::string textOf(const json::value& value) { return validUtf8(json::serialize(value)); }
 
 json::string_view key(std::string_view name) { return {name.data(), name.size()}; }
 
@@ -59,7 +61,7 @@ json::object objectOf(const ChipUse& use, const Report& report) {
 json::array arrayOf(const std::vector<LineCycles>& lines) {
   json::array array;
   for (const LineCycles& line : lines)
-    array.push_back({{"location", line.location}, {"cycles", line.cycles}});
+    array.push_back({{"location", line.location}, {"cycles", line.cycles}, {"instructions", line.instructions}});
   return array;
 }
 
@@ -74,6 +76,13 @@ json::array arrayOf(const std::vector<Rewrite>& rewrites) {
   return array;
 }
 
+json::array arrayOf(const std::vector<Advice>& advice) {
+  json::array array;
+  for (const Advice& item : advice)
+    array.push_back({{"kind", item.kind}, {"location", item.location}, {"message", item.message}, {"saves_cycles", item.saves_cycles}});
+  return array;
+}
+
 json::object objectOf(const Report& report) {
   json::array chips;
   for (const ChipUse& chip : report.chips) chips.push_back(objectOf(chip, report));
@@ -84,6 +93,8 @@ json::object objectOf(const Report& report) {
     units[key(nameOf(unit))] = {{"busy_cycles", report.busy_cycles[unit]},
                                 {"utilization", report.utilization(unit)}};
   }
+  json::object stalls;
+  for (const StallReason reason : all<StallReason>()) stalls[key(keyOf(reason))] = report.stalls[reason];
   json::object overheads;
   for (const isa::Cause cause : kOverheads) {
     const Overhead& overhead = report.overhead[cause];
@@ -91,6 +102,8 @@ json::object objectOf(const Report& report) {
         {"instructions", overhead.instructions},
         {"cycles", overhead.cycles ? json::value(*overhead.cycles) : json::value()}};
   }
+  json::object instructions;
+  for (const auto& [mnemonic, count] : report.instructions) instructions[mnemonic] = count;
   json::value search;
   if (report.layout_search)
     search = {{"saved_cycles", report.layout_search->saved_cycles},
@@ -104,11 +117,17 @@ json::object objectOf(const Report& report) {
   return {
       {"kernel", report.kernel},
       {"device", report.device},
+      {"grid", json::array(report.grid.begin(), report.grid.end())},
+      {"scope", report.scope},
+      {"call_site", report.call_site},
       {"cycles", report.cycles},
       {"time_us", report.time_us},
       {"body_cycles", report.body_cycles},
+      {"wait_cycles", report.wait_cycles},
       {"bound_by", key(bound ? nameOf(*bound) : "latency")},
+      {"advice", report.advice ? json::value(arrayOf(*report.advice)) : json::value()},
       {"units", units},
+      {"stalls", stalls},
       {"overhead", overheads},
       {"vmem", objectOf(report.vmem)},
       {"smem", objectOf(report.smem)},
@@ -124,15 +143,22 @@ json::object objectOf(const Report& report) {
       {"lines", arrayOf(report.lines)},
       {"rewrites", arrayOf(report.rewrites)},
       {"relayouts", arrayOf(report.relayouts)},
+      {"movements", arrayOf(report.movements)},
+      {"instructions", instructions},
       {"layout_search", search},
       {"warnings", warnings},
       {"assumed", json::value_from(report.assumed)},
+      {"operand_type", key(isa::nameOf(report.operand_type))},
       {"accuracy", accuracyJson(report.accuracy)}};
 }
 
 }  // namespace
 
-std::string toJson(const Report& report) { return json::serialize(objectOf(report)); }
+std::string validUtf8(const std::string& text) { return boost::locale::conv::utf_to_utf<char>(text); }
+
+std::string toJson(const std::vector<Advice>& advice) { return textOf(arrayOf(advice)); }
+
+std::string toJson(const Report& report) { return textOf(objectOf(report)); }
 
 std::string toJson(std::span<const Report> reports) {
   json::array objects;
@@ -141,9 +167,22 @@ std::string toJson(std::span<const Report> reports) {
     objects.push_back(objectOf(report));
     time_us += report.time_us;
   }
-  return json::serialize(
-             json::object{{"schema", kSchema}, {"time_us", time_us}, {"reports", objects}}) +
+  return textOf(json::object{{"schema", kSchema}, {"time_us", time_us}, {"reports", objects}}) +
          "\n";
+}
+
+std::string toJson(const Error& error) {
+  const auto orNull = [](const std::string& text) {
+    return text.empty() ? json::value() : json::value(text);
+  };
+  const ErrorFields& fields = error.fields();
+  const json::object object{{"kind", key(nameOf(fields.kind))},
+                            {"code", orNull(fields.code)},
+                            {"message", fields.message},
+                            {"location", orNull(fields.location)},
+                            {"operation", orNull(fields.operation)},
+                            {"remedy", orNull(fields.remedy)}};
+  return textOf(json::object{{"schema", kSchema}, {"error", object}}) + "\n";
 }
 
 }  // namespace tpusim::traces

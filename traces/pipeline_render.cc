@@ -15,12 +15,6 @@ namespace json = boost::json;
 constexpr int kPictureWidth = 56;
 constexpr size_t kDearestKernels = 6;
 
-std::string sizeText(int64_t bytes) {
-  if (bytes >= 1 << 30) return fmt::format("{:.2f} GiB", bytes / 0x1p30);
-  return bytes >= 1 << 20 ? fmt::format("{:.2f} MiB", bytes / 0x1p20)
-                          : fmt::format("{:.2f} KiB", bytes / 0x1p10);
-}
-
 std::string pictureOf(const PipelineReport& report, const std::string& mesh) {
   std::string picture(kPictureWidth, '.');
   for (const FragmentSpan& fragment : report.fragments) {

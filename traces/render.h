@@ -25,9 +25,20 @@ std::string toText(const Report& report);
 
 /// One object. An overhead that lacks its cycles has null.
 std::string toJson(const Report& report);
+std::string toJson(const std::vector<Advice>& advice);
 /// The whole document for a run of several launches.
 std::string toJson(std::span<const Report> reports);
 
+/// The document for a run that ended in an error.
+std::string toJson(const Error& error);
+
+/// The version of the JSON of reports and of profiles.
+constexpr int kSchema = 1;
+
+/// A path need not be valid UTF-8, and the strings of JSON and of protobuf have to be.
+std::string validUtf8(const std::string& text);
+/// Such as "1.50 GiB".
+std::string sizeText(int64_t bytes);
 /// Such as "1,234,567".
 std::string withCommas(int64_t number);
 

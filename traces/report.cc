@@ -30,9 +30,20 @@ double Report::shareOf(int64_t part) const {
 }
 
 std::optional<Unit> Report::bound() const {
-  const Unit busiest =
-      std::ranges::max(all<Unit>(), {}, [&](Unit unit) { return busy_cycles[unit]; });
-  return utilization(busiest) >= 0.5 ? std::optional(busiest) : std::nullopt;
+  const auto busiestOf = [&](std::initializer_list<Unit> units) {
+    return std::ranges::max(units, {}, [&](Unit unit) { return busy_cycles[unit]; });
+  };
+  const Unit mover = busiestOf({Unit::kHbm, Unit::kIci});
+  const Unit worker =
+      busiestOf({Unit::kMxu, Unit::kVpu, Unit::kXlu, Unit::kEup, Unit::kVmem, Unit::kScalar});
+  // Faster copies save only the time that the core waits for them. A faster core, or shorter
+  // latencies, save nothing beyond the time that the copies need.
+  const int64_t by_mover = std::min(busy_cycles[mover], wait_cycles);
+  const int64_t by_worker = busy_cycles[worker];
+  const int64_t by_latency = cycles - by_mover - by_worker;
+  const int64_t room = cycles - busy_cycles[mover];
+  if (by_mover > 0 && by_mover >= std::min(std::max(by_worker, by_latency), room)) return mover;
+  return by_worker > 0 && by_worker >= by_latency ? std::optional(worker) : std::nullopt;
 }
 
 LayoutSearch savingOver(const Report& baseline, const Report& report) {
@@ -60,6 +71,16 @@ Report joined(std::span<const Report> parts) {
       whole.overhead[cause].instructions += part.overhead[cause].instructions;
     addInstructions(whole.rewrites, part.rewrites);
     addInstructions(whole.relayouts, part.relayouts);
+    addInstructions(whole.movements, part.movements);
+    for (const auto& [mnemonic, count] : part.instructions) {
+      auto same = std::ranges::find(whole.instructions, mnemonic, &std::pair<std::string, int64_t>::first);
+      if (same == whole.instructions.end()) same = whole.instructions.insert(same, {mnemonic, 0});
+      same->second += count;
+    }
+    for (const LineCycles& line : part.lines) {
+      const auto same = std::ranges::find(whole.lines, line.location, &LineCycles::location);
+      if (same != whole.lines.end()) same->instructions += line.instructions;
+    }
     for (const Warning& warning : part.warnings) {
       if (std::ranges::count(whole.warnings, warning.code, &Warning::code) == 0)
         whole.warnings.push_back(warning);

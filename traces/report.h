@@ -14,6 +14,7 @@
 #include "isa/instruction.h"
 #include "isa/shape.h"
 #include "isa/topology.h"
+#include "traces/stalls.h"
 
 namespace tpusim::traces {
 
@@ -48,6 +49,15 @@ struct MemoryUse {
 struct LineCycles {
   std::string location;
   int64_t cycles;
+  int64_t instructions = 0;
+};
+
+/// A change to the kernel, and what the changed kernel saved when it was simulated.
+struct Advice {
+  std::string kind;
+  std::string location;
+  std::string message;
+  int64_t saves_cycles;
 };
 
 /// What the search for layouts gained over Mosaic's.
@@ -57,7 +67,7 @@ struct LayoutSearch {
   std::vector<LineCycles> lines;
 };
 
-/// One thing that compat mode did, or one relayout.
+/// One thing that compat mode did, or one movement of data within VMEM and the vregs.
 struct Rewrite {
   std::string what;
   std::string location;
@@ -93,11 +103,27 @@ struct LinkUse {
 struct Report {
   std::string kernel;
   std::string device;
+  /// What tells launches of one kernel apart: the extents of the grid, the path of
+  /// `jax.named_scope`s, and the line that called the kernel. Each may be empty.
+  Shape grid;
+  std::string scope;
+  std::string call_site;
   int64_t cycles = 0;
   double time_us = 0;
   int64_t body_cycles = 0;
+  int64_t wait_cycles = 0;  ///< In which the core stood still for a copy or a semaphore.
   EnumArray<Unit, int64_t> busy_cycles{};
+  /// The cycles in which the core issued nothing. Those of `kWait` are `wait_cycles`.
+  EnumArray<StallReason, int64_t> stalls{};
   EnumArray<isa::Cause, Overhead> overhead{};
+
+  /// Cycles from the start, which say how far the launch could overlap with its neighbours: when its
+  /// first read of HBM had landed, and when HBM began and ended its work. Zero if there was none.
+  struct {
+    int64_t first_landing = 0;
+    int64_t hbm_start = 0;
+    int64_t hbm_end = 0;
+  } ends;
 
   MemoryUse vmem;
   MemoryUse smem;
@@ -119,17 +145,25 @@ struct Report {
   std::vector<Rewrite> rewrites;
   /// Those that take any instructions, the most first. Each says which operations disagreed.
   std::vector<Rewrite> relayouts;
+  /// The relayouts, and the kernel's own reshapes, transposes and the like. The dearest first.
+  std::vector<Rewrite> movements;
+  /// Of those that ran, by mnemonic. The most first.
+  std::vector<std::pair<std::string, int64_t>> instructions;
+  /// The largest saving first. Empty until the changes have been tried.
+  std::optional<std::vector<Advice>> advice;
   /// Only with the best layouts.
   std::optional<LayoutSearch> layout_search;
   std::vector<Warning> warnings;
   /// The keys of the device file that are guesses.
   std::vector<std::string> assumed;
+  /// The narrowest type that the kernel computes on, and the error measured for such kernels.
+  isa::OperandType operand_type = isa::OperandType::kWide;
   isa::Accuracy accuracy;
 
   /// Of the launch's cycles.
   double shareOf(int64_t part) const;
   double utilization(Unit unit) const { return shareOf(busy_cycles[unit]); }
-  /// The busiest unit, or nothing if none is busy for even half the time: then latency bounds it.
+  /// The unit whose speeding up would save the most, or nothing if shorter latencies would.
   std::optional<Unit> bound() const;
 };
 

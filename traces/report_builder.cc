@@ -13,8 +13,32 @@ using isa::Slot;
 
 namespace {
 
-bool isListed(isa::Cause cause) {
-  return cause == isa::Cause::kCompat || cause == isa::Cause::kRelayout;
+/// What a user calls an MLIR operation that only moves data. Empty for any other.
+std::string_view movementOf(std::string_view operation) {
+  constexpr std::pair<std::string_view, std::string_view> kMovements[] = {
+      {"vector.shape_cast", "reshape"}, {"tpu.transpose", "transpose"},
+      {"vector.extract_strided_slice", "slice"}, {"vector.extract", "slice"},
+      {"tpu.dynamic_rotate", "roll"}, {"tpu.rotate", "roll"}, {"tpu.concatenate", "concatenation"},
+      {"tpu.dynamic_gather", "gather"}, {"vector.broadcast", "broadcast"}};
+  const auto* found = std::ranges::find(kMovements, operation, &std::pair<std::string_view, std::string_view>::first);
+  return found == std::end(kMovements) ? "" : found->second;
+}
+
+/// Of the launch's arrays, and of what it unpacks or multiplies: four bits often come in bytes.
+/// Tables that only steer do not count.
+isa::OperandType narrowestOperandOf(const isa::Program& program) {
+  isa::OperandType type = isa::OperandType::kWide;
+  const auto note = [&](isa::Format format) { type = std::max(type, isa::operandTypeOf(format)); };
+  for (const isa::Buffer& buffer : program.buffers) {
+    if (buffer.space == isa::Space::kHbm && !buffer.steers) note(buffer.type.format);
+  }
+  for (const isa::Block& block : program.blocks) {
+    for (const isa::Instruction& instruction : block.instructions) {
+      if (instruction.opcode == isa::Opcode::kVUnpack || isa::usesMxu(instruction.opcode))
+        note(instruction.format);
+    }
+  }
+  return type;
 }
 
 }  // namespace
@@ -31,8 +55,17 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
               .cores_per_chip = program.cores,
               .warnings = program.warnings,
               .assumed = chip.assumed,
-              .accuracy = chip.accuracy},
-      all_runs_by_block_(program.blocks.size()) {}
+              .operand_type = narrowestOperandOf(program)},
+      all_runs_by_block_(program.blocks.size()) {
+  for (const isa::Site& site : program.sites) is_movement_.push_back(!movementOf(site.what).empty());
+  report_.accuracy = chip.accuracy[report_.operand_type];
+}
+
+void ReportBuilder::gridRan(const Index& extents) {
+  report_.grid.resize(std::max(report_.grid.size(), extents.size()));
+  for (size_t axis = 0; axis < extents.size(); ++axis)
+    report_.grid[axis] = std::max(report_.grid[axis], extents[axis]);
+}
 
 void ReportBuilder::coreStarted(sim::CoreId core, int64_t /*cycle*/) {
   running_[keyOf(core)] = {.id = core,
@@ -52,11 +85,19 @@ void ReportBuilder::coreFinished(sim::CoreId core, int64_t /*cycle*/) {
     slowest_ = std::move(tally);
 }
 
+/// Spilling what a movement has half made is part of its cost.
+std::optional<ReportBuilder::ListedSite> ReportBuilder::listingOf(const isa::Instruction& instruction) const {
+  using enum isa::Cause;
+  if (instruction.cause == kCompat || instruction.cause == kRelayout) return ListedSite(instruction.cause, instruction.site);
+  const bool moves = (instruction.cause == kKernel || instruction.cause == kSpill) && is_movement_[instruction.site] && !isa::isScalarSide(instruction.opcode);
+  return moves ? std::optional(ListedSite(kKernel, instruction.site)) : std::nullopt;
+}
+
 void ReportBuilder::charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner,
-                           int64_t cycles) {
+                           int64_t cycles) const {
   core.cycles += cycles;
   if (block.in_body) core.body_cycles += cycles;
-  if (isListed(owner.cause)) core.listed_cycles[{owner.cause, owner.site}] += cycles;
+  if (const auto listing = listingOf(owner)) core.listed_cycles[*listing] += cycles;
   (block.in_body ? core.cycles_by_site[owner.site] : core.pipeline_cycles) += cycles;
 }
 
@@ -67,18 +108,24 @@ void ReportBuilder::blockRan(sim::CoreId core, const sim::BlockTiming& timing, i
   const isa::Block& block = program_.blocks[timing.block];
   int64_t previous = -1;
   for (const sim::BundleIssue& bundle : timing.bundles) {
-    charge(tally, block, block.instructions[bundle.owner], (bundle.offset - previous) * runs);
+    const isa::Instruction& owner = block.instructions[bundle.owner];
+    const int64_t cycles = bundle.offset - previous;
+    charge(tally, block, owner, cycles * runs);
+    if (cycles > 1) tally.stalls[reasonOf(bundle.stall, owner)] += (cycles - 1) * runs;
     previous = bundle.offset;
   }
 }
 
 void ReportBuilder::waited(sim::CoreId core, uint32_t number, int64_t /*start*/, int64_t cycles) {
   const isa::Block& block = program_.blocks[number];
-  charge(running_.at(keyOf(core)), block, block.instructions.back(), cycles);
+  CoreTally& tally = running_.at(keyOf(core));
+  tally.stalls[StallReason::kWait] += cycles;
+  charge(tally, block, block.instructions.back(), cycles);
 }
 
 void ReportBuilder::transferEnded(const sim::Transfer& transfer) {
   if (transfer.reads_hbm) report_.hbm_read_bytes += transfer.bytes;
+  if (transfer.reads_hbm && report_.ends.first_landing == 0) report_.ends.first_landing = transfer.end;
   if (transfer.writes_hbm) report_.hbm_written_bytes += transfer.bytes;
   if (transfer.route.empty()) return;
   Traffic& traffic = transfer.path == sim::Path::kDcn ? report_.dcn : report_.ici;
@@ -95,7 +142,9 @@ void ReportBuilder::transferEnded(const sim::Transfer& transfer) {
   if (transfer.writes_hbm) target.hbm_cycles += bytes / chip_.dma.write_rate;
 }
 
-void ReportBuilder::hbmWasBusy(int chip, int64_t /*start*/, int64_t cycles) {
+void ReportBuilder::hbmWasBusy(int chip, int64_t start, int64_t cycles) {
+  if (report_.ends.hbm_end == 0) report_.ends.hbm_start = start;
+  report_.ends.hbm_end = start + cycles;
   chips_[chip].hbm_cycles += static_cast<double>(cycles);
 }
 
@@ -103,6 +152,8 @@ void ReportBuilder::countInstructions() {
   EnumArray<Slot, int64_t> slots{};
   EnumArray<Pipe, int64_t> pipes{};
   std::map<ListedSite, int64_t> listed;
+  EnumArray<isa::Opcode, int64_t> by_opcode{};
+  instructions_by_site_.resize(program_.sites.size() + 1);
   for (size_t block = 0; block < slowest_.runs_by_block.size(); ++block) {
     const int64_t runs = slowest_.runs_by_block[block];
     for (const isa::Instruction& instruction : program_.blocks[block].instructions) {
@@ -111,15 +162,27 @@ void ReportBuilder::countInstructions() {
       slots[timing.slot] += runs;
       pipes[timing.pipe] += runs * timing.interval;
       report_.overhead[instruction.cause].instructions += all_runs_by_block_[block];
-      if (isListed(instruction.cause))
-        listed[{instruction.cause, instruction.site}] += all_runs_by_block_[block];
+      by_opcode[instruction.opcode] += all_runs_by_block_[block];
+      instructions_by_site_[program_.blocks[block].in_body ? instruction.site : program_.sites.size()] += all_runs_by_block_[block];
+      if (const auto listing = listingOf(instruction))
+        listed[*listing] += all_runs_by_block_[block];
     }
   }
   for (const auto& [key, instructions] : listed) {
     const isa::Site& site = program_.sites[key.second];
-    (key.first == isa::Cause::kCompat ? report_.rewrites : report_.relayouts)
-        .push_back({site.what, site.location(), instructions, slowest_.listed_cycles[key]});
+    Rewrite row{site.what, site.location(), instructions, slowest_.listed_cycles[key]};
+    if (key.first != isa::Cause::kKernel) (key.first == isa::Cause::kCompat ? report_.rewrites : report_.relayouts).push_back(row);
+    if (key.first == isa::Cause::kCompat || instructions == 0) continue;
+    row.what = key.first == isa::Cause::kKernel ? std::string(movementOf(site.what)) : "relayout: " + site.what;
+    report_.movements.push_back(std::move(row));
   }
+  std::ranges::sort(report_.movements, {}, [](const Rewrite& one) {
+    return std::tuple(-one.cycles, -one.instructions, one.location, one.what);
+  });
+  for (const isa::Opcode opcode : all<isa::Opcode>()) {
+    if (by_opcode[opcode] > 0) report_.instructions.emplace_back(isa::infoOf(opcode).mnemonic, by_opcode[opcode]);
+  }
+  std::ranges::sort(report_.instructions, {}, [](const auto& one) { return std::pair(-one.second, one.first); });
   std::ranges::sort(report_.relayouts, {}, [](const Rewrite& one) {
     return std::tuple(-one.instructions, one.location, one.what);
   });
@@ -154,8 +217,10 @@ void ReportBuilder::listLines() {
   std::map<std::string, int64_t> by_location{{"pipeline", slowest_.pipeline_cycles}};
   for (size_t site = 0; site < slowest_.cycles_by_site.size(); ++site)
     by_location[program_.sites[site].location()] += slowest_.cycles_by_site[site];
+  std::map<std::string, int64_t> instructions{{"pipeline", instructions_by_site_.back()}};
+  for (size_t site = 0; site < program_.sites.size(); ++site) instructions[program_.sites[site].location()] += instructions_by_site_[site];
   for (const auto& [location, cycles] : by_location) {
-    if (cycles > 0) report_.lines.push_back({location, cycles});
+    if (cycles > 0) report_.lines.push_back({location, cycles, instructions[location]});
   }
   std::ranges::sort(report_.lines, {},
                     [](const LineCycles& line) { return std::pair(-line.cycles, line.location); });
@@ -181,6 +246,8 @@ void ReportBuilder::listChipsAndLinks() {
 Report ReportBuilder::finish() {
   report_.cycles = slowest_.cycles;
   report_.body_cycles = slowest_.body_cycles;
+  report_.stalls = slowest_.stalls;
+  report_.wait_cycles = slowest_.stalls[StallReason::kWait];
   report_.time_us = chip_.microseconds(report_.cycles);
   countInstructions();
   listBuffers();

@@ -18,6 +18,7 @@ class ReportBuilder : public sim::Listener {
                 const isa::Topology& topology);
 
   void coreStarted(sim::CoreId core, int64_t cycle) override;
+  void gridRan(const Index& extents) override;
   void coreFinished(sim::CoreId core, int64_t cycle) override;
   void blockRan(sim::CoreId core, const sim::BlockTiming& timing, int64_t runs) override;
   void waited(sim::CoreId core, uint32_t number, int64_t start, int64_t cycles) override;
@@ -28,13 +29,14 @@ class ReportBuilder : public sim::Listener {
   Report finish();
 
  private:
-  /// A site of compat mode or of a relayout, which a report lists one by one.
+  /// A site of compat mode or of a movement, which a report lists one by one.
   using ListedSite = std::pair<isa::Cause, uint32_t>;
   struct CoreTally {
     sim::CoreId id;
     int64_t cycles = 0;
     int64_t body_cycles = 0;
     int64_t pipeline_cycles = 0;
+    EnumArray<StallReason, int64_t> stalls{};
     std::vector<int64_t> runs_by_block;
     std::vector<int64_t> cycles_by_site;
     std::map<ListedSite, int64_t> listed_cycles;
@@ -45,8 +47,8 @@ class ReportBuilder : public sim::Listener {
   };
 
   int keyOf(sim::CoreId core) const { return core.chip * program_.cores + core.core; }
-  static void charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner,
-                     int64_t cycles);
+  std::optional<ListedSite> listingOf(const isa::Instruction& instruction) const;
+  void charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner, int64_t cycles) const;
   void countInstructions();
   void listBuffers();
   void listLines();
@@ -60,6 +62,9 @@ class ReportBuilder : public sim::Listener {
   /// Of the cores that have finished.
   CoreTally slowest_;
   std::vector<int64_t> all_runs_by_block_;
+  /// Both by site. The last of the counts is the pipeline's.
+  std::vector<bool> is_movement_;
+  std::vector<int64_t> instructions_by_site_;
   boost::unordered_flat_map<int, ChipTally> chips_;
   boost::unordered_flat_map<std::pair<int, int>, int64_t> bytes_by_link_;
 };

@@ -12,15 +12,7 @@ namespace {
 
 constexpr int kBarWidth = 24;
 constexpr size_t kLinesShown = 4;
-
-std::string sizeText(int64_t bytes) {
-  constexpr std::string_view kUnits[] = {"KiB", "MiB", "GiB", "TiB"};
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  double size = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; size >= 1024 && unit + 1 < std::size(kUnits); ++unit) size /= 1024;
-  return fmt::format("{:.4g} {}", size, kUnits[unit]);
-}
+constexpr size_t kAdviceShown = 3;
 
 std::string bar(double share) {
   const long filled = std::clamp(std::lround(share * kBarWidth), 0L, long{kBarWidth});
@@ -76,6 +68,38 @@ std::string overheadsText(const Report& report) {
   return "Overheads\n" + (rows.empty() ? "  none\n" : rows);
 }
 
+std::string adviceText(const Report& report) {
+  if (!report.advice) return "Advice\n  not tried, as the kernel is large: ask for `report.advice`, or add --advice\n";
+  std::string text = report.advice->empty() ? "" : "Advice\n";
+  for (const Advice& item : std::span(*report.advice).first(std::min(report.advice->size(), kAdviceShown))) {
+    text += fmt::format("  saves {:.0f}% ({} cycles) at {}\n    {}\n", 100 * report.shareOf(item.saves_cycles), withCommas(item.saves_cycles),
+                        shortLocation(item.location), item.message);
+  }
+  return text;
+}
+
+/// The kernel's own. Relayouts are among the overheads.
+std::string movementsText(const Report& report) {
+  std::vector<Rewrite> own;
+  std::ranges::copy_if(report.movements, std::back_inserter(own), [&](const Rewrite& one) {
+    return !one.what.starts_with("relayout") && report.shareOf(one.cycles) >= 0.01;
+  });
+  return own.empty() ? "" : "Data movement\n" + rewritesText(own, kLinesShown);
+}
+
+/// Leaves out what takes under a hundredth of the launch.
+std::string stallsText(const Report& report) {
+  std::vector<StallReason> reasons;
+  for (const StallReason reason : all<StallReason>()) {
+    if (report.shareOf(report.stalls[reason]) >= 0.01) reasons.push_back(reason);
+  }
+  std::ranges::sort(reasons, {}, [&](StallReason reason) { return std::pair(-report.stalls[reason], reason); });
+  std::string text = reasons.empty() ? "" : "Stalls\n";
+  for (const StallReason reason : reasons)
+    text += fmt::format("  {:3.0f}%      for {}\n", 100 * report.shareOf(report.stalls[reason]), phraseOf(reason));
+  return text;
+}
+
 std::string memoryText(const Report& report) {
   std::string text =
       fmt::format("Memory\n  VMEM      {} of {}\n", sizeText(report.vmem.peakBytes()),
@@ -122,14 +146,30 @@ std::string chipsText(const Report& report) {
 
 std::string accuracyText(const Report& report) {
   const isa::Accuracy& accuracy = report.accuracy;
-  if (accuracy.measurements == 0)
-    return fmt::format("\nNo time measured on a real {} backs these cycles.\n", report.device);
+  const std::string_view operands = report.operand_type == isa::OperandType::kWide
+                                        ? "16- and 32-bit"
+                                        : isa::nameOf(report.operand_type);
+  if (accuracy.measurements == 0) {
+    return fmt::format("\nNo time measured on a real {} with {} operands backs these cycles.\n",
+                       report.device, operands);
+  }
   return fmt::format(
-      "\nError against {} times measured on a real {}: median {:.1f}%, 90th percentile {:.1f}%.\n",
-      accuracy.measurements, report.device, accuracy.median_percent, accuracy.p90_percent);
+      "\nError against {} times measured on a real {} with {} operands: median {:.1f}%, 90th "
+      "percentile {:.1f}%.\n",
+      accuracy.measurements, report.device, operands, accuracy.median_percent,
+      accuracy.p90_percent);
 }
 
 }  // namespace
+
+std::string sizeText(int64_t bytes) {
+  constexpr std::string_view kUnits[] = {"KiB", "MiB", "GiB", "TiB"};
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  double size = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; size >= 1024 && unit + 1 < std::size(kUnits); ++unit) size /= 1024;
+  return fmt::format("{:.4g} {}", size, kUnits[unit]);
+}
 
 std::string withCommas(int64_t number) {
   return fmt::format("{}{}", number < 0 ? "-" : "", fmt::group_digits(std::abs(number)));
@@ -137,14 +177,14 @@ std::string withCommas(int64_t number) {
 
 std::string toText(const Report& report) {
   const std::optional<Unit> bound = report.bound();
-  std::string text = fmt::format("{} on {}: {:.2f} us, {} cycles, bound by {}\n\nUnits busy\n",
+  std::string text = fmt::format("{} on {}: {:.2f} us, {} cycles, bound by {}\n\n{}Units busy\n",
                                  report.kernel, report.device, report.time_us,
-                                 withCommas(report.cycles), bound ? nameOf(*bound) : "latency");
+                                 withCommas(report.cycles), bound ? nameOf(*bound) : "latency", adviceText(report));
   for (const Unit unit : all<Unit>()) {
     if (report.busy_cycles[unit] > 0)
       text += fmt::format("  {:<9} {}\n", nameOf(unit), bar(report.utilization(unit)));
   }
-  text += chipsText(report) + overheadsText(report) + layoutsText(report) + memoryText(report) +
+  text += stallsText(report) + chipsText(report) + overheadsText(report) + movementsText(report) + layoutsText(report) + memoryText(report) +
           "Cycles by line\n";
   for (const LineCycles& line :
        std::span(report.lines).first(std::min(report.lines.size(), kLinesShown))) {

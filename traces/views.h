@@ -7,6 +7,7 @@
 #include <string>
 
 #include "traces/pipeline.h"
+#include "traces/profile.h"
 #include "traces/report.h"
 #include "traces/timeline/timeline.h"
 
@@ -24,6 +25,13 @@ struct RecordedRun {
   std::vector<size_t> launches;
 };
 
+struct RecordedProfile {
+  std::string label;
+  const Profile* profile;
+  /// One for each launch that its operations name.
+  std::vector<Recording> launches;
+};
+
 /// Gives the text of a file that a kernel's locations name, or nothing.
 using SourceReader = std::function<std::string(const std::string& file)>;
 /// Reads Python files alone: a saved kernel could name any file, and pages get passed around.
@@ -32,10 +40,15 @@ std::string readPythonSource(const std::string& file);
 /// One file that needs no other, of one run or of two side by side. Each run must have a launch,
 /// and every overhead its cycles.
 std::string toHtml(std::span<const RecordedRun> runs, const SourceReader& read);
+std::string toHtml(std::span<const RecordedProfile> profiles, const SourceReader& read);
 std::string toHtml(const PipelineReport& report);
 
 /// Chrome's trace-event JSON.
 std::string toTrace(const RecordedRun& run);
 std::string toTrace(const PipelineReport& report);
+std::string toTrace(const Profile& profile);
+
+/// Writes an `.xplane.pb` where XProf looks for one under its log folder, and returns its path.
+std::string saveForXprof(const Profile& profile, const std::string& folder);
 
 }  // namespace tpusim::traces

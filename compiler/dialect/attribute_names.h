@@ -40,6 +40,15 @@ constexpr llvm::StringLiteral kNoSemaphoreChecksAttr = "tpu.disable_semaphore_ch
 /// On a kernel: the arrays that XLA keeps in VMEM, numbered operands first. On an argument of an
 /// expanded one: it is such an array, and its window is all of it.
 constexpr llvm::StringLiteral kInVmemAttr = "tpu.in_vmem";
+/// On a kernel that compiler/program wrote in XLA's place. Mosaic's rules of alignment do not bind
+/// it, and any window of an array in `kInVmemAttr` is copied in no time.
+constexpr llvm::StringLiteral kGeneratedAttr = "tpu.generated";
+/// Among the parameters of a window of such a kernel: the sizes of the box that it shows of its
+/// array. The buffer has the same elements in another shape, and the index map counts elements. It
+/// has one more result, which makes the window move whenever it changes.
+constexpr llvm::StringLiteral kBoxAttr = "tpu.box";
+/// Beside that: the box may reach past the end of the array's first axis, and is then cut short.
+constexpr llvm::StringLiteral kOverhangsAttr = "tpu.overhangs";
 /// On a kernel whose arguments have become whole arrays in HBM.
 constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";
 
@@ -63,5 +72,9 @@ constexpr llvm::StringLiteral kLayoutAttr = "tpu.layout";
 constexpr llvm::StringLiteral kChoiceAttr = "tpu.layout_choice";
 /// On a relayout: which two operations disagreed, in words.
 constexpr llvm::StringLiteral kReasonAttr = "tpu.reason";
+
+/// On a `cf.assert`: it guards a limit of the simulator's, so failing it is no fault of the
+/// kernel's.
+constexpr llvm::StringLiteral kLimitAttr = "tpu.limit";
 
 }  // namespace tpusim::tpu

@@ -55,7 +55,7 @@ namespace tpusim::sdy {
 void SdyDialect::initialize() {
   addAttributes<AxisRefAttr, DimShardingAttr, ManualAxesAttr, MeshAttr, MeshAxisAttr, ShardingAttr,
                 ShardingPerValueAttr>();
-  addOperations<ManualComputationOp, MeshOp, ReshardOp, ReturnOp, ShardingConstraintOp,
+  addOperations<ConstantOp, ManualComputationOp, MeshOp, ReshardOp, ReturnOp, ShardingConstraintOp,
                 ShardingGroupOp>();
   allowUnknownOperations();
 }

@@ -1,5 +1,6 @@
 // Shardy's meshes and shardings, in Shardy's syntax.
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -51,6 +52,12 @@ def Sdy_MeshOp : Op<Sdy_Dialect, "mesh", [Symbol]> {
 def Sdy_ShardingGroupOp : Op<Sdy_Dialect, "sharding_group"> {
   let arguments = (ins AnyRankedTensor:$input, I64Attr:$group_id);
   let assemblyFormat = "$input `group_id` `` `=` `` $group_id attr-dict `:` type($input)";
+}
+
+def Sdy_ConstantOp : Op<Sdy_Dialect, "constant", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let arguments = (ins TypedAttrInterface:$value);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "attr-dict $value";
 }
 
 class Sdy_ShardingOp<string name> : Op<Sdy_Dialect, name, [Pure, AllTypesMatch<["input", "result"]>]> {

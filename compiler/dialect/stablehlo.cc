@@ -5,6 +5,7 @@
 #include <mlir/IR/Builders.h>
 #include <mlir/IR/DialectImplementation.h>
 
+#include "compiler/dialect/convolution_syntax.h"
 #include "compiler/dialect/list_syntax.h"
 
 namespace tpusim::stablehlo {
@@ -180,9 +181,20 @@ void buildCombiner(mlir::Region& body, llvm::StringRef name, mlir::Type scalar,
 
 namespace tpusim::stablehlo {
 
+mlir::Attribute StablehloDialect::parseAttribute(mlir::DialectAsmParser& parser, mlir::Type type) const {
+  llvm::StringRef mnemonic;
+  mlir::Attribute attribute;
+  if (generatedAttributeParser(parser, &mnemonic, type, attribute).has_value()) return attribute;
+  return mlir::OpaqueAttr::get(mlir::StringAttr::get(getContext(), getNamespace()), parser.getFullSymbolSpec(), mlir::NoneType::get(getContext()));
+}
+
+void StablehloDialect::printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter& printer) const {
+  (void)generatedAttributePrinter(attribute, printer);
+}
+
 void StablehloDialect::initialize() {
   addTypes<TokenType>();
-  addAttributes<AliasAttr, ChannelAttr, DirectionAttr, DotAlgorithmAttr, DotAxesAttr,
+  addAttributes<AliasAttr, ChannelAttr, ConvAxesAttr, DirectionAttr, DotAlgorithmAttr, DotAxesAttr,
                 GatherAxesAttr, OrderingAttr, PrecisionAttr, ScatterAxesAttr>();
   addOperations<
 #define GET_OP_LIST

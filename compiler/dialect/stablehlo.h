@@ -21,12 +21,17 @@
 
 namespace tpusim::stablehlo {
 
-/// The elementwise functions that JAX prints as `chlo`, because StableHLO lacks them.
+/// What JAX prints as `chlo`, because StableHLO lacks it: some elementwise functions, `top_k`, and
+/// the attributes of `ragged_dot`.
 class ChloDialect : public mlir::ExtensibleDialect {
  public:
   explicit ChloDialect(mlir::MLIRContext* context);
   static constexpr llvm::StringLiteral getDialectNamespace() { return "chlo"; }
   void* getRegisteredInterfaceForOp(mlir::TypeID interface, mlir::OperationName name) override;
+  /// `top_k` and `ragged_dot` stay unregistered, since a dynamic operation can have no properties.
+  std::optional<ParseOpHook> getParseOperationHook(llvm::StringRef name) const override;
+  /// A precision becomes StableHLO's, and the axes of a ragged dot a dictionary of lists.
+  mlir::Attribute parseAttribute(mlir::DialectAsmParser& parser, mlir::Type type) const override;
 };
 
 /// Whether `op` is one of the table's, in either dialect. `compare` has a class, and is not.
@@ -34,8 +39,28 @@ bool isElementwise(mlir::Operation* op);
 /// Registers the table's operations that belong to `dialect`.
 void addElementwiseOperations(mlir::ExtensibleDialect& dialect);
 
+/// The low and the high padding of each of `rank` axes. Absent is none.
+llvm::SmallVector<std::pair<int64_t, int64_t>> paddingOf(mlir::DenseIntElementsAttr pairs,
+                                                         size_t rank);
+/// Strides or dilations. Absent is all 1.
+llvm::SmallVector<int64_t> stepsOf(mlir::DenseI64ArrayAttr steps, size_t rank);
+
 /// The one elementwise operation that a region applies to its two arguments, or null.
 mlir::Operation* combinerOf(mlir::Region& body);
+
+/// The axes of a gather or a scatter. What a gather gives, or a scatter's updates, are "picked".
+struct LookupAxes {
+  /// Of the picked array: those that run along the table's own.
+  llvm::ArrayRef<int64_t> window;
+  /// Of the table: those that the picked array lacks, and those that an index points along.
+  llvm::ArrayRef<int64_t> collapsed;
+  llvm::ArrayRef<int64_t> indexed;
+  llvm::ArrayRef<int64_t> table_batch;
+  llvm::ArrayRef<int64_t> indices_batch;
+  int64_t index_vector;
+};
+LookupAxes axesOf(GatherOp gather);
+LookupAxes axesOf(ScatterOp scatter);
 
 /// The axes of a dot's operand that are neither batched nor contracted.
 llvm::SmallVector<int64_t> freeAxes(int64_t rank, llvm::ArrayRef<int64_t> batched,

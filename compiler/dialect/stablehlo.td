@@ -1,6 +1,6 @@
 // The StableHLO that JAX prints for kernels and for the models around them, in StableHLO's syntax.
 // Elementwise operations differ only in name, so they are rows of a table in stablehlo_elementwise.cc.
-// Any other operation parses in generic form, and counts as having side effects.
+// Any other operation, such as a collective, parses in generic form, and counts as having side effects.
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
@@ -11,7 +11,11 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Stablehlo_Dialect : Dialect {
   let name = "stablehlo";
   let cppNamespace = "::tpusim::stablehlo";
-  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// An attribute that is not here is kept as text, so that the error names its operation's line.
+    ::mlir::Attribute parseAttribute(::mlir::DialectAsmParser& parser, ::mlir::Type type) const override;
+    void printAttribute(::mlir::Attribute attribute, ::mlir::DialectAsmPrinter& printer) const override;
+  }];
   let useDefaultTypePrinterParser = 1;
   let isExtensible = 1;
   let hasOperationInterfaceFallback = 1;
@@ -68,6 +72,15 @@ def Stablehlo_GatherAxesAttr : Stablehlo_Struct<"GatherAxes", "gather", (ins
 def Stablehlo_ScatterAxesAttr : Stablehlo_Struct<"ScatterAxes", "scatter", (ins
     Axes:$update_window_dims, Axes:$inserted_window_dims, Axes:$input_batching_dims,
     Axes:$scatter_indices_batching_dims, Axes:$scatter_dims_to_operand_dims, Axis:$index_vector_dim)>;
+
+// <[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]>. Each list has the place of the batch (or the kernel's
+// output features), then of the features (its input features), and then of each spatial axis.
+def Stablehlo_ConvAxesAttr : AttrDef<Stablehlo_Dialect, "ConvAxes"> {
+  let mnemonic = "conv";
+  let parameters = (ins ArrayRefParameter<"int64_t">:$input, ArrayRefParameter<"int64_t">:$kernel,
+                        ArrayRefParameter<"int64_t">:$output);
+  let assemblyFormat = "`<` custom<ConvAxes>($input, $kernel, $output) `>`";
+}
 
 class Stablehlo_Op<string name, list<Trait> traits = []> : Op<Stablehlo_Dialect, name, traits>;
 
@@ -159,6 +172,7 @@ def Stablehlo_GatherOp : Stablehlo_Op<"gather", [Pure]> {
   let arguments = (ins Array:$input, Array:$indices, Stablehlo_GatherAxesAttr:$dimension_numbers,
                        DenseI64ArrayAttr:$slice_sizes, OptionalAttr<BoolAttr>:$indices_are_sorted);
   let results = (outs Array:$result);
+  let hasVerifier = 1;
 }
 
 def Stablehlo_ScatterOp : Stablehlo_Op<"scatter", [RecursiveMemoryEffects]> {
@@ -167,6 +181,7 @@ def Stablehlo_ScatterOp : Stablehlo_Op<"scatter", [RecursiveMemoryEffects]> {
                        OptionalAttr<BoolAttr>:$unique_indices);
   let results = (outs Variadic<Array>:$outputs);
   let regions = (region SizedRegion<1>:$body);
+  let hasVerifier = 1;
 }
 
 def Stablehlo_ReduceOp : Stablehlo_Op<"reduce", [RecursiveMemoryEffects, SameVariadicOperandSize]> {
@@ -176,6 +191,61 @@ def Stablehlo_ReduceOp : Stablehlo_Op<"reduce", [RecursiveMemoryEffects, SameVar
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
 }
+
+defvar Steps = OptionalAttr<DenseI64ArrayAttr>;
+defvar Pairs = OptionalAttr<I64ElementsAttr>;
+
+def Stablehlo_ConvolutionOp : Stablehlo_Op<"convolution", [Pure]> {
+  let arguments = (ins Array:$lhs, Array:$rhs, Steps:$window_strides, Pairs:$padding, Steps:$lhs_dilation,
+                       Steps:$rhs_dilation, OptionalAttr<DenseBoolArrayAttr>:$window_reversal,
+                       Stablehlo_ConvAxesAttr:$dimension_numbers, I64Attr:$feature_group_count,
+                       I64Attr:$batch_group_count, Precisions:$precision_config);
+  let results = (outs Array:$result);
+  let assemblyFormat = [{
+    `(` operands `)` `dim_numbers` `=` custom<BareConvAxes>($dimension_numbers) `,` `window` `=`
+    custom<Window>($window_strides, $padding, $lhs_dilation, $rhs_dilation, $window_reversal)
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Stablehlo_ReduceWindowOp
+    : Stablehlo_Op<"reduce_window", [RecursiveMemoryEffects, SameVariadicOperandSize]> {
+  let arguments = (ins Variadic<Array>:$inputs, Variadic<Array>:$inits, DenseI64ArrayAttr:$window_dimensions,
+                       Steps:$window_strides, Steps:$base_dilations, Steps:$window_dilations, Pairs:$padding);
+  let results = (outs Variadic<Array>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let hasVerifier = 1;
+}
+
+def Stablehlo_SelectAndScatterOp : Stablehlo_Op<"select_and_scatter", [RecursiveMemoryEffects]> {
+  let arguments = (ins Array:$input, Array:$source, Array:$init, DenseI64ArrayAttr:$window_dimensions,
+                       Steps:$window_strides, Pairs:$padding);
+  let results = (outs Array:$result);
+  let regions = (region SizedRegion<1>:$select, SizedRegion<1>:$scatter);
+  let hasVerifier = 1;
+}
+
+def Stablehlo_SortOp : Stablehlo_Op<"sort", [RecursiveMemoryEffects]> {
+  let arguments = (ins Variadic<Array>:$inputs, DefaultValuedOptionalAttr<I64Attr, "-1">:$dimension,
+                       OptionalAttr<BoolAttr>:$is_stable);
+  let results = (outs Variadic<Array>:$outputs);
+  let regions = (region SizedRegion<1>:$comparator);
+  let hasVerifier = 1;
+}
+
+def Stablehlo_CompositeOp : Stablehlo_Op<"composite"> {
+  let arguments = (ins Variadic<AnyType>:$inputs, StrAttr:$name, FlatSymbolRefAttr:$decomposition);
+  let results = (outs Variadic<AnyType>:$outputs);
+  let assemblyFormat = "$name $inputs attr-dict `:` functional-type(operands, results)";
+}
+
+class Stablehlo_IdOp<string name> : Stablehlo_Op<name, [Pure]> {
+  let results = (outs 0DTensorOf<[UI32]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+def Stablehlo_PartitionIdOp : Stablehlo_IdOp<"partition_id">;
+def Stablehlo_ReplicaIdOp : Stablehlo_IdOp<"replica_id">;
 
 def Stablehlo_WhileOp : Stablehlo_Op<"while", [RecursiveMemoryEffects]> {
   let arguments = (ins Variadic<AnyType>:$inputs);
@@ -210,7 +280,8 @@ def Stablehlo_CustomCallOp : Stablehlo_Op<"custom_call",
     [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let arguments = (ins Variadic<AnyType>:$inputs, SymbolNameAttr:$call_target_name,
                        OptionalAttr<AnyAttr>:$backend_config,
-                       OptionalAttr<TypedArrayAttrBase<Stablehlo_AliasAttr, "aliases">>:$output_operand_aliases);
+                       OptionalAttr<TypedArrayAttrBase<Stablehlo_AliasAttr, "aliases">>:$output_operand_aliases,
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$called_computations);
   let results = (outs Variadic<AnyType>:$outputs);
   let assemblyFormat = [{
     $call_target_name `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)

@@ -1,7 +1,9 @@
 // The elementwise operations of StableHLO and CHLO. They share one parser, printer and verifier,
 // which spares the build sixty classes.
 #include <llvm/ADT/StringExtras.h>
+#include <mlir/IR/DialectImplementation.h>
 
+#include "compiler/dialect/list_syntax.h"
 #include "compiler/dialect/stablehlo.h"
 
 MLIR_DEFINE_EXPLICIT_TYPE_ID(tpusim::stablehlo::ChloDialect)
@@ -32,6 +34,7 @@ constexpr Family kFamilies[] = {
     {"stablehlo", 3, false, "clamp select"},
     {"chlo", 1, true,
      "acos acosh asin asinh atan atanh cosh digamma erf erf_inv erfc lgamma sinh square tan"},
+    {"chlo", 2, true, "next_after"},
 };
 
 /// Reads `T`, `P, T` for a select, `T -> T` as CHLO has it, or a function type.
@@ -84,6 +87,25 @@ mlir::LogicalResult verify(mlir::Operation* op, const Family& family) {
   return mlir::success();
 }
 
+// (%x, k = 2) : tensor<4xf32> -> (tensor<2xf32>, tensor<2xi32>)
+mlir::ParseResult parseTopK(OpAsmParser& parser, mlir::OperationState& state) {
+  OpAsmParser::UnresolvedOperand operand;
+  mlir::Type type;
+  int64_t k = 0;
+  if (parser.parseLParen() || parser.parseOperand(operand) || parser.parseComma() ||
+      parser.parseKeyword("k") || parser.parseEqual() || parser.parseInteger(k))
+    return mlir::failure();
+  state.addAttribute("k", parser.getBuilder().getI64IntegerAttr(k));
+  // Our sort is always stable, so it does not matter whether that is asked for.
+  llvm::StringRef is_stable;
+  if (!parser.parseOptionalComma() &&
+      (parser.parseKeyword("is_stable") || parser.parseEqual() || parser.parseKeyword(&is_stable)))
+    return mlir::failure();
+  return mlir::failure(parser.parseRParen() || parser.parseOptionalAttrDict(state.attributes) ||
+                       parser.parseColonType(type) || parser.parseArrowTypeList(state.types) ||
+                       parser.resolveOperand(operand, type, state.operands));
+}
+
 struct NoEffects : mlir::MemoryEffectOpInterface::FallbackModel<NoEffects> {
   void getEffects(mlir::Operation* /*op*/,
                   llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance>& /*effects*/) const {}
@@ -126,7 +148,30 @@ void* StablehloDialect::getRegisteredInterfaceForOp(mlir::TypeID interface,
 ChloDialect::ChloDialect(mlir::MLIRContext* context)
     : ExtensibleDialect(getDialectNamespace(), context, mlir::TypeID::get<ChloDialect>()) {
   addElementwiseOperations(*this);
+  context->getOrLoadDialect<StablehloDialect>();
   allowUnknownOperations();
+}
+
+std::optional<mlir::Dialect::ParseOpHook> ChloDialect::getParseOperationHook(llvm::StringRef name) const {
+  return name == "chlo.top_k" ? std::optional<ParseOpHook>(parseTopK) : std::nullopt;
+}
+
+mlir::Attribute ChloDialect::parseAttribute(mlir::DialectAsmParser& parser,
+                                            mlir::Type /*type*/) const {
+  if (!parser.parseOptionalKeyword("precision")) return PrecisionAttr::parse(parser, {});
+  mlir::NamedAttrList lists;
+  const auto parseOne = [&]() -> mlir::ParseResult {
+    llvm::StringRef name;
+    llvm::SmallVector<int64_t> axes;
+    if (parser.parseKeyword(&name) || parser.parseEqual() || parseList(parser, axes))
+      return mlir::failure();
+    lists.set(name, parser.getBuilder().getDenseI64ArrayAttr(axes));
+    return mlir::success();
+  };
+  if (parser.parseKeyword("ragged_dot") ||
+      parser.parseCommaSeparatedList(OpAsmParser::Delimiter::LessGreater, parseOne))
+    return {};
+  return lists.getDictionary(getContext());
 }
 
 void* ChloDialect::getRegisteredInterfaceForOp(mlir::TypeID interface, mlir::OperationName name) {

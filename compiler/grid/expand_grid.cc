@@ -10,17 +10,17 @@
 //
 // With one slot, the next block is fetched after the body, so nothing overlaps. Where cores share
 // the grid, each runs this over its own part of one axis.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/passes.h"
+#include "compiler/common/types.h"
 #include "compiler/grid/memory_spaces.h"
 #include "compiler/grid/peers.h"
 #include "compiler/grid/window.h"
-#include "compiler/passes.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 
 #define GEN_PASS_DEF_EXPANDGRIDPASS
-#include "compiler/passes.h.inc"
+#include "compiler/common/passes.h.inc"
 
 namespace {
 
@@ -67,7 +67,7 @@ class GridExpander {
     for (const StringRef name :
          {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr, tpu::kHbmBilledAttr,
           tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr, tpu::kNoBoundsChecksAttr,
-          tpu::kNoSemaphoreChecksAttr}) {
+          tpu::kNoSemaphoreChecksAttr, tpu::kGeneratedAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());
@@ -76,6 +76,11 @@ class GridExpander {
     declareArrays(expanded);
     split_ = chooseSplit(kernel_);
     if (split_) expanded->setAttr(tpu::kCoresAttr, b_.getI64IntegerAttr(split_->cores));
+    if (old->hasAttr(tpu::kGeneratedAttr)) {
+      for (size_t array = 0; array < arrays_.size(); ++array) {
+        if (isListedInVmem(array)) mark(array, tpu::kInVmemAttr);
+      }
+    }
     buildBarriers(b_, old, split_.has_value());
     fetchScalars();
     allocateBuffers();
@@ -180,10 +185,14 @@ class GridExpander {
         .setArgAttr(argument.getArgNumber(), attribute, b_.getUnitAttr());
   }
 
-  bool isKeptInVmem(size_t array) const {
+  bool isListedInVmem(size_t array) const {
     const auto listed = kernel_.function->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kInVmemAttr);
-    return !split_ && listed &&
-           llvm::is_contained(listed.asArrayRef(), static_cast<int64_t>(array));
+    return listed && llvm::is_contained(listed.asArrayRef(), static_cast<int64_t>(array));
+  }
+
+  /// Of a user's kernel, whose window would then be the array itself.
+  bool isKeptInVmem(size_t array) const {
+    return !split_ && !kernel_.function->hasAttr(tpu::kGeneratedAttr) && isListedInVmem(array);
   }
 
   /// The newest window of such an array is the array itself, as is any other that it has.
@@ -263,7 +272,8 @@ class GridExpander {
     }
     const Value one = arith::ConstantOp::create(b_, b_.getF32FloatAttr(1));
     mlir::cf::AssertOp::create(b_, arith::CmpFOp::create(b_, arith::CmpFPredicate::OLT, room, one),
-                               "past tpusim's limit of 2^31 steps for a grid");
+                               "past tpusim's limit of 2^31 steps for a grid")
+        ->setAttr(tpu::kLimitAttr, b_.getUnitAttr());
   }
 
   void buildLoop() {

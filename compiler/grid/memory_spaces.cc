@@ -1,7 +1,7 @@
 #include "compiler/grid/memory_spaces.h"
 
+#include "compiler/common/types.h"
 #include "compiler/memory/ref_view.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 

@@ -2,7 +2,7 @@
 // A kernel can ask which with `pltpu.has_memory_space`, and then cast the reference to that memory.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

@@ -1,6 +1,6 @@
 #include "compiler/grid/peers.h"
 
-#include "compiler/types.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "compiler/grid/scalar_builder.h"
+#include "compiler/common/scalar_builder.h"
 #include "compiler/import/mosaic_kernel.h"
 
 namespace tpusim::compiler {

@@ -1,7 +1,7 @@
 #include "compiler/grid/window.h"
 
-#include "compiler/diagnostics.h"
-#include "compiler/types.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 
@@ -9,7 +9,7 @@ Window::Window(ScalarBuilder& builder, const WindowSpec& spec, Value array, cons
                isa::Role role)
     : b_(builder), spec_(spec), array_(array), role_(role) {
   const auto whole = cast<MemRefType>(array.getType());
-  if (spec.index_map ? whole.getRank() != spec.type.getRank()
+  if (spec.index_map ? whole.getRank() != (spec.box ? spec.box.size() : spec.type.getRank())
                      : whole.getNumElements() != spec.type.getNumElements()) {
     failAt(spec.argument.getOwner()->getParentOp(), ErrorKind::kInput,
            fmt::format("the kernel cannot see {}, a {}, through a window of {}", name,
@@ -54,11 +54,22 @@ Value Window::slice(Value ref, ValueRange starts, ValueRange sizes) {
                               dynamic);
 }
 
+SmallVector<Value> Window::numbers(ArrayRef<int64_t> sizes) {
+  return llvm::map_to_vector(sizes, [&](int64_t size) { return b_.number(size); });
+}
+
+Value Window::withFirstAxisCut(Value ref, Value size) {
+  const ArrayRef<int64_t> shape = spec_.type.getShape();
+  SmallVector<Value> sizes = numbers(shape);
+  const auto* first = llvm::find_if(shape.drop_back(), [](int64_t each) { return each > 1; });
+  sizes[first - shape.begin()] = size;
+  return slice(ref, SmallVector<Value>(shape.size(), b_.number(0)), sizes);
+}
+
 Value Window::pick(Value slots, Value slot) {
   const auto type = cast<MemRefType>(slots.getType());
   SmallVector<Value> starts(type.getRank(), b_.number(0));
-  SmallVector<Value> sizes =
-      llvm::map_to_vector(type.getShape(), [&](int64_t size) { return b_.number(size); });
+  SmallVector<Value> sizes = numbers(type.getShape());
   starts[0] = slot;
   sizes[0] = b_.number(1);
   return tpu::SqueezeOp::create(b_, type.clone(type.getShape().drop_front()),
@@ -70,7 +81,15 @@ Value Window::start(ValueRange position, Value slot, bool is_outward) {
   Value outer = array_;
   Value inner = view(slot);
   Value elements = b_.number(spec_.index_map ? 1 : spec_.type.getNumElements());
-  if (spec_.index_map) {
+  if (spec_.box) {
+    SmallVector<Value> sizes = numbers(spec_.box.asArrayRef());
+    if (spec_.overhangs) {
+      sizes[0] = b_.min(sizes[0], b_.sub(b_.number(whole[0]), position[0]));
+      inner = withFirstAxisCut(inner, sizes[0]);
+    }
+    for (const Value size : sizes) elements = b_.mul(elements, size);
+    outer = slice(outer, position.drop_back(), sizes);
+  } else if (spec_.index_map) {
     SmallVector<Value> outer_starts;
     SmallVector<Value> inner_starts;
     SmallVector<Value> sizes;

@@ -1,7 +1,7 @@
 // The buffer through which the kernel sees one array, and the copies that fill or drain it.
 #pragma once
 
-#include "compiler/grid/scalar_builder.h"
+#include "compiler/common/scalar_builder.h"
 #include "compiler/import/mosaic_kernel.h"
 #include "isa/buffer.h"
 
@@ -34,6 +34,9 @@ class Window {
 
  private:
   Value start(ValueRange position, Value slot, bool is_outward);
+  SmallVector<Value> numbers(ArrayRef<int64_t> sizes);
+  /// The first axis of a box is the first of its buffer that has more than one element.
+  Value withFirstAxisCut(Value ref, Value size);
   Value pick(Value slots, Value slot);
   Value slice(Value ref, ValueRange starts, ValueRange sizes);
 

@@ -16,9 +16,10 @@
 namespace tpusim::compiler {
 namespace {
 
-/// A reply is its text and then a mark: this one, or else the kind of an error as a digit. The mark
-/// comes last so that a reply which was cut short has none.
+/// A reply is its bytes and then one of these marks. The mark comes last so that a reply which was
+/// cut short has none.
 constexpr char kResult = '=';
+constexpr char kError = '!';
 constexpr std::string_view kEnd = "\nend of reply";
 
 void limit(int resource, rlim_t amount) {
@@ -48,7 +49,7 @@ void confine(size_t input_bytes) {
   try {
     reply = work() + kResult;
   } catch (const Error& error) {
-    reply = fmt::format("{}{}", error.what(), static_cast<int>(error.kind()));
+    reply = error.serialize() + kError;
   } catch (...) {
     _exit(1);
   }
@@ -95,7 +96,7 @@ std::optional<std::string> inChildProcess(size_t input_bytes,
   const char mark = reply.back();
   reply.pop_back();
   if (mark == kResult) return reply;
-  throw Error(static_cast<ErrorKind>(mark - '0'), reply);
+  throw Error::deserialize(reply);
 }
 
 }  // namespace tpusim::compiler

@@ -2,9 +2,9 @@
 // [taps..., features, outputs], each tap multiplies a window of the padded input by its own matrix:
 //
 //     result[n, p, :] = sum over t of input[n, p * stride + t * dilation, :] x kernel[t, :, :]
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/import/shorthands.h"
-#include "compiler/types.h"
 #include "isa/limits.h"
 
 namespace tpusim::compiler {

@@ -1,6 +1,6 @@
 #include "compiler/import/deserialize.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
 #include "compiler/import/newer_operations.h"
 
 namespace tpusim::compiler {
@@ -86,11 +86,11 @@ int64_t versionOf(ModuleOp module) {
   const int64_t version = attribute ? attribute.getValue().getSExtValue() : 0;
   if (version < 1) badInput("the kernel has a missing or invalid {}", kVersionAttr.str());
   if (version > kNewestVersion) {
-    fail(
-        ErrorKind::kUnsupported,
-        "the kernel has Mosaic serialization version {}, and this tpusim reads up to {}. This is a "
-        "gap in the simulator: lower the kernel with an older JAX, or use a newer tpusim",
-        version, kNewestVersion);
+    throw Error({.kind = ErrorKind::kUnsupported,
+                 .message = fmt::format("the kernel has Mosaic serialization version {}, and this "
+                                        "tpusim reads up to {}. This is a gap in the simulator.",
+                                        version, kNewestVersion),
+                 .remedy = "Lower the kernel with an older JAX, or use a newer tpusim."});
   }
   return version;
 }

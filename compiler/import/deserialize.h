@@ -2,7 +2,7 @@
 // in a plain dictionary, and the module says which version wrote it.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

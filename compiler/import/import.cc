@@ -3,7 +3,9 @@
 #include <llvm/Support/Base64.h>
 #include <llvm/Support/JSON.h>
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/passes.h"
+#include "compiler/common/types.h"
 #include "compiler/dialect/stablehlo.h"
 #include "compiler/import/deserialize.h"
 #include "compiler/import/masks.h"
@@ -11,14 +13,12 @@
 #include "compiler/import/parse.h"
 #include "compiler/import/shardings.h"
 #include "compiler/import/shorthands.h"
-#include "compiler/passes.h"
-#include "compiler/types.h"
 #include "isa/limits.h"
 
 namespace tpusim::compiler {
 
 #define GEN_PASS_DEF_IMPORTPASS
-#include "compiler/passes.h.inc"
+#include "compiler/common/passes.h.inc"
 
 namespace {
 
@@ -114,7 +114,7 @@ class Importer {
         masks_.insert(values.lookup(op.getOperand(0)));
       } else if (!isZeros(&op) || !llvm::all_of(op.getUsers(), servesMask)) {
         const StringRef name = custom ? custom.getCallTargetName() : op.getName().getStringRef();
-        unsupportedOnHost(siteOf(op.getLoc()), name);
+        unsupportedByName(siteOf(op.getLoc()), name);
       }
     }
     return operandsOf(block.back());
@@ -169,7 +169,7 @@ class Importer {
       adopt(*mosaic, kernel, type, name ? name.getValue() : kernel.getName());
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kInput) throw;
-      badInput("{}: {}", place, error.what());
+      throw error.within(place);
     }
     copyOptions(call, *config, kernel);
     return kernel;

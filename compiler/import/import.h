@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/compile.h"
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
+#include "compiler/common/options.h"
 #include "isa/shape.h"
 
 namespace tpusim::compiler {

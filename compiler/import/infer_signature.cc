@@ -1,7 +1,7 @@
 // `inferSignature`: what Mosaic leaves to the custom call, recovered from the kernel alone.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/import/mosaic_kernel.h"
-#include "compiler/types.h"
 #include "isa/limits.h"
 
 namespace tpusim::compiler {
@@ -101,9 +101,9 @@ mlir::FunctionType inferSignature(const MosaicKernel& kernel, ArrayRef<Shape> in
     if (!shape) {
       failAt(kernel.function, ErrorKind::kInput,
              fmt::format("bare Mosaic does not say how large {} {} is, and its blocks depend on "
-                         "data or are too many. "
-                         "Save the kernel with lower().as_text() instead{}",
-                         is_input ? "input" : "output", is_input ? inputs.size() : outputs.size(),
+                         "data or are too many.",
+                         is_input ? "input" : "output", is_input ? inputs.size() : outputs.size()),
+             fmt::format("Save the kernel with lower().as_text() instead{}.",
                          is_input ? ", or give the inputs" : ""));
     }
     (is_input ? inputs : outputs).push_back(tensor(*shape, window.type.getElementType()));

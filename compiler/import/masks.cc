@@ -1,7 +1,7 @@
 #include "compiler/import/masks.h"
 
+#include "compiler/common/types.h"
 #include "compiler/dialect/stablehlo.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {

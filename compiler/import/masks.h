@@ -2,7 +2,7 @@
 // booleans as 32-bit integers, and so does the imported module.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

@@ -1,6 +1,6 @@
 #include "compiler/import/mosaic_kernel.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -30,12 +30,15 @@ WindowSpec readWindow(const MosaicKernel& kernel, mlir::BlockArgument argument,
   if (!symbol) return window;
 
   window.index_map = mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function, symbol);
+  window.box = params.getAs<mlir::DenseI64ArrayAttr>(tpu::kBoxAttr);
+  window.overhangs = params.contains(tpu::kOverhangsAttr);
   const size_t leading = kernel.indices.size() + kernel.prefetched.size();
   require(
       function,
       window.index_map && window.index_map.getBody().hasOneBlock() &&
           window.index_map.getArgumentTypes() == function.getArgumentTypes().take_front(leading) &&
-          window.index_map.getNumResults() == window.type.getRank() &&
+          window.index_map.getNumResults() ==
+              (window.box ? window.box.size() + 1 : window.type.getRank()) &&
           llvm::all_of(window.index_map.getResultTypes(),
                        [](Type type) { return type.isInteger(32); }),
       "a window's transform_indices must map the grid to one i32 for each axis");

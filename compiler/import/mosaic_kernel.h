@@ -2,7 +2,7 @@
 // references, a window for each input and each output, and the scratch references, in that order.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 #include "isa/shape.h"
 
 namespace tpusim::compiler {
@@ -15,6 +15,9 @@ struct WindowSpec {
   func::FuncOp index_map;
   /// Set if that position counts elements, not blocks.
   tpu::ElementWindowAttr elements;
+  /// See `tpu::kBoxAttr` and `tpu::kOverhangsAttr`.
+  mlir::DenseI64ArrayAttr box;
+  bool overhangs = false;
   int copies = 1;
   /// Whether an output block is read back when the grid returns to it.
   bool is_revisited = false;

@@ -4,7 +4,7 @@
 #include <mlir/AsmParser/AsmParser.h>
 #include <mlir/Bytecode/BytecodeImplementation.h>
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 namespace {

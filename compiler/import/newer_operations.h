@@ -1,7 +1,7 @@
 // What JAX 0.11 and later say in new ways, put as the operations that the dialect has.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

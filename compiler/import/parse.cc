@@ -4,32 +4,58 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/limits.h"
 #include "compiler/import/child_process.h"
 #include "compiler/import/module_text.h"
 #include "compiler/import/newer_bytecode.h"
-#include "compiler/limits.h"
 
 namespace tpusim::compiler {
 namespace {
 
 /// What JAX made is sound, so the fault is ours.
-constexpr const char* kOurGap =
-    "tpusim cannot read this kernel yet. This is a gap in the simulator, and says nothing about "
-    "the kernel or a real TPU. MLIR's reason";
+constexpr const char* kOurGap = "tpusim cannot read this kernel yet";
 
-mlir::OwningOpRef<ModuleOp> read(StringRef contents, const std::string& name,
-                                 mlir::MLIRContext* context) {
+/// The parser stops at an operation whose syntax it does not know, though the text is sound. So
+/// this looks at the word that a complaint points to, for the name of such an operation.
+std::optional<isa::Site> unknownOperationAt(mlir::Location location, llvm::SourceMgr& sources) {
+  const auto place = dyn_cast<mlir::FileLineColLoc>(location);
+  if (!place) return std::nullopt;
+  const unsigned buffer = sources.getMainFileID();
+  const StringRef text = sources.getMemoryBuffer(buffer)->getBuffer();
+  const llvm::SMLoc word =
+      sources.FindLocForLineAndColumn(buffer, place.getLine(), place.getColumn());
+  if (!word.isValid() || isBytecode(text)) return std::nullopt;
+  const size_t offset = word.getPointer() - text.data();
+  const StringRef before = text.take_front(offset).rtrim(" \t");
+  const StringRef name = text.drop_front(offset).take_while(
+      [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.'; });
+  const bool starts_operation = before.empty() || StringRef("\n=").contains(before.back());
+  if (!starts_operation || !name.contains('.') || !llvm::isAlpha(name.front()) ||
+      mlir::RegisteredOperationName::lookup(name, location.getContext()))
+    return std::nullopt;
+  return isa::Site{place.getFilename().str(), static_cast<int>(place.getLine()), name.str()};
+}
+
+ParsedModule read(StringRef contents, const std::string& name, mlir::MLIRContext* context) {
   // Bytecode may point into its buffer for as long as the source manager is shared.
   const auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(contents, name), llvm::SMLoc());
   const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
   addNewerBytecodeReaders(config);
-  auto module = mlir::parseSourceFile<ModuleOp>(sources, config);
-  if (!module) return nullptr;
-  checkLimits(*module, name);
-  if (mlir::failed(mlir::verify(*module))) return nullptr;
-  return module;
+  ParsedModule parsed;
+  {
+    const mlir::ScopedDiagnosticHandler watcher(context, [&](mlir::Diagnostic& diagnostic) {
+      if (!parsed.unknown_operation)
+        parsed.unknown_operation = unknownOperationAt(diagnostic.getLocation(), *sources);
+      return mlir::failure();  // The caller's handler hears of it too.
+    });
+    parsed.module = mlir::parseSourceFile<ModuleOp>(sources, config);
+  }
+  if (!parsed.module) return parsed;
+  checkLimits(*parsed.module, name);
+  if (mlir::failed(mlir::verify(*parsed.module))) return {};
+  return parsed;
 }
 
 /// Names two things that JAX saves, and that are easy to take for StableHLO's text.
@@ -62,10 +88,10 @@ std::string vettedText(std::string contents, const std::string& name,
     auto* context = new mlir::MLIRContext(registry, mlir::MLIRContext::Threading::DISABLED);
     context->allowUnregisteredDialects();
     const ErrorCatcher errors(context);
-    ModuleOp module = read(contents, name, context).release();  // The process ends with it.
+    ModuleOp module = read(contents, name, context).module.release();  // The process ends with it.
     std::string text;
     if (!is_bytecode) return text;  // The caller will hear MLIR's complaints itself.
-    if (!module) errors.rethrow(damaged);
+    if (!module) errors.blameInput(damaged);
     llvm::raw_string_ostream stream(text);
     module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().printGenericOpForm());
     return text;
@@ -77,8 +103,8 @@ std::string vettedText(std::string contents, const std::string& name,
   return vettedText(findModules(*converted, name).text, name, registry);
 }
 
-mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string& name,
-                                           mlir::MLIRContext* context, Provenance provenance) {
+ParsedModule tryParseModule(StringRef contents, const std::string& name, mlir::MLIRContext* context,
+                            Provenance provenance) {
   ModuleText found = findModules(contents, name);
   if (found.lines.size() > 1) {
     badInput("{} holds {} modules, the first two from lines {} and {}. Keep the one to run", name,
@@ -92,17 +118,18 @@ mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string
 mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name,
                                         mlir::MLIRContext* context, Provenance provenance) {
   const ErrorCatcher errors(context);
-  auto module = tryParseModule(contents, name, context, provenance);
-  if (module) return module;
-  if (provenance == Provenance::kThisProcess) errors.rethrow(kOurGap, ErrorKind::kUnsupported);
-  errors.rethrow(fmt::format("{} is not valid MLIR, or is cut short", name));
+  auto [module, unknown] = tryParseModule(contents, name, context, provenance);
+  if (module) return std::move(module);
+  if (unknown) unsupportedByName(*unknown, unknown->what);
+  if (provenance == Provenance::kThisProcess) errors.blameOurselves(kOurGap);
+  errors.blameInput(fmt::format("{} is not valid MLIR, or is cut short", name));
 }
 
 void verifyKernel(ModuleOp mosaic, Provenance provenance) {
   const ErrorCatcher errors(mosaic.getContext());
   if (mlir::succeeded(mlir::verify(mosaic))) return;
-  if (provenance == Provenance::kThisProcess) errors.rethrow(kOurGap, ErrorKind::kUnsupported);
-  errors.rethrow("the kernel is not valid Mosaic, or else from a newer JAX than tpusim reads");
+  if (provenance == Provenance::kThisProcess) errors.blameOurselves(kOurGap);
+  errors.blameInput("the kernel is not valid Mosaic, or else from a newer JAX than tpusim reads");
 }
 
 }  // namespace tpusim::compiler

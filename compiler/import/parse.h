@@ -1,8 +1,9 @@
 // From text or bytecode to a verified module that is within tpusim's limits.
 #pragma once
 
-#include "compiler/compile.h"
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
+#include "compiler/common/options.h"
+#include "isa/program.h"
 
 namespace tpusim::compiler {
 
@@ -11,11 +12,17 @@ namespace tpusim::compiler {
 std::string vettedText(std::string contents, const std::string& name,
                        const mlir::DialectRegistry& registry);
 
-/// Null if MLIR finds fault with it, which the context's handlers then hear. Throws past a limit.
-/// `name` is for locations and messages.
-mlir::OwningOpRef<ModuleOp> tryParseModule(StringRef contents, const std::string& name,
-                                           mlir::MLIRContext* context, Provenance provenance);
-/// Throws in either case.
+struct ParsedModule {
+  /// Null if MLIR finds fault with the text, which the context's handlers then hear.
+  mlir::OwningOpRef<ModuleOp> module;
+  /// Where the parser stopped and the name there, if that was an operation which tpusim lacks.
+  std::optional<isa::Site> unknown_operation;
+};
+
+/// Throws only past a limit. `name` is for locations and messages.
+ParsedModule tryParseModule(StringRef contents, const std::string& name, mlir::MLIRContext* context,
+                            Provenance provenance);
+/// Throws whatever is wrong.
 mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name,
                                         mlir::MLIRContext* context, Provenance provenance);
 

@@ -1,7 +1,7 @@
 #include "compiler/import/shardings.h"
 
-#include "compiler/diagnostics.h"
-#include "compiler/types.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -17,19 +17,24 @@ sdy::MeshAttr meshOf(Operation* user, sdy::ShardingAttr sharding) {
   return mesh.getMesh();
 }
 
-Sharding shardingOf(func::FuncOp main, mlir::Attribute attribute, Type type, const Shape& mesh) {
+/// `type` is that of one device's part. Without the attribute, each device has the whole.
+plan::Port portOf(func::FuncOp main, mlir::Attribute attribute, Type type, const Shape& mesh) {
+  const Shape part = arrayTypeOf(type, main).shape;
+  plan::Port port{part, plan::Sharding(part.size())};
   const auto list = llvm::dyn_cast_or_null<mlir::ArrayAttr>(attribute);
-  Sharding sharding;
-  if (!list) return sharding;
+  if (!list) return port;
   const auto isAxis = [&](int64_t axis) { return axis >= 0 && axis < std::ssize(mesh); };
-  for (const mlir::Attribute entry : list) {
+  for (const auto [dimension, entry] : llvm::enumerate(list)) {
     const auto axes = dyn_cast<mlir::DenseI64ArrayAttr>(entry);
-    if (!axes || list.size() != shapeOf(type).size() || !llvm::all_of(axes.asArrayRef(), isAxis))
+    if (!axes || list.size() != part.size() || !llvm::all_of(axes.asArrayRef(), isAxis))
       failAt(main, ErrorKind::kInput,
              "a tpu.sharding must list axes of the mesh for each dimension");
-    sharding.emplace_back(axes.asArrayRef().begin(), axes.asArrayRef().end());
+    for (const int64_t axis : axes.asArrayRef()) {
+      port.sharding[dimension].push_back(static_cast<int>(axis));
+      port.shape[dimension] *= mesh[axis];
+    }
   }
-  return sharding;
+  return port;
 }
 
 }  // namespace
@@ -100,21 +105,18 @@ void ShardingTracker::record(func::FuncOp main, ValueRange results) const {
   }
 }
 
-void readShardings(func::FuncOp main, CompiledModule& compiled) {
-  const auto mesh = main->getAttrOfType<mlir::DenseI64ArrayAttr>(kMeshAttr);
-  if (!mesh) return;
+void readShardings(func::FuncOp main, plan::Plan& plan) {
+  Shape mesh;
+  if (const auto sizes = main->getAttrOfType<mlir::DenseI64ArrayAttr>(kMeshAttr))
+    mesh.assign(sizes.asArrayRef().begin(), sizes.asArrayRef().end());
   double devices = 1;
-  for (const int64_t size : mesh.asArrayRef()) devices *= size > 0 ? static_cast<double>(size) : 0;
+  for (const int64_t size : mesh) devices *= size > 0 ? static_cast<double>(size) : 0;
   if (devices < 1 || devices > INT32_MAX) failAt(main, ErrorKind::kInput, "its mesh is impossible");
-  compiled.mesh.assign(mesh.asArrayRef().begin(), mesh.asArrayRef().end());
-  for (const auto [i, type] : llvm::enumerate(main.getArgumentTypes())) {
-    compiled.input_shardings.push_back(
-        shardingOf(main, main.getArgAttr(i, kShardingAttr), type, compiled.mesh));
-  }
-  for (const auto [i, type] : llvm::enumerate(main.getResultTypes())) {
-    compiled.output_shardings.push_back(
-        shardingOf(main, main.getResultAttr(i, kShardingAttr), type, compiled.mesh));
-  }
+  plan.meshes = {{.shape = mesh}};
+  for (const auto [i, type] : llvm::enumerate(main.getArgumentTypes()))
+    plan.inputs.push_back(portOf(main, main.getArgAttr(i, kShardingAttr), type, mesh));
+  for (const auto [i, type] : llvm::enumerate(main.getResultTypes()))
+    plan.outputs.push_back(portOf(main, main.getResultAttr(i, kShardingAttr), type, mesh));
 }
 
 }  // namespace tpusim::compiler

@@ -7,9 +7,9 @@
 // Here the 64 rows of `%x` are split over the mesh's second axis, and each part over its first.
 #pragma once
 
-#include "compiler/compile.h"
+#include "compiler/common/mlir.h"
 #include "compiler/dialect/sdy.h"
-#include "compiler/mlir.h"
+#include "compiler/plan/plan.h"
 
 namespace tpusim::compiler {
 
@@ -29,7 +29,7 @@ class ShardingTracker {
   llvm::DenseMap<Value, mlir::ArrayAttr> shardings_;
 };
 
-/// Reads those attributes into the mesh and the shardings of `compiled`.
-void readShardings(func::FuncOp main, CompiledModule& compiled);
+/// Reads those attributes into the mesh, the inputs and the outputs of `plan`.
+void readShardings(func::FuncOp main, plan::Plan& plan);
 
 }  // namespace tpusim::compiler

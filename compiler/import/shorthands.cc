@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "compiler/diagnostics.h"
-#include "compiler/types.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "isa/limits.h"
 
 namespace tpusim::compiler {

@@ -2,7 +2,7 @@
 // needs to know them. How the real compiler expands each is not public: these ways are assumed.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

@@ -2,18 +2,18 @@
 // their operand's, and an operation that needs another gets a relayout in front of it. Where more
 // than one layout would do, the rule names Mosaic's, and then the alternatives that a search may
 // try.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/passes.h"
+#include "compiler/common/types.h"
 #include "compiler/layout/assignment.h"
 #include "compiler/layout/requirements.h"
 #include "compiler/layout/slices.h"
 #include "compiler/layout/views.h"
-#include "compiler/passes.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 
 #define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
-#include "compiler/passes.h.inc"
+#include "compiler/common/passes.h.inc"
 
 namespace {
 
@@ -252,7 +252,9 @@ class Rules : Assignment {
       return set(reshape, *same, reshape.getSource());
     const std::optional<Layout> free = regrouped(source, from, to);
     Layout usual = upright(reshape);
-    if (free && free->axes == usual.axes) {
+    if (reshapeReadBy(reshape.getSource().getDefiningOp(), sublanes)) {
+      usual = native(reshape);
+    } else if (free && free->axes == usual.axes) {
       usual = *free;
     } else if (from.size() >= 2 && to.size() >= 2 && from.back() == to.back() &&
                source.axes == Layout::uprightAxes(from) && source.axes[kRows] != kNoAxis &&

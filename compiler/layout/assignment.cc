@@ -2,10 +2,10 @@
 
 #include <mlir/IR/Iterators.h>
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/layout/requirements.h"
 #include "compiler/layout/views.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {

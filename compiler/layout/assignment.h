@@ -3,8 +3,8 @@
 
 #include <map>
 
+#include "compiler/common/mlir.h"
 #include "compiler/layout/layout.h"
-#include "compiler/mlir.h"
 
 namespace tpusim::compiler {
 

@@ -1,12 +1,12 @@
 #include "compiler/layout/requirements.h"
 
-#include "compiler/diagnostics.h"
-#include "compiler/types.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "isa/instruction.h"
 
 namespace tpusim::compiler {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 Layout layoutIn(Operation* op, StringRef name, Value value, int sublanes) {
   const auto text = op->getAttrOfType<mlir::StringAttr>(name);
@@ -92,6 +92,29 @@ bool canAccess(const RefView& view, const Layout& layout, Operation* user) {
          layout.map.dividedBy(Layout::run(kColumns, kLanes) * Layout::run(kRows, packing)) &&
          (layout.offsets[kRows] - usual.offsets[kRows]) % packing == 0 &&
          (layout.offsets[kColumns] - usual.offsets[kColumns]) % kLanes == 0;
+}
+
+vector::ShapeCastOp reshapeReadBy(Operation* load, int sublanes) {
+  if (!load || load->getNumResults() != 1 || !load->hasOneUse()) return {};
+  auto reshape = dyn_cast<vector::ShapeCastOp>(*load->user_begin());
+  if (!reshape || reshape->getBlock() != load->getBlock()) return {};
+  const Shape from = shapeOf(reshape.getSource().getType());
+  const Shape to = shapeOf(reshape.getType());
+  const int packing = 32 / bitsOf(reshape.getType(), load);
+  if (from.size() < 3 || to.size() < 2 || from.back() != to.back() || from.back() == 1) return {};
+  const int64_t run = from[from.size() - 2];
+  const int64_t rows = to[to.size() - 2];
+  const int64_t strips = int64_t{sublanes} * packing;
+  if (run % packing != 0 || run % strips == 0 || rows == run || rows % strips != 0) return {};
+
+  const std::optional<Access> access = accessOf(load);
+  if (!access || access->view.buffer.tiling.axes != 2 || splitsLines(access->view)) return {};
+  const Layout usual = layoutOfAccess(access->view, sublanes, load);
+  const int last = static_cast<int>(from.size()) - 1;
+  const bool keeps_words = usual.axes[kColumns] == last && usual.offsets[kColumns] == 0 &&
+                           (packing == 1 || usual.axes[kRows] == last - 1) &&
+                           usual.offsets[kRows] % packing == 0;
+  return keeps_words ? reshape : vector::ShapeCastOp();
 }
 
 MatmulLayouts layoutsOf(tpu::MatmulOp matmul, int sublanes) {

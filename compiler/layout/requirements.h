@@ -31,6 +31,11 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user);
 /// lines in another order.
 bool canAccess(const RefView& view, const Layout& layout, Operation* user);
 
+/// The reshape that alone uses a load, if it stacks short runs of rows into whole vregs. Strided
+/// loads then read the result directly, as when keys are stored in pairs: [1024, 2, 512] becomes
+/// [2048, 512]. Null for any other operation.
+vector::ShapeCastOp reshapeReadBy(Operation* load, int sublanes);
+
 struct MatmulLayouts {
   Layout lhs;
   Layout rhs;             ///< The contracted axis as rows.

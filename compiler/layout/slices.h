@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/diagnostics.h"
-#include "compiler/types.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 

@@ -1,8 +1,8 @@
 #include "compiler/legalize/composites.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/legalize/rewriter.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 
@@ -75,8 +75,8 @@ void expandRoll(tpu::RotateOp roll, const isa::Generation& chip) {
                                   roll.getStrideDimensionAttr());
   if (!selects_narrow && !isMask(element)) value = b.widen(value, /*is_signed=*/true);
   int64_t step = 1;
-  if (roll.getDimension() + 1 == roll.getType().getRank() && size % isa::kLanes == 0) {
-    step = isa::kLanes;
+  if (roll.getDimension() + 1 == roll.getType().getRank() && size % isa::TensorCore::kLanes == 0) {
+    step = isa::TensorCore::kLanes;
     value = rolled(value, b.make<arith::AndIOp>(amount, number(step - 1)));
   }
   for (; step < size; step *= 2) {

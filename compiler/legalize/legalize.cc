@@ -1,15 +1,15 @@
 // `tpu-legalize`, apart from matmuls.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/passes.h"
+#include "compiler/common/types.h"
 #include "compiler/legalize/composites.h"
 #include "compiler/legalize/rewriter.h"
 #include "compiler/legalize/support.h"
-#include "compiler/passes.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 
 #define GEN_PASS_DEF_LEGALIZEPASS
-#include "compiler/passes.h.inc"
+#include "compiler/common/passes.h.inc"
 
 namespace {
 
@@ -181,7 +181,16 @@ void widenOperation(Operation* op, const Policy& policy) {
   for (const Value operand : data) {
     if (!wide.contains(operand)) wide.map(operand, rewriter.widen(operand, !isUnsigned(op)));
   }
-  Value value = rewriter.clone(*op, wide)->getResult(0);
+  Value value;
+  if (llvm::isa<arith::DivFOp>(op) && llvm::isa<VectorType>(narrow)) {
+    // No quotient of two narrow floats lies so near a tie that refining the estimate would matter.
+    const Value divisor = wide.lookup(op->getOperand(1));
+    value = rewriter.make<tpu::ReciprocalOp>(divisor.getType(), divisor, /*approx=*/true);
+    if (constantCodeOf(op->getOperand(0)) != isa::encode(formatOf(narrow, op), 1))
+      value = rewriter.make<arith::MulFOp>(wide.lookup(op->getOperand(0)), value);
+  } else {
+    value = rewriter.clone(*op, wide)->getResult(0);
+  }
   if (gives_mask) return rewriter.replaceWith(value);
   const Type element = mlir::getElementTypeOrSelf(result);
   value.setType(withElement(

@@ -1,8 +1,8 @@
 // Brings a matmul to single passes over types that the MXU takes.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/legalize/matmul_types.h"
 #include "compiler/legalize/rewriter.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -1,8 +1,8 @@
 #include "compiler/legalize/matmul_types.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/legalize/rewriter.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -107,12 +107,10 @@ tpu::MatmulOp withNativeTypes(tpu::MatmulOp matmul, const Policy& policy) {
   const Format acc = formatOf(matmul.getType(), matmul);
   if (isa::bitsOf(acc) != 32 ||
       (!isa::isFloat(acc) && (isa::isFloat(pair.first) || isa::isFloat(pair.second)))) {
-    refuse(
-        matmul, "",
-        fmt::format(
-            "{}\n  Pass preferred_element_type=jnp.float32, or jnp.int32 for two integer operands.",
-            isa::bitsOf(acc) != 32 ? "Expected matmul acc to be 32-bit"
-                                   : "int acc with float lhs or rhs"));
+    refuse(matmul, "",
+           isa::bitsOf(acc) != 32 ? "Expected matmul acc to be 32-bit"
+                                  : "int acc with float lhs or rhs",
+           "Pass preferred_element_type=jnp.float32, or jnp.int32 for two integer operands.");
   }
   if (isNative(pair, acc, policy.chip)) return matmul;
   const std::optional<FormatPair> target = nativePairFor(pair, acc, policy.chip);

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
 
 namespace tpusim::compiler {
 
@@ -30,14 +30,16 @@ void Policy::permit(Operation* op, const Emulation& emulation) const {
   for (const isa::Generation& other : isa::builtInGenerations()) {
     if (emulation.is_native_on(other)) having.push_back(other.name);
   }
-  refuse(op, emulation.code,
-         fmt::format("{}\n  {} does not have {}. You can:\n    - {}\n    - emulate it with {}{}",
-                     emulation.phrase, chip.name, emulation.what, emulation.by_hand,
+  const std::string elsewhere =
+      having.empty()
+          ? ""
+          : fmt::format("\n    - use a generation that has it: {}", fmt::join(having, ", "));
+  refuse(op, emulation.code, emulation.phrase,
+         fmt::format("{} does not have {}. You can:\n    - {}\n    - emulate it with {}{}",
+                     chip.name, emulation.what, emulation.by_hand,
                      needs_all ? "compat=\"all\" (--compat all), in tpusim alone"
                                : "compat=\"on\" (--compat on), and no xla_mosaic_compat_mode=false",
-                     having.empty() ? ""
-                                    : fmt::format("\n    - use a generation that has it: {}",
-                                                  fmt::join(having, ", "))));
+                     elsewhere));
 }
 
 }  // namespace tpusim::compiler

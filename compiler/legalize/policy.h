@@ -1,8 +1,8 @@
 // What compat mode allows for one kernel, and how it says no.
 #pragma once
 
+#include "compiler/common/mlir.h"
 #include "compiler/legalize/compat.h"
-#include "compiler/mlir.h"
 #include "isa/generation.h"
 
 namespace tpusim::compiler {

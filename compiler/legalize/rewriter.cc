@@ -1,11 +1,31 @@
 #include "compiler/legalize/rewriter.h"
 
-#include "compiler/types.h"
+#include <ranges>
+
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 namespace {
 
 bool holdsFloats(Type type) { return llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(type)); }
+
+/// A float between the two in width that holds every value of `from`, and that the chip converts to
+/// and from. Two such steps take fewer instructions than the way through 32 bits.
+std::optional<isa::Format> exactStepBetween(isa::Format from, isa::Format to,
+                                            const isa::Generation& chip) {
+  for (const isa::Format middle : all<isa::Format>()) {
+    if (!isa::isFloat(middle) || isa::bitsOf(middle) <= isa::bitsOf(from) ||
+        isa::bitsOf(middle) >= isa::bitsOf(to) || !chip.converts(from, middle) ||
+        !chip.converts(middle, to))
+      continue;
+    const auto survives = [&](uint32_t code) {
+      const uint32_t wide = isa::widen(from, code);
+      return isa::widen(middle, isa::narrow(middle, wide)) == wide;
+    };
+    if (std::ranges::all_of(std::views::iota(0U, 1U << isa::bitsOf(from)), survives)) return middle;
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -32,6 +52,11 @@ Value Rewriter::constant(Type type, mlir::TypedAttr element) {
 Value Rewriter::widen(Value value, bool is_signed) {
   const Type type = value.getType();
   if (!isNarrow(type)) return value;
+  // A constant can have any layout, and so is never moved. A cast of it could have only one.
+  if (const std::optional<uint32_t> code = constantCodeOf(value); code && holdsFloats(type)) {
+    const float number = isa::floatOf(isa::widen(formatOf(type, op_), *code));
+    return constant(withElement(type, getF32Type()), getF32FloatAttr(number));
+  }
   if (holdsFloats(type)) return make<arith::ExtFOp>(withElement(type, getF32Type()), value);
   const Type wide = withElement(type, getI32Type());
   return is_signed ? make<arith::ExtSIOp>(wide, value) : make<arith::ExtUIOp>(wide, value);
@@ -67,6 +92,10 @@ Value Rewriter::convert(Value value, Type element, bool is_signed) {
     if (isa::isFloat(from)) return make<arith::ExtFOp>(type, value);
     if (isa::isFloat(to)) return toFloat(element, value);
     return is_signed ? make<arith::ExtSIOp>(type, value) : make<arith::ExtUIOp>(type, value);
+  }
+  if (llvm::isa<VectorType>(value.getType()) && isa::isFloat(from) && !isMask(element)) {
+    if (const std::optional<isa::Format> middle = exactStepBetween(from, to, chip))
+      return convert(convert(value, typeOf(*middle, getContext()), is_signed), element, is_signed);
   }
   Value wide = widen(value, is_signed);
   if (holdsFloats(element) && !holdsFloats(wide.getType())) {

@@ -1,7 +1,7 @@
 #include "compiler/legalize/support.h"
 
-#include "compiler/diagnostics.h"
-#include "compiler/types.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -33,7 +33,8 @@ void checkGather(tpu::GatherOp gather, const Policy& policy) {
                            "transpose the operands, and gather along their last axis",
                            "Sublane gather not supported by this TPU generation", "", gathersRows});
   }
-  const int64_t held = back == 1 ? isa::kLanes : policy.chip.sublanes * 32 / bitsOf(source, gather);
+  const int64_t held =
+      back == 1 ? isa::TensorCore::kLanes : policy.chip.sublanes * 32 / bitsOf(source, gather);
   if (source.getShape().end()[-back] > held) {
     refuseEverywhere(
         gather, policy, "Not implemented: Multiple source vregs along gather dimension",
@@ -66,7 +67,9 @@ void checkStrides(Operation* op, ArrayRef<int32_t> strides, VectorType type, con
 void checkRoll(tpu::RotateOp roll, const isa::Generation& chip) {
   const int64_t back = roll.getType().getRank() - roll.getDimension();
   if (constantCodeOf(roll.getAmount()) || back > 2) return;
-  if (roll.getType().getShape().end()[-back] % (back == 1 ? isa::kLanes : chip.sublanes) != 0)
+  if (roll.getType().getShape().end()[-back] %
+          (back == 1 ? isa::TensorCore::kLanes : chip.sublanes) !=
+      0)
     mayRefuse(roll, "unsupported unaligned shape",
               "Pad the axis to whole vregs, or roll by a constant");
 }

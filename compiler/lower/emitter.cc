@@ -32,8 +32,9 @@ std::optional<Operand> foldAlu(const isa::OpcodeInfo& info, Format format, Opera
   const Alu alu = info.alu;
   if (a.isImmediate() && b.isImmediate()) {
     const uint32_t value = isa::evaluate(alu, format, a.value, b.value);
-    return isa::isComparison(alu) && info.result == Kind::kMask && value ? isa::kAllOnes
-                                                                         : imm(value);
+    const bool is_truth =
+        isa::isComparison(alu) && info.result == Kind::kMask && format != Format::kBf16;
+    return is_truth && value ? isa::kAllOnes : imm(value);
   }
   if (isa::isFloat(format)) return std::nullopt;
   const bool commutes = alu == Alu::kAdd || alu == Alu::kMul || alu == Alu::kAnd ||
@@ -110,9 +111,12 @@ void Emitter::forkSite() {
 
 isa::Instruction& Emitter::append(Opcode opcode, const isa::Operands& operands) {
   if (next_register_ > limits::kInstructions) {
-    fail(ErrorKind::kUnsupported,
-         "the kernel unrolls to more than {} instructions, which is tpusim's limit\n  at {}",
-         limits::kInstructions, program_.sites[site_].location());
+    throw Error({.kind = ErrorKind::kUnsupported,
+                 .message = fmt::format(
+                     "the kernel unrolls to more than {} instructions, which is tpusim's limit.",
+                     limits::kInstructions),
+                 .remedy = "Use smaller blocks, or a loop that is not unrolled.",
+                 .location = program_.sites[site_].location()});
   }
   const Kind file = isa::infoOf(opcode).result;
   return program_.blocks.back().instructions.emplace_back(
@@ -133,8 +137,17 @@ Operand Emitter::compute(Opcode opcode, const isa::Operands& operands, Format fo
     instruction.format = format;
     instruction.to = to;
     known = instruction.result;
+    positions_.resize(next_register_, UINT32_MAX);
+    positions_[known.value] = mark() - 1;
   }
   return known;
+}
+
+std::optional<isa::Instruction> Emitter::writerOf(Operand reg) const {
+  if (!reg.isRegister() || reg.value >= positions_.size() || positions_[reg.value] >= mark())
+    return std::nullopt;
+  const isa::Instruction& writer = program_.blocks.back().instructions[positions_[reg.value]];
+  return writer.result == reg ? std::optional(writer) : std::nullopt;
 }
 
 Operand Emitter::emit(Opcode opcode, const isa::Operands& operands, Format format, int unit) {
@@ -149,8 +162,8 @@ Operand Emitter::emit(Opcode opcode, const isa::Operands& operands, Format forma
 void Emitter::check(Opcode opcode, Operand value, Operand bound, const std::string& what) {
   if (value.isImmediate() && bound.isImmediate()) {
     const int32_t number = value.asSigned();
-    if (opcode == Opcode::kCheckRange ? number >= 0 && number <= bound.asSigned()
-                                      : number % bound.asSigned() == 0)
+    if (opcode == Opcode::kCheckMultiple ? number % bound.asSigned() == 0
+                                         : number >= 0 && number <= bound.asSigned())
       return;
   }
   if (!computed_.try_emplace(Key{opcode, Format::kNone, Format::kNone, {value, bound}}).second)
@@ -185,7 +198,7 @@ Operand Emitter::maskOf(int bits, std::span<const Rectangle> rectangles) {
       joined.end_strip = rectangles[i].end_strip;
     }
     if (joined.end_strip - joined.first_strip == strips &&
-        joined.end_lane - joined.first_lane == isa::kLanes)
+        joined.end_lane - joined.first_lane == isa::TensorCore::kLanes)
       return isa::kAllOnes;
     const isa::Operands bounds{imm(joined.first_strip), imm(joined.end_strip),
                                imm(joined.first_lane), imm(joined.end_lane)};

@@ -4,6 +4,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include <map>
+#include <optional>
 #include <span>
 
 #include "isa/generation.h"
@@ -74,6 +75,9 @@ class Emitter {
     return compute(Opcode::kVSelect, {mask, yes, no});
   }
 
+  /// The instruction that `compute` gave this register by, if that was in the current block.
+  std::optional<isa::Instruction> writerOf(Operand reg) const;
+
   /// The mask of the rectangles, for elements of `bits`.
   Operand maskOf(int bits, std::span<const Rectangle> rectangles);
 
@@ -99,6 +103,8 @@ class Emitter {
   double costSince(size_t mark) const;
   double costOf(isa::Slot slot) const { return 1.0 / chip_.slots[slot]; }
 
+  /// By the formats of a cast, the number of the recipe that was chosen for it.
+  std::map<isa::FormatPair, size_t> cast_recipes;
   Way way = Way::kCheapest;
   /// Where the next trip through VMEM starts, so that it need not wait for the one before.
   int64_t next_scratch_line = 0;
@@ -127,6 +133,8 @@ class Emitter {
   uint32_t next_register_ = 0;
   std::map<isa::Site, uint32_t> sites_;
   boost::unordered_flat_map<Key, Operand, KeyHash> computed_;
+  /// By register, the position in its block of the instruction that computed it.
+  std::vector<uint32_t> positions_;
 };
 
 }  // namespace tpusim::compiler

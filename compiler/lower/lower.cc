@@ -1,21 +1,27 @@
 // Control flow, and the choice of lowering for everything else.
 #include "compiler/lower/lower.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
+#include "compiler/lower/variables.h"
 #include "compiler/memory/bill.h"
 #include "compiler/memory/ref_view.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {
 
 class ControlFlow {
  public:
-  explicit ControlFlow(Lowering& lowering) : l_(lowering) {}
+  /// `recorder` may be null.
+  ControlFlow(Lowering& lowering, VariableRecorder* recorder) : l_(lowering), recorder_(recorder) {}
 
   void lowerBlock(mlir::Block& block) {
-    for (Operation& op : block.without_terminator()) lowerOperation(&op);
+    for (Operation& op : block.without_terminator()) {
+      lowerOperation(&op);
+      if (recorder_) recorder_->noteResults(&op);
+    }
+    if (recorder_) recorder_->noteJoin();
   }
 
  private:
@@ -89,8 +95,14 @@ class ControlFlow {
     }
   }
 
+  /// Only a branch may follow this in its block.
+  void assign(const std::vector<Operand>& targets, const std::vector<Operand>& sources) {
+    l_.assign(targets, sources);
+    if (recorder_) recorder_->noteAssignment(targets, sources);
+  }
+
   void assign(ValueRange receivers, ValueRange senders) {
-    l_.assign(registersOf(receivers), registersOf(senders));
+    assign(registersOf(receivers), registersOf(senders));
   }
 
   void alias(ValueRange receivers, ValueRange senders) {
@@ -119,7 +131,7 @@ class ControlFlow {
     next.insert(next.begin(), l_.scalar(Alu::kAdd, l_.operand(loop.getInductionVar()),
                                         l_.operand(loop.getStep())));
     const Operand again = inRange(next.front());
-    l_.assign(registersOf(variables), next);
+    assign(registersOf(variables), next);
     l_.emit(Opcode::kBranch, {top, again});
     if (skip) l_.land(*skip);
     alias(loop.getResults(), loop.getRegionIterArgs());
@@ -128,6 +140,7 @@ class ControlFlow {
   void lowerOne(scf::WhileOp loop) {
     declare(loop.getBeforeArguments(), loop.getInits());
     assign(loop.getBeforeArguments(), loop.getInits());
+    if (recorder_) recorder_->noteJoin();
     const Operand top = l_.startBlock();
     lowerBlock(*loop.getBeforeBody());
     enter(loop);
@@ -217,6 +230,7 @@ class ControlFlow {
   }
 
   Lowering& l_;
+  VariableRecorder* recorder_;
 };
 
 int coresOf(func::FuncOp kernel, const isa::Generation& chip) {
@@ -224,16 +238,16 @@ int coresOf(func::FuncOp kernel, const isa::Generation& chip) {
   if (!wanted) return 1;
   if (wanted.getValue().ugt(chip.cores())) {
     refuse(kernel, "",
-           fmt::format("the kernel maps over {} cores, and a device of {} has {}. "
-                       "Leave num_cores out of the mesh, and JAX finds their number.",
-                       wanted.getInt(), chip.name, chip.cores()));
+           fmt::format("the kernel maps over {} cores, and a device of {} has {}.", wanted.getInt(),
+                       chip.name, chip.cores()),
+           "Leave num_cores out of the mesh, and JAX finds their number.");
   }
   return wanted.getInt() == 0 ? chip.cores() : static_cast<int>(wanted.getInt());
 }
 
 }  // namespace
 
-isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
+isa::Program lower(func::FuncOp kernel, const isa::Generation& chip, bool with_debug_info) {
   const auto name = kernel->getAttrOfType<mlir::StringAttr>(tpu::kNameAttr);
   isa::Program program{.name = (name ? name.getValue() : kernel.getName()).str(),
                        .device = chip.name,
@@ -251,7 +265,9 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip) {
     failAt(kernel, ErrorKind::kInput,
            "the kernel needs an argument for each operand and result of its tpu.signature");
   }
-  ControlFlow(lowering).lowerBlock(kernel.front());
+  VariableRecorder recorder(lowering);
+  ControlFlow(lowering, with_debug_info ? &recorder : nullptr).lowerBlock(kernel.front());
+  if (with_debug_info) program.debug_info = std::make_shared<isa::DebugInfo>(recorder.take());
   requireEmptyMxuQueues(lowering);
   return program;
 }

@@ -1,8 +1,8 @@
 #include "compiler/lower/lowering.h"
 
+#include "compiler/common/types.h"
 #include "compiler/layout/requirements.h"
 #include "compiler/lower/planner/assemble.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 

@@ -18,6 +18,7 @@ class Lowering : public Emitter {
   const Tiles& tiles(Value value) const { return values_.at(value.getAsOpaquePointer()); }
   Operand operand(Value scalar) const { return tiles(scalar).vregs.front(); }
 
+  bool isBound(Value value) const { return values_.contains(value.getAsOpaquePointer()); }
   void bind(Value value, Tiles tiles);
   void bind(Value scalar, Operand operand);
   /// The vregs, still to be filled in, of the vector that `op` makes.
@@ -27,9 +28,6 @@ class Lowering : public Emitter {
   Operand bufferFor(Value root);
   /// The same, or a view of it if `view` shows it in another shape or width.
   Operand bufferFor(const RefView& view);
-
-  /// Matmuls take turns at which MXU they start with, so that small ones spread out.
-  int next_mxu = 0;
 
   /// What a kernel that drives an MXU itself has left in that MXU's queue.
   struct Queued {

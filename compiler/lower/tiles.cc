@@ -46,10 +46,10 @@ std::array<int64_t, 2> Tiles::originOf(const Index& cell, int strip) const {
 std::optional<Strip> Tiles::stripAt(const Index& cell, int strip) const {
   const auto [row, column] = originOf(cell, strip);
   const int64_t first = std::max<int64_t>(column, 0);
-  const int64_t end = std::min(column + isa::kLanes, sizeAlong(kColumns));
+  const int64_t end = std::min(column + isa::TensorCore::kLanes, sizeAlong(kColumns));
   if (row < 0 || row >= sizeAlong(kRows) || first >= end) return std::nullopt;
   Strip result{cell, static_cast<int>(first - column),
-               lanes_replicated_ ? isa::kLanes : static_cast<int>(end - column)};
+               lanes_replicated_ ? isa::TensorCore::kLanes : static_cast<int>(end - column)};
   if (layout_.axes[kRows] != kNoAxis) result.first[layout_.axes[kRows]] = row;
   if (layout_.axes[kColumns] != kNoAxis) result.first[layout_.axes[kColumns]] = first;
   return result;
@@ -66,7 +66,8 @@ Position Tiles::find(const Index& element, int wanted) const {
     inside[direction] = static_cast<int>(coordinate % window_[direction]);
   }
   const int position = static_cast<int>(inverse_(Layout::encode(inside)));
-  return {at(cell), position >> kLaneBits | (wanted & free_strip_bits_), position % isa::kLanes};
+  return {at(cell), position >> kLaneBits | (wanted & free_strip_bits_),
+          position % isa::TensorCore::kLanes};
 }
 
 }  // namespace tpusim::compiler

@@ -3,9 +3,9 @@
 #include <map>
 #include <ranges>
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/memory/ref_view.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -67,13 +67,15 @@ void checkHbm(func::FuncOp kernel, const isa::Generation& chip) {
   const int64_t capacity = chip.memory.hbm_bytes * chip.cores();
   if (total <= capacity) return;
   const std::string text = fmt::format(
-      "the kernel's operands and results take {:.2f} GB, and a device of {} has {:.2f} GB of HBM. "
-      "Shard them over more chips, or alias a result to an operand with input_output_aliases",
+      "the kernel's operands and results take {:.2f} GB, and a device of {} has {:.2f} GB of HBM.",
       static_cast<double>(total) / 1e9, chip.name, static_cast<double>(capacity) / 1e9);
+  const std::string remedy =
+      "Shard them over more chips, or alias a result to an operand with input_output_aliases.";
   if (at_least <= capacity)
-    return warnAt(kernel, kMayRefuse, "unless some are the same array, " + text);
-  failAt(kernel, ErrorKind::kRefusal,
-         fmt::format("E1000: Ran out of memory in memory space hbm: {}.", text), "E1000");
+    return warnAt(kernel, kMayRefuse,
+                  fmt::format("unless some are the same array, {} {}", text, remedy));
+  failAt(kernel, ErrorKind::kRefusal, "E1000: Ran out of memory in memory space hbm: " + text,
+         remedy, "E1000");
 }
 
 /// Whether a reshape gathers a value whose last axis is mostly padding, as `jnp.repeat` along lanes
@@ -84,8 +86,8 @@ bool feedsLaneMerge(Operation* op) {
     if (!reshape) return false;
     const Shape from = shapeOf(reshape.getSource().getType());
     const Shape to = shapeOf(reshape.getType());
-    return !from.empty() && !to.empty() && from.back() > 1 && from.back() % isa::kLanes != 0 &&
-           to.back() > from.back();
+    return !from.empty() && !to.empty() && from.back() > 1 &&
+           from.back() % isa::TensorCore::kLanes != 0 && to.back() > from.back();
   });
 }
 
@@ -102,11 +104,10 @@ bool feedsLaneMerge(Operation* op) {
   }
   failAt(kernel, ErrorKind::kRefusal,
          fmt::format("E1001: Ran out of memory in memory space {0}: the kernel's buffers take {1} "
-                     "of {2}, and exceeded scoped {0} limit "
-                     "by {3}.\n{4}\n  {5}",
+                     "of {2}, and exceeded scoped {0} limit by {3}.\n{4}",
                      isa::nameOf(space), sizeText(bill.total), sizeText(limit),
-                     sizeText(bill.total - limit), table, remedy),
-         "E1001");
+                     sizeText(bill.total - limit), table),
+         remedy, "E1001");
 }
 
 /// The operation with the largest result that the real compiler might have to keep whole, and the
@@ -120,7 +121,7 @@ std::pair<Operation*, int64_t> largestValue(func::FuncOp kernel, int sublanes) {
     for (const Type type : op->getResultTypes()) {
       Shape shape = shapeOf(type);
       if (!is_kept || !llvm::isa<VectorType>(type) || shape.empty()) continue;
-      shape.back() = roundUp(shape.back(), isa::kLanes);
+      shape.back() = roundUp(shape.back(), isa::TensorCore::kLanes);
       if (shape.size() > 1) shape.end()[-2] = roundUp(shape.end()[-2], sublanes);
       bytes += product(shape) * bitsOf(type, op) / 8;
     }
@@ -158,7 +159,7 @@ void checkBills(func::FuncOp kernel, const isa::Generation& chip) {
 
   const auto [op, bytes] = largestValue(kernel, chip.sublanes);
   const int64_t in_registers =
-      int64_t{4} * isa::kLanes * chip.sublanes * chip.registers[isa::Kind::kVector];
+      int64_t{4} * isa::TensorCore::kLanes * chip.sublanes * chip.registers[isa::Kind::kVector];
   if (bytes <= in_registers || vmem.total + bytes <= limit) return;
   warnAt(op, kMayRefuse,
          fmt::format("the buffers take {} of {}, and this value takes {} more if the real compiler "

@@ -1,7 +1,7 @@
 // What a kernel takes of VMEM and SMEM, against what it may.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 #include "isa/generation.h"
 
 namespace tpusim::compiler {

@@ -1,19 +1,19 @@
 // `tpu-check-alignment`. A lasting rule of the real compiler refuses; a gap in some of its versions
 // warns.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/passes.h"
+#include "compiler/common/types.h"
 #include "compiler/memory/divisibility.h"
 #include "compiler/memory/ref_view.h"
-#include "compiler/passes.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 
 #define GEN_PASS_DEF_CHECKALIGNMENTPASS
-#include "compiler/passes.h.inc"
+#include "compiler/common/passes.h.inc"
 
 namespace {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 /// Sizes need only be multiples of this, however tall the tile.
 constexpr int64_t kSizeStep = 8;
@@ -48,9 +48,9 @@ void requireAligned(Operation* op, const ViewAxis& axis, int64_t step) {
                 "If it always is, say so with pl.multiple_of(index, {}). If not, {}; or {}.", step,
                 rotate, pad);
   refuse(op, "E2003",
-         fmt::format(
-             "cannot statically prove that index in dimension {} is a multiple of {}\n  {}\n  {}",
-             axis.index_position, step, explain(axis.index, step), remedy));
+         fmt::format("cannot statically prove that index in dimension {} is a multiple of {}\n  {}",
+                     axis.index_position, step, explain(axis.index, step)),
+         remedy);
 }
 
 void checkAccess(Operation* op, const RefView& view) {
@@ -132,11 +132,9 @@ void checkSlice(tpu::SliceOp slice) {
     if (!isCopied(slice))
       return mayRefuse(slice, violation->phrase,
                        "Index the whole reference instead of a view of it");
-    refuse(slice, "",
-           fmt::format("{}\n  {}\n  Copy an aligned window and pick from it, give the rows a "
-                       "leading axis of their own, or "
-                       "promise the alignment with pl.multiple_of.",
-                       violation->phrase, violation->detail));
+    refuse(slice, "", fmt::format("{}\n  {}", violation->phrase, violation->detail),
+           "Copy an aligned window and pick from it, give the rows a leading axis of their own, or "
+           "promise the alignment with pl.multiple_of.");
   }
 }
 
@@ -177,14 +175,14 @@ void checkWindow(tpu::EnqueueDmaOp copy) {
       continue;
     }
     const bool is_input = window.role == isa::Role::kInput;
-    refuse(copy, "E2002",
-           fmt::format(
-               "Failed to set window params for {} {}: the block {} of {} is not divisible by "
-               "tiling evenly nor matches the full "
-               "shape. The array has tiles of ({}, {}).\n  Make the block's {} a multiple of {}.",
-               is_input ? "input" : "output", is_input ? array.input : array.output,
-               isa::ArrayType{array.type.format, block}.str(), array.type.str(), array.tiling.rows,
-               kLanes, back == 2 ? "rows" : "columns", tile));
+    refuse(
+        copy, "E2002",
+        fmt::format("Failed to set window params for {} {}: the block {} of {} is not divisible by "
+                    "tiling evenly nor matches the full shape. The array has tiles of ({}, {}).",
+                    is_input ? "input" : "output", is_input ? array.input : array.output,
+                    isa::ArrayType{array.type.format, block}.str(), array.type.str(),
+                    array.tiling.rows, kLanes),
+        fmt::format("Make the block's {} a multiple of {}.", back == 2 ? "rows" : "columns", tile));
   }
 }
 
@@ -194,13 +192,14 @@ void checkCast(memref::MemorySpaceCastOp cast) {
   const isa::Space actual = viewOf(cast.getSource(), cast).buffer.space;
   if ((named && named.getValue() == tpu::MemorySpace::any) || spaceOf(type, cast) == actual) return;
   refuse(cast, "",
-         fmt::format("this reference is in {}, and cannot be cast to {}. Guard the cast with "
-                     "pltpu.has_memory_space.",
-                     isa::nameOf(actual), isa::nameOf(spaceOf(type, cast))));
+         fmt::format("this reference is in {}, and cannot be cast to {}.", isa::nameOf(actual),
+                     isa::nameOf(spaceOf(type, cast))),
+         "Guard the cast with pltpu.has_memory_space.");
 }
 
 void check(func::FuncOp kernel) {
   requireTiles(kernel);
+  if (kernel->hasAttr(tpu::kGeneratedAttr)) return;
   kernel.walk([](Operation* op) {
     if (!op->getParentOfType<tpu::BodyOp>()) {
       if (auto copy = dyn_cast<tpu::EnqueueDmaOp>(op)) checkWindow(copy);

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

@@ -1,8 +1,8 @@
 #include "compiler/memory/ref_view.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/memory/retype.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {

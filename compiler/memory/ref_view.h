@@ -1,7 +1,7 @@
 // References, traced back through their slices, reshapes and bitcasts to the buffer that they show.
 #pragma once
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 #include "isa/buffer.h"
 
 namespace tpusim::compiler {

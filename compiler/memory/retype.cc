@@ -1,12 +1,12 @@
 #include "compiler/memory/retype.h"
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
 #include "isa/instruction.h"
 
 namespace tpusim::compiler {
 namespace {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 void multiplyStart(ViewAxis& axis, int64_t factor) {
   axis.offset *= factor;
@@ -159,8 +159,9 @@ RefView retyped(RefView view, tpu::RefPadOp pad) {
     if (axis.size < size || axis.size > roundUp(size, tile)) {
       refuse(pad, "",
              fmt::format("a reference can be padded only to the end of its last tile. Dimension {} "
-                         "has {} elements in tiles of {}, so pad it to at most {}.",
-                         axis.shown_as, size, tile, roundUp(size, tile)));
+                         "has {} elements in tiles of {}.",
+                         axis.shown_as, size, tile),
+             fmt::format("Pad it to at most {}.", roundUp(size, tile)));
     }
     buffer.type.shape[number] = roundUp(buffer.type.shape[number], tile);
   }

@@ -1,15 +1,15 @@
 // `tpu-tile-memory`: Mosaic's choice of tiles, and the refusal of buffers that cannot fit.
-#include "compiler/diagnostics.h"
-#include "compiler/limits.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/limits.h"
+#include "compiler/common/passes.h"
+#include "compiler/common/types.h"
 #include "compiler/memory/bill.h"
 #include "compiler/memory/ref_view.h"
-#include "compiler/passes.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 
 #define GEN_PASS_DEF_TILEMEMORYPASS
-#include "compiler/passes.h.inc"
+#include "compiler/common/passes.h.inc"
 
 namespace {
 
@@ -20,7 +20,8 @@ isa::Tiling chooseTiling(const isa::Buffer& buffer, int64_t rank, bool is_scoped
                          const isa::Generation& chip) {
   const Shape& shape = buffer.type.shape;
   const int packing = isa::packingOf(buffer.type.format);
-  const int64_t rows = rank == 1 ? ceilDiv(shape.back(), isa::kLanes) : shape[shape.size() - 2];
+  const int64_t rows =
+      rank == 1 ? ceilDiv(shape.back(), isa::TensorCore::kLanes) : shape[shape.size() - 2];
   const int axes = rank == 1 ? 1 : 2;
 
   const int tall = chip.sublanes * packing;

@@ -3,6 +3,7 @@
 
 #include <mlir/Transforms/Passes.h>
 
+#include "compiler/common/diagnostics.h"
 #include "compiler/mpmd/steps.h"
 #include "isa/files.h"
 
@@ -50,12 +51,8 @@ namespace {
 
 bool succeeds(ModuleOp module, llvm::function_ref<void()> step) {
   try {
-    step();
-    return true;
+    return mlir::succeeded(compiler::reportingErrors(module, step));
   } catch (const Rejection&) {
-    return false;
-  } catch (const Error& error) {
-    mlir::emitError(module.getLoc(), error.what());
     return false;
   }
 }

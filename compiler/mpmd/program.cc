@@ -2,37 +2,39 @@
 
 #include <mlir/Pass/PassInstrumentation.h>
 
+#include "compiler/common/diagnostics.h"
 #include "compiler/import/parse.h"
+#include "compiler/mpmd/flatten/export.h"
 #include "compiler/mpmd/passes.h"
-#include "compiler/mpmd/read/read.h"
 
 namespace tpusim::mpmd {
 namespace {
 
-/// What MLIR has said so far.
+/// What MLIR and the passes have said so far.
 struct Messages {
-  std::vector<std::string> errors;
+  std::vector<Error> errors;
   std::vector<Warning> warnings;
 
   void add(mlir::Diagnostic& diagnostic, const ImportOptions& options) {
-    const isa::Site site = siteOf(diagnostic.getLocation());
+    const isa::Site site = compiler::siteOf(diagnostic.getLocation());
     const std::string text = diagnostic.str();
-    const std::string line = site.line > 0 ? fmt::format("{}: {}", site.location(), text) : text;
     if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error) {
-      errors.push_back(line);
-      if (const StringRef name =
-              StringRef(text).split("custom op '").second.split("' is unknown").first;
-          StringRef(text).contains("' is unknown") && name.contains('.'))
-        unknown = {site.file, site.line, name.str()};
+      errors.push_back(compiler::errorOf(diagnostic));
     } else if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning) {
       warnings.push_back({"schedule", text, site.location()});
     } else if (options.explain) {
-      options.explain(line);
+      options.explain(site.line > 0 ? fmt::format("{}: {}", site.location(), text) : text);
     }
   }
 
-  /// An operation that the parser has no syntax for.
-  std::optional<isa::Site> unknown;
+  /// The first error, with the text of the others added to its message.
+  ErrorFields joinedErrors() const {
+    if (errors.empty()) return {ErrorKind::kInput};
+    ErrorFields fields = errors.front().fields();
+    for (const Error& error : llvm::drop_begin(errors))
+      fields.message += fmt::format("\n{}", error.what());
+    return fields;
+  }
 };
 
 class Watcher : public mlir::PassInstrumentation {
@@ -63,7 +65,7 @@ bool isMpmdProgram(std::string_view contents) {
   return text.contains("#mpmd.topology<") || text.contains("mpmd.named_computation");
 }
 
-tile::Graph importProgram(std::string_view contents, const std::string& name, const Config& config,
+ImportedProgram importProgram(std::string_view contents, const std::string& name, const Config& config,
                           const ImportOptions& options) {
   mlir::DialectRegistry registry;
   registerDialects(registry);
@@ -75,12 +77,13 @@ tile::Graph importProgram(std::string_view contents, const std::string& name, co
   const mlir::ScopedDiagnosticHandler handler(
       &context, [&](mlir::Diagnostic& each) { messages.add(each, options); });
 
-  const mlir::OwningOpRef<ModuleOp> module =
+  const auto [module, unknown] =
       compiler::tryParseModule(contents, name, &context, options.provenance);
-  if (messages.unknown)
-    tile::unsupportedAt(*messages.unknown, fmt::format("`{}`", messages.unknown->what));
-  if (!module)
-    badInput("{} is not valid MLIR, or is cut short: {}", name, fmt::join(messages.errors, "\n"));
+  if (unknown) compiler::unsupportedByName(*unknown, unknown->what);
+  if (!module) {
+    throw Error(messages.joinedErrors())
+        .prefixed(fmt::format("{} is not valid MLIR, or is cut short", name));
+  }
   applyTopology(*module, config);
 
   mlir::PassManager manager(&context, ModuleOp::getOperationName());
@@ -91,13 +94,15 @@ tile::Graph importProgram(std::string_view contents, const std::string& name, co
   if (mlir::failed(manager.run(*module))) {
     // What inference cannot place, the real compiler refuses too. The rest is a fault of the
     // config.
-    fail(StringRef(failed_pass).contains("infer-mesh") ? ErrorKind::kRefusal : ErrorKind::kInput,
-         "{}", fmt::join(messages.errors, "\n"));
+    ErrorFields error = messages.joinedErrors();
+    if (error.kind == ErrorKind::kInput && StringRef(failed_pass).contains("infer-mesh"))
+      error.kind = ErrorKind::kRefusal;
+    throw Error(std::move(error));
   }
-  tile::Graph graph = readGraph(module.get().lookupSymbol<FuncOp>("main"));
-  llvm::append_range(graph.warnings, config.warnings);
-  llvm::append_range(graph.warnings, messages.warnings);
-  return graph;
+  ImportedProgram program = exportProgram(*module);
+  program.warnings = config.warnings;
+  llvm::append_range(program.warnings, messages.warnings);
+  return program;
 }
 
 }  // namespace tpusim::mpmd

@@ -3,7 +3,6 @@
 
 #include "compiler/compile.h"
 #include "compiler/mpmd/config.h"
-#include "compiler/tile/graph.h"
 
 namespace tpusim::mpmd {
 
@@ -15,11 +14,18 @@ struct ImportOptions {
   compiler::Provenance provenance = compiler::Provenance::kFile;
 };
 
+struct ImportedProgram {
+  /// A module for `compiler::compile`.
+  std::string text;
+  std::vector<plan::Mesh> meshes;
+  std::vector<Warning> warnings;
+};
+
 /// Whether this text is meant as an MPMD program.
 bool isMpmdProgram(std::string_view contents);
 
 /// Imports and schedules a module, from before or after import. `name` is for messages.
-tile::Graph importProgram(std::string_view contents, const std::string& name, const Config& config,
+ImportedProgram importProgram(std::string_view contents, const std::string& name, const Config& config,
                           const ImportOptions& options);
 
 }  // namespace tpusim::mpmd

@@ -1,6 +1,6 @@
 #include "compiler/mx/candidate.h"
 
-#include "compiler/types.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -1,6 +1,6 @@
 #include "compiler/mx/code_check.h"
 
-#include "compiler/types.h"
+#include "compiler/common/types.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -1,7 +1,7 @@
 #include "compiler/mx/excerpt.h"
 
+#include "compiler/common/types.h"
 #include "compiler/layout/slices.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 #include "isa/shape.h"
 
 namespace tpusim::compiler {

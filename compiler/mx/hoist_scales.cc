@@ -1,14 +1,14 @@
 // `tpu-hoist-mx-scales`: whether a rewrite pays, and what the user is told.
-#include "compiler/compile.h"
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/passes.h"
 #include "compiler/mx/rewrite.h"
-#include "compiler/passes.h"
+#include "compiler/pipeline/pipeline.h"
 #include "compiler/schedule/schedule.h"
 
 namespace tpusim::compiler {
 
 #define GEN_PASS_DEF_HOISTMXSCALESPASS
-#include "compiler/passes.h.inc"
+#include "compiler/common/passes.h.inc"
 
 namespace {
 
@@ -88,15 +88,14 @@ class Hoister {
                           chip_.name, factored, direct)};
     } catch (const Error& error) {
       return {false, fmt::format("the two forms cannot be timed ({})",
-                                 StringRef(error.what()).split('\n').first.str())};
+                                 llvm::join(llvm::split(error.fields().message, '\n'), " "))};
     }
   }
 
   /// Whether a cast may be emulated is for the real compilation to say.
   int64_t scheduledCycles(ModuleOp module) const {
-    CompiledModule compiled =
-        compile(textOf(module), "the trial",
-                {.device = device_, .compat = "all", .provenance = Provenance::kThisProcess});
+    const mlir::OwningOpRef<ModuleOp> copy = module.clone();
+    plan::Plan compiled = compileImported(*copy, {.device = device_, .compat = "all"});
     int64_t cycles = 0;
     for (isa::Program& kernel : compiled.kernels) schedule(std::move(kernel), chip_, &cycles);
     return cycles;

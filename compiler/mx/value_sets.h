@@ -12,7 +12,7 @@
 
 #include <optional>
 
-#include "compiler/mlir.h"
+#include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 

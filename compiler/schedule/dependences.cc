@@ -79,6 +79,7 @@ class UnitState {
  public:
   void use(const Instruction& instruction, uint32_t position, const isa::Generation& chip,
            Dependences& list) {
+    accumulators_.resize(isa::accumulatorVregs(chip));
     for (auto [entry, end] = isa::accumulatorsOf(chip, instruction); entry < end; ++entry) {
       add(list, std::exchange(accumulators_[entry], position),
           static_cast<bool>(instruction.result));
@@ -113,12 +114,12 @@ class UnitState {
   std::deque<uint32_t> queued_;
   std::vector<uint32_t> pops_;
   /// The last instruction to add to each, or to pop it.
-  std::map<int, std::optional<uint32_t>> accumulators_;
+  std::vector<std::optional<uint32_t>> accumulators_;
 };
 
 /// The queue that a sequential instruction's results pass through.
 isa::Queue queueOf(const Instruction& instruction) {
-  if (isa::unitKindOf(instruction.opcode) == "mxu") return isa::Queue::kMat;
+  if (isa::usesMxu(instruction.opcode)) return isa::Queue::kMat;
   const isa::Queue popped = isa::queuePoppedBy(instruction.opcode);
   return popped == isa::Queue::kNone ? isa::infoOf(instruction.info().timing).fills : popped;
 }
@@ -138,6 +139,7 @@ Instruction popFor(const Instruction& instruction) {
           .unit = instruction.unit,
           .cause = instruction.cause,
           .site = instruction.site,
+          .virtual_result = instruction.virtual_result,
           .result = instruction.result};
 }
 

@@ -23,7 +23,6 @@ struct Node {
   Positions users;
   uint32_t users_left = 0;
   uint32_t depth = 0;
-  int64_t mxu_cycle = 0;   ///< Of a multiply; see `multipliesOf`.
   bool is_needed = false;  ///< Something else in the block depends on it.
   bool done = false;
 };
@@ -32,60 +31,72 @@ void addOnce(Positions& list, uint32_t position) {
   if (std::ranges::find(list, position) == list.end()) list.push_back(position);
 }
 
-/// The lowering interleaves the units as they should run, so that order stands: among all
-/// transposes, and within each *round* of the MXUs, which starts with its pushes.
-class Interleaving {
+/// When the MXUs would take each instruction if nothing but they and the latencies took time. Their
+/// jobs follow one another in the block, and this interleaves those that run side by side.
+class MxuTimetable {
  public:
-  /// The instruction that a sequential one must follow.
-  std::optional<uint32_t> follow(const Instruction& instruction, uint32_t position) {
-    if (isa::unitKindOf(instruction.opcode) != "mxu") return std::exchange(last_xlu_, position);
-    const bool pushes = instruction.info().timing == isa::TimingClass::kMatPush;
-    if (!std::exchange(was_pushing_, pushes) && pushes) last_mxu_.reset();
-    return std::exchange(last_mxu_, position);
+  MxuTimetable(const isa::Generation& chip, size_t count) : chip_(chip) { times_.reserve(count); }
+
+  /// Takes the block's instructions in order.
+  void add(const Instruction& instruction, const Dependences& dependences) {
+    int64_t start = 0;
+    for (const Dependence dependence : dependences) {
+      const Times& earlier = times_[dependence.on];
+      start = std::max(start, dependence.on_result ? earlier.done : earlier.start);
+    }
+    const isa::Timing timing = isa::timingOf(chip_, instruction, std::nullopt);
+    if (isa::usesMxu(instruction.opcode)) {
+      if (timing.pipe == isa::Pipe::kMatPush || timing.pipe == isa::Pipe::kMatMul) {
+        int64_t& free_at = free_at_[timing.pipe][instruction.unit];
+        start = std::max(start, free_at);
+        free_at = start + timing.interval;
+      }
+      entries_.emplace_back(start, times_.size());
+    }
+    times_.push_back({start, start + timing.latency});
+  }
+
+  /// Makes each instruction of an MXU the first thing that the next in time needs.
+  void chain(std::vector<Node>& nodes) {
+    std::ranges::sort(entries_);
+    for (size_t i = 1; i < entries_.size(); ++i) {
+      Positions& before = nodes[entries_[i].second].before;
+      before.insert(before.begin(), entries_[i - 1].second);
+      nodes[entries_[i - 1].second].is_needed = true;
+    }
   }
 
  private:
-  std::optional<uint32_t> last_xlu_;
-  std::optional<uint32_t> last_mxu_;
-  bool was_pushing_ = false;
+  struct Times {
+    int64_t start;
+    int64_t done;
+  };
+
+  const isa::Generation& chip_;
+  std::vector<Times> times_;
+  std::vector<std::pair<int64_t, uint32_t>> entries_;
+  EnumArray<isa::Pipe, std::array<int64_t, isa::kMaxUnits>> free_at_{};
 };
 
-/// Each multiply, with the cycle in which it would start if the MXUs had nothing to wait for but
-/// each other. In order of that cycle.
-std::vector<std::pair<int64_t, uint32_t>> multipliesOf(const isa::Block& block,
-                                                       const isa::Generation& chip) {
-  std::vector<std::pair<int64_t, uint32_t>> multiplies;
-  std::array<int64_t, isa::kMaxUnits> free_at{};
-  int64_t last_latch = 0;
-  for (uint32_t position = 0; position < block.instructions.size(); ++position) {
-    const Instruction& instruction = block.instructions[position];
-    int64_t& cycle = free_at[instruction.unit];
-    if (instruction.opcode == isa::Opcode::kMatLatch)
-      cycle = last_latch = std::max(cycle, last_latch);
-    if (instruction.info().timing != isa::TimingClass::kMatMul) continue;
-    multiplies.emplace_back(cycle, position);
-    cycle += chip.mxu.multiply[instruction.format];
-  }
-  std::ranges::sort(multiplies);
-  return multiplies;
-}
-
 std::vector<Node> buildGraph(const isa::Block& block, size_t count, const isa::Generation& chip) {
-  const std::vector<Dependences> dependences = withRegisters(block, dependencesOf(block, chip));
-  Interleaving interleaving;
+  std::vector<Dependences> dependences = withRegisters(block, dependencesOf(block, chip));
+  MxuTimetable timetable(chip, count);
+  std::optional<uint32_t> last_transpose;
   std::vector<Node> nodes(count);
   for (uint32_t position = 0; position < count; ++position) {
     const Instruction& instruction = block.instructions[position];
     Node& node = nodes[position];
+    // The lowering interleaves the XLUs' transposes as they should run, so that order stands.
+    if (isSequential(instruction) && !isa::usesMxu(instruction.opcode)) {
+      if (last_transpose) dependences[position].push_back({*last_transpose, false});
+      last_transpose = position;
+    }
+    timetable.add(instruction, dependences[position]);
     for (const Dependence dependence : dependences[position]) {
       node.before.push_back(dependence.on);
       if (dependence.is_operand &&
           block.instructions[dependence.on].result.kind != isa::Kind::kScalar)
         addOnce(node.operands, dependence.on);
-    }
-    if (isSequential(instruction)) {
-      if (const auto last = interleaving.follow(instruction, position))
-        node.before.push_back(*last);
     }
 
     for (const uint32_t operand : node.operands) {
@@ -99,17 +110,14 @@ std::vector<Node> buildGraph(const isa::Block& block, size_t count, const isa::G
     std::ranges::sort(node.before, {},
                       [&](uint32_t earlier) { return std::pair(~nodes[earlier].depth, earlier); });
   }
+  timetable.chain(nodes);
   return nodes;
 }
 
 class Orderer {
  public:
   Orderer(const isa::Block& block, size_t count, const isa::Generation& chip)
-      : instructions_(block.instructions),
-        nodes_(buildGraph(block, count, chip)),
-        multiplies_(multipliesOf(block, chip)) {
-    for (const auto [cycle, position] : multiplies_) nodes_[position].mxu_cycle = cycle;
-  }
+      : instructions_(block.instructions), nodes_(buildGraph(block, count, chip)) {}
 
   std::vector<uint32_t> run() {
     for (uint32_t position = 0; position < nodes_.size(); ++position) {
@@ -117,19 +125,11 @@ class Orderer {
       if (nodes_[position].is_needed && !isa::isStore(opcode) && opcode != isa::Opcode::kCheckLoad)
         continue;
       pull(position);
-      keepMxusAbreast();
     }
     return std::move(order_);
   }
 
  private:
-  /// A matmul that has MXUs of its own runs beside the one that feeds it, not after it.
-  void keepMxusAbreast() {
-    for (const int64_t reached = mxu_cycle_;
-         next_multiply_ < multiplies_.size() && multiplies_[next_multiply_].first < reached;)
-      pull(multiplies_[next_multiply_++].second);
-  }
-
   void pull(uint32_t root) {
     std::vector<std::pair<uint32_t, size_t>> stack{{root, 0}};
     while (!stack.empty()) {
@@ -173,7 +173,6 @@ class Orderer {
     Node& node = nodes_[position];
     node.done = true;
     order_.push_back(position);
-    mxu_cycle_ = std::max(mxu_cycle_, node.mxu_cycle);
     for (const uint32_t operand : node.operands) {
       if (--nodes_[operand].users_left == 1) finishIfReady(operand);
     }
@@ -192,9 +191,6 @@ class Orderer {
 
   const std::vector<Instruction>& instructions_;
   std::vector<Node> nodes_;
-  std::vector<std::pair<int64_t, uint32_t>> multiplies_;
-  size_t next_multiply_ = 0;
-  int64_t mxu_cycle_ = 0;  ///< The latest of the multiplies emitted so far.
   std::vector<uint32_t> order_;
   std::vector<uint32_t> to_finish_;
   std::vector<uint32_t> missing_;

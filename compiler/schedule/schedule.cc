@@ -8,8 +8,9 @@
 #include "compiler/schedule/bundle.h"
 #include "compiler/schedule/dependences.h"
 #include "compiler/schedule/globals.h"
+#include "compiler/schedule/jobs.h"
 #include "compiler/schedule/order.h"
-#include "compiler/schedule/skew.h"
+#include "compiler/schedule/overlap.h"
 #include "compiler/schedule/spill.h"
 #include "compiler/schedule/steering.h"
 
@@ -35,7 +36,7 @@ class BlockScheduler {
     return chip_.registers[file] - static_cast<int>(reservations_.taken[block][file].size());
   }
 
-  /// Tries the block as it is if it needs no spills, then skewed at several register pressures.
+  /// Tries the block as it is if it needs no spills, then overlapped at several register pressures.
   /// Returns the shortest schedule.
   Bundles shortest(size_t number) const {
     const isa::Block& block = program_.blocks[number];
@@ -44,7 +45,7 @@ class BlockScheduler {
     if (vectorPressureOf(block).peak <= all) best = attempt(block, number, all);
     if (best && isGoodEnough(*best)) return std::move(*best);
 
-    isa::Block pipelined = skewed(block, chip_, program_.waived);
+    isa::Block pipelined = overlapped(block, chip_, program_.waived);
     spill(pipelined, Kind::kMask, capacity(number, Kind::kMask), reservations_, area_);
     const Pressure pressure = vectorPressureOf(pipelined);
     // Spills that the block could do without must earn their place.
@@ -114,6 +115,12 @@ void warnIfSpillsDoNotFit(isa::Program& program, const SpillArea& area) {
 isa::Program schedule(isa::Program program, const isa::Generation& chip, int64_t* cycles) {
   if (program.scheduled) return program;
   removeDeadCode(program);
+  for (isa::Block& block : program.blocks) {
+    for (isa::Instruction& instruction : block.instructions) {
+      if (instruction.result) instruction.virtual_result = instruction.result.value;
+    }
+  }
+  placeJobs(program, chip);
   markSteering(program);
   for (isa::Block& block : program.blocks) {
     separateUnrelatedAccesses(block);

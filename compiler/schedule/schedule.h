@@ -1,10 +1,11 @@
 // From virtual registers to bundles. Each step is near-linear in the size of a block:
 //
-//   1. order.h     puts each block in an order that keeps few values alive,
-//   2. globals.h   gives registers, or memory, to the values that cross blocks,
-//   3. skew.h      overlaps the tiles of a block, where they wait for long latencies,
-//   4. spill.h     spills until the other values fit, and
-//   5. bundle.h    puts each instruction in the first cycle that has a slot and a register for it.
+//   1. jobs.h     gives the work of all the block's dots to the MXUs,
+//   2. order.h    puts each block in an order that keeps few values alive,
+//   3. globals.h  gives registers, or memory, to the values that cross blocks,
+//   4. overlap.h  lets later tiles fill the cycles in which earlier ones wait,
+//   5. spill.h    spills until the other values fit, and
+//   6. bundle.h   puts each instruction in the first cycle that has a slot and a register for it.
 //
 // The last two may run a few times for a block, at different register pressures.
 #pragma once

@@ -23,7 +23,7 @@ uint32_t SpillArea::lastingSlot(Kind file) {
                        .type = {isa::Format::kU32, {0}}};
     if (file == Kind::kVector) {
       buffer.space = isa::Space::kVmem;
-      buffer.type.shape = {0, sublanes_, isa::kLanes};
+      buffer.type.shape = {0, sublanes_, isa::TensorCore::kLanes};
       buffer.tiling = {2, sublanes_};
     }
     program_.buffers.push_back(buffer);

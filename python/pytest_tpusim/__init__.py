@@ -7,6 +7,8 @@ the option is given: a suite's own `conftest.py` may want to configure JAX first
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from typing import Any
 
 import pytest
 
@@ -23,6 +25,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--tpusim-topology", metavar="SHAPE", help="how the chips are joined, such as 2x4")
     group.addoption("--tpusim-chips", type=int, metavar="N", help="how many devices JAX has")
+    group.addoption("--tpusim-update", action="store_true", help="store the goldens of `tpusim_golden`")
+    group.addoption(
+        "--tpusim-cycle-tolerance",
+        type=float,
+        default=0.02,
+        metavar="SHARE",
+        help="how far cycles may be from a golden's",
+    )
+
+
+@pytest.fixture
+def tpusim_golden(request: pytest.FixtureRequest) -> Callable[..., Any]:
+    """`tpusim_golden(function, *args)` runs it on the simulator, and compares with stored bits and cycles."""
+    from pytest_tpusim._goldens import GoldenChecker
+
+    return GoldenChecker(request)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -44,8 +44,8 @@ class SimulatedSuite:
             raise pytest.UsageError(f"--tpusim: {error}") from None
         # Imports and fixtures run kernels too, so one block lasts for the whole run.
         self._stack = contextlib.ExitStack()
-        self._stack.enter_context(simulating(target, Block(self._options.renewed())))
-        self._stack.enter_context(_disguise.as_tpu())
+        self._stack.enter_context(simulating(target, Block(self._options)))
+        self._stack.enter_context(_disguise.as_tpu(target, self._options))
         _jax_test_modules.provide()
 
     def close(self) -> None:
@@ -57,13 +57,16 @@ class SimulatedSuite:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """A fault that the test saw, and may have expected, is not raised again."""
-        block = Block(self._options.renewed())
+        block = Block(self._options)
         try:
             # A test's module may have set `LIBTPU_INIT_ARGS`, which is part of the target.
             with simulating(self._target_of(), block):
                 yield
         finally:
-            item.user_properties.append((_LAUNCHES, len(block.run.reports)))
+            golden = getattr(item, "funcargs", {}).get("tpusim_golden")  # It has blocks of its own.
+            item.user_properties.append(
+                (_LAUNCHES, len(block.run.reports) + (golden.launches if golden else 0))
+            )
             found = [*map(str, block.faults), *map(str, block.run.warnings)]
             item.stash[_FINDINGS] = found
         _warnings.issue(block.run.warnings)

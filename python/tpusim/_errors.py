@@ -4,13 +4,30 @@ from __future__ import annotations
 
 
 class Error(Exception):
-    """The base of tpusim's exceptions. `code` is XLA's error code, such as "E1001", or None."""
+    """The base of tpusim's exceptions. Each attribute is None where there is nothing to say.
+
+    Attributes:
+        code: XLA's error code, such as "E1001".
+        location: The line or the file that it is about, such as "kernel.py:12".
+        operation: The MLIR operation with its types or, of a fault, the instruction.
+        remedy: What to change.
+    """
 
     __module__ = "tpusim"
 
-    def __init__(self, message: str, code: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        code: str | None = None,
+        location: str | None = None,
+        operation: str | None = None,
+        remedy: str | None = None,
+    ) -> None:
         super().__init__(message)
         self.code = code
+        self.location = location
+        self.operation = operation
+        self.remedy = remedy
 
 
 class InputError(Error, ValueError):

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import os
-import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ import numpy as np
 
 from tpusim import _native
 from tpusim._errors import InputError
+from tpusim._passes import Pass, Passes, for_compiler, one_by_one
 
 
 def _check_choice(name: str, value: str, *choices: str) -> None:
@@ -29,7 +28,7 @@ class Target:
     device: str
     compat: str
     layouts: str
-    passes: str
+    passes: tuple[Pass, ...]
     name: str
     jax_device_kind: str
     cores: int
@@ -38,12 +37,11 @@ class Target:
 
     @classmethod
     def named(
-        cls, device: str | os.PathLike[str], compat: str, layouts: str = "mosaic", passes: str = ""
+        cls, device: str | os.PathLike[str], compat: str, layouts: str = "mosaic", passes: Passes = ""
     ) -> Target:
         _check_choice("compat", compat, "on", "off", "all")
         _check_choice("layouts", layouts, "mosaic", "best")
-        if not isinstance(passes, str):
-            raise InputError(f"passes must be one string, such as 'cse,canonicalize', not {passes!r}")
+        passes = one_by_one(passes)
         if not isinstance(device, str | os.PathLike):
             raise InputError(f"device must be a name such as 'v5e', or a path, not {device!r}")
         name = os.fspath(device)
@@ -52,6 +50,11 @@ class Target:
         if name.lower().endswith(".toml"):
             return cls(os.path.abspath(name), compat, layouts, passes, *facts, Path(name).read_bytes(), flags)
         return cls(name, compat, layouts, passes, *facts, b"", flags)
+
+    def compile_options(self) -> _native.CompileOptions:
+        return _native.CompileOptions(
+            os.fsencode(self.device), self.compat, self.layouts, for_compiler(self.passes), self.xla_flags
+        )
 
     def checked(self, topology: str | None) -> str:
         """As `LaunchOptions` takes it."""
@@ -78,9 +81,6 @@ class LaunchOptions:
     topology: str = ""  # Empty for the smallest usual slice that has the launch's chips.
     races: str = "fault"
     uninitialized_memory: str = "undefined"
-    stop: _native.Switch = field(default_factory=_native.Switch)
-    #: Held during a launch, since those with the same options share a backlog.
-    turn: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
         _check_choice("mxu_numerics", self.mxu_numerics, "auto", "fast", "exact")
@@ -90,9 +90,9 @@ class LaunchOptions:
         if limit is not None and not (isinstance(limit, int | np.integer) and 0 < limit < 2**63):
             raise InputError(f"max_cycles must be a positive integer, not {limit!r}")
 
-    def renewed(self) -> LaunchOptions:
-        """With a switch and a turn of their own."""
-        return dataclasses.replace(self, stop=_native.Switch(), turn=threading.Lock())
+    def open_session(self) -> _native.Session:
+        """Chips on which nothing has run."""
+        return _native.Session(self.native, self.topology)
 
     @functools.cached_property
     def native(self) -> _native.LaunchOptions:
@@ -101,84 +101,28 @@ class LaunchOptions:
         )
 
 
-def _bytes_of(array: Any) -> np.ndarray:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+def bytes_of(arrays: Sequence[Any]) -> list[Any]:
+    """Views of the arrays, unless one is not contiguous. None stays None."""
+    return [
+        None if array is None else np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays
+    ]
 
 
 class Kernel:
-    """Its launches take operands by logical device id, and `chips` gives each id's chip.
-
-    With no backlog, a launch may leave nothing behind.
-    """
-
-    def __init__(self, call: KernelCall, target: Target) -> None:
-        self._native = _native.compile(
-            call.module,
-            os.fsencode(target.device),
-            target.compat,
-            target.layouts,
-            target.passes,
-            target.xla_flags,
-        )
+    def __init__(
+        self, call: KernelCall, target: Target, *, with_debug_info: bool = False, with_stages: bool = False
+    ) -> None:
+        self.native = _native.compile(call.module, target.compile_options(), with_debug_info, with_stages)
         self._results = call.results
-        self.name = self._native.name
+        self.name = self.native.name
         #: For each operand, whether timing the kernel takes its values.
-        self.steering = self._native.steering
-        #: Whether devices may launch it one at a time.
-        self.is_independent = self._native.is_independent
+        self.steering = self.native.steering
 
-    def zeros(self) -> list[np.ndarray]:
+    def new_results(self) -> list[np.ndarray]:
+        """For one device."""
         return [np.zeros(shape, dtype) for shape, dtype in self._results]
-
-    def run(
-        self,
-        operands: Mapping[int, Sequence[Any]],
-        chips: Sequence[int],
-        options: LaunchOptions,
-        backlog: _native.Backlog | None,
-    ) -> tuple[dict[int, list[np.ndarray]], _native.Launch]:
-        results = {device: self.zeros() for device in operands}
-        return results, self.launch(operands, results, chips, options, backlog)
-
-    def time(
-        self,
-        operands: Mapping[int, Sequence[Any | None]],
-        chips: Sequence[int],
-        options: LaunchOptions,
-        backlog: _native.Backlog,
-    ) -> _native.Launch:
-        """An operand that does not steer may be None."""
-        return self.launch(operands, {}, chips, options, backlog)
-
-    def launch(
-        self,
-        operands: Mapping[int, Sequence[Any | None]],
-        results: Mapping[int, Sequence[np.ndarray]],
-        chips: Sequence[int],
-        options: LaunchOptions,
-        backlog: _native.Backlog | None,
-    ) -> _native.Launch:
-        """Fills `results`, whose arrays must be contiguous. With none, it only times."""
-        parts = [
-            (
-                device,
-                chips[device],
-                [None if operand is None else _bytes_of(operand) for operand in own],
-                [*map(_bytes_of, results.get(device, ()))],
-            )
-            for device, own in operands.items()
-        ]
-        with options.turn:
-            return self._native.launch(
-                parts,
-                options.topology,
-                max(chips) + 1,
-                options.native,
-                options.stop,
-                backlog,
-            )
 
 
 @functools.lru_cache(maxsize=128)
-def compile_kernel(call: KernelCall, target: Target) -> Kernel:
-    return Kernel(call, target)
+def compile_kernel(call: KernelCall, target: Target, with_debug_info: bool = False) -> Kernel:
+    return Kernel(call, target, with_debug_info=with_debug_info)

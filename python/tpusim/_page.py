@@ -7,6 +7,7 @@ import html
 import linecache
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from tpusim import _native
 from tpusim._errors import InputError
@@ -20,7 +21,7 @@ def inline(page: str) -> str:
     return f'<iframe {frame} srcdoc="{html.escape(page)}"></iframe>'
 
 
-def _source_of(file: str) -> str:
+def source_of(file: str) -> str:
     """The text of a notebook's cell is in no file, and only `linecache` has it."""
     linecache.checkcache(file)
     return "".join(linecache.getlines(file)).encode(errors="replace").decode()
@@ -30,32 +31,45 @@ class Viewable(abc.ABC):
     """Has a page, which a notebook shows in place."""
 
     @abc.abstractmethod
-    def _runs(self) -> list[tuple[str, list[_native.Launch]]]:
-        """The label and the launches of each run on the page."""
+    def _page(self) -> bytes:
+        """Raises `InputError` if there is nothing to show."""
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Writes the page, as one file that works offline."""
-        _native.write_file(os.fsencode(path), _native.page(self._runs(), _source_of))
+        _native.write_file(os.fsencode(path), self._page())
 
     def _repr_html_(self) -> str | None:
-        runs = self._runs()
-        if not all(launches for _, launches in runs):
+        try:
+            return inline(self._page().decode(errors="replace"))
+        except InputError:  # A notebook then shows the text.
             return None
-        return inline(_native.page(runs, _source_of).decode(errors="replace"))
 
 
-class Traceable(Viewable):
+class Comparable(Viewable):
+    """Its page can have another of its kind beside it."""
+
+    @abc.abstractmethod
+    def _names(self) -> tuple[str, str]:
+        """Of what ran, and of its device."""
+
+    @staticmethod
+    @abc.abstractmethod
+    def _page_of(sides: Sequence[tuple[str, Any]]) -> bytes:
+        """Each side comes with its label."""
+
+    def _page(self) -> bytes:
+        return self._page_of([(self._names()[0], self)])
+
+
+class Traceable(Comparable):
     """Some launches, one after another."""
 
     @abc.abstractmethod
     def _launches(self) -> list[_native.Launch]: ...
 
-    @abc.abstractmethod
-    def _names(self) -> tuple[str, str]:
-        """Of its kernels, and of its device."""
-
-    def _runs(self) -> list[tuple[str, list[_native.Launch]]]:
-        return [(self._names()[0], self._launches())]
+    @staticmethod
+    def _page_of(sides: Sequence[tuple[str, Traceable]]) -> bytes:
+        return _native.page([(label, side._launches()) for label, side in sides], source_of)
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes the timeline as trace-event JSON, which Perfetto opens."""
@@ -63,26 +77,29 @@ class Traceable(Viewable):
 
 
 class Comparison(Viewable):
-    def __init__(self, sides: Sequence[Traceable], labels: Sequence[str]) -> None:
+    def __init__(self, sides: Sequence[Comparable], labels: Sequence[str]) -> None:
         self._sides = list(zip(labels, sides, strict=True))
 
-    def _runs(self) -> list[tuple[str, list[_native.Launch]]]:
-        return [(label, side._launches()) for label, side in self._sides]
+    def _page(self) -> bytes:
+        return self._sides[0][1]._page_of(self._sides)
 
     def __repr__(self) -> str:
         return f"<Comparison of {' and '.join(label for label, _ in self._sides)}>"
 
 
-def compare(first: Traceable, second: Traceable, *, labels: tuple[str, str] | None = None) -> Comparison:
-    """Two reports or runs side by side, to show in a notebook or to `save_html`.
+def compare(first: Comparable, second: Comparable, *, labels: tuple[str, str] | None = None) -> Comparison:
+    """Two reports, runs or profiles side by side, to show in a notebook or to `save_html`.
 
     Args:
-        first, second: Each a `Report` or a `Run`.
-        labels: What to call them. The default is their kernels or their devices, whichever differ.
+        first, second: Each a `Report` or a `Run`, or both a `Profile`.
+        labels: What to call them. The default is their kernels, their functions or their devices,
+            whichever differ.
     """
     for side in first, second:
-        if not isinstance(side, Traceable):
-            raise InputError(f"compare takes a Report or a Run, not {type(side).__name__}")
+        if not isinstance(side, Comparable):
+            raise InputError(f"compare takes a Report or a Run, or two Profiles, not {type(side).__name__}")
+    if isinstance(first, Traceable) != isinstance(second, Traceable):
+        raise InputError("a Profile can only be compared with another Profile")
     if labels is None:
         differing = [pair for pair in zip(first._names(), second._names(), strict=True) if pair[0] != pair[1]]
         names = [" on ".join(parts) for parts in zip(*differing, strict=True)] or ["A", "B"]

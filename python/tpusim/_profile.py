@@ -1,108 +1,163 @@
-"""Puts simulated kernels into a trace of `jax.profiler`, where a TPU's own would be.
-
-Tuners read `device_duration_ps` from the lines "XLA Ops" and "XLA Modules" of "/device:TPU:0". A
-module's time here is that of its kernels alone, since nothing else is simulated.
-"""
+"""`tpusim.profile`: a whole JAX program on the simulated chips, with nothing left to the host."""
 
 from __future__ import annotations
 
-import collections
-import gzip
+import contextlib
+import functools
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import jax
+from tqdm.auto import tqdm
 
-from tpusim._report import Report
+from tpusim import _native, _program, _warnings
+from tpusim._jax import programs
+from tpusim._jax.route import LoweringRoute
+from tpusim._kernel import LaunchOptions, Target
+from tpusim._page import Comparable, source_of
+from tpusim._passes import Passes
+from tpusim._report import LaunchWarning
 
-_LINES = {"XLA Modules": 2, "XLA Ops": 3}
+#: One for each target keeps JAX's caches useful.
+_route_for = functools.cache(LoweringRoute)
 
 
 @dataclass(frozen=True)
-class _Event:
-    line: str
+class Operation:
+    """One fused operation, over all its calls. docs/profile.md defines the fields."""
+
     name: str
+    kind: str
+    location: str
     scope: str
-    start_ps: int
-    duration_ps: int
+    calls: int
+    time_us: float
+    duration_us: float
+    flops: int
+    hbm_bytes: int
+    ici_bytes: int
+    bound_by: str
 
 
-def _quoted(text: str) -> str:
-    """As a string of protobuf's text format."""
-    return '"' + "".join(f"\\{byte:03o}" for byte in text.encode()) + '"'
+@dataclass(frozen=True)
+class LiveArray:
+    type: str
+    bytes: int
+    origin: str
+    location: str
 
 
-class Recording:
-    """Each chip's events follow one another from the start of the trace, in simulated time."""
+@contextlib.contextmanager
+def _progress_bar(is_wanted: bool | None) -> Iterator[Callable[[str, int, int], None]]:
+    """By default it appears on a terminal, once the work has taken a moment."""
+    with tqdm(disable=None if is_wanted is None else not is_wanted, delay=0 if is_wanted else 1, leave=False, unit="kernel") as bar:
 
-    def __init__(self) -> None:
-        self._events: dict[int, list[_Event]] = collections.defaultdict(list)
-        self._now_ps = 0
+        def show(step: str, done: int, count: int) -> None:
+            bar.desc, bar.total = step, count
+            bar.update(done - bar.n)
 
-    def add(self, module: str, launches: Sequence[tuple[Report, str]], chips: Sequence[int]) -> None:
-        """One run of a compiled function. Each launch comes with its scope."""
-        start = self._now_ps
-        for report, scope in launches:
-            duration = round(report.time_us * 1e6)
-            cycles = {chip.chip: chip.cycles for chip in report.chips} if len(chips) > 1 else {}
-            for chip in cycles or chips:
-                own = duration * cycles[chip] // max(report.cycles, 1) if cycles else duration
-                self._events[chip].append(_Event("XLA Ops", report.kernel, scope, self._now_ps, own))
-            self._now_ps += duration
-        for chip in chips if launches else ():
-            self._events[chip].append(_Event("XLA Modules", module, "", start, self._now_ps - start))
+        yield show
 
-    def add_to(self, log_dir: Path) -> None:
-        """Extends the two files that JAX has just saved there."""
-        saved = max(log_dir.glob("plugins/profile/*/*.xplane.pb"), key=lambda path: path.stat().st_mtime_ns)
-        planes = "".join(self._plane(chip) for chip in sorted(self._events))
-        with saved.open("ab") as file:  # Protobuf joins the lists of messages that follow each other.
-            file.write(jax.profiler.ProfileData.text_proto_to_serialized_xspace(planes))
 
-        path = saved.with_name(saved.name.removesuffix(".xplane.pb") + ".trace.json.gz")
-        trace = json.loads(gzip.decompress(path.read_bytes()))
-        trace["traceEvents"][:0] = [event for chip in sorted(self._events) for event in self._json(chip)]
-        path.write_bytes(gzip.compress(json.dumps(trace).encode()))
+class Profile(Comparable):
+    """What one run of a whole program came to. docs/profile.md defines the fields."""
 
-    def _json(self, chip: int) -> list[dict[str, Any]]:
-        process = {"pid": 1 + chip}  # Tuners take the lowest, and the host's is in the hundreds.
-        events: list[dict[str, Any]] = [
-            {"ph": "M", "name": "process_name", "args": {"name": f"/device:TPU:{chip}"}, **process}
-        ]
-        for name, line in _LINES.items():
-            events.append({"ph": "M", "name": "thread_name", "tid": line, "args": {"name": name}, **process})
-        for event in self._events[chip]:
-            args = {"device_offset_ps": str(event.start_ps), "device_duration_ps": str(event.duration_ps)}
-            times = {"ts": event.start_ps / 1e6, "dur": event.duration_ps / 1e6}
-            args |= {"tf_op": event.scope} if event.scope else {}
-            events.append(
-                {"ph": "X", "name": event.name, "tid": _LINES[event.line], "args": args, **times, **process}
-            )
-        return events
+    def __init__(self, native: _native.ProgramRun, outputs: Any, name: str) -> None:
+        self._native = native
+        self._name = name
+        data = json.loads(native.json(False))
+        #: The function's results, as NumPy arrays. None without `values=True`.
+        self.outputs = outputs
+        self.device: str = data["device"]
+        self.topology: str = data["topology"]
+        self.chips: int = data["chips"]
+        self.cycles: int = data["cycles"]
+        self.time_us: float = data["time_us"]
+        self.flops: int = data["flops"]
+        self.mxu_share: float = data["mxu_share"]
+        self.bound_by: str = data["bound_by"]
+        self.peak_hbm_bytes: int = data["peak_hbm_bytes"]
+        self.hbm_capacity_bytes: int = data["hbm_capacity_bytes"]
+        self.peak_vmem_bytes: int = data["peak_vmem_bytes"]
+        self.arrays_at_peak = [LiveArray(**array) for array in data["arrays_at_peak"]]
+        self.operations = [Operation(**operation) for operation in data["operations"]]
+        self.warnings = [LaunchWarning(**warning) for warning in data["warnings"]]
 
-    def _plane(self, chip: int) -> str:
-        events = self._events[chip]
-        names = {name: number for number, name in enumerate(dict.fromkeys(it.name for it in events), 1)}
-        parts = [f'id: {chip} name: "/device:TPU:{chip}"']
-        for number, name in enumerate(("device_offset_ps", "device_duration_ps", "tf_op"), 1):
-            parts.append(f'stat_metadata {{ key: {number} value {{ id: {number} name: "{name}" }} }}')
-        for name, number in names.items():
-            parts.append(f"event_metadata {{ key: {number} value {{ id: {number} name: {_quoted(name)} }} }}")
-        for line, number in _LINES.items():
-            parts.append(f'lines {{ id: {number} name: "{line}"')
-            parts += [
-                f"""events {{
-                    metadata_id: {names[event.name]}
-                    offset_ps: {event.start_ps} duration_ps: {event.duration_ps}
-                    stats {{ metadata_id: 1 int64_value: {event.start_ps} }}
-                    stats {{ metadata_id: 2 int64_value: {event.duration_ps} }}
-                    stats {{ metadata_id: 3 str_value: {_quoted(event.scope)} }}
-                }}"""
-                for event in events
-                if event.line == line
-            ]
-            parts.append("}")
-        return f"planes {{ {' '.join(parts)} }}"
+    def _priced(self) -> _native.ProgramRun:
+        with _progress_bar(None) as progress:
+            self._native.price_overheads(progress)
+        return self._native
+
+    @functools.cached_property
+    def overhead_us(self) -> dict[str, float]:
+        """For each cause, what the step would save without it. The first access times the kernels again."""
+        return dict(self.to_dict()["overhead_us"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(json.loads(self._priced().json(False)))
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes the timeline as trace-event JSON, which Perfetto opens."""
+        _native.write_file(os.fsencode(path), self._native.trace().encode())
+
+    def save_xprof(self, folder: str | os.PathLike[str]) -> None:
+        """Adds a run to a log folder, which `xprof --logdir` opens."""
+        self._native.save_xprof(os.fsencode(folder))
+
+    def _names(self) -> tuple[str, str]:
+        return self._name, f"{self.device} {self.topology}" if self.chips > 1 else self.device
+
+    @staticmethod
+    def _page_of(sides: Sequence[tuple[str, Profile]]) -> bytes:
+        with _progress_bar(None) as progress:
+            return _native.profile_page([(label, side._native) for label, side in sides], source_of, progress)
+
+    def __str__(self) -> str:
+        return self._native.text()
+
+    def __repr__(self) -> str:
+        return f"<Profile on {self.device}: {self.time_us:.2f} us, {len(self.operations)} operations>"
+
+
+def profile(
+    function: Callable[..., Any],
+    *args: Any,
+    values: bool = False,
+    device: str | os.PathLike[str] = "v5e",
+    topology: str | None = None,
+    compat: str = "on",
+    layouts: str = "mosaic",
+    passes: Passes = "",
+    mxu_numerics: str = "auto",
+    max_cycles: int | None = None,
+    races: str = "fault",
+    uninitialized_memory: str = "undefined",
+    progress: bool | None = None,
+) -> Profile:
+    """Runs every operation of `function(*args)` on the simulated chips.
+
+    Args:
+        function: Anything that `jax.jit` takes. If it is jitted, its donations and shardings count.
+        *args: Arrays. Without `values`, a `jax.ShapeDtypeStruct` will do for any that steers no loop,
+            branch or Pallas kernel. Their shardings count, and may be over an `AbstractMesh`.
+        values: Whether to compute the outputs too. The times are the same.
+        device, topology, mxu_numerics: As for `tpusim.device`.
+        compat, layouts, passes, max_cycles, races, uninitialized_memory: The same, for the Pallas
+            kernels in the function.
+        progress: Whether to show a progress bar. By default a terminal gets one.
+    """
+    target = Target.named(device, compat, layouts, passes)
+    options = LaunchOptions(mxu_numerics, max_cycles, target.checked(topology), races, uninitialized_memory)
+    lowered = programs.lower(function, args, _route_for(target, options.topology))
+    with _progress_bar(progress) as show:
+        program = _native.compile_program(lowered.text(is_generic=True), target.compile_options(), options.topology, lowered.chips, show)
+    result = Profile(*_program.run(program, lowered.inputs, lowered.results, options, values), lowered.name)
+    _warnings.issue(result.warnings)
+    return result
+
+
+def lower(function: Callable[..., Any], *args: Any, device: str | os.PathLike[str] = "v5e") -> str:
+    """The module that `profile` compiles, with its shardings propagated, as text for `run-kernel`."""
+    return programs.lower(function, args, _route_for(Target.named(device, "on"), "")).text(is_generic=False)

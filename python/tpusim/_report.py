@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tpusim import _native, _warnings
+from tpusim._errors import InputError
+from tpusim._inspection import Hit
 from tpusim._page import Traceable
 from tpusim._untimed import Untimed
 
@@ -76,6 +78,17 @@ class Link:
 class Line:
     location: str
     cycles: int
+    instructions: int
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A change to the kernel, and what the changed kernel saved when it was simulated."""
+
+    kind: str
+    location: str
+    message: str
+    saves_cycles: int
 
 
 @dataclass(frozen=True)
@@ -104,7 +117,7 @@ class LaunchWarning:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """The error of simulated times against those measured on a real chip of the generation."""
+    """The error of simulated times against those measured on a real chip, with such operands."""
 
     measurements: int
     median_percent: float
@@ -124,6 +137,9 @@ class Overhead:
         """The first access schedules and times the kernel again."""
         return self._launch.cycles_of(self._cause)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"instructions": self.instructions, "cycles": self.cycles}
+
     def __repr__(self) -> str:
         return f"Overhead(instructions={self.instructions}, cycles={self.cycles})"
 
@@ -131,16 +147,25 @@ class Overhead:
 class Report(Traceable):
     """What one launch came to. `print` it for a summary."""
 
-    def __init__(self, launch: _native.Launch) -> None:
-        self._launch = launch
-        data = json.loads(launch.json())
+    def __init__(self, launch: _native.Launch, watched: dict[str, list[Hit]] | None = None) -> None:
+        #: None once the report has been pickled.
+        self._launch: _native.Launch | None = launch
+        self._json = launch.json()
+        data = json.loads(self._json)
+        #: For each line of `device`'s `watch`, its values: by chip and core, and then in order.
+        self.watched = watched or {}
+        self.grid: tuple[int, ...] = tuple(data["grid"])
+        self.scope: str = data["scope"]
+        self.call_site: str = data["call_site"]
         self.kernel: str = data["kernel"]
         self.device: str = data["device"]
         self.cycles: int = data["cycles"]
         self.time_us: float = data["time_us"]
         self.body_cycles: int = data["body_cycles"]
+        self.wait_cycles: int = data["wait_cycles"]
         self.bound_by: str = data["bound_by"]
         self.units = {name: Unit(**unit) for name, unit in data["units"].items()}
+        self.stalls: dict[str, int] = data["stalls"]
         self.overhead = {
             cause: Overhead(launch, cause, item["instructions"]) for cause, item in data["overhead"].items()
         }
@@ -158,6 +183,8 @@ class Report(Traceable):
         self.lines = [Line(**item) for item in data["lines"]]
         self.rewrites = [Rewrite(**item) for item in data["rewrites"]]
         self.relayouts = [Rewrite(**item) for item in data["relayouts"]]
+        self.movements = [Rewrite(**item) for item in data["movements"]]
+        self.instructions: dict[str, int] = data["instructions"]
         search = data["layout_search"]
         self.layout_search = (
             LayoutSearch(search["saved_cycles"], [Line(**item) for item in search["lines"]])
@@ -166,23 +193,42 @@ class Report(Traceable):
         )
         self.warnings = [LaunchWarning(**item) for item in data["warnings"]]
         self.assumed: list[str] = data["assumed"]
+        self.operand_type: str = data["operand_type"]
         self.accuracy = Accuracy(**data["accuracy"]) if data["accuracy"] else None
+
+    @functools.cached_property
+    def advice(self) -> list[Advice]:
+        """The largest saving first. The first access compiles and times each changed kernel."""
+        return [Advice(**item) for item in json.loads(self._launches()[0].advice())]
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `run-kernel --json` writes it."""
-        data: dict[str, Any] = json.loads(self._launch.json())
+        data: dict[str, Any] = json.loads(self._json)
         for cause, overhead in self.overhead.items():
             data["overhead"][cause]["cycles"] = overhead.cycles
+        data["advice"] = [dataclasses.asdict(item) for item in self.advice]
         return data
 
     def _launches(self) -> list[_native.Launch]:
+        if self._launch is None:
+            raise InputError(
+                "a report that was pickled has its figures, but no page or trace. Save those first"
+            )
         return [self._launch]
 
     def _names(self) -> tuple[str, str]:
         return self.kernel, self.device
 
     def __str__(self) -> str:
-        return self._launch.text().rstrip("\n")
+        return self._text
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return self._launches()[0].text().rstrip("\n")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The launch cannot be pickled, so what it would give on first access is worked out now."""
+        return {"advice": self.advice, "_text": self._text, **vars(self), "_launch": None}
 
     def __repr__(self) -> str:
         return f"<Report of {self.kernel} on {self.device}: {self.cycles:,} cycles, bound by {self.bound_by}>"
@@ -219,7 +265,7 @@ class Run(Traceable):
         return "\n".join([f"{len(self.reports)} launches: {self.time_us:.2f} us", *lines, *left_out])
 
     def _launches(self) -> list[_native.Launch]:
-        return [report._launch for report in self.reports]
+        return [launch for report in self.reports for launch in report._launches()]
 
     def _names(self) -> tuple[str, str]:
         kernels = list(dict.fromkeys(report.kernel for report in self.reports))

@@ -12,6 +12,9 @@ namespace {
 using isa::Instruction;
 using isa::Opcode;
 
+constexpr const char* kZeroRemedy =
+    "If the kernel counts on zeros there, set uninitialized_memory=\"zero\".";
+
 /// Whether the kernel has to write the buffer before its contents mean anything.
 bool startsUnwritten(const isa::Buffer& buffer) {
   return buffer.input < 0 && buffer.view_of < 0 && buffer.space != isa::Space::kSemaphore;
@@ -32,13 +35,11 @@ std::string describe(const UndefinedOutput& output) {
 
 }  // namespace
 
-DataChecker::DataChecker(DataContext& context, std::vector<Storage>& memory,
-                         const ScalarUnit& scalars, StrayLoads& stray_loads)
-    : context_(context), memory_(memory), scalars_(scalars), stray_loads_(stray_loads) {
+DataChecker::DataChecker(DataContext& context, CoreView core, StrayLoads& stray_loads)
+    : context_(context), core_(core), stray_loads_(stray_loads) {
   const isa::Program& program = context.program;
   if (!context.options.checks || !(context.has_results || mayBeSteeredByUnwritten(program))) return;
-  unwritten_ = std::make_unique<UndefinedTracker>(program, context.chip, memory, scalars,
-                                                  context.has_results);
+  unwritten_ = std::make_unique<UndefinedTracker>(program, context.chip, core, context.has_results);
   if (context.options.fresh_memory == FreshMemory::kZero) return;
   for (uint32_t buffer = 0; buffer < program.buffers.size(); ++buffer) {
     if (startsUnwritten(program.buffers[buffer])) unwritten_->undefine(buffer);
@@ -47,8 +48,8 @@ DataChecker::DataChecker(DataContext& context, std::vector<Storage>& memory,
 
 UndefinedTracker& DataChecker::outOfBounds() {
   if (!out_of_bounds_) {
-    out_of_bounds_ = std::make_unique<UndefinedTracker>(
-        context_.program, context_.chip, memory_, scalars_, context_.has_results, &stray_loads_);
+    out_of_bounds_ = std::make_unique<UndefinedTracker>(context_.program, context_.chip, core_,
+                                                        context_.has_results, &stray_loads_);
   }
   return *out_of_bounds_;
 }
@@ -58,6 +59,8 @@ bool DataChecker::onScalar(const Instruction& instruction) {
   const isa::Operands& in = instruction.operands;
   switch (instruction.opcode) {
     case Opcode::kCheckRange: checkSteering(instruction, in[0], "an address"); return true;
+    case Opcode::kLimitRange:
+    case Opcode::kLimitTrue: checkSteering(instruction, in[0], "a size"); return true;
     case Opcode::kCheckTrue: checkSteering(instruction, in[0], "a check"); return true;
     case Opcode::kCheckMultiple:
       return !(out_of_bounds_ && out_of_bounds_->siteOf(in[0])) &&
@@ -79,15 +82,15 @@ bool DataChecker::onCheckLoad(const Instruction& check) {
   bool is_inside = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     steers(check, box.bounds[2 * axis], "an address");
-    const int64_t start = scalars_.readSigned(box.bounds[2 * axis]);
-    is_inside &= start >= 0 && start + scalars_.readSigned(box.bounds[2 * axis + 1]) <= shape[axis];
+    const int64_t start = core_.readSigned(box.bounds[2 * axis]);
+    is_inside &= start >= 0 && start + core_.readSigned(box.bounds[2 * axis + 1]) <= shape[axis];
   }
   if (is_inside) {
     stray_loads_.forget(check.site);
     return false;
   }
 
-  const Box wanted = scalars_.boxOf(box, memory_);
+  const Box wanted = core_.boxOf(box);
   const isa::Buffer& buffer = wanted.storage->buffer();
   stray_loads_.note(check.site, isa::baseOf(program, box.buffer), wanted);
   const bool is_window =
@@ -113,12 +116,11 @@ void DataChecker::checkSteering(const Instruction& instruction, isa::Operand ope
     const std::string& stray = context_.strays[*site];
     // Without bounds checks, a load past its buffer is one more read of memory that nothing wrote.
     if (program.checks_bounds || context_.options.fresh_memory != FreshMemory::kZero) {
-      fail(ErrorKind::kFault,
-           "out of bounds: {}\n  That is in a load at {}. Its value is undefined, and decides {}{}",
-           stray, program.locationOf(*site), what,
-           program.checks_bounds
-               ? ""
-               : ". If the kernel counts on zeros there, set uninitialized_memory=\"zero\"");
+      throw Error({.kind = ErrorKind::kFault,
+                   .message = fmt::format("out of bounds: {}\n  That is in a load at {}. Its value "
+                                          "is undefined, and decides {}",
+                                          stray, program.locationOf(*site), what),
+                   .remedy = program.checks_bounds ? "" : kZeroRemedy});
     }
     context_.warn({"undefined-steering",
                    fmt::format("this line read out of bounds, and got zero: {}. The value decides "
@@ -152,9 +154,8 @@ std::string DataChecker::explain(const Instruction& instruction) const {
   for (const isa::Operand operand : instruction.operands) {
     if (const auto site = unwritten_ ? unwritten_->siteOf(operand) : std::nullopt) {
       return fmt::format(
-          "\n  This follows from memory that nothing had written, which was read at {}. If the "
-          "kernel counts on zeros there, set uninitialized_memory=\"zero\".",
-          context_.program.locationOf(*site));
+          "This follows from memory that nothing had written, which was read at {}. {}",
+          context_.program.locationOf(*site), kZeroRemedy);
     }
   }
   return "";
@@ -169,10 +170,13 @@ std::vector<Warning> DataChecker::checkOutputs(std::string_view core) const {
       const std::string& what = context_.strays[output.site];
       const std::string place = program.locationOf(output.site);
       if (program.checks_bounds) {
-        fail(ErrorKind::kFault,
-             "out of bounds: {}\n  That is in a load at {}, in kernel '{}' on {}. Its value "
-             "reaches a result: {}",
-             what, place, program.name, core, describe(output));
+        throw Error({.kind = ErrorKind::kFault,
+                     .message = fmt::format("out of bounds: {}\n  That is in a load at {}, in "
+                                            "kernel '{}' on {}. Its value reaches a result: {}",
+                                            what, place, program.name, core, describe(output)),
+                     .remedy = "Clamp the index, or drop the value with jnp.where.",
+                     .location = place,
+                     .message_has_location = true});
       }
       warnings.push_back(
           {"undefined-output",

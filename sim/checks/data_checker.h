@@ -29,8 +29,7 @@ struct DataContext {
 
 class DataChecker {
  public:
-  DataChecker(DataContext& context, std::vector<Storage>& memory, const ScalarUnit& scalars,
-              StrayLoads& stray_loads);
+  DataChecker(DataContext& context, CoreView core, StrayLoads& stray_loads);
 
   /// Each sees an instruction just before it runs. `onScalar` returns false if it is a check that
   /// must be skipped: a promise about undefined data means nothing.
@@ -58,7 +57,12 @@ class DataChecker {
   /// A copy fills `target`, in this core's memory, from a source that is out of bounds.
   void onStrayCopy(const isa::Instruction& copy, const Box& source, const Box& target);
 
-  /// A sentence for a fault at this instruction, if it has an operand that nothing wrote.
+  /// As `UndefinedTracker::markUndefined`, for either kind.
+  void markUndefined(isa::Operand reg, std::span<uint32_t> words) const {
+    if (unwritten_) unwritten_->markUndefined(reg, words);
+    if (out_of_bounds_) out_of_bounds_->markUndefined(reg, words);
+  }
+  /// A remedy for a fault at this instruction, if it has an operand that nothing wrote.
   std::string explain(const isa::Instruction& instruction) const;
   /// Call when the launch ends. Throws, or returns a warning for each result that is undefined.
   std::vector<Warning> checkOutputs(std::string_view core) const;
@@ -69,8 +73,7 @@ class DataChecker {
                      std::string_view what);
 
   DataContext& context_;
-  std::vector<Storage>& memory_;
-  const ScalarUnit& scalars_;
+  CoreView core_;
   StrayLoads& stray_loads_;
   std::unique_ptr<UndefinedTracker> unwritten_;
   std::unique_ptr<UndefinedTracker> out_of_bounds_;

@@ -45,7 +45,7 @@ bool isRefill(const TrackedCopy& refill, const TrackedCopy& store) {
 
 /// The words of some lines of VMEM, or of some elements of SMEM.
 std::span<const uint32_t> wordsOf(const Storage& storage, Stretch stretch) {
-  const int64_t width = storage.buffer().space == isa::Space::kVmem ? isa::kLanes : 1;
+  const int64_t width = storage.buffer().space == isa::Space::kVmem ? isa::TensorCore::kLanes : 1;
   return {&storage.word(stretch.first * width), &storage.word(stretch.second * width)};
 }
 
@@ -142,10 +142,10 @@ void RaceChecker::report(uint32_t site, uint32_t other_site, bool both_write,
   std::string text = describe();
   const bool is_doubtful = both_write && !policy_.has_values;
   if (!is_doubtful && policy_.races == Races::kFault) {
-    fail(ErrorKind::kFault,
-         "data race: {}\n  To run a kernel whose race the chip tolerates, set races=\"warn\" "
-         "(--races warn, --tpusim-races=warn).",
-         text);
+    throw Error({.kind = ErrorKind::kFault,
+                 .message = "data race: " + text,
+                 .remedy = "To run a kernel whose race the chip tolerates, set races=\"warn\" "
+                           "(--races warn, --tpusim-races=warn)."});
   }
   // A warning is one line.
   for (size_t at = 0; (at = text.find("\n  ", at)) != std::string::npos;)

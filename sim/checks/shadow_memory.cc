@@ -8,7 +8,7 @@
 namespace tpusim::sim {
 namespace {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 constexpr std::array<uint32_t, kLanes> kZeros{};
 

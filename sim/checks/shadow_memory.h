@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "sim/checks/bit_array.h"
-#include "sim/core/vreg_pool.h"
 #include "sim/memory/box.h"
+#include "sim/state/vreg_pool.h"
 
 namespace tpusim::sim {
 

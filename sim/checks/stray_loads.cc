@@ -19,7 +19,7 @@ void StrayLoads::note(uint32_t site, uint32_t buffer, const Box& wanted) {
 void StrayLoads::markOutside(const isa::Instruction& load, int64_t line, uint32_t* bits) const {
   const auto& inside = find(load)->inside;
   const auto found = inside.find(line);
-  for (int lane = 0; lane < isa::kLanes; ++lane)
+  for (int lane = 0; lane < isa::TensorCore::kLanes; ++lane)
     bits[lane] |= found == inside.end() ? ~0U : ~found->second[lane];
 }
 

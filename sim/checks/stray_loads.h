@@ -42,7 +42,7 @@ class StrayLoads {
   struct Stray {
     uint32_t buffer;
     /// By line, the bits of the elements that are in bounds.
-    std::unordered_map<int64_t, std::array<uint32_t, isa::kLanes>> inside;
+    std::unordered_map<int64_t, std::array<uint32_t, isa::TensorCore::kLanes>> inside;
   };
 
   const Stray* find(const isa::Instruction& load) const {

@@ -22,7 +22,7 @@ void smear(const uint32_t* in, int bits, uint32_t* out, size_t count) {
 }  // namespace
 
 void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined,
-            const ScalarUnit& scalars, VregPool& pool, Vreg out) {
+            CoreView core, VregPool& pool, Vreg out) {
   const size_t count = pool.words();
   const Destination destination{out, pool.sublanes()};
   const isa::OpcodeInfo& info = instruction.info();
@@ -37,7 +37,7 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
   }
   if (instruction.opcode == isa::Opcode::kVGatherSublane ||
       instruction.opcode == isa::Opcode::kVGatherLane) {
-    compute(instruction, {a, values[1]}, scalars, destination);
+    compute(instruction, {a, values[1]}, core, destination);
     for (size_t i = 0; i < count; ++i) out[i] |= b[i] ? ~0U : 0;
     return;
   }
@@ -49,7 +49,7 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
     isa::Instruction on_signs = instruction;
     on_signs.format = isa::integerFormat(bits, true);
     on_signs.to = isa::integerFormat(isa::bitsOf(instruction.to), true);
-    compute(on_signs, {whole[0], whole[1]}, scalars, destination);
+    compute(on_signs, {whole[0], whole[1]}, core, destination);
     for (Vreg vreg : whole) pool.release(vreg);
     return;
   }
@@ -72,12 +72,22 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
       simd::evaluate(info.alu, Format::kNone, a, values[1], out, count);
       for (size_t i = 0; i < count; ++i) out[i] |= b[i] ? ~0U : 0;
       return;
+    case Alu::kAdd:
+      if (isa::isFloat(instruction.format)) break;
+      // Casts add to several elements in one word, so a carry counts only as far as it can reach:
+      // to the bits in which the least and the greatest possible sums differ.
+      for (size_t i = 0; i < count; ++i) {
+        const uint32_t least = (values[0][i] & ~a[i]) + (values[1][i] & ~b[i]);
+        const uint32_t greatest = (values[0][i] | a[i]) + (values[1][i] | b[i]);
+        out[i] = a[i] | b[i] | (least ^ greatest);
+      }
+      return;
     case Alu::kMove:
     case Alu::kXor: return simd::evaluate(Alu::kOr, Format::kNone, a, b, out, count);
     default: break;
   }
   if (info.alu == Alu::kNone && info.formats == isa::Formats::kNone)
-    return compute(instruction, undefined, scalars, destination);
+    return compute(instruction, undefined, core, destination);
   simd::evaluate(Alu::kOr, Format::kNone, a, b, out, count);
   smear(out, isa::bitsOf(instruction.format), out, count);
 }

@@ -1,7 +1,7 @@
 // How undefined bits spread through one instruction.
 #pragma once
 
-#include "sim/core/compute.h"
+#include "sim/semantics/compute.h"
 
 namespace tpusim::sim {
 
@@ -12,7 +12,7 @@ namespace tpusim::sim {
 ///   - a select, `and` or `or` drops the bits that a defined operand masks off;
 ///   - anything else makes an element undefined if any bit that goes into it is.
 void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined,
-            const ScalarUnit& scalars, VregPool& pool, Vreg out);
+            CoreView core, VregPool& pool, Vreg out);
 
 /// The same for a scalar instruction of one or two operands: returns the undefined bits.
 uint32_t spreadScalar(const isa::Instruction& instruction, std::array<uint32_t, 2> values,

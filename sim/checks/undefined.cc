@@ -10,22 +10,21 @@
 namespace tpusim::sim {
 
 using isa::Instruction;
-using isa::kLanes;
 using isa::Opcode;
 
+constexpr int kLanes = isa::TensorCore::kLanes;
+
 UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Generation& chip,
-                                   const std::vector<Storage>& memory, const ScalarUnit& scalars,
-                                   bool has_results, const StrayLoads* sources)
+                                   CoreView core, bool has_results, const StrayLoads* sources)
     : program_(program),
       chip_(chip),
-      memory_(memory),
-      scalars_(scalars),
+      core_(core),
       sources_(sources),
       pool_(chip.sublanes),
       zeros_(filled(0, kUnread).bits),
       scalar_shadows_(chip.registers[isa::Kind::kScalar]),
       mxus_(chip.mxu.count, {.sums = std::vector<Shadow>(isa::accumulatorVregs(chip))}) {
-  for (const Storage& storage : memory)
+  for (const Storage& storage : core.memory())
     shadows_.emplace_back(storage, storage.buffer().space != isa::Space::kSemaphore &&
                                        (has_results || storage.buffer().steers));
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask})
@@ -36,6 +35,13 @@ UndefinedTracker::Shadow UndefinedTracker::of(isa::Operand operand) const {
   return operand.kind == isa::Kind::kVector || operand.kind == isa::Kind::kMask
              ? registers_[operand.kind][operand.value]
              : Shadow();
+}
+
+void UndefinedTracker::markUndefined(isa::Operand reg, std::span<uint32_t> words) const {
+  words.front() |= scalarOf(reg).bits;
+  if (const uint32_t* bits = of(reg).bits) {
+    for (uint32_t& word : words) word |= *bits++;
+  }
 }
 
 UndefinedTracker::Shadow UndefinedTracker::filled(uint32_t word, uint32_t site) {
@@ -66,8 +72,8 @@ void UndefinedTracker::deliverScalar(const Instruction& instruction, ScalarShado
 UndefinedTracker::ScalarShadow UndefinedTracker::loadScalar(const Instruction& load) const {
   if (sources_ && sources_->includes(load)) return {~0U, load.site};
   const uint32_t buffer = load.operands[isa::kBuffer].value;
-  const int64_t element = scalars_.elementOf(load);
-  if (!memory_[buffer].has(element) || shadows_[buffer].isDefined(element)) return {};
+  const int64_t element = core_.elementOf(load);
+  if (!core_.memory()[buffer].has(element) || shadows_[buffer].isDefined(element)) return {};
   const uint32_t earlier = shadows_[buffer].siteOf(element);
   return {~0U, earlier == kUnread ? load.site : earlier};
 }
@@ -79,14 +85,14 @@ UndefinedTracker::ScalarShadow UndefinedTracker::computedScalar(
     return {};
   if (instruction.opcode == Opcode::kSSelect) {
     const ScalarShadow condition = scalarOf(in[0]);
-    if (!condition.bits) return scalarOf(in[scalars_.read(in[0]) ? 1 : 2]);
+    if (!condition.bits) return scalarOf(in[core_.read(in[0]) ? 1 : 2]);
     // Whichever is chosen, the result has the bits on which the two agree.
-    const uint32_t differing = scalars_.read(in[1]) ^ scalars_.read(in[2]);
+    const uint32_t differing = core_.read(in[1]) ^ core_.read(in[2]);
     return {differing | scalarOf(in[1]).bits | scalarOf(in[2]).bits, condition.site};
   }
   const ScalarShadow left = scalarOf(in.front());
   const ScalarShadow right = scalarOf(in.back());
-  return {spreadScalar(instruction, {scalars_.read(in.front()), scalars_.read(in.back())},
+  return {spreadScalar(instruction, {core_.read(in.front()), core_.read(in.back())},
                        {left.bits, right.bits}),
           left.bits ? left.site : right.site};
 }
@@ -96,8 +102,8 @@ void UndefinedTracker::onScalar(const Instruction& instruction) {
   switch (instruction.opcode) {
     case Opcode::kSLoad: return deliverScalar(instruction, loadScalar(instruction));
     case Opcode::kSStore: {
-      const int64_t element = scalars_.elementOf(instruction);
-      checkAddress(memory_[in[isa::kBuffer].value], element);
+      const int64_t element = core_.elementOf(instruction);
+      checkAddress(core_.memory()[in[isa::kBuffer].value], element);
       ShadowMemory& shadow = shadows_[in[isa::kBuffer].value];
       const std::optional<uint32_t> site = siteOf(in.back());
       return site ? shadow.undefine(element, element + 1, *site)
@@ -159,7 +165,7 @@ UndefinedTracker::Shadow UndefinedTracker::computed(const Instruction& instructi
     if (result.site == kUnread) result.site = shadow.site;
   }
   if (result.site == kUnread) return result;
-  spread(instruction, values, undefined, scalars_, pool_, result.bits = pool_.take());
+  spread(instruction, values, undefined, core_, pool_, result.bits = pool_.take());
   // Of several undefined operands, blame one that has the result's first undefined word.
   const auto isBlamed = [&](isa::Operand operand) {
     return !of(operand).bits || of(operand).site == result.site;
@@ -179,14 +185,15 @@ UndefinedTracker::Shadow UndefinedTracker::computed(const Instruction& instructi
 
 UndefinedTracker::Shadow UndefinedTracker::load(const Instruction& instruction) {
   const uint32_t buffer = instruction.operands[isa::kBuffer].value;
-  const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
+  const int64_t base = core_.readSigned(instruction.operands[isa::kBase]);
   Shadow shadow;
   const bool strays = sources_ && sources_->includes(instruction);
-  if (const auto first = wholeVregAt(instruction, base, memory_[buffer], chip_.sublanes);
+  if (const auto first = wholeVregAt(instruction, base, core_.memory()[buffer], chip_.sublanes);
       !strays && first && shadows_[buffer].isDefined(*first, *first + chip_.sublanes))
     return shadow;
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
-    if (!memory_[buffer].has(base + offset) || shadows_[buffer].isDefined(base + offset)) return;
+    if (!core_.memory()[buffer].has(base + offset) || shadows_[buffer].isDefined(base + offset))
+      return;
     const uint32_t earlier = shadows_[buffer].siteOf(base + offset);
     if (!shadow.bits) shadow = filled(0, earlier == kUnread ? instruction.site : earlier);
     shadows_[buffer].readLine(base + offset, sublaneOf(shadow.bits, sublane));
@@ -202,14 +209,14 @@ UndefinedTracker::Shadow UndefinedTracker::load(const Instruction& instruction) 
 void UndefinedTracker::store(const Instruction& instruction, const uint32_t* mask) {
   const isa::Operands& in = instruction.operands;
   const uint32_t buffer = in[isa::kBuffer].value;
-  const int64_t base = scalars_.readSigned(in[isa::kBase]);
+  const int64_t base = core_.readSigned(in[isa::kBase]);
   const Shadow value = of(in[isa::kStored]);
   const Shadow unsure = mask ? of(in[isa::kStoreMask]) : Shadow();
-  if (const auto first = wholeVregAt(instruction, base, memory_[buffer], chip_.sublanes);
+  if (const auto first = wholeVregAt(instruction, base, core_.memory()[buffer], chip_.sublanes);
       first && !mask && !value.bits)
     return shadows_[buffer].define(*first, *first + chip_.sublanes);
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
-    checkAddress(memory_[buffer], base + offset);
+    checkAddress(core_.memory()[buffer], base + offset);
     const auto line = [&](const uint32_t* words) {
       return words ? sublaneOf(words, sublane) : nullptr;
     };

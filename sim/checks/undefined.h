@@ -11,7 +11,8 @@
 
 #include "isa/timing.h"
 #include "sim/checks/shadow_memory.h"
-#include "sim/core/compute.h"
+#include "sim/checks/stray_loads.h"
+#include "sim/semantics/compute.h"
 
 namespace tpusim::sim {
 
@@ -27,9 +28,8 @@ class UndefinedTracker {
  public:
   /// Everything starts defined. Without `has_results`, it tracks only the buffers that steer. With
   /// `sources`, what those loads find outside their buffers is undefined.
-  UndefinedTracker(const isa::Program& program, const isa::Generation& chip,
-                   const std::vector<Storage>& memory, const ScalarUnit& scalars, bool has_results,
-                   const StrayLoads* sources = nullptr);
+  UndefinedTracker(const isa::Program& program, const isa::Generation& chip, CoreView core,
+                   bool has_results, const StrayLoads* sources = nullptr);
 
   void onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values);
@@ -39,13 +39,17 @@ class UndefinedTracker {
   void onCopy(const Box& source, UndefinedTracker& receiver, const Box& target);
   /// These make data undefined. `site` is where it was read, if it has been.
   void undefine(const Box& box, uint32_t site = kUnread);
-  void undefine(uint32_t buffer) { shadows_[buffer].undefine(0, memory_[buffer].size(), kUnread); }
+  void undefine(uint32_t buffer) {
+    shadows_[buffer].undefine(0, core_.memory()[buffer].size(), kUnread);
+  }
 
   /// If the operand is a scalar register with undefined bits, where those were read.
   std::optional<uint32_t> siteOf(isa::Operand operand) const {
     const ScalarShadow shadow = scalarOf(operand);
     return shadow.bits ? std::optional(shadow.site) : std::nullopt;
   }
+  /// Sets the bits of `words` that are undefined in a register. It has one word for a scalar.
+  void markUndefined(isa::Operand reg, std::span<uint32_t> words) const;
   std::vector<UndefinedOutput> undefinedOutputs() const;
 
  private:
@@ -60,7 +64,7 @@ class UndefinedTracker {
   };
   /// The columns of an MXU's weights that hold anything undefined.
   struct Weights {
-    std::bitset<2 * size_t{isa::kLanes}> columns;
+    std::bitset<2 * size_t{isa::TensorCore::kLanes}> columns;
     uint32_t site = kUnread;
     int pushed = 0;
     bool is_split = false;
@@ -88,13 +92,12 @@ class UndefinedTracker {
   void multiply(const isa::Instruction& instruction);
   /// Whether any element of a strip is undefined; and in `lanes`, if given, which.
   static bool scanStrip(Shadow shadow, isa::Format format, int strip,
-                        std::bitset<isa::kLanes>* lanes = nullptr);
-  ShadowMemory& shadowOf(const Box& box) { return shadows_[box.storage - memory_.data()]; }
+                        std::bitset<isa::TensorCore::kLanes>* lanes = nullptr);
+  ShadowMemory& shadowOf(const Box& box) { return shadows_[box.storage - core_.memory().data()]; }
 
   const isa::Program& program_;
   const isa::Generation& chip_;
-  const std::vector<Storage>& memory_;
-  const ScalarUnit& scalars_;
+  CoreView core_;
   const StrayLoads* sources_;
   VregPool pool_;
   Vreg zeros_;

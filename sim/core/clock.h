@@ -43,6 +43,10 @@ class Clock {
         int64_t start);
 
   int64_t now() const { return now_; }
+  /// How the block would issue if it started now.
+  std::shared_ptr<const BlockTiming> timingOf(uint32_t block) const {
+    return cache_.find(program_, block, pending_)->timing;
+  }
   void runBlock(uint32_t block);
   /// Stands at the end of `block` until `cycle`, if that is later than now.
   void waitUntil(int64_t cycle, uint32_t block);

@@ -1,258 +1,284 @@
 #include "sim/core/core.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 
-#include "isa/error.h"
-#include "sim/core/log.h"
+#include "isa/listing.h"
+#include "sim/core/scalar_unit.h"
 
 namespace tpusim::sim {
 
 using isa::Instruction;
 using isa::Opcode;
-
-void Commons::warn(Warning warning) {
-  const auto isAlike = [&](const Warning& other) {
-    return other.code == warning.code && other.location == warning.location;
-  };
-  if (std::ranges::none_of(warnings, isAlike)) warnings.push_back(std::move(warning));
-}
+using isa::Operand;
 
 /// The buffers that a core holds. A chip's first core holds its HBM.
-static std::vector<Storage> memoryOf(const Commons& commons, CoreId id,
+static std::vector<Storage> memoryOf(const LaunchContext& context, CoreId id,
                                      const LaunchArrays& arrays) {
   std::vector<Storage> memory;
-  memory.reserve(commons.program.buffers.size());
-  for (const isa::Buffer& buffer : commons.program.buffers) {
+  memory.reserve(context.program.buffers.size());
+  for (const isa::Buffer& buffer : context.program.buffers) {
     if ((buffer.space == isa::Space::kHbm && id.core > 0) || buffer.view_of >= 0) {
       memory.emplace_back(buffer);
     } else {
-      memory.emplace_back(buffer, arrays, commons.with_values, commons.options.fresh_memory);
+      memory.emplace_back(buffer, arrays, context.with_values, context.options.fresh_memory);
     }
   }
   return memory;
 }
 
-Core::Core(Commons& commons, int number, CoreId id, int device, const LaunchArrays& arrays)
-    : commons_(commons),
-      program_(commons.program),
-      number_(number),
-      id_(id),
+Core::Core(LaunchContext& context, Position position, const LaunchArrays& arrays)
+    : context_(context),
       arrays_(arrays),
-      memory_(memoryOf(commons, id, arrays)),
-      scalars_(program_, commons.chip, memory_, stray_loads_, {device, commons.devices, id.core}),
-      data_(*commons.data, memory_, scalars_, stray_loads_),
-      clock_(program_, commons.timings, commons.listener, id, commons.start) {
-  if (commons.with_values)
-    vectors_ = std::make_unique<VectorUnit>(commons.chip, commons.options, scalars_, memory_);
+      state_{context.program, position, memoryOf(context, position.id, arrays),
+             std::vector(context.chip.registers[isa::Kind::kScalar], kPoison)},
+      checker_(*context.data, state_, stray_loads_),
+      clock_(context.program, context.timings, context.listener, position.id, context.start) {
+  if (context.with_values)
+    vectors_ = std::make_unique<VectorUnit>(context.chip, context.options, state_, stray_loads_);
 }
 
-std::string Core::placeOf(const Instruction* instruction) const {
-  const isa::Site site = instruction ? program_.sites[instruction->site] : isa::Site{};
-  const Index& step = scalars_.gridStep();
-  const bool is_automatic =
-      instruction && instruction->cause == isa::Cause::kPipeline && site.file.empty();
-  return fmt::format(
-      "at {}, in kernel '{}' on chip {}, core {}{}",
-      is_automatic ? "the grid's pipeline" : site.location(), program_.name, id_.chip, id_.core,
-      step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(step, ", ")));
-}
-
-void Core::showRaceChecker(const Step& step) {
-  const Instruction& access = *step.instruction;
-  if (stray_loads_.includes(access)) {
-    // What it finds outside its buffer is undefined, whether or not a copy is writing there.
-    for (const Stretch& lines : stray_loads_.linesInside(access))
-      commons_.races->access(number_, access, lines);
-    return;
-  }
-  const int64_t base = scalars_.readSigned(access.operands[isa::kBase]);
-  for (const auto& [first, end] : *step.footprint)
-    commons_.races->access(number_, access, {base + first, base + end});
-}
-
-void Core::checkLoad(const Step& step) {
-  if (!data_.onCheckLoad(*step.instruction)) return;
-  const Step* first = commons_.executed[block_].data();
-  for (const Step& earlier : std::span(first, &step)) data_.catchUp(*earlier.instruction);
-}
-
-void Core::execute(const Step& step) {
-  const Instruction& instruction = *(current_ = step.instruction);
-  if (step.footprint && commons_.races) showRaceChecker(step);
-  if (instruction.opcode == Opcode::kDiscard && commons_.races)
-    commons_.races->discard(number_, instruction);
-  if (instruction.opcode == Opcode::kCheckLoad) {
-    checkLoad(step);
-  } else if (step.is_scalar_side) {
-    if (data_.onScalar(instruction)) scalars_.execute(instruction);
-  } else if (vectors_) {
-    const Inputs inputs = vectors_->inputsOf(instruction);
-    data_.onVector(instruction, inputs);
-    if (!step.may_borrow || !vectors_->borrow(instruction)) vectors_->execute(instruction, inputs);
-  }
-}
-
-std::optional<int64_t> Core::run(int64_t now) {
-  try {
-    while (!hasFinished()) {
-      if (!at_block_end_) runBlock();
-      const auto& instructions = program_.blocks[block_].instructions;
-      if (instructions.empty()) {
-        ++block_;
-      } else if (current_ = &instructions.back(); !leaveBlock(*current_, now)) {
-        at_block_end_ = true;
-        return current_->opcode == Opcode::kFence ? std::optional(clock_.now()) : std::nullopt;
-      }
-      at_block_end_ = false;
+Stop Core::run(int64_t now) {
+  const std::vector<isa::Block>& blocks = state_.program.blocks;
+  while (state_.block < blocks.size()) {
+    if (!std::exchange(is_waiting_, false)) runBlock();
+    const std::vector<Instruction>& instructions = blocks[state_.block].instructions;
+    if (instructions.empty()) {
+      ++state_.block;
+      continue;
     }
-  } catch (const Error& error) {
-    throw Error(
-        error.kind(),
-        fmt::format("{}\n  {}{}", error.what(), where(), current_ ? data_.explain(*current_) : ""),
-        error.code());
+    state_.current = &instructions.back();
+    if (std::optional<Stop> stop = leaveBlock(instructions.back(), now)) return std::move(*stop);
   }
+  has_finished_ = true;
   vectors_.reset();  // Its threads would take time from the cores that still run.
   clock_.flush();
-  commons_.listener.coreFinished(id_, clock_.now());
-  return std::nullopt;
+  context_.listener.gridRan(state_.grid_extents);
+  context_.listener.coreFinished(position().id, clock_.now());
+  return Finished();
 }
 
+void Core::receive(const Payload& payload, const Box& target) {
+  if (payload.source.isEmpty()) return;
+  payload.source_checker.onCopy(payload.source, checker_, target);
+  copy(payload.source, target, payload.site, payload.in_halves);
+}
+
+InHalves Core::helpers() {
+  if (!vectors_) return {};
+  return std::bind_front(&ProductQueue::inHalves, &vectors_->products());
+}
+
+Error Core::located(const Error& error) const {
+  ErrorFields fields = error.fields();
+  const Whereabouts where = state_.whereIs(state_.current);
+  fields.context = where.context;
+  if (!fields.location.empty()) return Error(std::move(fields));
+  fields.location = where.location;
+  if (!state_.current) return Error(std::move(fields));
+  if (fields.kind == ErrorKind::kFault) fields.operation = isa::mnemonicOf(*state_.current);
+  if (const std::string remedy = checker_.explain(*state_.current); !remedy.empty())
+    fields.remedy += (fields.remedy.empty() ? "" : "\n  ") + remedy;
+  return Error(std::move(fields));
+}
+
+//===-- Within a block -----------------------------------------------------===//
+
 void Core::runBlock() {
-  const LaunchOptions& options = commons_.options;
-  for (const Step& step : commons_.executed[block_]) execute(step);
-  if (commons_.races) commons_.races->endBlock();
-  clock_.runBlock(block_);
-  if (clock_.now() - commons_.start > options.max_cycles) {
-    fail(ErrorKind::kFault, "the launch passed the limit of {} cycles: does a loop never end?",
-         options.max_cycles);
+  const LaunchOptions& options = context_.options;
+  const std::span<const DecodedInstruction> block = context_.decoded->block(state_.block);
+  if (context_.inspector) {
+    executeInspected(block, *context_.inspector);
+  } else {
+    for (const DecodedInstruction& decoded : block) execute(decoded);
+  }
+  if (context_.races) context_.races->endBlock();
+  clock_.runBlock(state_.block);
+  if (clock_.now() - context_.start > options.max_cycles) {
+    throw Error(
+        {.kind = ErrorKind::kFault,
+         .message = fmt::format("the launch passed the limit of {} cycles: does a loop never end?",
+                                options.max_cycles),
+         .remedy = "If the kernel really takes so long, raise max_cycles (--max-cycles)."});
   }
   constexpr size_t kWorkPerPoll = 1 << 16;
-  commons_.work_since_poll += 1 + commons_.executed[block_].size();
-  if (options.poll && commons_.work_since_poll > kWorkPerPoll) {
-    commons_.work_since_poll = 0;
+  context_.work_since_poll += 1 + block.size();
+  if (options.poll && context_.work_since_poll > kWorkPerPoll) {
+    context_.work_since_poll = 0;
     options.poll();
   }
 }
 
-bool Core::wait(const Instruction& instruction, int64_t now) {
-  const isa::Operands& in = instruction.operands;
-  const int64_t amount = scalars_.readSigned(in[2]);
-  data_.steers(instruction, in[2], "the amount of a wait");
-  // A wait for nothing leaves its semaphore alone, so which one it names does not matter.
-  if (amount != 0 || memory_[in[0].value].has(scalars_.readSigned(in[1]))) {
-    if (amount != 0) data_.steers(instruction, in[1], "the semaphore of a wait");
-    // Whatever the count holds arrived by `now`, and only this core takes from it. So if that
-    // suffices, there is no need to let the rest of the run catch up.
-    int64_t& count = scalars_.semaphore(in[0], in[1]);
-    if (count < amount) return false;
-    count -= amount;
-    if (commons_.races) commons_.races->waited(number_, &count, amount);
+void Core::executeInspected(std::span<const DecodedInstruction> block, Inspector& inspector) {
+  inspector.blockStarted(state_, clock_.now(), *clock_.timingOf(state_.block));
+  for (const DecodedInstruction& decoded : block) {
+    state_.current = decoded.instruction;
+    inspector.before(state_);
+    execute(decoded);
+    inspector.after(state_, checker_);
   }
-  clock_.waitUntil(now, block_);
-  return true;
+  const std::vector<Instruction>& instructions = state_.program.blocks[state_.block].instructions;
+  if (instructions.size() > block.size()) {
+    state_.current = &instructions.back();
+    inspector.before(state_);
+  }
+  inspector.blockEnded(state_);
+  inspector.leavingBlock(state_);
 }
 
-bool Core::leaveBlock(const Instruction& last, int64_t now) {
+void Core::execute(const DecodedInstruction& decoded) {
+  const Instruction& instruction = *decoded.instruction;
+  state_.current = &instruction;
+  if (decoded.footprint) showRaceChecker(decoded);
+  if (instruction.opcode == Opcode::kDiscard && context_.races)
+    context_.races->discard(position().number, instruction);
+  if (instruction.opcode == Opcode::kCheckLoad) {
+    checkLoad(decoded);
+  } else if (decoded.is_scalar_side) {
+    if (checker_.onScalar(instruction)) executeScalar(instruction, state_, stray_loads_);
+  } else if (vectors_) {
+    const Inputs inputs = vectors_->inputsOf(instruction);
+    checker_.onVector(instruction, inputs);
+    if (!decoded.may_borrow || !vectors_->borrow(instruction))
+      vectors_->execute(instruction, inputs);
+  }
+}
+
+void Core::showRaceChecker(const DecodedInstruction& decoded) {
+  const Instruction& access = *decoded.instruction;
+  if (stray_loads_.includes(access)) {
+    // What it finds outside its buffer is undefined, whether or not a copy is writing there.
+    for (const Stretch& lines : stray_loads_.linesInside(access))
+      context_.races->access(position().number, access, lines);
+    return;
+  }
+  const int64_t base = state_.readSigned(access.operands[isa::kBase]);
+  for (const auto& [first, end] : *decoded.footprint)
+    context_.races->access(position().number, access, {base + first, base + end});
+}
+
+void Core::checkLoad(const DecodedInstruction& decoded) {
+  if (!checker_.onCheckLoad(*decoded.instruction)) return;
+  const DecodedInstruction* first = context_.decoded->block(state_.block).data();
+  for (const DecodedInstruction& earlier : std::span(first, &decoded))
+    checker_.catchUp(*earlier.instruction);
+}
+
+//===-- At the end of a block ----------------------------------------------===//
+
+std::optional<Stop> Core::leaveBlock(const Instruction& last, int64_t now) {
   const isa::Operands& in = last.operands;
+  std::optional<Stop> stop;
   switch (last.opcode) {
     case Opcode::kBranch:
     case Opcode::kBranchUnless:
-      data_.steers(last, in[1], "a branch or a trip count");
-      if ((scalars_.read(in[1]) != 0) != (last.opcode == Opcode::kBranch)) break;
-      block_ = in[0].value;
-      return true;
+      checker_.steers(last, in[1], "a branch or a trip count");
+      if ((state_.read(in[1]) != 0) != (last.opcode == Opcode::kBranch)) break;
+      state_.block = in[0].value;
+      return stop;
     case Opcode::kDmaStart:
-    case Opcode::kDmaRemote: startDma(last); break;
+    case Opcode::kDmaRemote: stop = copyRequestOf(last); break;
     case Opcode::kSignal:
-    case Opcode::kSignalRemote: signal(last); break;
+    case Opcode::kSignalRemote: stop = signalRequestOf(last); break;
     case Opcode::kWait:
-      if (!wait(last, now)) return false;
+      is_waiting_ = !wait(last, now);
+      if (is_waiting_) stop = Waiting();
       break;
     case Opcode::kFence:
-      if (now < clock_.now()) return false;
+      is_waiting_ = now < clock_.now();
+      if (is_waiting_) stop = Waiting{clock_.now()};
       break;
     case Opcode::kDelay:
-      data_.steers(last, in[0], "a delay");
+      checker_.steers(last, in[0], "a delay");
       clock_.waitUntil(
-          clock_.now() + std::llround(scalars_.readSigned(in[0]) * commons_.chip.clock_ghz),
-          block_);
+          clock_.now() + std::llround(state_.readSigned(in[0]) * context_.chip.clock_ghz),
+          state_.block);
       break;
     case Opcode::kLog:
       // Only a launch that computes results prints, so the reruns that time it stay silent.
-      if (!arrays_.outputs.empty()) {
-        const Box box = boxIn(*this, isa::boxOperandsOf(last)).box;
-        if (!box.inBounds()) fail(ErrorKind::kFault, "out of bounds: a print names {}", box.str());
-        fmt::print(stderr, "{}\n", logText(program_.sites[last.site].what, box));
-      }
+      if (!arrays_.outputs.empty()) stop = PrintRequest{state_.regionOf(isa::boxOperandsOf(last))};
       break;
     default: break;
   }
-  ++block_;
+  if (!is_waiting_) ++state_.block;
+  return stop;
+}
+
+bool Core::wait(const Instruction& instruction, int64_t now) {
+  const isa::Operands& in = instruction.operands;
+  const int64_t index = state_.readSigned(in[1]);
+  const int64_t amount = state_.readSigned(in[2]);
+  checker_.steers(instruction, in[2], "the amount of a wait");
+  // A wait for nothing leaves its semaphore alone, so which one it names does not matter.
+  if (amount != 0 || state_.memory[in[0].value].has(index)) {
+    if (amount != 0) checker_.steers(instruction, in[1], "the semaphore of a wait");
+    // Whatever the count holds arrived by `now`, and only this core takes from it. So if that
+    // suffices, there is no need to let the rest of the run catch up.
+    int64_t& count = state_.semaphore(in[0].value, index).count();
+    if (count < amount) return false;
+    count -= amount;
+    if (context_.races) context_.races->waited(position().number, &count, amount);
+  }
+  clock_.waitUntil(now, state_.block);
   return true;
 }
 
-std::string Core::describeWait() {
-  const isa::Operands& in = current_->operands;
-  return fmt::format("waits for {}[{}] to reach {}, but it holds {}",
-                     program_.buffers[in[0].value].name, scalars_.read(in[1]),
-                     scalars_.readSigned(in[2]), scalars_.semaphore(in[0], in[1]));
+int Core::peerAt(Operand device_operand, Operand core_operand) {
+  if (!device_operand) return position().number;
+  for (const Operand operand : {device_operand, core_operand})
+    checker_.steers(*state_.current, operand, "which core to send to");
+  int device = state_.readSigned(device_operand);
+  if (context_.topology.isFolded() && device >= 0) device = context_.topology.positionInCell(device);
+  const int core = state_.readSigned(core_operand);
+  if (device < 0 || device >= position().devices) {
+    fail(ErrorKind::kFault,
+         "out of bounds: device {} does not exist. The launch has {}, with logical ids from 0",
+         device, position().devices);
+  }
+  if (core < 0 || core >= state_.program.cores) {
+    fail(ErrorKind::kFault,
+         "out of bounds: core {} does not exist. The kernel runs on {} of each device", core,
+         state_.program.cores);
+  }
+  return device * state_.program.cores + core;
 }
 
-void Core::checkSemaphores(Storage& storage) {
-  for (int64_t i = 0; i < storage.size(); ++i) {
-    Semaphore& semaphore = storage.semaphore(i);
-    const int handle = semaphore.handle;
-    if (!semaphore.raised_on || (handle == 0 && semaphore.count() == 0)) continue;
-    const std::string name = fmt::format("{}[{}]", storage.buffer().name, i);
-    const std::string raised = semaphore.raised_on->placeOf(semaphore.raised_by);
-    if (handle != 0) {
-      Backlog::Semaphore& lasting = commons_.backlog.semaphore(handle, id_);
-      std::tie(lasting.name, lasting.raised) = std::tie(name, raised);
-      continue;
-    }
-    if (!program_.checks_semaphores) {
-      commons_.warn({"semaphore-left-raised",
-                     fmt::format("semaphore {} holds {} when the kernel ends. Its checks are "
-                                 "disabled, but on a TPU a later kernel may find that count",
-                                 name, semaphore.count()),
-                     program_.locationOf(semaphore.raised_by->site)});
-      continue;
-    }
-    const std::string owner =
-        semaphore.raised_on == this ? "" : fmt::format(" of chip {}, core {}", id_.chip, id_.core);
-    throw Error(ErrorKind::kFault,
-                fmt::format("E0200: semaphore {}{} has a nonzero value upon exit from a Mosaic "
-                            "kernel: {}\n  Wait for every copy and signal. It was last raised {}",
-                            name, owner, semaphore.count(), raised),
-                "E0200");
-  }
+std::optional<int> Core::namedChip(Operand device) {
+  return device && context_.topology.isFolded() ? std::optional(state_.readSigned(device)) : std::nullopt;
 }
 
-void Core::finish() {
-  for (const auto& [source, target, site] : deferred_) moveData(source, target, site);
-  for (Storage& storage : memory_) {
-    const isa::Buffer& buffer = storage.buffer();
-    if (buffer.space == isa::Space::kSemaphore) checkSemaphores(storage);
-    if (arrays_.origins && buffer.output >= 0 && id_.core == 0) {
-      arrays_.origins->resize(arrays_.outputs.size());
-      (*arrays_.origins)[buffer.output] = std::move(storage.origins());
+CopyRequest Core::copyRequestOf(const Instruction& instruction) {
+  const isa::DmaOperands dma = isa::dmaOperandsOf(state_.program, instruction);
+  CopyRequest request{.receiver = peerAt(dma.device, dma.core),
+                      .is_remote = static_cast<bool>(dma.device),
+                      .is_automatic = !state_.program.blocks[state_.block].in_body,
+                      .source = state_.regionOf(dma.source),
+                      .target = state_.regionOf(dma.target),
+                      .landed = {dma.semaphore.value, state_.readSigned(dma.semaphore_index)}};
+  request.named_chip = namedChip(dma.device);
+  if (dma.sent_semaphore)
+    request.sent = {dma.sent_semaphore.value, state_.readSigned(dma.sent_index)};
+
+  const bool is_empty = std::ranges::count(request.source.size, 0) > 0;
+  for (const isa::BoxOperands& box : {dma.source, dma.target}) {
+    for (size_t i = 0; i < box.bounds.size(); i += 2) {
+      checker_.steers(instruction, box.bounds[i + 1], "the size of a copy");
+      if (!is_empty) checker_.steers(instruction, box.bounds[i], "the address of a copy");
     }
   }
-  // Chips mostly have the same to say, so only the first that has anything says it.
-  const auto isUndefined = [](const Warning& warning) {
-    return warning.code == "undefined-output";
-  };
-  std::vector<Warning> warnings =
-      data_.checkOutputs(fmt::format("chip {}, core {}", id_.chip, id_.core));
-  if (std::ranges::any_of(commons_.warnings, isUndefined)) return;
-  for (Warning& warning : warnings) {
-    if (commons_.topology.chips() > 1)
-      warning.message = fmt::format("On chip {}, {}", id_.chip, warning.message);
-    commons_.warnings.push_back(std::move(warning));
-  }
+  for (const Operand index : {dma.semaphore_index, dma.sent_index})
+    checker_.steers(instruction, index, "the semaphore of a copy");
+  return request;
+}
+
+SignalRequest Core::signalRequestOf(const Instruction& instruction) {
+  const isa::Operands& in = instruction.operands;
+  const int receiver =
+      instruction.opcode == Opcode::kSignal ? position().number : peerAt(in[3], in[4]);
+  checker_.steers(instruction, in[1], "the semaphore of a signal");
+  checker_.steers(instruction, in[2], "the amount of a signal");
+  return {receiver, {in[0].value, state_.readSigned(in[1])}, state_.readSigned(in[2]),
+          instruction.opcode == Opcode::kSignal ? std::nullopt : namedChip(in[3])};
 }
 
 }  // namespace tpusim::sim

@@ -9,8 +9,9 @@
 namespace tpusim::sim {
 namespace {
 
-using isa::kLanes;
 using simd::kPanelColumns;
+
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 hwy::AlignedFreeUniquePtr<float[]> zeros(int count) {
   auto values = hwy::AllocateAligned<float>(count);
@@ -101,10 +102,12 @@ const isa::Summation* Mxu::summationFor(isa::Format lhs) const {
   if (numerics_ == MxuNumerics::kAuto)
     return summation && isCoarse(*summation) ? summation : nullptr;
   if (!summation) {
-    fail(ErrorKind::kUnsupported,
-         "how the MXU of {} sums {} by {} is not known, so its numerics cannot be exact. Use the "
-         "default ones",
-         chip_->name, isa::nameOf(lhs), isa::nameOf(current_.format));
+    throw Error(
+        {.kind = ErrorKind::kUnsupported,
+         .message = fmt::format(
+             "how the MXU of {} sums {} by {} is not known, so its numerics cannot be exact.",
+             chip_->name, isa::nameOf(lhs), isa::nameOf(current_.format)),
+         .remedy = "Use the default ones."});
   }
   return summation;
 }

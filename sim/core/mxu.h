@@ -8,8 +8,8 @@
 
 #include "isa/timing.h"
 #include "sim/core/product_queue.h"
-#include "sim/core/vreg_pool.h"
 #include "sim/launch.h"
+#include "sim/state/vreg_pool.h"
 
 namespace tpusim::sim {
 

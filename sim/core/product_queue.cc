@@ -44,8 +44,11 @@ void ProductQueue::Job::keepOperand(size_t words) {
   }
 }
 
-ProductQueue::ProductQueue(const isa::Generation& chip, int threads)
-    : side_(chip.mxu.side), sublanes_(chip.sublanes), threads_(threads) {}
+ProductQueue::ProductQueue(const isa::Generation& chip, const LaunchOptions& options)
+    : side_(chip.mxu.side),
+      sublanes_(chip.sublanes),
+      threads_(options.threads),
+      side_by_side_(options.side_by_side) {}
 
 ProductQueue::~ProductQueue() {
   stopping_ = true;
@@ -81,7 +84,7 @@ void ProductQueue::startWorkers() {
   cpu_set_t allowed;
   const int cores =
       sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : kMostThreads;
-  const int threads = threads_ > 0 ? threads_ : std::min(cores, kMostThreads);
+  const int threads = threads_ > 0 ? threads_ : std::min(cores / side_by_side_, kMostThreads);
   try {
     while (std::ssize(workers_) + 1 < threads)
       workers_.emplace_back(&ProductQueue::work, this, newRoom());
@@ -114,10 +117,10 @@ void ProductQueue::compute(const Job& job, float* left) const {
   simd::Panels rows = job.weights.value_or(simd::Panels{left, static_cast<size_t>(side_)});
   for (const uint32_t* vreg : job.operand) {
     if (vreg) simd::mxuOperand(job.format, vreg, sublanes_, rows);
-    rows.values += isa::kLanes / simd::kPanelColumns * rows.panel_step;
+    rows.values += isa::TensorCore::kLanes / simd::kPanelColumns * rows.panel_step;
   }
   if (job.weights) return;
-  const int across = side_ / isa::kLanes;
+  const int across = side_ / isa::TensorCore::kLanes;
   const int packing = isa::packingOf(job.format);
   std::array<uint32_t*, kMostRows> lines;
   for (int tile = 0; tile < across; ++tile) {
@@ -125,7 +128,7 @@ void ProductQueue::compute(const Job& job, float* left) const {
       for (int sublane = 0; sublane < sublanes_; ++sublane)
         lines[row++] = sublaneOf(job.results[part * across + tile], sublane);
     }
-    const ptrdiff_t column = ptrdiff_t{tile} * isa::kLanes;
+    const ptrdiff_t column = ptrdiff_t{tile} * isa::TensorCore::kLanes;
     const simd::Product product{.left = left + (job.is_split ? column : 0),
                                 .panels = job.panels + column * side_,
                                 .rows = packing * sublanes_,

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "isa/generation.h"
-#include "sim/core/vreg_pool.h"
 #include "sim/simd/simd.h"
+#include "sim/state/vreg_pool.h"
 
 namespace tpusim::sim {
 
@@ -28,7 +28,8 @@ class ProductQueue {
     /// Makes `operand` point to a copy of itself.
     void keepOperand(size_t words);
 
-    alignas(64) std::array<std::array<uint32_t, size_t{kMostSublanes} * isa::kLanes>, 2> kept;
+    alignas(64)
+        std::array<std::array<uint32_t, size_t{kMostSublanes} * isa::TensorCore::kLanes>, 2> kept;
     /// A vreg for each 128 columns. The second may be null.
     std::array<const uint32_t*, 2> operand;
     isa::Format format;
@@ -47,8 +48,7 @@ class ProductQueue {
     alignas(64) std::atomic<bool> done;
   };
 
-  /// `threads` is as in `LaunchOptions`.
-  ProductQueue(const isa::Generation& chip, int threads);
+  ProductQueue(const isa::Generation& chip, const LaunchOptions& options);
   ProductQueue(const ProductQueue&) = delete;
   ProductQueue& operator=(const ProductQueue&) = delete;
   ~ProductQueue();
@@ -75,6 +75,7 @@ class ProductQueue {
   int side_;
   int sublanes_;
   int threads_;
+  int side_by_side_;
   std::array<std::unique_ptr<Job>, kJobs> jobs_;
   std::vector<hwy::AlignedFreeUniquePtr<float[]>> rooms_;
   std::vector<std::thread> workers_;

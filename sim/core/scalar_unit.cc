@@ -6,116 +6,93 @@ namespace tpusim::sim {
 
 using isa::Opcode;
 
-void checkAddress(const Storage& storage, int64_t address) {
-  if (storage.has(address)) return;
-  fail(ErrorKind::kFault, "out of bounds: address {} is outside {}, which is {}", address,
-       storage.buffer().name, storage.buffer().type.str());
-}
-
-ScalarUnit::ScalarUnit(const isa::Program& program, const isa::Generation& chip,
-                       std::vector<Storage>& memory, const StrayLoads& stray_loads,
-                       Position position)
-    : program_(program),
-      memory_(memory),
-      stray_loads_(stray_loads),
-      position_(position),
-      registers_(chip.registers[isa::Kind::kScalar], kPoison) {}
-
-int64_t& ScalarUnit::semaphore(isa::Operand buffer, isa::Operand index) {
-  checkAddress(memory_[buffer.value], readSigned(index));
-  return memory_[buffer.value].semaphore(readSigned(index)).count();
-}
-
-void ScalarUnit::receive(isa::Operand result, uint32_t word) {
-  result ? void(registers_[result.value] = word) : from_vector_.push_back(word);
-}
-
-int64_t ScalarUnit::elementOf(const isa::Instruction& access) const {
-  const isa::Operands& in = access.operands;
-  return int64_t{readSigned(in[isa::kBase])} + in[isa::kOffset].asSigned();
-}
-
-/// The compiler also checks the simulator's own limits, and passing one is no fault of the
-/// kernel's.
-static void failIfLimit(const isa::Site& check) {
-  if (check.what.starts_with("past tpusim's limit"))
-    fail(ErrorKind::kUnsupported, "the launch is {}", check.what);
-}
-
-uint32_t ScalarUnit::strayWord(const isa::Instruction& load, int64_t address) const {
-  const Storage& storage = memory_[load.operands[isa::kBuffer].value];
-  if (!stray_loads_.includes(load)) checkAddress(storage, address);
+uint32_t strayWord(const isa::Instruction& load, const Storage& storage, int64_t address,
+                   const StrayLoads& strays) {
+  if (!strays.includes(load)) checkAddress(storage, address);
   return storage.freshWord();
 }
 
-Box ScalarUnit::boxOf(const isa::BoxOperands& operands, std::vector<Storage>& memory) const {
-  const uint32_t base = isa::baseOf(program_, operands.buffer);
-  Box box{.storage = &memory[base],
-          .view = base == operands.buffer ? nullptr : &program_.buffers[operands.buffer]};
-  for (size_t i = 0; i < operands.bounds.size(); i += 2) {
-    box.start.push_back(readSigned(operands.bounds[i]));
-    box.size.push_back(readSigned(operands.bounds[i + 1]));
+/// Returns if the value passes the check or keeps to the limit.
+static void check(const isa::Instruction& instruction, const CoreState& core) {
+  const std::string& what = core.program.sites[instruction.site].what;
+  const int32_t value = core.readSigned(instruction.operands.front());
+  const int32_t bound = core.readSigned(instruction.operands.back());
+  const bool is_in_range = value >= 0 && value <= bound;
+  switch (instruction.opcode) {
+    case Opcode::kCheckRange:
+      if (is_in_range) return;
+      fail(ErrorKind::kFault, "out of bounds: {} is {}, and must be from 0 to {}", what, value,
+           bound);
+    case Opcode::kCheckMultiple:
+      if (value % bound == 0) return;
+      fail(ErrorKind::kFault, "{} is {}, which is not a multiple of {}", what, value, bound);
+    case Opcode::kCheckTrue:
+      if (value != 0) return;
+      fail(ErrorKind::kFault, "a check failed: {}", what);
+    default:
+      if (instruction.opcode == Opcode::kLimitRange ? is_in_range : value != 0) return;
+      fail(ErrorKind::kUnsupported, "the launch is {}", what);
   }
-  return box;
 }
 
-void ScalarUnit::execute(const isa::Instruction& instruction) {
+static void noteGridIndex(CoreState& core, size_t axis, int64_t index) {
+  if (axis >= core.grid_step.size()) {
+    core.grid_step.resize(axis + 1);
+    core.grid_extents.resize(axis + 1);
+  }
+  core.grid_step[axis] = index;
+  core.grid_extents[axis] = std::max(core.grid_extents[axis], index + 1);
+}
+
+void executeScalar(const isa::Instruction& instruction, CoreState& core, const StrayLoads& strays) {
   const isa::Operands& in = instruction.operands;
   uint32_t value = 0;
   switch (instruction.opcode) {
-    case Opcode::kSSelect: value = read(in[read(in[0]) ? 1 : 2]); break;
-    case Opcode::kSDevice: value = position_.device; break;
-    case Opcode::kSDevices: value = position_.devices; break;
-    case Opcode::kSCore: value = position_.core; break;
+    case Opcode::kSSelect: value = core.read(in[core.read(in[0]) ? 1 : 2]); break;
+    case Opcode::kSDevice: value = core.position.device; break;
+    case Opcode::kSDevices: value = core.position.devices; break;
+    case Opcode::kSCore: value = core.position.id.core; break;
     case Opcode::kSCvt:
-      value = isa::convert(instruction.format, instruction.to, read(in[0]));
+      value = isa::convert(instruction.format, instruction.to, core.read(in[0]));
       break;
     case Opcode::kSLoad: {
-      const Storage& storage = memory_[in[isa::kBuffer].value];
-      const int64_t element = elementOf(instruction);
-      value = storage.has(element) ? storage.word(element) : strayWord(instruction, element);
+      const Storage& storage = core.memory[in[isa::kBuffer].value];
+      const int64_t element = core.elementOf(instruction);
+      value = storage.has(element) ? storage.word(element)
+                                   : strayWord(instruction, storage, element, strays);
       break;
     }
     case Opcode::kSStore: {
-      Storage& storage = memory_[in[isa::kBuffer].value];
-      const int64_t element = elementOf(instruction);
+      Storage& storage = core.memory[in[isa::kBuffer].value];
+      const int64_t element = core.elementOf(instruction);
       checkAddress(storage, element);
-      storage.word(element) = read(in.back());
+      storage.word(element) = core.read(in.back());
       if (!storage.origins().empty()) storage.origins()[element] = instruction.site;
       return;
     }
     case Opcode::kPopScalar:
       // Nothing arrives in a timing-only launch, and nothing that steers it depends on this.
-      if (from_vector_.empty()) break;
-      value = from_vector_.front();
-      from_vector_.pop_front();
+      if (core.to_scalar.empty()) break;
+      value = core.to_scalar.front();
+      core.to_scalar.pop_front();
       break;
-    case Opcode::kSemRead: value = static_cast<uint32_t>(semaphore(in[0], in[1])); break;
+    case Opcode::kSemRead:
+      value = static_cast<uint32_t>(core.semaphore(in[0].value, core.readSigned(in[1])).count());
+      break;
     case Opcode::kCheckRange:
-      if (readSigned(in[0]) >= 0 && readSigned(in[0]) <= readSigned(in[1])) return;
-      failIfLimit(program_.sites[instruction.site]);
-      fail(ErrorKind::kFault, "out of bounds: {} is {}, and must be from 0 to {}",
-           program_.sites[instruction.site].what, readSigned(in[0]), readSigned(in[1]));
     case Opcode::kCheckMultiple:
-      if (readSigned(in[0]) % in[1].asSigned() == 0) return;
-      fail(ErrorKind::kFault, "{} is {}, which is not a multiple of {}",
-           program_.sites[instruction.site].what, readSigned(in[0]), in[1].value);
     case Opcode::kCheckTrue:
-      if (read(in[0]) != 0) return;
-      failIfLimit(program_.sites[instruction.site]);
-      fail(ErrorKind::kFault, "a check failed: {}", program_.sites[instruction.site].what);
-    case Opcode::kGridIndex:
-      grid_step_.resize(std::max<size_t>(grid_step_.size(), in[0].value + 1));
-      grid_step_[in[0].value] = readSigned(in[1]);
-      return;
+    case Opcode::kLimitRange:
+    case Opcode::kLimitTrue: return check(instruction, core);
+    case Opcode::kGridIndex: return noteGridIndex(core, in[0].value, core.readSigned(in[1]));
     case Opcode::kCheckLoad:
     case Opcode::kDiscard:
     case Opcode::kOrder: return;
     default:
-      value = isa::evaluate(instruction.info().alu, instruction.format, read(in.front()),
-                            read(in.back()));
+      value = isa::evaluate(instruction.info().alu, instruction.format, core.read(in.front()),
+                            core.read(in.back()));
   }
-  registers_[instruction.result.value] = value;
+  core.scalars[instruction.result.value] = value;
 }
 
 }  // namespace tpusim::sim

@@ -54,7 +54,7 @@ class Scoreboard {
     for (const Instruction& instruction : bundle) {
       const isa::Timing cost = isa::timingOf(chip_, instruction, program_.waived);
       Earliest own = earliestFor(instruction, cost);
-      if (cost.setup > 0) own.require(set_up += cost.setup, Stall::kPipe);
+      if (cost.setup > 0) own.require(set_up += cost.setup, Stall::kSetup);
       if (cost.free) {  // It only passes on the time at which its operands are ready.
         commit(instruction, cost, own.cycle);
         continue;

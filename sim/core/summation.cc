@@ -13,7 +13,7 @@ namespace {
 
 // A double holds every product and every aligned sum here exactly.
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 constexpr int kGroup = 4;
 constexpr int kF32Bits = 24;

@@ -4,46 +4,49 @@
 #include <utility>
 
 #include "isa/error.h"
+#include "sim/core/scalar_unit.h"
 #include "sim/simd/simd.h"
 
 namespace tpusim::sim {
 
 using isa::Instruction;
-using isa::kLanes;
 using isa::Opcode;
 
-VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options,
-                       ScalarUnit& scalars, std::vector<Storage>& memory)
-    : scalars_(scalars),
-      memory_(memory),
+constexpr int kLanes = isa::TensorCore::kLanes;
+
+VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options, CoreState& core,
+                       const StrayLoads& strays)
+    : core_(core),
+      strays_(strays),
       pool_(chip.sublanes),
       products_pool_(chip.sublanes),
-      products_(chip, options.threads) {
+      products_(chip, options) {
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
-    registers_[file].resize(chip.registers[file]);
-    std::ranges::generate(registers_[file], [&] { return Register{pool_.take(), &pool_}; });
+    core_.vectors[file].resize(chip.registers[file]);
+    std::ranges::generate(core_.vectors[file],
+                          [&] { return VectorRegister{pool_.take(), &pool_}; });
   }
   for (int i = 0; i < chip.mxu.count; ++i)
     mxus_.emplace_back(chip, options.mxu_numerics, products_pool_, products_);
 }
 
 const uint32_t* VectorUnit::read(isa::Operand operand) {
-  if (operand.isRegister()) return registers_[operand.kind][operand.value].words;
+  if (operand.isRegister()) return core_.vectors[operand.kind][operand.value].words;
   if (!operand) return nullptr;
   Vreg& splat = immediates_[operand.value];
   if (!splat) std::fill_n(splat = pool_.take(), pool_.words(), operand.value);
   return splat;
 }
 
-void VectorUnit::assign(isa::Operand result, Register value) {
-  const Register old = std::exchange(registers_[result.kind][result.value], value);
+void VectorUnit::assign(isa::Operand result, VectorRegister value) {
+  const VectorRegister old = std::exchange(core_.vectors[result.kind][result.value], value);
   if (old.owner) old.owner->release(old.words);
 }
 
 bool VectorUnit::borrow(const Instruction& load) {
-  const Storage& storage = memory_[load.operands[isa::kBuffer].value];
+  Storage& storage = core_.memory[load.operands[isa::kBuffer].value];
   const std::optional<int64_t> first =
-      wholeVregAt(load, scalars_.readSigned(load.operands[isa::kBase]), storage, pool_.sublanes());
+      wholeVregAt(load, core_.readSigned(load.operands[isa::kBase]), storage, pool_.sublanes());
   if (first) assign(load.result, {storage.line(*first)});
   return first.has_value();
 }
@@ -51,7 +54,7 @@ bool VectorUnit::borrow(const Instruction& load) {
 bool VectorUnit::areSteady(const Instruction& instruction) const {
   return std::all_of(
       &instruction.operands[0], &instruction.operands[1] + 1, [&](isa::Operand operand) {
-        return !operand.isRegister() || !registers_[operand.kind][operand.value].owner;
+        return !operand.isRegister() || !core_.vectors[operand.kind][operand.value].owner;
       });
 }
 
@@ -78,7 +81,10 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
   switch (instruction.opcode) {
     case Opcode::kVStore:
     case Opcode::kVStoreMasked: return store(instruction, in[0], in[1]);
-    case Opcode::kVToScalar: return scalars_.receive(instruction.result, in[0][0]);
+    case Opcode::kVToScalar:
+      if (!instruction.result) return core_.to_scalar.push_back(in[0][0]);
+      core_.scalars[instruction.result.value] = in[0][0];
+      return;
     case Opcode::kVXpose:
     case Opcode::kVXposeEnd: return feedTranspose(instruction, in[0]);
     case Opcode::kMatPush:
@@ -107,14 +113,17 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
     return queue.pop_front();
   }
   const Destination out{pool_.take(), pool_.sublanes()};
-  instruction.opcode == Opcode::kVLoad ? load(instruction, out)
-                                       : compute(instruction, in, scalars_, out);
+  if (instruction.opcode == Opcode::kVLoad) {
+    load(instruction, out);
+  } else {
+    compute(instruction, in, core_, out);
+  }
   deliver(instruction, out.words);
 }
 
 void VectorUnit::load(const Instruction& instruction, Destination out) {
-  const Storage& storage = memory_[instruction.operands[isa::kBuffer].value];
-  const int64_t base = scalars_.readSigned(instruction.operands[isa::kBase]);
+  const Storage& storage = core_.memory[instruction.operands[isa::kBuffer].value];
+  const int64_t base = core_.readSigned(instruction.operands[isa::kBase]);
   if (const std::optional<int64_t> first = wholeVregAt(instruction, base, storage, out.sublanes))
     return simd::copy(storage.line(*first), out.words, pool_.words());
   if (instruction.operands[isa::kSublanes].value != isa::lowBits(out.sublanes)) {
@@ -125,7 +134,7 @@ void VectorUnit::load(const Instruction& instruction, Destination out) {
     if (storage.has(base + offset)) {
       std::copy_n(storage.line(base + offset), kLanes, words);
     } else {
-      std::fill_n(words, kLanes, scalars_.strayWord(instruction, base + offset));
+      std::fill_n(words, kLanes, strayWord(instruction, storage, base + offset, strays_));
     }
   });
 }
@@ -133,8 +142,8 @@ void VectorUnit::load(const Instruction& instruction, Destination out) {
 void VectorUnit::store(const Instruction& instruction, const uint32_t* value,
                        const uint32_t* mask) {
   const isa::Operands& in = instruction.operands;
-  Storage& storage = memory_[in[isa::kBuffer].value];
-  const int64_t base = scalars_.readSigned(in[isa::kBase]);
+  Storage& storage = core_.memory[in[isa::kBuffer].value];
+  const int64_t base = core_.readSigned(in[isa::kBase]);
   const bool masked = mask != nullptr;
   if (const std::optional<int64_t> first =
           wholeVregAt(instruction, base, storage, pool_.sublanes());

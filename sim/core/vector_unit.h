@@ -1,4 +1,4 @@
-// The vector side of a core: its registers and queues, the VPU, EUP, XLUs and MXUs.
+// The vector side of a core: its queues, the VPU, EUP, XLUs and MXUs.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -7,16 +7,21 @@
 #include <vector>
 
 #include "isa/timing.h"
-#include "sim/core/compute.h"
+#include "sim/checks/stray_loads.h"
 #include "sim/core/mxu.h"
+#include "sim/semantics/compute.h"
 
 namespace tpusim::sim {
 
 /// Computes values and knows nothing of time. A timing-only launch has none.
 class VectorUnit {
  public:
-  VectorUnit(const isa::Generation& chip, const LaunchOptions& options, ScalarUnit& scalars,
-             std::vector<Storage>& memory);
+  VectorUnit(const isa::Generation& chip, const LaunchOptions& options, CoreState& core,
+             const StrayLoads& strays);
+  VectorUnit(const VectorUnit&) = delete;
+  VectorUnit& operator=(const VectorUnit&) = delete;
+  /// The core's vector registers go with it.
+  ~VectorUnit() { core_.vectors = {}; }
 
   /// Of a store: its value, and its mask if it has one.
   Inputs inputsOf(const isa::Instruction& instruction);
@@ -27,13 +32,7 @@ class VectorUnit {
   ProductQueue& products() { return products_; }
 
  private:
-  struct Register {
-    Vreg words;
-    /// Null if they are borrowed lines of VMEM.
-    VregPool* owner = nullptr;
-  };
-
-  void assign(isa::Operand result, Register value);
+  void assign(isa::Operand result, VectorRegister value);
   /// Whether the operands of a multiply stay as they are until the block ends.
   bool areSteady(const isa::Instruction& instruction) const;
   /// Null for an absent operand.
@@ -44,12 +43,11 @@ class VectorUnit {
   void store(const isa::Instruction& instruction, const uint32_t* value, const uint32_t* mask);
   void feedTranspose(const isa::Instruction& instruction, const uint32_t* words);
 
-  ScalarUnit& scalars_;
-  std::vector<Storage>& memory_;
+  CoreState& core_;
+  const StrayLoads& strays_;
   VregPool pool_;
   /// Other threads write these, so the core's own results stay out of their cache lines.
   VregPool products_pool_;
-  EnumArray<isa::Kind, std::vector<Register>> registers_;
   boost::unordered_flat_map<uint32_t, Vreg> immediates_;
   EnumArray<isa::Queue, std::array<VregQueue, isa::kMaxUnits>> queues_;
   std::array<std::vector<Vreg>, isa::kMaxUnits> transposing_;

@@ -33,7 +33,11 @@ double piecesInBytes(const Transfer& transfer, const isa::Generation& chip) {
   if (transfer.pieces <= 1) return 0;
   const auto pieces = static_cast<double>(transfer.pieces);
   const double size = static_cast<double>(transfer.bytes) / pieces / chip.dma.free_piece_bytes;
-  return (pieces - 1) * std::max(1 - size, 0.0) * chip.dma.cycles_per_piece * chip.dma.read_rate;
+  // Pieces were measured to cost nothing at a stride ratio of 2, and in full from 8 on. The rise
+  // in between is assumed.
+  const double spread = std::clamp((std::log2(transfer.stride_ratio) - 1) / 2, 0.0, 1.0);
+  return (pieces - 1) * spread * std::max(1 - size, 0.0) * chip.dma.cycles_per_piece *
+         chip.dma.read_rate;
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace tpusim::sim {
 struct Flag {
   CoreId owner;
   int64_t amount = 0;
-  /// Null if the semaphore outlives its launch. It then has a handle in the `Backlog`.
+  /// Null if the semaphore outlives its launch. It then has a handle in the `LastingState`.
   int64_t* count = nullptr;
   int handle = 0;
 };

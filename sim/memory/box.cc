@@ -6,7 +6,7 @@
 
 namespace tpusim::sim {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 namespace {
 
@@ -166,27 +166,28 @@ bool cutPadding(Box& source, Box& target) {
   return true;
 }
 
-int64_t Box::pieces() const {
+Box::Pieces Box::pieces() const {
   const isa::Buffer& buffer = this->buffer();
   const Shape& shape = buffer.type.shape;
   // From the innermost level of the layout outwards: once one is cut, each further one multiplies.
-  int64_t count = 1;
-  bool cut = false;
+  Pieces pieces;
   const auto level = [&](int64_t covered, int64_t whole) {
-    if (cut) count *= covered;
-    cut |= covered < whole;
+    if (pieces.stride_ratio > 1) pieces.count *= covered;
+    if (pieces.count == 1)
+      pieces.stride_ratio *=
+          std::max(static_cast<double>(whole) / static_cast<double>(covered), 1.0);
   };
   const auto tiles = [&](size_t axis, int64_t tile) {
     level(ceilDiv(start[axis] + size[axis], tile) - start[axis] / tile, ceilDiv(shape[axis], tile));
   };
   size_t axis = shape.size();
   if (buffer.tiling.axes == 2) {
-    cut = size[axis - 2] < std::min<int64_t>(buffer.tiling.rows, shape[axis - 2]);
+    level(size[axis - 2], std::min<int64_t>(buffer.tiling.rows, shape[axis - 2]));
     tiles(--axis, kLanes);
     tiles(--axis, buffer.tiling.rows);
   }
   while (axis-- > 0) level(size[axis], shape[axis]);
-  return count;
+  return pieces;
 }
 
 std::string Box::str() const {

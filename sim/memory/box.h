@@ -34,8 +34,12 @@ struct Box {
   /// The part of it that its buffer has, without padding. It may be empty.
   Box clipped() const;
   bool isEmpty() const { return std::ranges::find(size, 0) != size.end(); }
-  /// How many contiguous stretches it makes in the buffer's tiled layout.
-  int64_t pieces() const;
+  struct Pieces {
+    int64_t count = 1;
+    double stride_ratio = 1;  ///< From the start of one to the start of the next, over its length.
+  };
+  /// The contiguous stretches that it makes in the buffer's tiled layout.
+  Pieces pieces() const;
   /// Such as "x[8:16, 0:128] of f32[64,128]".
   std::string str() const;
 
@@ -64,7 +68,7 @@ class Cursor {
   int64_t stretch() const {
     if (index_.empty()) return 1;
     const int64_t to_end = box_.start.back() + box_.size.back() - index_.back();
-    return std::min(to_end, isa::kLanes - index_.back() % isa::kLanes);
+    return std::min(to_end, isa::TensorCore::kLanes - index_.back() % isa::TensorCore::kLanes);
   }
 
   void advance(int64_t count) {

@@ -9,8 +9,9 @@
 namespace tpusim::sim {
 namespace {
 
-using isa::kLanes;
 using isa::Space;
+
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 /// Elements that no store produced keep no origin, unless they come from an operand.
 void copyOrigins(const Box& source, const Index& from, const Box& target, const Index& to,

@@ -27,7 +27,7 @@ void preferHugePages(std::byte* memory, size_t bytes) {
 }  // namespace
 
 int64_t addressesIn(const isa::Buffer& buffer) {
-  return buffer.space == Space::kVmem ? buffer.bytes() / (int64_t{4} * isa::kLanes)
+  return buffer.space == Space::kVmem ? buffer.bytes() / (int64_t{4} * isa::TensorCore::kLanes)
                                       : product(buffer.type.shape);
 }
 
@@ -56,9 +56,12 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
     }
     if (writable_host_) {
       preferHugePages(writable_host_, bytes);
-      // An aliased result starts as its operand, which must stay as it is.
-      host_ ? std::memcpy(writable_host_, host_, bytes)
-            : std::memset(writable_host_, static_cast<int>(fresh_word_), bytes);
+      // An aliased result starts as its operand, which stays as it is unless they are one array.
+      if (!host_) {
+        std::memset(writable_host_, static_cast<int>(fresh_word_), bytes);
+      } else if (host_ != writable_host_) {
+        std::memcpy(writable_host_, host_, bytes);
+      }
       host_ = writable_host_;
     }
   } else if (with_values || buffer.space == Space::kSmem) {
@@ -67,7 +70,7 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
     if (!words_) throw std::bad_alloc();
     std::fill_n(words_.get(), count, fresh_word_);
   }
-  if (arrays.origins && exists()) {
+  if (!arrays.origins.empty() && exists()) {
     const bool tiled = buffer.space == Space::kVmem;
     origins_.assign(tiled ? originOf(isa::Place{size_, 0, 0}) : elements, kNoOrigin);
   }
@@ -118,7 +121,8 @@ int64_t Storage::originOf(const Index& index) const {
 }
 
 int64_t Storage::originOf(const isa::Place& place) const {
-  return (place.line * isa::packingOf(buffer_->type.format) + place.slot) * isa::kLanes +
+  return (place.line * isa::packingOf(buffer_->type.format) + place.slot) *
+             isa::TensorCore::kLanes +
          place.lane;
 }
 

@@ -19,18 +19,18 @@ constexpr uint32_t wordOf(FreshMemory fresh) { return fresh == FreshMemory::kZer
 /// Its lines if it is in VMEM, or else its elements.
 int64_t addressesIn(const isa::Buffer& buffer);
 
-class Core;
-
 struct Semaphore {
   int64_t own_count = 0;
-  /// For one that outlives the launch, its count and its handle in the `Backlog`. Otherwise zero.
+  /// For one that outlives the launch, its count and its handle in the `LastingState`. Otherwise
+  /// zero.
   int64_t* lasting_count = nullptr;
   int handle = 0;
-  /// The instruction that last raised it, and the core that ran that.
+  /// The instruction that last raised it, if any has, and the number of the core that ran that.
+  int raised_on = 0;
   const isa::Instruction* raised_by = nullptr;
-  const Core* raised_on = nullptr;
 
   int64_t& count() { return lasting_count ? *lasting_count : own_count; }
+  int64_t count() const { return lasting_count ? *lasting_count : own_count; }
 };
 
 /// One buffer. VMEM is tiled and packed as on the chip. HBM is the caller's row-major array, so no
@@ -48,12 +48,17 @@ class Storage {
 
   /// Lines of VMEM, or elements of SMEM or of a semaphore array.
   int64_t size() const { return size_; }
-  uint32_t* line(int64_t number) const { return words_.get() + number * isa::kLanes; }
+  uint32_t* line(int64_t number) { return words_.get() + number * isa::TensorCore::kLanes; }
+  const uint32_t* line(int64_t number) const {
+    return words_.get() + number * isa::TensorCore::kLanes;
+  }
   bool has(int64_t address) const { return address >= 0 && address < size_; }
   /// What a load finds in a word that the buffer does not have.
   uint32_t freshWord() const { return fresh_word_; }
-  uint32_t& word(int64_t number) const { return words_[number]; }
+  uint32_t& word(int64_t number) { return words_[number]; }
+  const uint32_t& word(int64_t number) const { return words_[number]; }
   Semaphore& semaphore(int64_t number) { return semaphores_[number]; }
+  const Semaphore& semaphore(int64_t number) const { return semaphores_[number]; }
 
   /// Of HBM: where an element is, for reading it or for writing it.
   const std::byte* hostAt(const Index& index) const;

@@ -120,10 +120,17 @@ struct Call {
 };
 
 template <typename Tag, typename Read>
-HWY_INLINE void compare(Alu alu, const Call& call, Tag tag, Read read) {
+HWY_INLINE void compare(Alu alu, Format format, const Call& call, Tag tag, Read read) {
   const auto holds = [&](auto test) HWY_ATTR {
-    call.onWords([&](Words x, Words y)
-                     HWY_ATTR { return asWords(hn::VecFromMask(tag, test(read(x), read(y)))); });
+    const auto whole = [&](Words x, Words y) HWY_ATTR {
+      return asWords(hn::VecFromMask(tag, test(read(x), read(y))));
+    };
+    if (format != Format::kBf16) return call.onWords(whole);
+    call.onWords([&](Words x, Words y) HWY_ATTR {
+      const Words top = words(0xffff0000);
+      const Words low = whole(hn::ShiftLeft<16>(x), hn::ShiftLeft<16>(y));
+      return hn::Or(hn::ShiftRight<16>(low), hn::And(whole(hn::And(x, top), hn::And(y, top)), top));
+    });
   };
   using V = hn::Vec<Tag>;
   switch (alu) {
@@ -167,7 +174,8 @@ void evaluateFloat(Alu alu, Format format, const Call& call) {
       return call.onWords([](Words x, Words /*unused*/) HWY_ATTR {
         return asWords(hn::VecFromMask(FloatTag(), hn::Not(hn::IsFinite(asFloats(x)))));
       });
-    default: return compare(alu, call, FloatTag(), [](Words x) HWY_ATTR { return operand(x); });
+    default:
+      return compare(alu, format, call, FloatTag(), [](Words x) HWY_ATTR { return operand(x); });
   }
 }
 
@@ -186,7 +194,7 @@ void evaluateInteger(Alu alu, Format format, const Call& call) {
     case Alu::kMax:
       return call.onWords([&](Words x, Words y)
                               HWY_ATTR { return restored(hn::Max(ordered(x), ordered(y))); });
-    default: return compare(alu, call, IntTag(), ordered);
+    default: return compare(alu, format, call, IntTag(), ordered);
   }
 }
 

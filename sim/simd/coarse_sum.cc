@@ -31,7 +31,7 @@ HWY_INLINE Floats sumGroup(const Line& line, int first, int aligned_bits, Ints& 
   Ints largest = ints(32 << kFractionBits);  // Below any product, but its unit is still normal.
 #pragma unroll
   for (int i = 0; i < kHalves * kGroup; ++i) {
-    const Floats product = line.product(first + i % kGroup + i / kGroup * isa::kLanes);
+    const Floats product = line.product(first + i % kGroup + i / kGroup * isa::TensorCore::kLanes);
     largest = hn::Max(largest, asInts(hn::And(asWords(product), words(isa::kInfinity))));
   }
   exponents = hn::Max(exponents, largest);
@@ -40,7 +40,7 @@ HWY_INLINE Floats sumGroup(const Line& line, int first, int aligned_bits, Ints& 
   Floats units = floats(0);
 #pragma unroll
   for (int i = 0; i < kHalves * kGroup; ++i) {
-    const Floats product = line.product(first + i % kGroup + i / kGroup * isa::kLanes);
+    const Floats product = line.product(first + i % kGroup + i / kGroup * isa::TensorCore::kLanes);
     units = hn::Add(units, hn::Trunc(hn::Mul(product, per_unit)));
   }
   return hn::Mul(units, asFloats(unit));
@@ -52,8 +52,8 @@ HWY_INLINE Floats sumLine(const Line& line, int depth, const isa::Summation& rul
   const Words under_half = words((1U << (dropped - 1)) - 1);
   Ints exponents = ints(0);
   Floats sum = floats(0);
-  for (int first = 0; first < std::min(depth, isa::kLanes); first += kGroup) {
-    const Floats group = first + isa::kLanes < depth
+  for (int first = 0; first < std::min(depth, isa::TensorCore::kLanes); first += kGroup) {
+    const Floats group = first + isa::TensorCore::kLanes < depth
                              ? sumGroup<2>(line, first, rule.aligned_bits, exponents)
                              : sumGroup<1>(line, first, rule.aligned_bits, exponents);
     const Words exact = asWords(hn::Add(sum, asFloats(hn::And(asWords(group), kept))));
@@ -70,7 +70,7 @@ HWY_INLINE Floats sumLine(const Line& line, int depth, const isa::Summation& rul
 
 void multiplyCoarselyOnTarget(const Product& product, const isa::Summation& rule) {
   const size_t side = product.side;
-  for (size_t column = 0; column < isa::kLanes; column += hn::Lanes(FloatTag())) {
+  for (size_t column = 0; column < isa::TensorCore::kLanes; column += hn::Lanes(FloatTag())) {
     const float* weights =
         product.panels + column / kPanelColumns * side * kPanelColumns + column % kPanelColumns;
     for (int row = 0; row < product.rows; ++row) {

@@ -106,9 +106,9 @@ HWY_INLINE void withWidening(Format format, Action action) {
 /// Stores `value(word, bit)` for each field of a vreg.
 template <typename Value>
 HWY_INLINE void storeStrips(int bits, const uint32_t* vreg, int sublanes, Panels out, Value value) {
-  for (int sublane = 0; sublane < sublanes; ++sublane, vreg += isa::kLanes) {
+  for (int sublane = 0; sublane < sublanes; ++sublane, vreg += isa::TensorCore::kLanes) {
     for (int bit = 0; bit < 32; bit += bits, out.values += out.row_step) {
-      for (size_t panel = 0; panel < isa::kLanes / kPanelColumns; ++panel) {
+      for (size_t panel = 0; panel < isa::TensorCore::kLanes / kPanelColumns; ++panel) {
         for (size_t i = 0; i < kPanelColumns; i += hn::Lanes(WordTag())) {
           hn::StoreU(value(hn::LoadU(WordTag(), vreg + panel * kPanelColumns + i), bit), FloatTag(),
                      out.values + panel * out.panel_step + i);

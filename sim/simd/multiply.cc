@@ -31,7 +31,7 @@ HWY_INLINE void multiplyTile(const Product& product, int first, size_t column) {
   };
   const float* left = product.left + first * kSide;
   const std::array weights{weightsOf(column), weightsOf(column + kWidth)};
-  [[maybe_unused]] const float* next = weightsOf((column + 2 * kWidth) % isa::kLanes);
+  [[maybe_unused]] const float* next = weightsOf((column + 2 * kWidth) % isa::TensorCore::kLanes);
   Floats sums[kRows][2];
   for (auto& pair : sums) pair[0] = pair[1] = floats(0);
 #pragma unroll 4
@@ -56,7 +56,7 @@ HWY_INLINE void multiplyTile(const Product& product, int first, size_t column) {
 
 template <size_t kSide>
 void multiplyAtSide(const Product& product) {
-  for (size_t column = 0; column < isa::kLanes; column += 2 * kWidth) {
+  for (size_t column = 0; column < isa::TensorCore::kLanes; column += 2 * kWidth) {
     int row = 0;
     if constexpr (HWY_TARGET == HWY_AVX2) {
       // With 16 registers, six rows fit. Four leave no slack to hide the latency of the sums.
@@ -73,8 +73,9 @@ void multiplyAtSide(const Product& product) {
 }
 
 void multiplyOnTarget(const Product& product) {
-  product.side == isa::kLanes ? multiplyAtSide<isa::kLanes>(product)
-                              : multiplyAtSide<2 * size_t{isa::kLanes}>(product);
+  product.side == isa::TensorCore::kLanes
+      ? multiplyAtSide<isa::TensorCore::kLanes>(product)
+      : multiplyAtSide<2 * size_t{isa::TensorCore::kLanes}>(product);
 }
 
 #else
@@ -94,7 +95,7 @@ void multiply(const Product& product) { HWY_DYNAMIC_DISPATCH(multiplyOnTarget)(p
 
 void multiplyScalar(const Product& product) {
   for (int row = 0; row < product.rows; ++row) {
-    for (int column = 0; column < isa::kLanes; ++column) {
+    for (int column = 0; column < isa::TensorCore::kLanes; ++column) {
       float sum = 0;
       for (int k = 0; k < product.depth; ++k) {
         sum = std::fma(product.leftAt(row, k), product.weightAt(k, column), sum);

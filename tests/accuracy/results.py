@@ -15,6 +15,7 @@ from tests.accuracy.measurements import Measurement
 from tests.accuracy.roofline import roofline_us
 
 RECORD = Path(__file__).with_name("predictions.csv")
+COLUMNS = ("simulated_us", "roofline_us", "held_out_us")
 #: The percentage points by which a figure may rise before a group counts as worse.
 TOLERANCE = 1.0
 
@@ -24,10 +25,12 @@ class Result:
     row: Measurement
     simulated_us: float
     roofline_us: float
+    #: With the chip's fitted figures fitted again without the row's group; see `cross_validation`.
+    held_out_us: float
 
     def error_of(self, predicted_us: float) -> float:
         """In percent. It is negative if the prediction is too fast."""
-        return 100 * (predicted_us / GROUPS[self.row.group].kernel_time_us(self.row, predicted_us) - 1)
+        return 100 * (predicted_us / GROUPS[self.row.group].kernel_time_us(self.row) - 1)
 
     @property
     def error(self) -> float:
@@ -49,12 +52,13 @@ def counted_rows() -> list[Measurement]:
 
 
 def replay(row: Measurement) -> Result:
+    """Leaves the held-out time as the fitted one, which is right for a chip that has no fitted figure."""
     prediction = GROUPS[row.group].predict(row)
-    return Result(row, prediction.time_us, roofline_us(prediction, row.device))
+    return Result(row, prediction.time_us, roofline_us(prediction, row.device), prediction.time_us)
 
 
-def score(results: Sequence[Result], *, of_roofline: bool = False) -> Score:
-    times = [result.roofline_us if of_roofline else result.simulated_us for result in results]
+def score(results: Sequence[Result], column: str = "simulated_us") -> Score:
+    times = [getattr(result, column) for result in results]
     errors = [abs(result.error_of(time)) for result, time in zip(results, times, strict=True)]
     median, p90 = np.percentile(errors, [50, 90])
     # Of those that tie for first, the slowest.
@@ -69,12 +73,14 @@ def by_group(results: Sequence[Result]) -> dict[str, list[Result]]:
     return {name: members for name, members in groups.items() if members}
 
 
-def by_generation(results: Sequence[Result]) -> dict[str, list[Result]]:
-    generations: dict[str, list[Result]] = {}
+def by_kind(results: Sequence[Result]) -> dict[tuple[str, str], list[Result]]:
+    """By generation and operand type, as reports quote them."""
+    kinds: dict[tuple[str, str], list[Result]] = {}
     for name, members in by_group(results).items():
         if not GROUPS[name].trends_only:
-            generations.setdefault(members[0].row.device, []).extend(members)
-    return generations
+            kinds.setdefault((members[0].row.device, GROUPS[name].operand_type), []).extend(members)
+    devices = list(dict.fromkeys(device for device, _ in kinds))
+    return dict(sorted(kinds.items(), key=lambda item: devices.index(item[0][0])))
 
 
 def regressions(results: Sequence[Result], recorded: Sequence[Result]) -> list[str]:
@@ -98,11 +104,12 @@ def read_record() -> list[Result]:
     rows = {row.id: row for row in measurements.load()}
     with RECORD.open(newline="") as file:
         return [
-            Result(rows[line["id"]], float(line["simulated_us"]), float(line["roofline_us"]))
+            Result(rows[line["id"]], *(float(line[column]) for column in COLUMNS))
             for line in csv.DictReader(file)
         ]
 
 
 def write_record(results: Iterable[Result]) -> None:
-    lines = [f"{result.row.id},{result.simulated_us:.6g},{result.roofline_us:.6g}\n" for result in results]
-    RECORD.write_text("id,simulated_us,roofline_us\n" + "".join(lines))
+    lines = [[result.row.id, *(f"{getattr(result, column):.6g}" for column in COLUMNS)] for result in results]
+    with RECORD.open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([["id", *COLUMNS], *lines])

@@ -13,7 +13,7 @@ import tpusim
 from kernels.collectives import all_reduce
 from tests.python.meshes import abstract_mesh
 from tests.support import F32, Shape
-from tpusim._kernel import Kernel
+from tpusim._native import Session
 
 DEVICE, LINK_BYTES_PER_US = "v5p", 90e3
 COLUMNS = 128
@@ -41,7 +41,7 @@ def measure(shape, size):
         out_specs=P(axes),
         check_vma=False,
     )
-    seconds, usual = [], Kernel.time
+    seconds, usual = [], Session.launch
 
     def timed(*args):
         start = time.perf_counter()
@@ -50,7 +50,7 @@ def measure(shape, size):
         return launch
 
     x = Shape((math.prod(shape) * size // (4 * COLUMNS), COLUMNS), F32)
-    with mock.patch.object(Kernel, "time", timed):
+    with mock.patch.object(Session, "launch", timed):
         run = tpusim.estimate(function, x, device=DEVICE, topology="x".join(map(str, shape)))
     return run, sum(seconds)
 

@@ -4,15 +4,16 @@
 
 #include <chrono>
 
+#include "compiler/compile.h"
 #include "compiler/schedule/schedule.h"
 #include "kernels/built_in.h"
+#include "runtime/session.h"
 #include "sim/simd/simd.h"
-#include "tools/driver/executable.h"
 
 namespace tpusim {
 namespace {
 
-constexpr int kVregWords = 8 * isa::kLanes;
+constexpr int kVregWords = 8 * isa::TensorCore::kLanes;
 
 benchmark::Counter rateOf(double per_iteration) {
   return {per_iteration, benchmark::Counter::kIsIterationInvariantRate};
@@ -53,12 +54,12 @@ BENCHMARK_CAPTURE(vpuLoop, add_scalar, isa::Alu::kAdd, false);
 BENCHMARK_CAPTURE(vpuLoop, pow2_simd, isa::Alu::kPow2, true);
 BENCHMARK_CAPTURE(vpuLoop, pow2_scalar, isa::Alu::kPow2, false);
 
-compiler::CompiledModule compileBuiltIn(const char* name) {
+plan::Plan compileBuiltIn(const char* name) {
   return compiler::compile(*kernels::builtIn(name), name, {});
 }
 
 void scheduling(benchmark::State& state, const char* name) {
-  const compiler::CompiledModule module = compileBuiltIn(name);
+  const plan::Plan module = compileBuiltIn(name);
   size_t instructions = 0;
   for (const isa::Block& block : module.kernels[0].blocks)
     instructions += block.instructions.size();
@@ -69,22 +70,23 @@ void scheduling(benchmark::State& state, const char* name) {
 BENCHMARK_CAPTURE(scheduling, matmul, "matmul")->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(scheduling, attention, "attention")->Unit(benchmark::kMillisecond);
 
-std::vector<driver::Array> inputsOf(const char* name) {
-  std::vector<driver::Array> inputs;
-  for (const isa::ArrayType& type : compileBuiltIn(name).inputs) {
-    inputs.push_back({type, std::vector<std::byte>(driver::hostBytesOf(type), std::byte{0x3c})});
+std::vector<runtime::Array> inputsOf(const char* name) {
+  std::vector<runtime::Array> inputs;
+  for (const isa::ArrayType& type : runtime::Executable(compileBuiltIn(name)).inputTypes()) {
+    inputs.push_back({type, std::vector<std::byte>(runtime::hostBytesOf(type), std::byte{0x3c})});
   }
   return inputs;
 }
 
 /// The part of a run with values that goes into looking for races and undefined outputs.
 void checks(benchmark::State& state, const char* name) {
-  const std::vector<driver::Array> inputs = inputsOf(name);
-  const driver::Executable executable(compileBuiltIn(name));
+  const std::vector<runtime::Array> inputs = inputsOf(name);
+  const runtime::Executable executable(compileBuiltIn(name));
   const auto seconds = [&](bool with_checks) {
     const auto start = std::chrono::steady_clock::now();
-    benchmark::DoNotOptimize(
-        executable.run(inputs, driver::Mode::kValues, {.checks = with_checks}).cycles());
+    benchmark::DoNotOptimize(runtime::Session({.checks = with_checks})
+                                 .run(executable, inputs, runtime::Mode::kValues)
+                                 .cycles);
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   double with = 0;
@@ -103,15 +105,17 @@ BENCHMARK_CAPTURE(checks, softmax, "softmax")->Iterations(10)->Unit(benchmark::k
 BENCHMARK_CAPTURE(checks, attention, "attention")->Iterations(10)->Unit(benchmark::kMillisecond);
 
 /// From the text of the kernel to its report.
-void wholeRun(benchmark::State& state, const char* name, driver::Mode mode) {
-  const std::vector<driver::Array> inputs = inputsOf(name);
+void wholeRun(benchmark::State& state, const char* name, runtime::Mode mode) {
+  const std::vector<runtime::Array> inputs = inputsOf(name);
   for ([[maybe_unused]] const auto iteration : state)
-    benchmark::DoNotOptimize(driver::Executable(compileBuiltIn(name)).run(inputs, mode).cycles());
+    benchmark::DoNotOptimize(
+        runtime::Session().run(runtime::Executable(compileBuiltIn(name)), inputs, mode).cycles);
 }
-BENCHMARK_CAPTURE(wholeRun, matmul, "matmul", driver::Mode::kValues)->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(wholeRun, matmul_timing_only, "matmul", driver::Mode::kTimingOnly)
+BENCHMARK_CAPTURE(wholeRun, matmul, "matmul", runtime::Mode::kValues)
     ->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(wholeRun, attention, "attention", driver::Mode::kValues)
+BENCHMARK_CAPTURE(wholeRun, matmul_timing_only, "matmul", runtime::Mode::kTimingOnly)
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(wholeRun, attention, "attention", runtime::Mode::kValues)
     ->Unit(benchmark::kMillisecond);
 
 }  // namespace

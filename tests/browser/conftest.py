@@ -7,11 +7,19 @@ from tests.browser.viewer import Viewer
 
 
 @pytest.fixture(scope="session")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "Chromium is not on the PATH. `make test-browser` installs it."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="session", params=["chromium", "firefox-esr"])
+def browser(request, playwright):
+    path = shutil.which(request.param)
+    assert path, f"{request.param} is not on the PATH. `make test-browser` installs it."
+    if request.param == "chromium":
+        return playwright.chromium.launch(executable_path=path)
+    # This channel drives an ordinary Firefox, through WebDriver BiDi.
+    return playwright.firefox.launch(executable_path=path, channel="moz-firefox")
 
 
 @pytest.fixture

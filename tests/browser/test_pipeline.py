@@ -40,6 +40,9 @@ def test_the_page_has_the_bubble_the_fragments_the_transfers_and_hbm(show, run):
     assert "64 KiB over ICI" in viewer.click("m0 → m1", share_of(run, run.transfers[0]))
     assert f"{run.meshes[0].peak_hbm_bytes / 1024:.4g} KiB" in viewer.text(".meshes")
     assert "KiB on each chip" in viewer.click("m0 HBM", 0.5)
+    assert viewer.root.locator(".operations tbody tr").count() == len(run.fragments)
+    viewer.page.set_viewport_size({"width": 390, "height": 800})
+    assert viewer.overflow() == 0
 
 
 def test_the_trace_has_each_fragment_and_transfer(run, tmp_path):

@@ -13,6 +13,14 @@ _COLOURS = """(canvas, [top, height]) => {
     return counts;
 }"""
 
+#: Counts the separate marks along the top of the axis, which only a tick with a number reaches.
+_TALL_TICKS = """(canvas) => {
+    const { data } = canvas.getContext("2d").getImageData(0, 17 * devicePixelRatio, canvas.width, 1);
+    const top = canvas.getContext("2d").getImageData(0, 4 * devicePixelRatio, canvas.width, 1).data;
+    const isInked = (x) => x >= 0 && data[4 * x + 3] > 0 && top[4 * x + 3] > 0;
+    return [...Array(canvas.width).keys()].filter((x) => isInked(x) && !isInked(x - 1)).length;
+}"""
+
 
 def numbers_in(text):
     return [float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*(?:\.\d+)?", text)]
@@ -73,6 +81,13 @@ class Viewer:
         value = self.page.evaluate(f"getComputedStyle(document.body).getPropertyValue('--{colour}')")
         colours = self.colours(row)
         return colours.get(value, 0) / sum(colours.values())
+
+    def overflow(self):
+        """By how many pixels the page is wider than the window."""
+        return self.page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
+
+    def numbered_ticks(self):
+        return self.canvas.first.evaluate(_TALL_TICKS)
 
     def source_line(self, text):
         return self.root.locator(".source button", has_text=text)

@@ -7,11 +7,13 @@
 
 #include "compiler/compile.h"
 #include "compiler/layout/layout.h"
+#include "compiler/mpmd/program.h"
 #include "compiler/mx/condition.h"
 #include "isa/device_file.h"
 #include "isa/listing.h"
+#include "runtime/mpmd.h"
+#include "runtime/session.h"
 #include "tools/arrays/stored_array.h"
-#include "tools/pipeline/pipeline.h"
 #include "traces/render.h"
 
 namespace tpusim {
@@ -27,22 +29,25 @@ bool isSmall(const isa::Program& program) {
 }
 
 /// Zeros, or nothing if an input is large.
-std::optional<std::vector<driver::Array>> smallInputs(const std::vector<isa::ArrayType>& types) {
-  std::vector<driver::Array> inputs;
+std::optional<std::vector<runtime::Array>> smallInputs(const std::vector<isa::ArrayType>& types) {
+  std::vector<runtime::Array> inputs;
   for (const isa::ArrayType& type : types) {
     if (product(type.shape) > 1 << 22) return std::nullopt;
-    inputs.push_back({type, std::vector<std::byte>(driver::hostBytesOf(type))});
+    inputs.push_back({type, std::vector<std::byte>(runtime::hostBytesOf(type))});
   }
   return inputs;
 }
 
-void run(compiler::CompiledModule module) {
-  if (product(module.mesh) > 8 || !std::ranges::all_of(module.kernels, isSmall)) return;
-  const driver::Executable executable(std::move(module));
+void run(const runtime::Executable& executable) {
   const auto inputs = smallInputs(executable.inputTypes());
   if (!inputs) return;
-  const driver::Run run = executable.run(*inputs, driver::Mode::kValues, {.max_cycles = 20'000});
-  for (const driver::Launch& launch : run.launches) traces::toJson(launch.report());
+  runtime::Session session({.max_cycles = 20'000});
+  traces::toJson(session.run(executable, *inputs, runtime::Mode::kValues).reports());
+}
+
+void run(plan::Plan plan) {
+  if (plan.meshes.front().devices() > 8 || !std::ranges::all_of(plan.kernels, isSmall)) return;
+  run(runtime::Executable(std::move(plan)));
 }
 
 void module(std::string_view input) { run(compiler::compile(input, "input", {})); }
@@ -51,7 +56,7 @@ void listing(std::string_view input) {
   isa::Program program = isa::parseListing(input, "input");
   if (program.device.find('.') != std::string::npos) return;  // It would open that file.
   isa::Generation chip = isa::loadGeneration(program.device);
-  compiler::CompiledModule compiled = compiler::moduleOf(std::move(program), std::move(chip));
+  plan::Plan compiled = plan::planOf(std::move(program), std::move(chip));
   isa::printListing(compiled.kernels.front());
   run(std::move(compiled));
 }
@@ -82,9 +87,7 @@ void mpmdProgram(std::string_view input) {
   if (std::ranges::any_of(graph.nodes, isLarge(1 << 15)) ||
       std::ranges::any_of(graph.meshes, isLarge(8)))
     return;
-  const pipeline::Pipeline program(text, "input", config, {});
-  if (const auto inputs = smallInputs(program.inputTypes()))
-    program.run(*inputs, /*is_timing_only=*/false, {.max_cycles = 20'000});
+  run(runtime::compileMpmd(text, "input", config, {}));
 }
 
 /// The small languages of flags and attributes. The first byte picks one.

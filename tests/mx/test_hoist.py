@@ -77,7 +77,7 @@ def test_a_declared_range_is_checked():
     assert result == WITNESSES["exponent_max"]["at"]["direct"]
     assert "the declaration" in reasons(report)
     with pytest.raises(
-        tpusim.KernelFault, match=r"(?s)broken promise.*left operand.*100 to 185.*_kernels.py"
+        tpusim.KernelFault, match=r"(?s)broken promise.*left operand.*100 to 185.*_products.py"
     ):
         run_witness("exponent_max", "beyond", declared)
 

@@ -81,6 +81,36 @@ def test_a_kernel_that_needs_no_padding_runs_from_a_file(tmp_path):
     assert "mx-scales-hoisted" in done.stdout
 
 
+@pytest.mark.parametrize("device", ["v5e", "v5p", "v6e", "7x", "8i", "8t"])
+@pytest.mark.parametrize(("batch", "blocks"), [((), None), ((3, 7), None), ((40,), (16, 256, 128))])
+def test_few_rows_take_the_diagonal_form(device, batch, blocks):
+    x, (codes, scales) = whole((*batch, 1280), BF16), matrix(300, 1280)
+    codes[1, 0], scales[1, 0], scales[2, 1] = 0, 0, 255
+    got, report = simulate(partial(mx.matmul, blocks=blocks), x, mx.pack(codes, scales), device=device)
+    assert_equal(got, product(x, (codes, scales)))
+    assert report.kernel == "mxfp4_diagonal"
+
+
+@pytest.mark.parametrize("device", ["v4", "v6e"])
+def test_the_gradient_of_x(device):
+    x, w, cotangent = whole((2, 5, 320), BF16), matrix(200, 320), whole((2, 5, 200))
+    with tpusim.device(device):
+        (got,) = jax.vjp(partial(mx.matmul, weights=mx.pack(*w)), x)[1](cotangent)
+    assert_equal(got, (cotangent @ mx.dequantize(*w)).astype(BF16))
+
+
+@pytest.mark.parametrize("device", ["v4", "v6e"])
+@pytest.mark.parametrize("sizes", [(40, 0, 1, 55), (0, 0, 96, 0), (3, 9, 0, 0), (0, 0, 0, 0)])
+def test_each_run_of_rows_meets_its_own_expert(device, sizes):
+    x, (codes, scales) = whole((96, 1280), BF16), matrix(4 * 130, 1280)
+    codes, scales = codes.reshape(4, 130, -1, 16), scales.reshape(4, 130, -1)
+    scales[1, 0, 0] = 255
+    got, _ = simulate(mx.grouped_matmul, x, mx.pack(codes, scales), np.array(sizes), device=device)
+    *parts, rest = np.split(x, np.cumsum(sizes))
+    want = [product(part, (codes[i], scales[i])) for i, part in enumerate(parts)]
+    assert_equal(got, np.concatenate([*want, np.zeros((len(rest), 130))]))
+
+
 def test_bad_operands():
     w = matrix(8, 64)
     for call, message in [
@@ -90,7 +120,9 @@ def test_bad_operands():
         (lambda: mx.pack([1], [2]), "blocks must be uint8, not <class 'list'>"),
         (lambda: mx.matmul(w, w), "must come from mx.pack"),
         (lambda: mx.matmul(w, mx.pack(*w), form="fast"), "not 'fast'"),
-        (lambda: mx.pack(w[0][None], w[1][None]), r"\[rows, blocks\]"),
+        (lambda: mx.pack(w[0][0], w[1][0]), r"\[rows, blocks\]"),
+        (lambda: mx.matmul(whole((2, 64), BF16), mx.pack(w[0][None], w[1][None])), "grouped_matmul a stack"),
+        (lambda: mx.matmul(whole((2, 64), BF16), mx.pack(*w), blocks=(8, 512, 128)), "that divides 256"),
     ]:
         with pytest.raises(tpusim.InputError, match=message):
             call()

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.accuracy import publish, results
+from tests.accuracy import cross_validation, publish, results
 from tests.support import (
     BF16,
+    DEVICES,
     F32,
     I32,
     Shape,
@@ -24,8 +25,18 @@ from tests.support import (
 RECORD = results.read_record()
 
 
-def report_on(device):
-    return estimate(on_vmem(jnp.negative), Shape((8, 128), F32), device=device)
+OPERANDS = {
+    "wide": F32,
+    "int8": jnp.int8,
+    "int4": jnp.int4,
+    "fp8": jnp.float8_e4m3fn,
+    "fp4": jnp.float4_e2m1fn,
+}
+
+
+def report_on(device, operand_type="wide"):
+    x = Shape((64, 128), OPERANDS[operand_type])
+    return estimate(on_vmem(lambda x: -x.astype(F32)), x, device=device, compat="all")
 
 
 def test_the_record_has_every_row_and_is_what_is_published():
@@ -46,18 +57,31 @@ def test_a_group_that_got_worse_is_named():
     assert results.regressions(slower, RECORD)[0].startswith("v4_dma: median rose")
 
 
-@pytest.mark.parametrize("device", results.by_generation(RECORD))
-def test_a_report_states_its_generations_error(device):
-    members = results.by_generation(RECORD)[device]
-    report = report_on(device)
-    assert report.accuracy.measurements == len(members)
-    assert report.accuracy.median_percent == pytest.approx(results.score(members).median, abs=0.05)
+@pytest.mark.parametrize(("device", "operand_type"), results.by_kind(RECORD))
+def test_a_report_states_the_held_out_error_for_its_chip_and_operands(device, operand_type):
+    members = results.by_kind(RECORD)[device, operand_type]
+    report = report_on(device, operand_type)
+    assert (report.operand_type, report.accuracy.measurements) == (operand_type, len(members))
+    median = results.score(members, "held_out_us").median
+    assert report.accuracy.median_percent == pytest.approx(median, abs=0.05)
     assert f"median {report.accuracy.median_percent:.1f}%" in str(report)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_cross_validation_refits_every_fitted_figure(device):
+    assert set(cross_validation.fitted_figures(device)) == set(cross_validation.PRIORS.get(device, ()))
+
+
+def test_a_figure_that_no_other_row_depends_on_falls_back_to_its_prior():
+    rows = results.by_group(RECORD)["v7x_tokamax_xent"]
+    assert cross_validation.refit("7x", rows, effects={}) == pytest.approx(
+        cross_validation.PRIORS["7x"], rel=0.005
+    )
+
+
 def test_a_report_says_when_nothing_was_measured(tmp_path):
-    for device in "v3", what_if(tmp_path, "mxu.count = 8"):
-        report = report_on(device)
+    for device, operand_type in ("v3", "wide"), (what_if(tmp_path, "mxu.count = 8"), "wide"), ("v5e", "int4"):
+        report = report_on(device, operand_type)
         assert report.accuracy is None and report.to_dict()["accuracy"] is None
         assert "No time measured" in str(report)
 

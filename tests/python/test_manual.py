@@ -61,6 +61,6 @@ def test_links_and_paths_exist(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors_of(target)
-    folders = "compiler|examples|isa|kernels|python|scripts|sim|tests|tools|traces"
+    folders = "compiler|examples|isa|kernels|python|runtime|scripts|sim|tests|tools|traces"
     for path in re.findall(rf"`((?:{folders})/[\w./]*)`", text):
         assert Path(ROOT, path).exists()

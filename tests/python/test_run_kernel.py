@@ -211,7 +211,9 @@ def test_a_truncated_file_is_named(name, folder):
 
 def test_a_host_operation_is_our_gap(folder):
     (folder / "host.mlir").write_text(stablehlo_text(lambda x, y: jnp.cumsum(call(x, y)), X, Y))
-    assert re.search(r"`stablehlo.\w+`.*gap.*\n.*host.mlir:\d+", run_kernel("host.mlir", status=2).stderr)
+    assert re.search(
+        r"`stablehlo.\w+`.*gap.*\n.*\n  at host.mlir:\d+", run_kernel("host.mlir", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize(

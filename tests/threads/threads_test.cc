@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cfenv>
+#include <latch>
 #include <random>
 #include <thread>
 
@@ -13,7 +14,7 @@ namespace tpusim::sim {
 namespace {
 
 constexpr int kRows = 16;
-constexpr int kWords = kRows * isa::kLanes;
+constexpr int kWords = kRows * isa::TensorCore::kLanes;
 
 /// Multiplies its operand by itself 400 times, with fresh weights each time, and sums the products.
 /// Those leave at the end of a large copy.
@@ -74,13 +75,16 @@ using Outcome = std::pair<std::vector<float>, int64_t>;
 
 class Threads : public testing::Test {
  protected:
-  Outcome launch(const std::vector<float>& input, int threads) const {
+  Outcome launch(const std::vector<float>& input, int threads, Listener* listener = nullptr) const {
     std::vector<float> output(kWords);
-    const Task task{.work = Launch{&program, {{}}, [&](size_t /*device*/) {
+    const Task task{.work = Launch{&program,
+                                   {{}},
+                                   [&](size_t /*device*/) {
                                      return LaunchArrays{
                                          {reinterpret_cast<const std::byte*>(input.data())},
                                          {reinterpret_cast<std::byte*>(output.data())}};
-                                   }}};
+                                   }},
+                    .listener = listener};
     const int64_t cycles = run({&task, 1}, chip, {}, {.threads = threads}).front().end;
     return {output, cycles};
   }
@@ -113,6 +117,22 @@ TEST_F(Threads, SeveralCanLaunchAtOnce) {
     callers.reserve(outcomes.size());
     for (unsigned i = 0; i < outcomes.size(); ++i)
       callers.emplace_back([&, i] { outcomes[i] = launch(noise(i), 2); });
+  }
+  for (unsigned i = 0; i < outcomes.size(); ++i) EXPECT_EQ(outcomes[i], launch(noise(i), 1));
+}
+
+/// Each run stops in the middle of its launch until the other has got there too.
+TEST_F(Threads, TwoRunsAreInTheirCoresAtTheSameTime) {
+  struct Meeting : Listener {
+    std::latch both_inside{2};
+    void coreFinished(CoreId /*core*/, int64_t /*cycle*/) override {
+      both_inside.arrive_and_wait();
+    }
+  } meeting;
+  std::array<Outcome, 2> outcomes;
+  {
+    const std::jthread other([&] { outcomes[1] = launch(noise(1), 1, &meeting); });
+    outcomes[0] = launch(noise(0), 1, &meeting);
   }
   for (unsigned i = 0; i < outcomes.size(); ++i) EXPECT_EQ(outcomes[i], launch(noise(i), 1));
 }

@@ -5,9 +5,9 @@
 
 #include <random>
 
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/passes.h"
 #include "compiler/import/parse.h"
-#include "compiler/passes.h"
 
 namespace tpusim::compiler {
 namespace {

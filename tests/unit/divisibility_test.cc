@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-#include "compiler/passes.h"
+#include "compiler/common/passes.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -7,12 +7,12 @@
 #include "compiler/lower/planner/lines.h"
 #include "compiler/lower/planner/planner.h"
 #include "compiler/lower/planner/single_movement.h"
-#include "tools/driver/executable.h"
+#include "runtime/session.h"
 
 namespace tpusim::compiler {
 namespace {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 template <typename T>
 T oneOf(std::mt19937& random, std::initializer_list<T> choices) {
@@ -66,19 +66,20 @@ void forEachPlace(const Tiles& tiles, auto&& visit) {
 /// narrow one takes a run for each digit of that.
 int64_t misplaced(const isa::Generation& chip, const Shape& shape, const Layout& from,
                   const Layout& to, Way way) {
-  const driver::Executable executable(
-      moduleOf(conversionProgram(chip, shape, from, to, way), chip));
+  const runtime::Executable executable(
+      plan::planOf(conversionProgram(chip, shape, from, to, way), chip));
   const uint32_t field = isa::lowBits(from.bits);
   int64_t wrong = 0;
   for (int digit = 0; product(shape) >> digit != 0; digit += from.bits) {
-    driver::Array input{executable.inputTypes()[0]};
+    runtime::Array input{executable.inputTypes()[0]};
     std::vector<uint32_t> words(product(input.type.shape), 0xa5a5a5a5);
     forEachPlace(Tiles(shape, from), [&](int64_t word, int shift, int64_t element) {
       words[word] = (words[word] & ~(field << shift)) | (element >> digit & field) << shift;
     });
     const auto bytes = std::as_bytes(std::span(words));
     input.bytes.assign(bytes.begin(), bytes.end());
-    const driver::Run run = executable.run({input}, driver::Mode::kValues, {.checks = false});
+    const runtime::Result run =
+        runtime::Session({.checks = false}).run(executable, {input}, runtime::Mode::kValues);
     forEachPlace(Tiles(shape, to), [&](int64_t word, int shift, int64_t element) {
       wrong += (run.outputs[0].array.codeAt(word) >> shift & field) != (element >> digit & field)
                    ? 1
@@ -117,8 +118,8 @@ TEST(Planner, ATripLongerThanItsScratchStillArrives) {
 
 std::map<Opcode, int> planFor(const Shape& shape, const Layout& from, const Layout& to) {
   const isa::Generation chip = isa::loadGeneration("v5e");
-  const driver::Executable executable(
-      moduleOf(conversionProgram(chip, shape, from, to, Way::kCheapest), chip));
+  const runtime::Executable executable(
+      plan::planOf(conversionProgram(chip, shape, from, to, Way::kCheapest), chip));
   std::map<Opcode, int> counts;
   for (const isa::Block& block : executable.kernels()[0]->program().blocks) {
     for (const isa::Instruction& instruction : block.instructions) {

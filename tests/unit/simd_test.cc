@@ -74,8 +74,9 @@ TEST_P(Simd, Evaluate) {
       evaluate(info.alu, format, a.data(), b.data(), out.data(), kCount);
       for (size_t i = 0; i < kCount; ++i) {
         const uint32_t twin = isa::evaluate(info.alu, format, a[i], b[i]);
-        ASSERT_LE(std::abs(int64_t{out[i]} - (isa::isComparison(info.alu) ? 0U - twin : twin)),
-                  is_polynomial ? 4 : 0)
+        // A scalar comparison gives 1 for true. That of bf16 is for vectors alone, and gives masks.
+        const bool is_flag = isa::isComparison(info.alu) && format != Format::kBf16;
+        ASSERT_LE(std::abs(int64_t{out[i]} - (is_flag ? 0U - twin : twin)), is_polynomial ? 4 : 0)
             << info.mnemonic << '.' << nameOf(format) << std::hex << ' ' << a[i] << ' ' << b[i];
       }
       if (is_polynomial)
@@ -107,7 +108,8 @@ TEST_P(Simd, WidenAndMxuOperand) {
   for (const Format format : all<Format>()) {
     const size_t packing = isa::packingOf(format);
     operands.resize(kCount * packing);
-    mxuOperand(format, a.data(), kCount / isa::kLanes, {operands.data(), isa::kLanes});
+    mxuOperand(format, a.data(), kCount / isa::TensorCore::kLanes,
+               {operands.data(), isa::TensorCore::kLanes});
     for (int slot = 0; slot < isa::packingOf(format); ++slot) {
       widen(format, slot, a.data(), out.data(), kCount);
       for (size_t i = 0; i < kCount; ++i) {
@@ -117,8 +119,10 @@ TEST_P(Simd, WidenAndMxuOperand) {
           twin = isa::widen(Format::kBf16, isa::narrow(Format::kBf16, twin));
         twin = isa::isFloat(format) ? isa::flushed(twin)
                                     : isa::convert(Format::kS32, Format::kF32, twin);
-        const size_t strip = i / isa::kLanes * packing + slot;
-        ASSERT_EQ(isa::wordOf(operands[strip * isa::kLanes + i % isa::kLanes]), twin)
+        const size_t strip = i / isa::TensorCore::kLanes * packing + slot;
+        ASSERT_EQ(
+            isa::wordOf(operands[strip * isa::TensorCore::kLanes + i % isa::TensorCore::kLanes]),
+            twin)
             << nameOf(format);
       }
     }
@@ -196,13 +200,13 @@ TEST_P(Simd, Multiply) {
   constexpr int kRows = 16;
   constexpr int kSide = 128;
   std::mt19937 random(4);
-  std::vector<float> values((kRows + isa::kLanes) * kSide);
+  std::vector<float> values((kRows + isa::TensorCore::kLanes) * kSide);
   for (float& value : values) value = isa::floatOf((random() & 0x83ff0000) | 0x3c000000);
   values[5] = HUGE_VALF;
   const auto run = [&](auto routine, int depth, bool to_integer) {
-    Words results(kRows * isa::kLanes);
+    Words results(kRows * isa::TensorCore::kLanes);
     std::vector<uint32_t*> lines(kRows);
-    for (int row = 0; row < kRows; ++row) lines[row] = &results[row * isa::kLanes];
+    for (int row = 0; row < kRows; ++row) lines[row] = &results[row * isa::TensorCore::kLanes];
     routine({values.data(), &values[kRows * kSide], kRows, depth, kSide, to_integer, lines.data()});
     return results;
   };
@@ -217,11 +221,11 @@ TEST_P(Simd, MultiplyCoarsely) {
   constexpr int kSide = 256;
   constexpr isa::Summation kRule{.aligned_bits = 8, .sum_bits = 9, .joins_halves = true};
   std::mt19937 random(5);
-  std::vector<float> values((kRows + isa::kLanes) * kSide);
+  std::vector<float> values((kRows + isa::TensorCore::kLanes) * kSide);
   const auto run = [&](auto routine, int depth) {
-    Words results(kRows * isa::kLanes);
+    Words results(kRows * isa::TensorCore::kLanes);
     std::vector<uint32_t*> lines(kRows);
-    for (int row = 0; row < kRows; ++row) lines[row] = &results[row * isa::kLanes];
+    for (int row = 0; row < kRows; ++row) lines[row] = &results[row * isa::TensorCore::kLanes];
     routine({values.data(), &values[kRows * kSide], kRows, depth, kSide, false, lines.data()},
             kRule);
     return results;

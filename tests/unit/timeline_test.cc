@@ -2,8 +2,9 @@
 
 #include <random>
 
+#include "compiler/compile.h"
 #include "kernels/built_in.h"
-#include "tools/driver/executable.h"
+#include "runtime/session.h"
 #include "traces/timeline/recorder.h"
 #include "traces/timeline/work.h"
 
@@ -77,16 +78,16 @@ class Recorded : public testing::TestWithParam<const char*> {
     launch().replay(recorder);
     return recorder.finish();
   }
-  const driver::Launch& launch() const { return run_.launches[0]; }
+  const runtime::Launch& launch() const { return run_.launches[0]; }
 
  private:
-  static driver::Run runOn(const char* device) {
-    const driver::Executable executable(
+  static runtime::Result runOn(const char* device) {
+    const runtime::Executable executable(
         compiler::compile(std::string(*kernels::builtIn("matmul_int4")), "", {.device = device}));
-    return executable.run({2, driver::Array()}, driver::Mode::kTimingOnly);
+    return runtime::Session().run(executable, {2, runtime::Array()}, runtime::Mode::kTimingOnly);
   }
 
-  driver::Run run_ = runOn(GetParam());
+  runtime::Result run_ = runOn(GetParam());
 };
 INSTANTIATE_TEST_SUITE_P(OneCoreAndTwo, Recorded, testing::Values("v6e", "v4"));
 

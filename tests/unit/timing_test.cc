@@ -4,9 +4,10 @@
 
 #include <thread>
 
+#include "compiler/compile.h"
 #include "isa/listing.h"
 #include "kernels/built_in.h"
-#include "tools/driver/executable.h"
+#include "runtime/session.h"
 #include "traces/render.h"
 
 namespace tpusim {
@@ -112,11 +113,10 @@ TEST(Issue, EachAxisOfAGridStepTakesItsSetup) {
   EXPECT_EQ(cyclesOf("grid.index 0, 0\n | grid.index 1, 0"), 2 * 33 + 1);
 }
 
-TEST(Dma, EachFurtherPieceCostsTime) {
+TEST(Dma, PiecesThatSkipOnlyTheirOwnLengthCostNothing) {
   const std::string strided =
       "dma.general b0[0:+1024, 0:+128] -> b1[0:+1024, 0:+128], [b2 + 0]\n L1:\n";
-  EXPECT_NEAR(cyclesOf(strided + waitFor(kBytes)),
-              kLatency + kBytes / 751 * 1.5 + 127 * 0.65 * 0.75 * 1.5, 3);
+  EXPECT_NEAR(cyclesOf(strided + waitFor(kBytes)), kLatency + kBytes / 751 * 1.5, 3);
 }
 
 TEST(Faults, AreErrorsAndSpoilNothing) {
@@ -152,20 +152,20 @@ TEST(Launch, ManyThreadsCanLaunchManyTimes) {
 
 TEST(Launch, TheTimingCacheChangesNothing) {
   for (const char* name : {"attention", "matmul_int4"}) {
-    const driver::Executable executable(compiler::compile(*kernels::builtIn(name), name, {}));
-    const std::vector<driver::Array> absent(executable.inputTypes().size());
+    const runtime::Executable executable(compiler::compile(*kernels::builtIn(name), name, {}));
+    const std::vector<runtime::Array> absent(executable.inputTypes().size());
     const auto reportWith = [&](size_t cache) {
-      return traces::toJson(
-          executable.run(absent, driver::Mode::kTimingOnly, {.timing_cache_bundles = cache})
-              .launches[0]
-              .report());
+      return traces::toJson(runtime::Session({.timing_cache_bundles = cache})
+                                .run(executable, absent, runtime::Mode::kTimingOnly)
+                                .launches[0]
+                                .report());
     };
     EXPECT_EQ(reportWith(0), reportWith(1 << 22));
   }
 }
 
 TEST(Listing, ParsesBackToTheSameProgram) {
-  const driver::Executable executable(
+  const runtime::Executable executable(
       compiler::compile(*kernels::builtIn("attention"), "attention", {.device = "v6e"}));
   for (const isa::Program* program :
        {&executable.kernels()[0]->lowered(), &executable.kernels()[0]->program()}) {

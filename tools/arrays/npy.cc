@@ -107,7 +107,7 @@ void parseNpy(std::string_view contents, StoredArray& array) {
   if (header->is_column_major) toRowMajor(array);
 }
 
-std::string toNpy(const driver::Array& array) {
+std::string toNpy(const runtime::Array& array) {
   const Format format = array.type.format;
   char kind = 'V';
   if (format == Format::kF32) kind = 'f';

@@ -65,7 +65,7 @@ std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& 
   return arrays;
 }
 
-std::string toNpz(const std::vector<std::pair<std::string, const driver::Array*>>& arrays) {
+std::string toNpz(const std::vector<std::pair<std::string, const runtime::Array*>>& arrays) {
   if (arrays.empty())
     return std::string("PK\5\6") + std::string(18, '\0');  // libzip writes nothing here.
   const Source source(zip_source_buffer_create(nullptr, 0, 0, nullptr), &zip_source_free);

@@ -84,8 +84,8 @@ std::vector<StoredArray> parseArrays(std::string_view contents, const std::strin
   badInput("{} is not a .npy, .npz or .safetensors file", path);
 }
 
-driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed) {
-  driver::Array array{wanted, std::vector<std::byte>(driver::hostBytesOf(wanted))};
+runtime::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed) {
+  runtime::Array array{wanted, std::vector<std::byte>(runtime::hostBytesOf(wanted))};
   changed = 0;
   if (stored.type.holds(wanted.format)) {
     if (!array.bytes.empty())

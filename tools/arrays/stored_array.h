@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/driver/executable.h"
+#include "isa/error.h"
+#include "runtime/array.h"
 
 namespace tpusim::arrays {
 
@@ -47,13 +48,13 @@ std::vector<StoredArray> parseArrays(std::string_view contents, const std::strin
 
 /// `stored` must have the shape of `wanted`. Counts the elements that were rounded to a float.
 /// Throws if one would wrap, overflow or lose its fraction.
-driver::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed);
+runtime::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed);
 
 // The formats. Each throws an error that names `array.label()` or `path`.
 void parseNpy(std::string_view contents, StoredArray& array);
-std::string toNpy(const driver::Array& array);
+std::string toNpy(const runtime::Array& array);
 std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& path);
-std::string toNpz(const std::vector<std::pair<std::string, const driver::Array*>>& arrays);
+std::string toNpz(const std::vector<std::pair<std::string, const runtime::Array*>>& arrays);
 std::vector<StoredArray> parseSafetensors(std::string_view contents, const std::string& path);
 
 /// Throws unless `bytes` is what the type and the shape of `array` come to.

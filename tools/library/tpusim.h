@@ -56,16 +56,28 @@ class Error : public std::runtime_error {
     kFault,        ///< The kernel went wrong while it ran.
   };
 
-  Error(Kind kind, const std::string& message, std::string code)
-      : std::runtime_error(message), kind_(kind), code_(std::move(code)) {}
+  /// The parts of `what()` that a program may want by themselves. Each is empty if there is none.
+  struct Details {
+    std::string location;   ///< Such as "kernel.py:12".
+    std::string operation;  ///< The MLIR operation, or of a fault the instruction.
+    std::string remedy;
+  };
+
+  Error(Kind kind, const std::string& message, std::string code, Details details = {})
+      : std::runtime_error(message),
+        kind_(kind),
+        code_(std::move(code)),
+        details_(std::move(details)) {}
 
   Kind kind() const { return kind_; }
   /// XLA's error code, such as "E1001", or empty.
   const std::string& code() const { return code_; }
+  const Details& details() const { return details_; }
 
  private:
   Kind kind_;
   std::string code_;
+  Details details_;
 };
 
 /// Compiled kernels. Copies share them, and any thread may use one.

@@ -14,6 +14,6 @@ namespace tpusim::cli {
 
 /// Prints the table to `out`. Returns what the first pass to change a bit changed, or nothing.
 std::string checkPasses(const Source& source, const Options& options,
-                        const std::vector<driver::Array>& inputs, FILE* out);
+                        const std::vector<runtime::Array>& inputs, FILE* out);
 
 }  // namespace tpusim::cli

@@ -46,7 +46,7 @@ std::string valueText(isa::Format format, uint32_t code) {
                      (isa::bitsOf(format) + 3) / 4);
 }
 
-std::string elementText(const driver::Output& got, const driver::Array& expected,
+std::string elementText(const runtime::Output& got, const runtime::Array& expected,
                         int64_t position) {
   const isa::ArrayType& type = expected.type;
   std::string text =
@@ -63,9 +63,20 @@ std::string elementText(const driver::Output& got, const driver::Array& expected
 
 std::string outputName(size_t number) { return fmt::format("out{}", number); }
 
-std::vector<driver::Array> readGolden(const std::string& path,
-                                      const std::vector<isa::ArrayType>& types) {
-  const std::vector<arrays::StoredArray> stored = arrays::readArrays(path);
+Golden readGolden(const std::string& path, const std::vector<isa::ArrayType>& types) {
+  std::vector<arrays::StoredArray> stored = arrays::readArrays(path);
+  Golden golden;
+  int64_t changed = 0;
+  if (const auto cycles = std::ranges::find(stored, kCyclesName, &arrays::StoredArray::name);
+      cycles != stored.end()) {
+    if (product(cycles->shape) != 1)
+      badInput("{} must be one number, and is {}", cycles->label(), cycles->typeText());
+    golden.cycles = arrays::convert(*cycles, {isa::Format::kU32, cycles->shape}, changed).codeAt(0);
+  }
+  // The goldens of the pytest fixture also say how they were made.
+  std::erase_if(stored, [](const arrays::StoredArray& array) {
+    return array.name == kCyclesName || array.name == "about";
+  });
   std::vector<std::string> held;
   std::vector<std::string> wanted;
   held.reserve(stored.size());
@@ -77,7 +88,6 @@ std::vector<driver::Array> readGolden(const std::string& path,
     badInput("the golden {} has the names [{}], but the kernel's outputs are [{}]", path,
              fmt::join(held, ", "), fmt::join(wanted, ", "));
   }
-  std::vector<driver::Array> golden;
   for (size_t i = 0; i < types.size(); ++i) {
     const arrays::StoredArray& array = stored[std::ranges::find(held, wanted[i]) - held.begin()];
     if (array.shape != types[i].shape || !array.type.holds(types[i].format)) {
@@ -85,14 +95,13 @@ std::vector<driver::Array> readGolden(const std::string& path,
                array.shape != types[i].shape ? "shape" : "type", array.typeText(), wanted[i],
                types[i].str());
     }
-    int64_t changed = 0;
-    golden.push_back(arrays::convert(array, types[i], changed));
+    golden.outputs.push_back(arrays::convert(array, types[i], changed));
   }
   return golden;
 }
 
-std::string describeDifferences(const std::vector<driver::Output>& got,
-                                const std::vector<driver::Array>& expected,
+std::string describeDifferences(const std::vector<runtime::Output>& got,
+                                const std::vector<runtime::Array>& expected,
                                 const Tolerance& tolerance) {
   std::string text;
   for (size_t i = 0; i < got.size(); ++i) {

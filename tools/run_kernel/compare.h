@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "tools/driver/executable.h"
+#include "runtime/session.h"
 
 namespace tpusim::cli {
 
@@ -20,9 +20,16 @@ struct Tolerance {
 
 std::string outputName(size_t number);
 
+/// The name under which a golden may hold its run's cycles.
+constexpr const char* kCyclesName = "cycles";
+
+struct Golden {
+  std::vector<runtime::Array> outputs;
+  std::optional<int64_t> cycles;
+};
+
 /// Throws unless the file has the kernel's outputs, by name, shape and type.
-std::vector<driver::Array> readGolden(const std::string& path,
-                                      const std::vector<isa::ArrayType>& types);
+Golden readGolden(const std::string& path, const std::vector<isa::ArrayType>& types);
 
 /// Empty if they match. Otherwise, for each output that does not:
 ///
@@ -31,8 +38,8 @@ std::vector<driver::Array> readGolden(const std::string& path,
 ///       worst at [17, 2]: ...
 ///
 /// The stores are named if `got` has its origins.
-std::string describeDifferences(const std::vector<driver::Output>& got,
-                                const std::vector<driver::Array>& expected,
+std::string describeDifferences(const std::vector<runtime::Output>& got,
+                                const std::vector<runtime::Array>& expected,
                                 const Tolerance& tolerance);
 
 }  // namespace tpusim::cli

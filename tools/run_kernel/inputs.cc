@@ -15,9 +15,9 @@ std::string stemOf(const StoredArray& array) {
 }
 
 /// Floats spread over [-1, 1), and integers over all their codes up to 8 bits.
-void fillRandomly(driver::Array& array, std::mt19937_64& random) {
+void fillRandomly(runtime::Array& array, std::mt19937_64& random) {
   const isa::Format format = array.type.format;
-  array.bytes.resize(driver::hostBytesOf(array.type));
+  array.bytes.resize(runtime::hostBytesOf(array.type));
   const isa::Format small =
       isa::integerFormat(std::min(isa::bitsOf(format), 8), isa::isSigned(format));
   for (int64_t position = 0, count = product(array.type.shape); position < count; ++position) {
@@ -106,11 +106,11 @@ std::vector<InputFile> readInputs(const std::vector<std::string>& paths) {
   return files;
 }
 
-std::vector<driver::Array> bindInputs(const std::vector<InputFile>& files, const Operands& operands,
-                                      std::vector<Warning>& warnings) {
+std::vector<runtime::Array> bindInputs(const std::vector<InputFile>& files,
+                                       const Operands& operands, std::vector<Warning>& warnings) {
   const std::vector<isa::ArrayType>& types = operands.types;
   const std::vector<const StoredArray*> stored = inOrderOf(types, files);
-  std::vector<driver::Array> inputs;
+  std::vector<runtime::Array> inputs;
   for (size_t i = 0; i < types.size(); ++i) {
     if (!hasShape(*stored[i], types[i])) {
       badInput("{} is {}, but input {} of the kernel is {}", stored[i]->label(),
@@ -128,7 +128,8 @@ std::vector<driver::Array> bindInputs(const std::vector<InputFile>& files, const
   return inputs;
 }
 
-std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only) {
+std::vector<runtime::Array> randomInputs(const Operands& operands, uint64_t seed,
+                                         bool timing_only) {
   if (const auto steering = std::ranges::find(operands.steers, true);
       steering != operands.steers.end()) {
     const size_t number = steering - operands.steers.begin();
@@ -137,12 +138,12 @@ std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed,
         "made-up cycles. Give the inputs with --input",
         number, operands.types[number].str());
   }
-  if (!timing_only) driver::requireRoomFor(operands.types);
-  std::vector<driver::Array> inputs;
+  if (!timing_only) runtime::requireRoomFor(operands.types);
+  std::vector<runtime::Array> inputs;
   for (const isa::ArrayType& type : operands.types) {
     std::seed_seq seeds{seed, seed >> 32, uint64_t{inputs.size()}};
     std::mt19937_64 random(seeds);
-    driver::Array& array = inputs.emplace_back(driver::Array{type});
+    runtime::Array& array = inputs.emplace_back(runtime::Array{type});
     if (!timing_only) fillRandomly(array, random);
   }
   return inputs;

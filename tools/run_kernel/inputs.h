@@ -1,14 +1,14 @@
 // From the files on the command line, or from a seed, to a kernel's operands.
 #pragma once
 
+#include "runtime/executable.h"
 #include "tools/arrays/stored_array.h"
 
 namespace tpusim::cli {
 
-/// What a kernel or a pipeline takes.
+/// What a program takes.
 struct Operands {
-  template <typename Program>
-  Operands(const Program& program) : types(program.inputTypes()) {
+  Operands(const runtime::Executable& program) : types(program.inputTypes()) {
     for (size_t input = 0; input < types.size(); ++input) steers.push_back(program.steers(input));
   }
 
@@ -27,10 +27,10 @@ std::vector<InputFile> readInputs(const std::vector<std::string>& paths);
 
 /// Checks the shapes and converts the types. Arrays that are not numbered go to the operands that
 /// they fit, if they fit only one way.
-std::vector<driver::Array> bindInputs(const std::vector<InputFile>& files, const Operands& operands,
-                                      std::vector<Warning>& warnings);
+std::vector<runtime::Array> bindInputs(const std::vector<InputFile>& files,
+                                       const Operands& operands, std::vector<Warning>& warnings);
 
 /// The same on every host. A timing-only run gets no bytes. Throws if any operand steers.
-std::vector<driver::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only);
+std::vector<runtime::Array> randomInputs(const Operands& operands, uint64_t seed, bool timing_only);
 
 }  // namespace tpusim::cli

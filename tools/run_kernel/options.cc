@@ -8,6 +8,7 @@
 #include <iostream>
 #include <set>
 
+#include "compiler/compile.h"
 #include "compiler/legalize/compat.h"
 #include "kernels/built_in.h"
 #include "tools/run_kernel/views.h"
@@ -34,6 +35,7 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
   po::options_description running("Running", kWidth);
   po::options_description results("Results", kWidth);
   po::options_description goldens("Comparing with a golden", kWidth);
+  po::options_description debugging("Debugging", kWidth);
   po::options_description passes("Testing passes", kWidth);
   po::options_description layouts("Layouts", kWidth);
   po::options_description meshes("Programs over several meshes", kWidth);
@@ -57,17 +59,25 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("max-cycles", value(o.launch.max_cycles, "N"), "stop a launch that runs longer than this");
   results.add_options()
       ("output", value(o.output, "OUT.npz"), "save the outputs as out0, out1, ...")
+      ("output-cycles", po::bool_switch(&o.output_cycles), "save the cycles there too, so that --expect holds a run to them")
       ("json", value(o.json, "FILE|-"), "write the reports as JSON")
       ("html", value(o.html, "FILE"), "write a page that shows where the cycles go")
       ("source-root", value(o.source_roots, "DIR"), "let that page show Python files from under DIR too, beside the working folder and the kernel's; repeatable")
       ("against", value(o.against, "NAME=VALUE"), "put a second run on that page, with another device, compat, layouts or kernel; repeatable")
       ("trace", value(o.trace, "FILE"), "write the timeline for Perfetto")
+      ("xprof", value(o.xprof, "DIR"), "write the profile of a whole program there, for XProf")
+      ("advice", po::bool_switch(&o.advice), "try changes to a kernel even if it is large")
       ("dump", po::bool_switch(&o.dump), "print the bundle listing");
   goldens.add_options()
       ("expect", value(o.expect, "GOLDEN.npz"), "compare the outputs, bit for bit unless a tolerance is given")
       ("ulp", bound(o.tolerance.ulp, "ulp"), "allow this many steps of the output's format")
       ("rtol", bound(o.tolerance.relative, "rtol"), "allow this share of the expected value")
-      ("atol", bound(o.tolerance.absolute, "atol"), "allow this difference, on top of --rtol");
+      ("atol", bound(o.tolerance.absolute, "atol"), "allow this difference, on top of --rtol")
+      ("cycle-tolerance", bound(o.cycle_tolerance, "cycle-tolerance"), "if the golden has `cycles`, allow this share more or fewer (default: 0.02)");
+  debugging.add_options()
+      ("debug", po::bool_switch(&o.debug), "stop before the first instruction, and take commands as gdb does")
+      ("debug-commands", value(o.debug_commands, "FILE"), "the same, with the commands from a file")
+      ("debug-nans", po::bool_switch(&o.debug_nans), "fault at the first NaN that a line makes");
   passes.add_options()
       ("dump-passes", value(o.dump_passes, "DIR"), "write the kernel after each pass; every file can be run")
       ("passes", value(pipelines, "PIPELINE"), "add MLIR passes after the import")
@@ -88,7 +98,14 @@ po::options_description describe(Options& o, std::vector<std::string>& pipelines
       ("version", "print the version");
   // clang-format on
   po::options_description all(kWidth);
-  all.add(running).add(results).add(goldens).add(passes).add(layouts).add(meshes).add(other);
+  all.add(running)
+      .add(results)
+      .add(goldens)
+      .add(debugging)
+      .add(passes)
+      .add(layouts)
+      .add(meshes)
+      .add(other);
   return all;
 }
 
@@ -108,6 +125,11 @@ void checkCombination(const Options& o) {
   }
   if (o.expect.empty() && !o.tolerance.isExact())
     badInput("--ulp, --rtol and --atol need --expect");
+  if (o.expect.empty() && o.cycle_tolerance) badInput("--cycle-tolerance needs --expect");
+  if (o.output_cycles && (o.output.empty() || o.output.ends_with(".npy")))
+    badInput("--output-cycles needs an .npz for --output");
+  if (o.timing_only && (o.debug || o.debug_nans))
+    badInput("--debug and --debug-nans need values, so they cannot go with --timing-only");
   if (o.check_passes && o.passes.empty()) badInput("--check-passes needs --passes");
   if (o.dump && o.json == "-")
     badInput("--dump and --json - both want standard output; give --json a file");
@@ -117,16 +139,16 @@ void checkCombination(const Options& o) {
       badInput("--source-root {} is no folder", root);
   }
   if (!o.against.empty() && o.html.empty()) badInput("--against needs --html");
-  if (is_table && !(o.html + o.trace).empty()) badInput("--html and --trace need a kernel");
+  if (is_table && !(o.html + o.trace + o.xprof).empty()) badInput("--html, --trace and --xprof need a kernel");
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
 }
 
 /// Now, and not after a run that may take minutes.
 void checkResultFiles(const Options& o) {
-  if (o.output == "-" || o.html == "-" || o.trace == "-")
+  if (o.output == "-" || o.html == "-" || o.trace == "-" || o.xprof == "-")
     badInput("only --json can go to standard output; give the other results a file");
   std::vector<std::string> read = o.inputs;
-  read.insert(read.end(), {o.kernel, o.expect, o.device, o.mpmd_config});
+  read.insert(read.end(), {o.kernel, o.expect, o.device, o.mpmd_config, o.debug_commands});
   const Options second = optionsAgainst(o);
   read.insert(read.end(), {second.kernel, second.device});
   std::set<std::filesystem::path> results;
@@ -195,6 +217,7 @@ std::optional<Options> parseOptions(int argc, char** argv) {
     if (given.contains("compat")) badInput("give --compat or --xla_mosaic_compat_mode, not both");
     options.compat = given["xla_mosaic_compat_mode"].as<bool>() ? "on" : "off";
   }
+  options.debug |= !options.debug_commands.empty();
   checkCombination(options);
   checkResultFiles(options);
   return options;

@@ -22,15 +22,23 @@ struct Options {
   sim::LaunchOptions launch;
 
   std::string output;
+  bool output_cycles = false;
   std::string json;
   std::string html;
   std::vector<std::string> source_roots;
   std::vector<std::string> against;
   std::string trace;
+  std::string xprof;
   bool dump = false;
+  bool advice = false;
 
   std::string expect;
   Tolerance tolerance;
+  std::optional<double> cycle_tolerance;
+
+  bool debug = false;
+  std::string debug_commands;
+  bool debug_nans = false;
 
   std::string dump_passes;
   std::vector<std::string> plugins;

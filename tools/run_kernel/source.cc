@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <regex>
 
+#include "compiler/compile.h"
+#include "compiler/mpmd/program.h"
 #include "isa/files.h"
 #include "isa/listing.h"
 #include "kernels/built_in.h"
@@ -77,53 +79,51 @@ Source Source::with(const Options& options) const {
 
 compiler::CompileOptions Source::compileOptions(std::span<const std::string> passes) const {
   const char* xla_flags = std::getenv("LIBTPU_INIT_ARGS");
-  return {.device = options_.device,
-          .compat = options_.compat,
-          .layouts = options_.layouts,
-          .passes = {passes.begin(), passes.end()},
-          .input_shapes = input_shapes_,
-          .xla_flags = xla_flags ? xla_flags : ""};
+  compiler::CompileOptions options{.device = options_.device,
+                                   .compat = options_.compat,
+                                   .layouts = options_.layouts,
+                                   .input_shapes = input_shapes_,
+                                   .xla_flags = xla_flags ? xla_flags : "",
+                                   .with_debug_info = options_.debug || options_.debug_nans,
+ .topology = options_.topology};
+  for (const std::string& pass : passes) options.passes.push_back({pass});
+  return options;
 }
 
-driver::Executable Source::compile(std::span<const std::string> passes) const {
-  return driver::Executable(compiler::compile(contents_, options_.kernel, compileOptions(passes)),
-                            options_.topology);
+runtime::Executable Source::compile(std::span<const std::string> passes) const {
+  return runtime::Executable(compiler::compile(contents_, options_.kernel, compileOptions(passes)),
+                             options_.topology);
 }
 
-driver::Executable Source::compileAndDump() const {
-  if (options_.dump_passes.empty()) return compile(options_.passes);
-  StageWriter stages(options_.dump_passes, options_.kernel);
-  compiler::CompileOptions dumping = compileOptions(options_.passes);
-  dumping.after_pass = [&](std::string_view pass, const std::string& text) {
-    stages.write(pass, "mlir", text);
-  };
-  driver::Executable executable(compiler::compile(contents_, options_.kernel, dumping),
-                                options_.topology);
+runtime::Executable Source::compileAndDump(
+    const std::function<void(const std::string&)>& explain) const {
+  compiler::CompileOptions compiling = compileOptions(options_.passes);
+  std::optional<StageWriter> stages;
+  if (!options_.dump_passes.empty()) {
+    stages.emplace(options_.dump_passes, options_.kernel);
+    compiling.after_pass = [&](std::string_view pass, const std::string& text) {
+      stages->write(pass, "mlir", text);
+    };
+  }
+  if (isMpmd()) {
+    const std::string& path = options_.mpmd_config;
+    const mpmd::Config config =
+        path.empty() ? mpmd::Config{options_.kernel} : mpmd::parseConfig(readText(path), path);
+    return runtime::compileMpmd(contents_, options_.kernel, config,
+                                {compiling, options_.topology, explain});
+  }
+  runtime::Executable executable(compiler::compile(contents_, options_.kernel, compiling),
+                                 options_.topology);
+  if (!stages || executable.plan().is_program) return executable;
   for (const auto& kernel : executable.kernels()) {
-    stages.write("lowered", "listing", isa::printListing(kernel->lowered()));
-    stages.write("scheduled", "listing", isa::printListing(kernel->program()));
+    stages->write("lowered", "listing", isa::printListing(kernel->lowered()));
+    stages->write("scheduled", "listing", isa::printListing(kernel->program()));
   }
   return executable;
 }
 
-bool Source::isPipeline() const {
+bool Source::isMpmd() const {
   return !options_.mpmd_config.empty() || mpmd::isMpmdProgram(contents_);
-}
-
-pipeline::Pipeline Source::compilePipeline(
-    const std::function<void(const std::string&)>& explain) const {
-  const std::string& path = options_.mpmd_config;
-  const mpmd::Config config =
-      path.empty() ? mpmd::Config{options_.kernel} : mpmd::parseConfig(readText(path), path);
-  pipeline::Options own{compileOptions(options_.passes), options_.topology, explain};
-  std::optional<StageWriter> stages;
-  if (!options_.dump_passes.empty()) {
-    stages.emplace(options_.dump_passes, options_.kernel);
-    own.compile.after_pass = [&](std::string_view pass, const std::string& text) {
-      stages->write(pass, "mlir", text);
-    };
-  }
-  return {contents_, options_.kernel, config, own};
 }
 
 }  // namespace tpusim::cli

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "tools/pipeline/pipeline.h"
+#include "runtime/mpmd.h"
 #include "tools/run_kernel/options.h"
 
 namespace tpusim::cli {
@@ -15,13 +15,13 @@ class Source {
   /// For other options. The same file is not read again, as it may be a pipe.
   Source with(const Options& options) const;
 
-  driver::Executable compile(std::span<const std::string> passes) const;
+  runtime::Executable compile(std::span<const std::string> passes) const;
   /// With all the passes, writing each stage into the folder of `--dump-passes` if there is one.
-  driver::Executable compileAndDump() const;
+  /// `explain` receives the lines of `--mpmd-explain`.
+  runtime::Executable compileAndDump(const std::function<void(const std::string&)>& explain) const;
 
-  /// Whether it is a program over several meshes, which only `compilePipeline` takes.
-  bool isPipeline() const;
-  pipeline::Pipeline compilePipeline(const std::function<void(const std::string&)>& explain) const;
+  /// Whether it is a program over several meshes, which only `compileAndDump` takes.
+  bool isMpmd() const;
 
  private:
   Source(const Options& options, std::vector<Shape> input_shapes, std::string contents);

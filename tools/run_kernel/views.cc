@@ -7,7 +7,7 @@
 
 #include "isa/files.h"
 #include "kernels/built_in.h"
-#include "tools/driver/views.h"
+#include "runtime/views.h"
 
 namespace tpusim::cli {
 namespace {
@@ -22,7 +22,7 @@ constexpr Setting kSettings[] = {{"kernel", &Options::kernel},
                                  {"layouts", &Options::layouts}};
 
 /// Names a run by the settings in which it differs from the other.
-std::string labelOf(const driver::Run& run, const Options& own, const Options& other) {
+std::string labelOf(const runtime::Result& run, const Options& own, const Options& other) {
   const traces::Report& report = run.launches.front().report();
   std::vector<std::string> parts;
   for (const auto& [name, field] : kSettings) {
@@ -38,9 +38,9 @@ std::string labelOf(const driver::Run& run, const Options& own, const Options& o
                        : fmt::to_string(fmt::join(parts, ", "));
 }
 
-driver::ViewedRun viewOf(const driver::Run& run, const Options& own, const Options& other) {
-  driver::ViewedRun view{run.launches.empty() ? "" : labelOf(run, own, other)};
-  for (const driver::Launch& launch : run.launches) view.launches.push_back(&launch);
+runtime::ViewedRun viewOf(const runtime::Result& run, const Options& own, const Options& other) {
+  runtime::ViewedRun view{run.launches.empty() ? "" : labelOf(run, own, other)};
+  for (const runtime::Launch& launch : run.launches) view.launches.push_back(&launch);
   return view;
 }
 
@@ -63,19 +63,19 @@ bool isShareable(const std::string& file, const Options& options, const Options&
 }
 
 /// Another kernel may have other operands, so only those that steer are carried over.
-driver::Run runAgainst(const Options& options, const std::vector<driver::Array>& inputs,
-                       const Source& first) {
-  const driver::Executable executable = first.with(options).compile(options.passes);
-  std::vector<driver::Array> steering;
+runtime::Result runAgainst(const Options& options, const std::vector<runtime::Array>& inputs,
+                           const Source& first) {
+  const runtime::Executable executable = first.with(options).compile(options.passes);
+  std::vector<runtime::Array> steering;
   for (const isa::ArrayType& type : executable.inputTypes()) {
     const size_t number = steering.size();
     if (executable.steers(number) && (number >= inputs.size() || inputs[number].type != type)) {
       badInput("--against: input {} steers {}, and the first kernel has no such {}", number,
                options.kernel, type.str());
     }
-    steering.push_back(executable.steers(number) ? inputs[number] : driver::Array{type});
+    steering.push_back(executable.steers(number) ? inputs[number] : runtime::Array{type});
   }
-  return executable.run(steering, driver::Mode::kTimingOnly, options.launch);
+  return runtime::Session(options.launch).run(executable, steering, runtime::Mode::kTimingOnly);
 }
 
 }  // namespace
@@ -96,16 +96,18 @@ Options optionsAgainst(const Options& options) {
   return other;
 }
 
-void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs,
+void writeViews(runtime::Result& run, const std::vector<runtime::Array>& inputs,
                 const Source& source, const Options& options) {
   const Options other = optionsAgainst(options);
-  std::vector<driver::ViewedRun> views{viewOf(run, options, other)};
-  if (!options.trace.empty()) writeFile(options.trace, driver::traceOf(views[0]));
+  std::vector<runtime::ViewedRun> views{viewOf(run, options, other)};
+  if (!options.trace.empty()) writeFile(options.trace, run.profile ? traces::toTrace(*run.profile) : runtime::traceOf(views[0]));
+  if (!options.xprof.empty()) traces::saveForXprof(*run.profile, options.xprof);
   if (options.html.empty()) return;
 
-  driver::Run second;
+  runtime::Result second;
   if (!options.against.empty()) {
     second = runAgainst(other, inputs, source);
+    if (run.profile.has_value() != second.profile.has_value()) badInput("--against cannot put a kernel beside a whole program");
     views.push_back(viewOf(second, other, options));
   }
   const bool has_built_in = kernels::builtIn(options.kernel) || kernels::builtIn(other.kernel);
@@ -114,7 +116,10 @@ void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs
     if (carried) return std::string(*carried);
     return isShareable(file, options, other) ? traces::readPythonSource(file) : "";
   };
-  writeFile(options.html, driver::pageOf(views, read));
+  if (!run.profile) return writeFile(options.html, runtime::pageOf(views, read));
+  std::vector<std::pair<std::string, runtime::Result*>> profiled{{views[0].label, &run}};
+  if (second.profile) profiled.emplace_back(views[1].label, &second);
+  writeFile(options.html, runtime::pageOf(profiled, read));
 }
 
 }  // namespace tpusim::cli

@@ -1,6 +1,7 @@
-// `--html`, `--against` and `--trace`.
+// `--html`, `--against`, `--trace` and `--xprof`.
 #pragma once
 
+#include "runtime/session.h"
 #include "tools/run_kernel/source.h"
 
 namespace tpusim::cli {
@@ -9,7 +10,7 @@ namespace tpusim::cli {
 Options optionsAgainst(const Options& options);
 
 /// Writes the files that the options ask for. `inputs` are those of `run`.
-void writeViews(const driver::Run& run, const std::vector<driver::Array>& inputs,
+void writeViews(runtime::Result& run, const std::vector<runtime::Array>& inputs,
                 const Source& source, const Options& options);
 
 }  // namespace tpusim::cli

@@ -11,6 +11,7 @@ namespace tpusim::traces {
 boost::json::object launchData(const Recording& recording, const SourceReader& read);
 boost::json::object timelineData(const Timeline& timeline);
 boost::json::array loadsData(const Loads& loads);
+boost::json::object profileData(const RecordedProfile& recorded, const SourceReader& read);
 boost::json::object pipelineData(const PipelineReport& report);
 
 }  // namespace tpusim::traces

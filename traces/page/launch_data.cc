@@ -64,7 +64,7 @@ json::object rooflineData(const Report& report, const Timeline& timeline) {
         for (const Use& use : usesOf(chip, *instruction)) {
           const double per_sublane = use.row == Row::kMxu ? 2.0 * chip.mxu.side * chip.mxu.side *
                                                                 isa::packingOf(instruction->format)
-                                                          : isa::kLanes;
+                                                          : isa::TensorCore::kLanes;
           ops[use.row] += per_sublane * chip.sublanes * static_cast<double>(block.runs);
           cycles[use.row] += static_cast<double>(use.cycles * block.runs);
         }

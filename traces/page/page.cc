@@ -61,6 +61,12 @@ std::string toHtml(std::span<const RecordedRun> runs, const SourceReader& read) 
   return pageOf(json::object{{"runs", std::move(data)}});
 }
 
+std::string toHtml(std::span<const RecordedProfile> profiles, const SourceReader& read) {
+  json::array data;
+  for (const RecordedProfile& profile : profiles) data.push_back(profileData(profile, read));
+  return pageOf(json::object{{"profiles", std::move(data)}});
+}
+
 std::string toHtml(const PipelineReport& report) {
   return pageOf(json::object{{"pipeline", pipelineData(report)}});
 }

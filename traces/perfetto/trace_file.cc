@@ -9,7 +9,7 @@ namespace {
 
 namespace json = boost::json;
 
-constexpr int kSchema = 1;
+constexpr int kTraceSchema = 1;
 /// Perfetto takes a thread whose id is a process's for its main thread, and 0 for the idle task.
 constexpr int kFirstProcess = 1;
 constexpr int kFirstThread = 1'000'000;
@@ -64,7 +64,7 @@ std::string TraceFile::finish() {
   return fmt::format(
       R"({{"displayTimeUnit":"ns","otherData":{{"format":"tpusim-trace","schema":{}}},)"
       "\"traceEvents\":[\n{}\n]}}\n",
-      kSchema, std::exchange(events_, {}));
+      kTraceSchema, std::exchange(events_, {}));
 }
 
 }  // namespace tpusim::traces

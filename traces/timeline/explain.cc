@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "isa/listing.h"
+#include "traces/stalls.h"
 
 namespace tpusim::traces {
 namespace {
@@ -33,23 +34,14 @@ struct Write {
 /// By the key of a register, its last write in this block.
 using Writes = std::unordered_map<uint64_t, Write>;
 
-std::string unitNameOf(const Instruction& instruction) {
-  const std::string kind(isa::unitKindOf(instruction.opcode));
-  if (!kind.empty()) return fmt::format("{} {}", boost::to_upper_copy(kind), instruction.unit);
-  const bool is_scalar = isa::queuePoppedBy(instruction.opcode) == isa::Queue::kScalar;
-  return is_scalar ? "the vector unit" : "the EUP";
-}
-
-std::string reasonOf(const sim::BundleIssue& issue, const Instruction& owner,
-                     const Writes& writes) {
-  switch (issue.stall) {
-    case sim::Stall::kPipe: return unitNameOf(owner);
-    case sim::Stall::kQueue: return "a result of " + unitNameOf(owner);
-    case sim::Stall::kStoreToLoad: return "a store to the same address";
-    case sim::Stall::kBranch: return "the delay of a branch";
-    case sim::Stall::kOperand:
-    case sim::Stall::kNone: break;
-  }
+std::string describeStall(const sim::BundleIssue& issue, const Instruction& owner, const Writes& writes) {
+  if (issue.stall == sim::Stall::kStoreToLoad) return "a store to the same address";
+  const StallReason reason = reasonOf(issue.stall, owner);
+  const std::string kind(isa::unitKindOf(owner.opcode));
+  const bool names_unit = (reason == StallReason::kMxu || reason == StallReason::kXlu) && !kind.empty();
+  const std::string what = names_unit ? fmt::format("{} {}", boost::to_upper_copy(kind), owner.unit) : std::string(phraseOf(reason));
+  if (issue.stall == sim::Stall::kQueue) return reason == StallReason::kOperand ? "a scalar from a vreg" : "a result of " + what;
+  if (reason != StallReason::kOperand) return what;
   for (const isa::Operand operand : owner.operands) {
     const auto write = writes.find(operand.key());
     if (write != writes.end() && write->second.ready == issue.offset)
@@ -90,7 +82,7 @@ IssuedBlock explain(const Timeline& timeline, const sim::BlockTiming& timing,
     const Bundle& bundle = timeline.blocks[timing.block].bundles.at(issued.bundles.size());
     const Instruction& owner = timeline.program->blocks[timing.block].instructions[issue.owner];
     const int64_t stall = issue.offset - std::exchange(previous, issue.offset) - 1;
-    const uint32_t reason = stall > 0 ? phrasebook(reasonOf(issue, owner, writes)) : 0;
+    const uint32_t reason = stall > 0 ? phrasebook(describeStall(issue, owner, writes)) : 0;
     for (const Instruction* instruction : bundle) {
       const isa::Timing cost = isa::timingOf(chip, *instruction, std::nullopt);
       if (instruction->result)

@@ -1,16 +1,16 @@
 // Loads and stores.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/layout/requirements.h"
 #include "compiler/lower/operations/addressing.h"
 #include "compiler/lower/planner/assemble.h"
 #include "compiler/lower/planner/lines.h"
 #include "compiler/lower/planner/planner.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 /// The memory of one vreg.
 struct Footprint {
@@ -24,8 +24,13 @@ struct Footprint {
 
 class VectorAccess {
  public:
-  VectorAccess(Lowering& lowering, RefView view, const Tiles& tiles)
-      : l_(lowering), view_(std::move(view)), tiles_(tiles), packing_(32 / tiles.layout().bits) {
+  /// `tiles` has the elements of `shape` in row-major order, but may have another shape itself.
+  VectorAccess(Lowering& lowering, RefView view, const Tiles& tiles, Shape shape)
+      : l_(lowering),
+        view_(std::move(view)),
+        tiles_(tiles),
+        shape_(std::move(shape)),
+        packing_(32 / tiles.layout().bits) {
     // With a constant start, the padding after the vector may be the buffer's own.
     const auto endsBuffer = [&](size_t back) {
       const ViewAxis& axis = view_.axes[view_.axes.size() - back];
@@ -37,6 +42,13 @@ class VectorAccess {
   }
 
   Operand load(const Index& cell) { return port().load(footprintOf(cell).reaches); }
+
+  /// Loads the same lines only once, however often a stride of 0 repeats them.
+  Operand loadOnce(const Index& cell) {
+    const Reaches reaches = footprintOf(cell).reaches;
+    Operand& vreg = loaded_[reaches];
+    return vreg ? vreg : vreg = port().load(reaches);
+  }
 
   /// `user_mask` is all ones for a plain store.
   void store(const Index& cell, Operand user_mask) {
@@ -56,7 +68,8 @@ class VectorAccess {
  private:
   LinePort port() const { return {l_, address_.buffer, address_.base}; }
 
-  int64_t lineOf(const Index& element) const {
+  int64_t lineOf(Index element) const {
+    if (shape_ != tiles_.shape()) element = unflatten(flatten(element, tiles_.shape()), shape_);
     Index index;
     for (const ViewAxis& axis : view_.axes)
       index.push_back(axis.offset + (axis.shown_as < 0 ? 0 : element[axis.shown_as] * axis.stride));
@@ -102,9 +115,11 @@ class VectorAccess {
   Lowering& l_;
   RefView view_;
   const Tiles& tiles_;
+  Shape shape_;
   int packing_;
   std::array<bool, 2> ends_{};
   Address address_;
+  std::map<Reaches, Operand> loaded_;
 };
 
 /// An access whose strides skip lanes or slots. It reaches every element in between as well, and
@@ -158,24 +173,36 @@ class GappedAccess {
   Layout layout_;
 };
 
-Tiles load(Lowering& l, const RefView& view, Tiles result) {
+Tiles load(Lowering& l, const RefView& view, Tiles result, const Shape& shape) {
   announceLoad(l, view);
-  VectorAccess memory(l, view, result);
-  result.generate([&](const Index& cell) { return memory.load(cell); });
+  VectorAccess memory(l, view, result, shape);
+  const bool repeats = llvm::any_of(view.axes, [](const ViewAxis& it) { return it.stride == 0; });
+  result.generate(
+      [&](const Index& cell) { return repeats ? memory.loadOnce(cell) : memory.load(cell); });
   return result;
 }
 
 void store(Lowering& l, const RefView& view, const Tiles& value, const Tiles& masks) {
   requireInBounds(l, view);
-  VectorAccess memory(l, view, value);
+  VectorAccess memory(l, view, value, value.shape());
   forEachIndex(value.grid(),
                [&](const Index& cell) { memory.store(cell, asMask(l, masks.at(cell))); });
 }
 
 void lowerLoad(Lowering& l, Operation* op, const Access& access) {
-  if (!splitsLines(access.view)) return l.bind(access.value, load(l, access.view, l.resultOf(op)));
+  const Shape shape = shapeOf(access.value.getType());
+  if (vector::ShapeCastOp reshape = reshapeReadBy(op, l.chip().sublanes)) {
+    const Tiles result = l.resultOf(reshape);
+    const Layout& layout = result.layout();
+    if (layout ==
+        Layout::native(layout.bits, layout.sublanes(), Layout::uprightAxes(result.shape())))
+      return l.bind(reshape, load(l, access.view, result, shape));
+  }
+  if (!splitsLines(access.view))
+    return l.bind(access.value, load(l, access.view, l.resultOf(op), shape));
   const GappedAccess gapped(l, access, op);
-  l.bind(access.value, gapped.pick(load(l, gapped.hull(), gapped.blank()), l.resultOf(op)));
+  const Tiles hull = gapped.blank();
+  l.bind(access.value, gapped.pick(load(l, gapped.hull(), hull, hull.shape()), l.resultOf(op)));
 }
 
 void lowerStore(Lowering& l, Operation* op, const Access& access) {

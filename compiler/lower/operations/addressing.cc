@@ -102,10 +102,10 @@ Address lineAddress(Lowering& l, RefView& view) {
   for (size_t number = 0; number < untiled; ++number)
     advanceAligned(number, 1, buffer.linesPerStep(number));
   if (buffer.tiling.axes == 1) {
-    advanceAligned(untiled, int64_t{isa::kLanes} * packing, 1);
+    advanceAligned(untiled, int64_t{isa::TensorCore::kLanes} * packing, 1);
     return address;
   }
-  advanceAligned(untiled + 1, isa::kLanes, buffer.linesPerTile());
+  advanceAligned(untiled + 1, isa::TensorCore::kLanes, buffer.linesPerTile());
   ViewAxis& rows = view.axes[untiled];
   const RowMode mode = rowModeOf(view);
   if (mode == RowMode::kLinear) {

@@ -1,7 +1,7 @@
 // DMAs and semaphores, and the ids by which cores name one another.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/lower/operations/addressing.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -55,11 +55,11 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
   const Value semaphore = dma.getTargetSemaphore();
   if (!semaphore) unsupported(dma, "a copy without a semaphore");
   if (is_remote != static_cast<bool>(dma.getSourceSemaphore()))
-    refuse(dma, "", "a remote copy needs a semaphore for its source, and a local one has none.");
+    refuse(dma, "", "a remote copy needs a semaphore for its source, and a local one has none.",
+           "Give a remote copy a send_sem, and a local copy none.");
   if (isRegular(semaphore) && !l.chip().dma.regular_semaphores) {
-    refuse(dma, "",
-           fmt::format("a copy on {} cannot raise a regular semaphore. Use SemaphoreType.DMA.",
-                       l.chip().name));
+    refuse(dma, "", fmt::format("a copy on {} cannot raise a regular semaphore.", l.chip().name),
+           "Use SemaphoreType.DMA.");
   }
   isa::Operands operands;
   for (const Value ref : {dma.getSource(), dma.getTarget()}) {
@@ -112,7 +112,7 @@ void lowerWait(Lowering& l, tpu::WaitDmaOp wait) {
     return;
   }
   if (may_overflow && known > 0) {
-    l.check(Opcode::kCheckRange, unknown, imm(INT32_MAX / (known * std::max(bits / 8, 1))),
+    l.check(Opcode::kLimitRange, unknown, imm(INT32_MAX / (known * std::max(bits / 8, 1))),
             "past tpusim's limit of 2 GiB for a copy of dynamic size");
   }
   waitFor(bytesOf(l, l.scalar(kMul, unknown, imm(known)), bits));

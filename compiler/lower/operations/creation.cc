@@ -1,7 +1,7 @@
 // Values made from nothing, or from a scalar: constants, splats and iotas.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -1,7 +1,7 @@
 // Printing, assertions and delays. sim/core/log.h explains the fields of a printed text.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/lower/operations/addressing.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -83,7 +83,8 @@ bool lowerDebugging(Lowering& lowering, Operation* op) {
     lowerLogBuffer(lowering, log);
   } else if (auto assertion = dyn_cast<mlir::cf::AssertOp>(op)) {
     say(lowering, op, llvm::join(llvm::split(assertion.getMsg(), '\n'), " "));
-    lowering.emit(Opcode::kCheckTrue, {lowering.operand(assertion.getArg())});
+    lowering.emit(op->hasAttr(tpu::kLimitAttr) ? Opcode::kLimitTrue : Opcode::kCheckTrue,
+                  {lowering.operand(assertion.getArg())});
   } else if (auto delay = dyn_cast<tpu::DelayOp>(op)) {
     lowering.emit(Opcode::kDelay, {lowering.operand(delay.getNanos())});
   } else {

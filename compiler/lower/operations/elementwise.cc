@@ -1,10 +1,10 @@
 // Arithmetic, comparisons, selects and casts. One rule serves scalars, vregs and masks alike.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/lower/planner/planner.h"
 #include "compiler/lower/sequences/packing.h"
 #include "compiler/lower/sequences/recipes.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {

@@ -3,9 +3,9 @@
 //
 // An accumulator's address counts vregs. That is assumed: it fits the `mrb` numbers in public
 // dumps, and JAX's own test, whose address 128 would lie beyond 128 accumulators of whole rows.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
-#include "compiler/types.h"
 #include "isa/timing.h"
 
 namespace tpusim::compiler {
@@ -55,10 +55,12 @@ class ExplicitMxu {
     const Format format = formatIn(mxu_.multiply, op.getLhs());
     checkRows(lhs);
     queued.vregs += lhs.grid()[0] * isa::productVregs(l_.chip(), format);
-    // The real depth is not public. JAX's tests show that it is less than the one that we assume.
-    if (queued.vregs >= mxu_.queue_depth)
-      refuse(op, "",
-             "Cannot schedule FIFO push instruction when the FIFO is full. Pop results first.");
+    // The real depth is not public. In JAX's tests, the results of this many rows overflow it.
+    constexpr int kTooManyRows = 512;
+    const int too_many = kTooManyRows / l_.chip().sublanes * mxu_.side / isa::TensorCore::kLanes;
+    if (queued.vregs >= std::min(mxu_.queue_depth, too_many))
+      refuse(op, "", "Cannot schedule FIFO push instruction when the FIFO is full.",
+             "Pop results first.");
     latch(op.getLoadStagedRhs());
     for (int64_t row = 0; row < lhs.grid()[0]; ++row) {
       isa::Operands operands = rowOf(lhs, row, {});
@@ -73,9 +75,8 @@ class ExplicitMxu {
     checkRows(rows);
     queued.vregs -= std::ssize(rows.vregs);
     if (queued.vregs < 0)
-      refuse(op, "",
-             "Cannot schedule FIFO pop instruction when the FIFO is empty. Pop only the rows that "
-             "were multiplied.");
+      refuse(op, "", "Cannot schedule FIFO pop instruction when the FIFO is empty.",
+             "Pop only the rows that were multiplied.");
     for (Operand& vreg : rows.vregs) vreg = l_.emit(Opcode::kPopMat, {}, Format::kNone, unit_);
     l_.bind(op, rows);
   }
@@ -84,9 +85,10 @@ class ExplicitMxu {
   Lowering::Queued& queueInThisBlock(const char* name) {
     if (mxu_.accumulators > 0) {
       refuse(op_, "",
-             fmt::format("{} not supported on TPU generations >= 7. On {}, results stay in "
-                         "accumulators: use pltpu.matmul_acc_lhs and pltpu.matmul_pop.",
-                         name, l_.chip().name));
+             fmt::format(
+                 "{} not supported on TPU generations >= 7. On {}, results stay in accumulators.",
+                 name, l_.chip().name),
+             "Use pltpu.matmul_acc_lhs and pltpu.matmul_pop.");
     }
     Lowering::Queued& queued = l_.mxu_queues[unit_];
     const size_t block = l_.program().blocks.size();
@@ -104,7 +106,8 @@ class ExplicitMxu {
   void require(bool condition, const std::string& fact, const std::string& code = "") const {
     if (!condition)
       refuse(op_, code,
-             fmt::format("this MXU operation is not possible: {} {}", l_.chip().name, fact));
+             fmt::format("this MXU operation is not possible: {} {}", l_.chip().name, fact),
+             "Change the operation to fit, or use jnp.dot.");
   }
 
   Format formatIn(const EnumArray<Format, int>& intervals, Value operand) const {
@@ -131,13 +134,14 @@ class ExplicitMxu {
     if (mxu_.accumulators == 0) {
       refuse(op_, "",
              fmt::format("MatmulAccLhsOp not supported on TPU generations < 7. {} has no "
-                         "accumulators in its MXUs: use jnp.dot.",
-                         l_.chip().name));
+                         "accumulators in its MXUs.",
+                         l_.chip().name),
+             "Use jnp.dot.");
     }
     checkRows(tiles);
     const Shape& shape = tiles.shape();
     const int vregs = isa::accumulatorVregs(l_.chip());
-    require(address + product(shape) / isa::kLanes / l_.chip().sublanes <= vregs,
+    require(address + product(shape) / isa::TensorCore::kLanes / l_.chip().sublanes <= vregs,
             fmt::format("has accumulators for {} vregs in each MXU", vregs));
   }
 
@@ -157,8 +161,9 @@ void requireEmptyMxuQueues(const Lowering& lowering) {
   for (const auto& [unit, queued] : lowering.mxu_queues) {
     if (queued.vregs == 0) continue;
     refuse(queued.by, "",
-           fmt::format("the kernel ends with {} vregs in the result FIFO of MXU {}. Pop them all.",
-                       queued.vregs, unit));
+           fmt::format("the kernel ends with {} vregs in the result FIFO of MXU {}.", queued.vregs,
+                       unit),
+           "Pop them all.");
   }
 }
 

@@ -1,17 +1,17 @@
 // The operations that only move elements. Each gives the planner a route.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/layout/slices.h"
 #include "compiler/layout/views.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/lower/planner/assemble.h"
 #include "compiler/lower/planner/gather.h"
 #include "compiler/lower/planner/planner.h"
-#include "compiler/types.h"
 
 namespace tpusim::compiler {
 namespace {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 /// Moves a vector whose axis i walks axis `sources[i]` of `source`, from `start` on. Along an axis
 /// that walks none, the element repeats.
@@ -173,7 +173,8 @@ bool lowerMovement(Lowering& lowering, Operation* op) {
     lowerSlice(lowering, op);
   } else if (llvm::isa<tpu::RelayoutOp, vector::ShapeCastOp, vector::BroadcastOp, tpu::TransposeOp,
                        tpu::ConcatenateOp, tpu::RotateOp, tpu::BitcastOp, tpu::GatherOp>(op)) {
-    lowering.bind(op->getResult(0), move(lowering, op));
+    // A load may have read its vector in the shape that this gives it.
+    if (!lowering.isBound(op->getResult(0))) lowering.bind(op->getResult(0), move(lowering, op));
   } else {
     return false;
   }

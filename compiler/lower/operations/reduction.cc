@@ -1,8 +1,9 @@
 // A reduction masks the padding, combines vregs one after another, then folds the one that is left:
 // its sublanes by rotations on the VPU, and its lanes on an XLU.
-#include "compiler/diagnostics.h"
+#include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
-#include "compiler/types.h"
+#include "compiler/lower/sequences/packing.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -42,7 +43,9 @@ class Reducer {
         reduced_(reduction.getReductionMask()) {}
 
   Operand combine(Operand a, Operand b, Kind file = Kind::kVector) const {
-    return a == monoid_.neutral ? b : l_.apply(file, monoid_.alu, monoid_.format, a, b);
+    if (a == monoid_.neutral) return b;
+    if (const std::optional<Operand> extreme = combineAsBf16(a, b)) return *extreme;
+    return l_.apply(file, monoid_.alu, monoid_.format, a, b);
   }
 
   /// The vreg of the result at `kept`, a cell of the result's grid.
@@ -73,6 +76,20 @@ class Reducer {
   }
 
  private:
+  /// The least or greatest of two halves of bf16 vregs is that half of theirs. The other half then
+  /// shares the instruction, and only the last is widened.
+  std::optional<Operand> combineAsBf16(Operand a, Operand b) const {
+    if (monoid_.alu == Alu::kAdd || monoid_.format != Format::kF32 ||
+        !l_.chip().vpu.features.contains(isa::Feature::kBf16Arithmetic))
+      return std::nullopt;
+    const std::optional<Half> first = bf16HalfIn(l_, a);
+    const std::optional<Half> second = bf16HalfIn(l_, b);
+    if (!first || !second || first->part != second->part) return std::nullopt;
+    const Operand both =
+        l_.apply(Kind::kVector, monoid_.alu, Format::kBf16, first->vreg, second->vreg);
+    return unpack(l_, both, first->part, Format::kBf16, Format::kF32);
+  }
+
   bool reduces(Direction direction) const {
     const int axis = source_.layout().axes[direction];
     return axis != kNoAxis && reduced_[axis];
@@ -82,7 +99,7 @@ class Reducer {
     const auto held = [&](Direction direction) {
       const int64_t window = source_.layout().window(direction);
       if (!reduces(direction))
-        return Pair{0, direction == kRows ? l_.chip().sublanes : isa::kLanes};
+        return Pair{0, direction == kRows ? l_.chip().sublanes : isa::TensorCore::kLanes};
       const int64_t origin = source_.originOf(cell, 0)[direction];
       return Pair{static_cast<int>(std::max<int64_t>(-origin, 0)),
                   static_cast<int>(std::min(source_.sizeAlong(direction) - origin, window))};

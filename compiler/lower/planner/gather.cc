@@ -16,7 +16,7 @@ Tiles withRowsSpread(Emitter& e, const Tiles& source) {
   shape.push_back(layout.sublanes());
   return gather(e, shape, layout, [&](Index element) {
     element.pop_back();
-    return Origin{&source, element, isa::kLanes};
+    return Origin{&source, element, isa::TensorCore::kLanes};
   });
 }
 

@@ -12,6 +12,8 @@ struct Lines {
   int64_t offset;
   int64_t stride;
   uint32_t sublanes;
+
+  auto operator<=>(const Lines&) const = default;
 };
 using Reaches = boost::container::small_vector<Lines, 2>;
 

@@ -8,7 +8,7 @@
 namespace tpusim::compiler {
 namespace {
 
-using isa::kLanes;
+constexpr int kLanes = isa::TensorCore::kLanes;
 
 Shape identityAxes(size_t rank) {
   Shape axes(rank);
@@ -78,9 +78,11 @@ Tiles transposeOnXlu(Emitter& emitter, const Tiles& source) {
   forEachIndex(blocks, [&](const Index& block) {
     const std::vector<Index> inputs = cellsOf(source, block);
     const std::vector<Index> outputs = cellsOf(result, block);
-    for (const Index& cell : inputs) {
-      isa::Operands operands{asWords(emitter, source.at(cell))};
-      const bool is_last = &cell == &inputs.back();
+    // An XLU takes as long over a few rows as over all 128, so the missing ones are fed as zeros.
+    for (int64_t i = 0; i < height; ++i) {
+      isa::Operands operands{i < std::ssize(inputs) ? asWords(emitter, source.at(inputs[i]))
+                                                    : imm(0)};
+      const bool is_last = i + 1 == height;
       if (is_last) operands.push_back(imm(std::ssize(outputs)));
       emitter.emit(is_last ? Opcode::kVXposeEnd : Opcode::kVXpose, operands, Format::kNone, unit);
     }

@@ -50,7 +50,8 @@ class Harness {
 
   Operand bufferFor(const Tiles& tiles, isa::Buffer buffer) {
     buffer.name = "vregs " + std::to_string(program_.buffers.size());
-    buffer.type = {Format::kU32, {std::ssize(tiles.vregs), e_.chip().sublanes, isa::kLanes}};
+    buffer.type = {Format::kU32,
+                   {std::ssize(tiles.vregs), e_.chip().sublanes, isa::TensorCore::kLanes}};
     buffer.tiling = {2, e_.chip().sublanes};
     return e_.ownBuffer(buffer);
   }

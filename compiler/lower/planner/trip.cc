@@ -14,9 +14,10 @@ LinePort Trip::port() {
   emitter_.next_scratch_line = next_line_;
   const int sublanes = emitter_.chip().sublanes;
   return {emitter_,
-          emitter_.ownBuffer({.name = "relayouts",
-                              .type = {Format::kU32, {roundUp(next_line_, sublanes), isa::kLanes}},
-                              .tiling = {2, sublanes}}),
+          emitter_.ownBuffer(
+              {.name = "relayouts",
+               .type = {Format::kU32, {roundUp(next_line_, sublanes), isa::TensorCore::kLanes}},
+               .tiling = {2, sublanes}}),
           imm(0)};
 }
 

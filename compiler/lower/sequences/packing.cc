@@ -1,27 +1,35 @@
 #include "compiler/lower/sequences/packing.h"
 
-#include <cmath>
+#include <optional>
 #include <ranges>
 #include <vector>
+
+#include "compiler/lower/sequences/float_casts.h"
 
 namespace tpusim::compiler {
 namespace {
 
 using enum isa::Alu;
 
-constexpr int kF32Mantissa = 23;
-constexpr int kF32Bias = 127;
-
-Operand asUnsigned(Emitter& e, Alu alu, Operand a, Operand b) {
-  return e.apply(Kind::kVector, alu, Format::kU32, a, b);
-}
-
 /// In sublane s, the first bit of the slot that strip `first_strip + s` has.
 Operand slotShifts(Emitter& e, int first_strip, int bits) {
   const Operand sublane = e.integer(kShiftRight, e.compute(Opcode::kVLaneSeq, {}),
-                                    imm(std::countr_zero(unsigned{isa::kLanes})));
+                                    imm(std::countr_zero(unsigned{isa::TensorCore::kLanes})));
   const Operand strip = e.integer(kAdd, sublane, imm(first_strip % (32 / bits)));
   return e.integer(kMul, e.integer(kAnd, strip, imm(32 / bits - 1)), imm(bits));
+}
+
+/// v4 unpacks no bytes. There the real compiler stores the vreg for each part and shuffles it as it
+/// loads, and the measured time is that of each part waiting for the one before to come back.
+Operand throughScratch(Emitter& e, Operand vreg) {
+  const int sublanes = e.chip().sublanes;
+  const Operand buffer = e.ownBuffer({.name = "casts",
+                                      .type = {Format::kU32, {sublanes, isa::TensorCore::kLanes}},
+                                      .tiling = {2, sublanes}});
+  isa::Operands operands{buffer, imm(0), imm(0), imm(1), imm(isa::lowBits(sublanes)), vreg};
+  e.emit(Opcode::kVStore, operands);
+  operands.pop_back();
+  return e.emit(Opcode::kVLoad, operands);
 }
 
 /// Copies each word to the sublanes of its elements, raises each element to the top, and lowers it.
@@ -33,75 +41,9 @@ Operand unpackIntegers(Emitter& e, Operand vreg, int part, Format from) {
   std::vector<int> sources(sublanes);
   for (int s = 0; s < sublanes; ++s) sources[s] = (part * sublanes + s) / isa::packingOf(from);
   const Operand up = e.integer(kSub, imm(32 - bits), slotShifts(e, part * sublanes, bits));
-  const Operand raised = e.integer(kShiftLeft, permuteSublanes(e, vreg, sources), up);
+  const Operand words = e.chip().vpu.packed_integers.contains(8) ? vreg : throughScratch(e, vreg);
+  const Operand raised = e.integer(kShiftLeft, permuteSublanes(e, words, sources), up);
   return e.integer(isa::isSigned(from) ? kShiftRightSigned : kShiftRight, raised, imm(32 - bits));
-}
-
-/// `code` is sign-extended.
-Operand decodeFloats(Emitter& e, Operand code, Format format) {
-  if (format == Format::kE8m0) {
-    const Operand power =
-        e.integer(kAnd, e.integer(kShiftLeft, code, imm(kF32Mantissa)), imm(isa::kInfinity));
-    // The lowest code is the subnormal 2^-127.
-    return e.select(e.integer(kEq, code, imm(-1)), imm(isa::kQuietNan),
-                    e.integer(kMax, power, imm(1 << (kF32Mantissa - 1))));
-  }
-  const isa::FloatFields fields = isa::fieldsOf(format);
-  const int shift = kF32Mantissa - fields.mantissa;
-  const uint32_t magnitudes = isa::lowBits(isa::bitsOf(format) - 1);
-  const Operand size =
-      e.integer(kAnd, e.integer(kShiftLeft, code, imm(shift)), imm(magnitudes << shift));
-  const auto rebiased = [&](int extra) {
-    return e.integer(kAdd, size, imm((kF32Bias - fields.bias + extra) << kF32Mantissa));
-  };
-  // The VPU flushes subnormals, so every code is read as a normal number x. A subnormal one is
-  // worth 2x less the smallest normal, and that is the lower of the two for those codes alone.
-  Operand value = e.real(kMin, rebiased(0),
-                         e.real(kSub, rebiased(1), immFloat(std::ldexp(1.0F, 1 - fields.bias))));
-  if (fields.largest_finite < magnitudes) {
-    const Operand beyond = fields.on_overflow == fields.on_nan
-                               ? imm(isa::kQuietNan)
-                               : e.integer(kOr, size, imm(isa::kInfinity));
-    value = e.select(e.integer(kGt, size, imm(fields.largest_finite << shift)), beyond, value);
-  }
-  value = e.integer(kOr, value, e.integer(kAnd, code, imm(isa::kSignBit)));
-  return fields.lacks_minus_zero
-             ? e.select(e.integer(kEq, code, imm(~magnitudes)), imm(isa::kQuietNan), value)
-             : value;
-}
-
-Operand encodeFloats(Emitter& e, Operand x, Format format) {
-  if (e.chip().converts(Format::kF32, format))
-    return e.compute(Opcode::kVCvt, {x}, Format::kF32, format);
-  if (format == Format::kE8m0) {
-    const Operand rounded =
-        e.integer(kShiftRight, e.integer(kAdd, x, imm(1 << (kF32Mantissa - 1))), imm(kF32Mantissa));
-    return e.select(e.real(kGt, x, imm(0)), rounded, imm(isa::lowBits(8)));
-  }
-  const isa::FloatFields fields = isa::fieldsOf(format);
-  const int dropped = kF32Mantissa - fields.mantissa;
-  const float smallest_normal = std::ldexp(1.0F, 1 - fields.bias);
-  const Operand size = e.integer(kAnd, x, imm(~isa::kSignBit));
-  // Adding just under half a step, and the lowest bit that stays, rounds to even.
-  const Operand odd = e.integer(kAnd, e.integer(kShiftRight, size, imm(dropped)), imm(1));
-  const Operand raised = e.integer(
-      kAdd, size, imm((1 << (dropped - 1)) - 1 - ((kF32Bias - fields.bias) << kF32Mantissa)));
-  const Operand normal =
-      asUnsigned(e, kMin, e.integer(kShiftRight, e.integer(kAdd, raised, odd), imm(dropped)),
-                 imm(fields.on_overflow));
-  // Beside this anchor, one step of f32 is one step of the subnormals, so the adder does the
-  // rounding.
-  const Operand anchor = immFloat(std::ldexp(smallest_normal, dropped));
-  const Operand small = e.integer(kSub, e.real(kAdd, size, anchor), anchor);
-  const Operand code = e.select(e.real(kLt, size, immFloat(smallest_normal)), small, normal);
-
-  const Operand sign =
-      e.integer(kShiftRight, e.integer(kXor, x, size), imm(32 - isa::bitsOf(format)));
-  const Operand with_sign = e.integer(kOr, code, sign);
-  if (fields.lacks_minus_zero) return e.select(e.integer(kEq, code, imm(0)), code, with_sign);
-  return fields.on_nan == fields.on_overflow
-             ? with_sign
-             : e.select(e.real(kNe, x, x), imm(fields.on_nan), with_sign);
 }
 
 Operand packByHalves(Emitter& e, Opcode opcode, std::span<const Operand> parts) {
@@ -128,7 +70,7 @@ Operand packByShifts(Emitter& e, std::span<const Operand> parts) {
     for (int step = 1; step < joined; step *= 2)
       words = e.integer(kOr, words, e.compute(Opcode::kVRotSublane, {words, imm(sublanes - step)}));
     const int first = part * sublanes / packing;
-    const Rectangle place{first, first + sublanes / joined, 0, isa::kLanes};
+    const Rectangle place{first, first + sublanes / joined, 0, isa::TensorCore::kLanes};
     std::vector<int> sources(sublanes);
     for (int s = first; s < place.end_strip; ++s) sources[s] = (s - first) * joined;
     words = permuteSublanes(e, words, sources);
@@ -137,6 +79,46 @@ Operand packByShifts(Emitter& e, std::span<const Operand> parts) {
                                  : e.integer(kOr, packed, e.select(mask, words, imm(0)));
   }
   return packed;
+}
+
+/// The vreg of bf16 whose halves widen to `low` and `high`, if both hold bf16 values.
+std::optional<Operand> beforeWidening(Emitter& e, Operand low, Operand high) {
+  const auto isExact = [&](Operand wide) {
+    return wide.isImmediate() ? (wide.value & isa::lowBits(16)) == 0
+                              : bf16HalfIn(e, wide).has_value();
+  };
+  if (!isExact(low) || !isExact(high)) return std::nullopt;
+  if (low.isImmediate() && high.isImmediate()) return imm(low.value >> 16 | high.value);
+  const std::optional<Half> first = bf16HalfIn(e, low);
+  const std::optional<Half> second = bf16HalfIn(e, high);
+  if (first && second && first->vreg == second->vreg && first->part == 0 && second->part == 1)
+    return first->vreg;
+  return e.compute(Opcode::kVPack, {low, high}, Format::kF32, Format::kBf16);
+}
+
+/// Masks have 32-bit elements, so bf16 is widened to be compared. Where the two masks are then
+/// packed again, one comparison of the packed vregs gives the same, and the rest is dead code.
+std::optional<Operand> comparedAsBf16(Emitter& e, Operand low, Operand high, int depth = 0) {
+  constexpr int kDeepestLogic = 3;
+  if (low.isImmediate() && low == high) return low;
+  const std::optional<isa::Instruction> first = e.writerOf(low);
+  const std::optional<isa::Instruction> second = e.writerOf(high);
+  if (!first || !second || first->opcode != second->opcode) return std::nullopt;
+  const Alu alu = first->info().alu;
+  const bool is_logic = (alu == kAnd || alu == kOr || alu == kXor) && depth < kDeepestLogic;
+  if (!is_logic && (first->info().formats != isa::Formats::kArithmetic || !isa::isComparison(alu)))
+    return std::nullopt;
+  isa::Operands packed;
+  for (size_t i = 0; i < first->operands.size(); ++i) {
+    const Operand a = first->operands[i];
+    const Operand b = second->operands[i];
+    const auto operand = is_logic ? comparedAsBf16(e, a, b, depth + 1) : beforeWidening(e, a, b);
+    if (!operand) return std::nullopt;
+    packed.push_back(*operand);
+  }
+  if (is_logic) return e.compute(first->opcode, packed);
+  if (first->format != Format::kF32 || second->format != Format::kF32) return std::nullopt;
+  return e.compute(first->opcode, packed, Format::kBf16);
 }
 
 /// `pattern` in each element of `bits`.
@@ -148,10 +130,10 @@ Operand packFields(Emitter& e, std::span<const Operand> sources, Format from, Fo
   const int width = isa::bitsOf(to);
   Operand packed = imm(0);
   for (int shift = 0; const Operand source : sources) {
-    const Operand code = isa::isFloat(from) ? encodeFloats(e, source, to) : source;
-    const bool is_clean = isa::isFloat(from) && e.chip().converts(from, to);
     const Operand field =
-        is_clean ? code : e.integer(kAnd, code, inEach(isa::bitsOf(from), isa::lowBits(width)));
+        isa::isFloat(from)
+            ? encodeFloats(e, source, to)
+            : e.integer(kAnd, source, inEach(isa::bitsOf(from), isa::lowBits(width)));
     packed = e.integer(kOr, packed, e.integer(kShiftLeft, field, imm(shift)));
     shift += width;
   }
@@ -189,9 +171,15 @@ Operand permuteSublanes(Emitter& e, Operand vreg, std::span<const int> sources) 
 
 Operand unpack(Emitter& e, Operand vreg, int part, Format from, Format to) {
   if (e.chip().converts(from, to)) return e.compute(Opcode::kVUnpack, {vreg, imm(part)}, from, to);
-  if (!isa::isFloat(from)) return unpackIntegers(e, vreg, part, from);
-  return decodeFloats(e, unpackIntegers(e, vreg, part, isa::integerFormat(isa::bitsOf(from), true)),
-                      from);
+  return isa::isFloat(from) ? unpackFloats(e, vreg, part, from)
+                            : unpackIntegers(e, vreg, part, from);
+}
+
+std::optional<Half> bf16HalfIn(const Emitter& e, Operand wide) {
+  const std::optional<isa::Instruction> writer = e.writerOf(wide);
+  if (!writer || writer->opcode != Opcode::kVUnpack || writer->format != Format::kBf16)
+    return std::nullopt;
+  return Half{writer->operands[0], writer->operands[1].asSigned()};
 }
 
 Operand pack(Emitter& e, std::span<const Operand> parts, Format from, Format to) {
@@ -209,6 +197,9 @@ Operand pack(Emitter& e, std::span<const Operand> parts, Format from, Format to)
 }
 
 Operand packMasks(Emitter& e, std::span<const Operand> parts) {
+  if (parts.size() == 2 && e.chip().vpu.features.contains(isa::Feature::kBf16Compare)) {
+    if (const std::optional<Operand> mask = comparedAsBf16(e, parts[0], parts[1])) return *mask;
+  }
   return packByHalves(e, Opcode::kMPack, parts);
 }
 

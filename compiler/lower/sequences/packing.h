@@ -1,9 +1,10 @@
 // Widening and narrowing vregs, by the chip's instruction or else by a sequence that emulates it.
 // No sequence of the real compiler is public but those for int8 on v4, so these are our own, each
-// as short as we could make it. The counts below are per 32-bit vreg, without what a block does
-// once.
+// as short as we could make it. float_casts.h has those for narrow floats. The counts below are per
+// 32-bit vreg, without what a block does once.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "compiler/lower/emitter.h"
@@ -11,11 +12,18 @@
 namespace tpusim::compiler {
 
 /// One part of the strips of `vreg`, widened. Unless the chip converts the pair, `to` has 32 bits.
-/// Emulated, an integer takes 3 instructions, and a float 8 to 11 more.
+/// Emulated, an integer takes 3 instructions.
 Operand unpack(Emitter& e, Operand vreg, int part, Format from, Format to);
 
+struct Half {
+  Operand vreg;
+  int part;
+};
+/// What `wide` was unpacked from, if that is bf16.
+std::optional<Half> bf16HalfIn(const Emitter& e, Operand wide);
+
 /// The strips of `parts`, in order, narrowed into one vreg. Unless the chip converts the pair,
-/// `from` has 32 bits. Emulated, rounding a float takes some 16 instructions, and packing 8 to 11.
+/// `from` has 32 bits. Emulated, packing takes 8 to 11 instructions.
 Operand pack(Emitter& e, std::span<const Operand> parts, Format from, Format to);
 
 /// The same for masks over 32-bit elements.

@@ -19,6 +19,7 @@ Operand unlessWeird(Emitter& e, Operand x, Operand estimate, Operand refined) {
 }
 
 Operand refineRsqrt(Emitter& e, Operand x, Operand estimate) {
+  if (!e.chip().vpu.refines_estimates) return estimate;
   const Operand nearly_one = e.real(kMul, e.real(kMul, estimate, x), estimate);
   return e.real(kMul, estimate, e.real(kSub, immFloat(1.5), e.real(kMul, nearly_one, kHalf)));
 }
@@ -60,6 +61,7 @@ Operand signOf(Emitter& e, Operand x) { return e.integer(kAnd, x, imm(isa::kSign
 
 Operand reciprocal(Emitter& e, Operand x) {
   const Operand estimate = e.real(kReciprocal, x);
+  if (!e.chip().vpu.refines_estimates) return estimate;
   const Operand error = e.real(kSub, kOne, e.real(kMul, x, estimate));
   const Operand value =
       unlessWeird(e, x, estimate, e.real(kAdd, estimate, e.real(kMul, estimate, error)));
@@ -70,6 +72,7 @@ Operand reciprocal(Emitter& e, Operand x) {
 
 Operand rsqrt(Emitter& e, Operand x) {
   const Operand estimate = e.real(kRsqrt, x);
+  if (!e.chip().vpu.refines_estimates) return estimate;
   return unlessWeird(e, x, estimate, refineRsqrt(e, x, estimate));
 }
 

@@ -2,7 +2,8 @@
 // unless a name says otherwise.
 //
 // The lengths of the first five sequences, pops included, are those measured on v4: 15, 11, 13, 3
-// and 3. The instructions in them are assumed, as are the other sequences.
+// and 3. The instructions in them are assumed, as are the other sequences. A chip that does not
+// refine the EUP's estimates has the first three as the v6e dumps show them.
 #pragma once
 
 #include "compiler/lower/emitter.h"

@@ -19,7 +19,8 @@ from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
 
 from tpusim._errors import UnsupportedError
-from tpusim._jax.launch_order import mark_launch
+from tpusim._jax import callers
+from tpusim._jax.launch_order import mark_check_in, mark_launch
 from tpusim._jax.pinned import array_of
 from tpusim._jax.route import HostKernel, Place, Route, current
 from tpusim._kernel import KernelCall
@@ -57,17 +58,22 @@ def _manual_devices(ctx: Any) -> int | None:
     return 1 if getattr(axes, "num_devices", 1) == 1 else None
 
 
+def runs_on_each_host_device(ctx: Any) -> bool:
+    """Whether an operation is lowered for the CPU, and XLA will not partition it."""
+    return tuple(ctx.module_context.platforms) == ("cpu",) and _manual_devices(ctx) is not None
+
+
 def _lower_kernel(ctx: Any, call: KernelCall, operands: Sequence[Any], metadata: Any) -> Any | None:
     """None where the real call has to stay: in an export for a TPU, and to refuse a partition."""
     route: Route = current.value
-    kernel = route.accept(call, str(ctx.name_stack))
+    kernel = route.accept(call)
     devices = _manual_devices(ctx)
     if tuple(ctx.module_context.platforms) != ("cpu",) or devices is None:
         return None
     ctx = ctx.replace(avals_in=[*map(array_of, ctx.avals_in)], avals_out=[*map(array_of, ctx.avals_out)])
     if devices == 1:
         return _call_back_on_one_device(ctx, kernel, operands)
-    return _call_back_on_each_device(ctx, kernel, operands, metadata)
+    return _call_back_on_each_device(ctx, kernel, operands, metadata, devices)
 
 
 def lower_custom_call(original: Callable[..., Any], ctx: Any, *operands: Any, **params: Any) -> Any:
@@ -88,7 +94,7 @@ def lower_saved_kernel(ctx: Any, *operands: Any, call: KernelCall) -> Any:
     return values
 
 
-def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+def call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any], has_side_effect: bool = True) -> Any:
     values, _, _ = callback.emit_python_callback(
         ctx,
         function,
@@ -96,7 +102,7 @@ def _call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any]) 
         list(operands),
         ctx.avals_in,
         ctx.avals_out,
-        has_side_effect=True,
+        has_side_effect=has_side_effect,
         returns_token=False,
     )
     return values
@@ -106,20 +112,20 @@ def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[An
     """The kernel writes straight into XLA's buffers, unless XLA packs several elements in a byte."""
     count, avals = len(operands), ctx.avals_out
 
-    def by_copy(baton: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+    def by_copy(baton: np.ndarray, caller: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
         results = [np.empty(aval.shape, aval.dtype) for aval in avals]
-        kernel.on_one_device(arrays, results)
+        kernel.on_one_device(arrays, results, callers.numbered(int(caller)))
         return [baton, *results]
 
-    def in_place(_context: Any, _baton: Any, *buffers: Any) -> tuple[()]:
+    def in_place(_context: Any, _baton: Any, caller: Any, *buffers: Any) -> tuple[()]:
         arrays = [*map(np.asarray, buffers)]
-        kernel.on_one_device(arrays[:count], arrays[count + 1 :])
+        kernel.on_one_device(arrays[:count], arrays[count + 1 :], callers.numbered(int(np.asarray(caller))))
         return ()
 
-    extended = ctx.replace(avals_in=[_WORD, *ctx.avals_in], avals_out=[_WORD, *avals])
-    operands = [mlir.ir_constant(np.uint32(0)), *operands]
+    extended = ctx.replace(avals_in=[_WORD, _WORD, *ctx.avals_in], avals_out=[_WORD, *avals])
+    operands = [*[mlir.ir_constant(np.uint32(0))] * 2, *operands]
     if any(dtypes.itemsize_bits(aval.dtype) < 8 for aval in (*ctx.avals_in, *avals)):
-        baton, *values = _call_back(extended, by_copy, operands)
+        baton, *values = call_back(extended, by_copy, operands)
     else:
         ctx.module_context.add_host_callback(in_place)
         lowering = ffi.ffi_lowering("xla_buffer_python_cpu_callback", has_side_effect=True)
@@ -129,17 +135,34 @@ def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[An
     return values
 
 
-def _call_back_on_each_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any], metadata: Any) -> Any:
-    """The site and the baton are placeholders until `order_launches`."""
+def _place_of(arrays: Sequence[np.ndarray]) -> Place:
+    """From the first three, which are words."""
+    return Place(*(int(np.asarray(word).astype(np.int32)) for word in arrays[:3]))
 
-    def meet(
-        baton: np.ndarray, site: np.ndarray, device: np.ndarray, *arrays: np.ndarray
-    ) -> list[np.ndarray]:
-        return [baton, *kernel.on_each_device(arrays, Place(int(device), int(site)))]
+
+def _call_back_on_each_device(
+    ctx: Any, kernel: HostKernel, operands: Sequence[Any], metadata: Any, devices: int
+) -> Any:
+    """The baton, the caller, the site and the scope are placeholders until `order_launches`."""
+
+    def launch(baton: np.ndarray, caller: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+        return [baton, *kernel.on_each_device(arrays[3:], _place_of(arrays), callers.numbered(int(caller)))]
+
+    def check_in(baton: np.ndarray, _caller: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+        place, groups = _place_of(arrays), np.asarray(arrays[3])
+        kernel.check_in(np.flatnonzero(groups == groups[place.device]).tolist(), place)
+        return [baton]
 
     zero = mlir.ir_constant(np.uint32(0))
-    extended = ctx.replace(avals_in=[_WORD] * 3 + list(ctx.avals_in), avals_out=[_WORD, *ctx.avals_out])
-    baton, *values = _call_back(extended, meet, [zero, zero, hlo.partition_id(), *operands])
+    words = [zero, zero, hlo.partition_id(), zero, zero]
+    groups = np.zeros(devices, np.int32)
+    checking = ctx.replace(
+        avals_in=[_WORD] * 5 + [core.ShapedArray(groups.shape, np.int32)], avals_out=[_WORD]
+    )
+    mark_check_in(call_back(checking, check_in, [*words, mlir.ir_constant(groups)])[0].owner)
+
+    extended = ctx.replace(avals_in=[_WORD] * 5 + list(ctx.avals_in), avals_out=[_WORD, *ctx.avals_out])
+    baton, *values = call_back(extended, launch, [*words, *operands])
     mark_launch(baton.owner, has_site=True)
     if metadata:  # As on the real call, for whoever reads the compiled program.
         text = ir.StringAttr.get(tpu_custom_call._compact_json_object(**metadata))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,7 +19,7 @@ from jax._src.interpreters import mlir, pxla
 from jax._src.pallas import mpmd, pallas_call
 from jax._src.pallas.mosaic import pallas_call_registration
 
-from tpusim._jax import disguise, exported, pinned, profiler, untimed
+from tpusim._jax import disguise, exported, lines, pinned, profiler, untimed
 from tpusim._jax.callbacks import lower_custom_call
 from tpusim._jax.jaxprs import contexts
 from tpusim._jax.launch_order import order_launches
@@ -41,11 +40,6 @@ def routed_to(route: Route) -> Iterator[None]:
         yield
 
 
-def _has_collectives(executable: Any) -> bool:
-    collective = r" (all-reduce|all-gather|(ragged-)?all-to-all|reduce-scatter|collective-\w+)(-start)?\("
-    return any(re.search(collective, it.to_string()) for it in executable.xla_executable.hlo_modules())
-
-
 def _execute(usual: Callable[..., Any], executable: Any, *args: Any) -> Any:
     """Only here is it known which devices a function runs on: JAX lowers it once for any.
 
@@ -58,8 +52,7 @@ def _execute(usual: Callable[..., Any], executable: Any, *args: Any) -> Any:
         return usual(executable, *args)
     wait_for_callbacks()
     chips = [device.id for device in executable._local_devices]
-    has_collectives = functools.cache(lambda: _has_collectives(executable))
-    with route.dispatching(CompiledFunction(executable.name, chips, has_collectives)):
+    with route.dispatching(CompiledFunction(executable.name, chips)):
         results = jax.block_until_ready(usual(executable, *args))
         wait_for_callbacks()  # The function may have no results.
     return results
@@ -111,7 +104,7 @@ def _install_hooks() -> None:
     mlir.make_ir_context = lambda: contexts.make(make_context)
     execute = pxla.ExecuteReplicated.__call__
     pxla.ExecuteReplicated.__call__ = lambda *args: _execute(execute, *args)  # type: ignore[method-assign]
-    for module in (disguise, exported, pinned, profiler, untimed):
+    for module in (disguise, exported, lines, pinned, profiler, untimed):
         module.install()
 
 

@@ -1,4 +1,4 @@
-"""Tells `_profile.py` when `jax.profiler` is recording, and where it saves."""
+"""Tells `profiler_trace.py` when `jax.profiler` is recording, and where it saves."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from jax._src import profiler
 
-from tpusim._profile import Recording
+from tpusim._jax.profiler_trace import Recording
 
 #: JAX's latest session that saw a launch, and those launches. JAX has one session at a time.
 _latest: tuple[Any, Recording] | None = None

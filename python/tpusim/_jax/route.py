@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
+from tpusim._jax.callers import Caller
 from tpusim._kernel import KernelCall, Target
 from tpusim._untimed import Untimed
 
@@ -19,23 +20,30 @@ class Place(NamedTuple):
 
     device: int
     site: int
+    #: The outermost loop or branch around the site; see runtime/rendezvous.h.
+    scope: int
 
 
 class HostKernel(Protocol):
     """The host functions that stand for a kernel."""
 
-    def on_one_device(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+    def on_one_device(
+        self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray], caller: Caller
+    ) -> None:
         """Fills the results."""
 
-    def on_each_device(self, operands: Sequence[np.ndarray], place: Place) -> Sequence[np.ndarray]: ...
+    def on_each_device(
+        self, operands: Sequence[np.ndarray], place: Place, caller: Caller
+    ) -> Sequence[np.ndarray]: ...
+
+    def check_in(self, group: Sequence[int], place: Place) -> None:
+        """Returns once all the devices of the group have come."""
 
 
 class CompiledFunction(NamedTuple):
     name: str
     #: Its devices, by logical id.
     chips: Sequence[int]
-    #: Whether its devices meet in XLA too. It is slow to ask.
-    has_collectives: Callable[[], bool]
 
 
 class Route(Protocol):
@@ -48,14 +56,16 @@ class Route(Protocol):
     def topology(self) -> str:
         """As in `LaunchOptions`."""
 
-    def accept(self, call: KernelCall, scope: str) -> HostKernel:
-        """`scope` is the kernel's path of `jit`s and `named_scope`s."""
+    def accept(self, call: KernelCall) -> HostKernel: ...
 
     def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
         """Surrounds each whole run of a compiled function that calls back."""
 
     def leave_out(self, work: Untimed) -> None:
         """Hears of each run of any compiled function."""
+
+    def callback_failed(self, error: BaseException) -> None:
+        """Hears of an error that stops one device of the function that is running."""
 
 
 class LoweringRoute:
@@ -65,13 +75,16 @@ class LoweringRoute:
         self.target = target
         self.topology = topology
 
-    def accept(self, call: KernelCall, scope: str) -> Any:
+    def accept(self, call: KernelCall) -> Any:
         return None
 
     def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
     def leave_out(self, work: Untimed) -> None:
+        pass
+
+    def callback_failed(self, error: BaseException) -> None:
         pass
 
 

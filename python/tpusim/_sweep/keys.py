@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from tpusim import _native
-from tpusim._jax import hooks, jaxprs
+from tpusim._jax import hooks, jaxprs, programs
 from tpusim._jax.route import LoweringRoute
 from tpusim._kernel import Target
 
@@ -25,12 +25,16 @@ def _model_digest() -> str:
         return hashlib.file_digest(library, "sha256").hexdigest() + jax.__version__
 
 
-def key_of(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> str:
-    """For `estimate(function, *args, **options)`. Any argument that has values may steer."""
+def key_of(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any], is_whole_program: bool) -> str:
+    """For `estimate(function, *args, **options)`, or for `profile`. Any argument that has values may steer."""
     target = Target.named(options["device"], "on")
     route = _lowering_for(target, target.checked(options.get("topology")))
-    with hooks.routed_to(route):
-        module = jaxprs.text_for_tpu(function, args)
+    if is_whole_program:
+        lowered = programs.lower(function, args, route)
+        module = f"whole program on {lowered.chips}: {lowered.module}"
+    else:
+        with hooks.routed_to(route):
+            module = jaxprs.text_for_tpu(function, args)
     digest = hashlib.sha256(
         repr([_model_digest(), sorted(options.items()), target.file_contents, target.xla_flags]).encode()
     )

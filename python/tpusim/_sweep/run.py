@@ -56,7 +56,7 @@ def _points_of(space: Space) -> list[dict[str, Any]]:
     return [dict(zip(space, values, strict=True)) for values in itertools.product(*choices)]
 
 
-def _configurations(build: Builder, space: Space, devices: Device | Iterable[Device]) -> list[Configuration]:
+def _configurations(build: Builder, space: Space, devices: Device | Iterable[Device], whole_program: bool) -> list[Configuration]:
     if not callable(build):
         raise InputError(f"the builder must be a function, not {build!r}")
     names = [os.fspath(name) for name in ([devices] if isinstance(devices, str | os.PathLike) else devices)]
@@ -75,7 +75,7 @@ def _configurations(build: Builder, space: Space, devices: Device | Iterable[Dev
             inspect.signature(build).bind(**Configuration(point, names[0]).arguments_for(build))
         except TypeError as error:
             raise InputError(f"the builder does not fit the space's {list(point)}: {error}") from None
-    return [Configuration(point, name) for name in names for point in points]
+    return [Configuration(point, name, whole_program) for name in names for point in points]
 
 
 def _pickled(value: Any, what: str) -> bytes:
@@ -142,6 +142,7 @@ def sweep(
     space: Space,
     *,
     devices: Device | Iterable[Device] = "v5e",
+    whole_program: bool = False,
     executor: Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -153,6 +154,7 @@ def sweep(
         space: Each parameter's values, of which every combination is tried, or a list of settings.
             One named like an option of `estimate`, such as `compat`, goes to `estimate`.
         devices: Generations or device files.
+        whole_program: Whether to time every operation, as `tpusim.profile` does, and not only the kernels.
         executor: Where to run. The default is a process for each core.
         checkpoint: A file that gets each row as it finishes. A later sweep reuses those rows of it
             whose lowered module, arguments and device are unchanged.
@@ -161,7 +163,7 @@ def sweep(
     Returns:
         A row for every configuration. One that did not run has its reason.
     """
-    configurations = _configurations(build, space, devices)
+    configurations = _configurations(build, space, devices, whole_program)
     if executor is not None and not isinstance(executor, Executor):
         raise InputError(
             f"the executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "

@@ -43,6 +43,8 @@ class SweepRow:
     warnings: str = ""
     code: str | None = None
     reason: str = ""
+    #: Only of a whole program.
+    peak_hbm_bytes: int | None = None
 
 
 #: What a worker finds out about a configuration.
@@ -112,7 +114,7 @@ class Sweep:
     def to_dataframe(self) -> Any:
         """A `pandas.DataFrame` with the columns of the CSV."""
         frame = _optional("pandas", "to_dataframe").DataFrame(self._records())
-        return frame.astype(dict.fromkeys(("rank", "cycles", "vmem_bytes", "hbm_bytes"), "Int64"))
+        return frame.astype(dict.fromkeys(("rank", "cycles", *frame.filter(regex="^(vmem|(peak_)?hbm)_bytes$")), "Int64"))
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, top: int = 30) -> Any:
         """A `matplotlib` figure with a bar for each of the `top` fastest, also saved if given a path."""
@@ -155,12 +157,16 @@ class Sweep:
     def _names(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.params))
 
+    def _has_programs(self) -> bool:
+        return any(row.peak_hbm_bytes is not None for row in self.rows)
+
     def _records(self) -> list[dict[str, Any]]:
         names = self._names()
+        fields = [name for name in OUTCOME_FIELDS if name != "peak_hbm_bytes" or self._has_programs()]
         return [
             {"rank": rank if row.status == "ok" else None, "device": row.device}
             | {name: _plain(row.params.get(name)) for name in names}
-            | {name: getattr(row, name) for name in OUTCOME_FIELDS}
+            | {name: getattr(row, name) for name in fields}
             for rank, row in enumerate(self.rows, 1)
         ]
 
@@ -173,11 +179,12 @@ class Sweep:
     def _cells(self) -> list[list[str]]:
         """The table for people, with its heading."""
         names = self._names()
-        cells = [["rank", "device", *names, "time_us", "bound_by", "vmem_mib", "note"]]
+        cells = [["rank", "device", *names, "time_us", "bound_by", "hbm_gib" if self._has_programs() else "vmem_mib", "note"]]
         for rank, row in enumerate(self.rows, 1):
             setting = [row.device, *(str(_plain(row.params.get(name, ""))) for name in names)]
             if row.status == "ok":
-                figures = [f"{row.time_us:,.2f}", row.bound_by or "", f"{(row.vmem_bytes or 0) / 2**20:.1f}"]
+                memory = (row.vmem_bytes or 0) / 2**20 if row.peak_hbm_bytes is None else row.peak_hbm_bytes / 2**30
+                figures = [f"{row.time_us:,.2f}", row.bound_by or "", f"{memory:.1f}"]
                 cells.append([str(rank), *setting, *figures, row.warnings])
             else:
                 note = f"{row.status}: " + row.reason.partition("\n")[0].replace(_BOILERPLATE, "")

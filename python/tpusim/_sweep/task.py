@@ -12,6 +12,8 @@ from typing import Any
 
 from tpusim._errors import CompileError, InputError, KernelFault, UnsupportedError
 from tpusim._estimate import estimate
+from tpusim._profile import profile
+from tpusim._report import LaunchWarning
 from tpusim._sweep.keys import key_of
 
 Builder = Callable[..., tuple[Callable[..., Any], Sequence[Any]]]
@@ -27,6 +29,7 @@ _STATUSES = {CompileError: "refused", KernelFault: "fault", UnsupportedError: "u
 class Configuration:
     params: dict[str, Any]
     device: str
+    is_whole_program: bool = False
 
     def __str__(self) -> str:
         return ", ".join([self.device, *(f"{name}={value!r}" for name, value in self.params.items())])
@@ -54,8 +57,43 @@ def _build(build: Builder, configuration: Configuration) -> tuple[Callable[..., 
 def current_key(build: Builder, configuration: Configuration) -> str | None:
     """None if it does not get as far as a lowered module."""
     with contextlib.suppress(Exception):
-        return key_of(*_build(build, configuration), configuration.options())
+        return key_of(*_build(build, configuration), configuration.options(), configuration.is_whole_program)
     return None
+
+
+def _codes(warnings: Sequence[LaunchWarning]) -> str:
+    return " ".join(sorted({warning.code for warning in warnings}))
+
+
+def _of_kernels(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> dict[str, Any]:
+    run = estimate(function, *args, **options)
+    reports = run.reports
+    if not reports:
+        raise InputError(
+            "the function launches no Pallas TPU kernel, so there is nothing to time. "
+            "`whole_program=True` times all of its operations"
+        )
+    return {
+        "time_us": run.time_us,
+        "cycles": sum(report.cycles for report in reports),
+        "bound_by": max(reports, key=lambda report: report.cycles).bound_by,
+        "vmem_bytes": max(report.vmem.peak_bytes for report in reports),
+        "hbm_bytes": sum(report.hbm.read_bytes + report.hbm.written_bytes for report in reports),
+        "warnings": _codes(run.warnings),
+    }
+
+
+def _of_program(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> dict[str, Any]:
+    step = profile(function, *args, progress=False, **options)
+    return {
+        "time_us": step.time_us,
+        "cycles": step.cycles,
+        "bound_by": step.bound_by,
+        "vmem_bytes": step.peak_vmem_bytes,
+        "hbm_bytes": sum(operation.hbm_bytes for operation in step.operations),
+        "warnings": _codes(step.warnings),
+        "peak_hbm_bytes": step.peak_hbm_bytes,
+    }
 
 
 def evaluate(pickled_builder: bytes, pickled_configuration: bytes, wants_key: bool) -> dict[str, Any]:
@@ -64,22 +102,12 @@ def evaluate(pickled_builder: bytes, pickled_configuration: bytes, wants_key: bo
     try:
         configuration = pickle.loads(pickled_configuration)
         function, args = _build(pickle.loads(pickled_builder), configuration)
-        with contextlib.suppress(Exception):  # Then `estimate` says what is wrong.
-            outcome = {"key": key_of(function, args, configuration.options())} if wants_key else {}
-        run = estimate(function, *args, **configuration.options())
-        if not run.reports:
-            raise InputError("the function launches no Pallas TPU kernel, so there is nothing to time")
+        options = configuration.options()
+        with contextlib.suppress(Exception):  # Then the run says what is wrong.
+            outcome = {"key": key_of(function, args, options, configuration.is_whole_program)} if wants_key else {}
+        figures = _of_program if configuration.is_whole_program else _of_kernels
+        return outcome | {"status": "ok"} | figures(function, args, options)
     except (CompileError, KernelFault, UnsupportedError) as verdict:
         return outcome | {"status": _STATUSES[type(verdict)], "code": verdict.code, "reason": str(verdict)}
     except Exception as error:
         return {"status": "error", "reason": f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"}
-    reports = run.reports
-    return outcome | {
-        "status": "ok",
-        "time_us": run.time_us,
-        "cycles": sum(report.cycles for report in reports),
-        "bound_by": max(reports, key=lambda report: report.cycles).bound_by,
-        "vmem_bytes": max(report.vmem.peak_bytes for report in reports),
-        "hbm_bytes": sum(report.hbm.read_bytes + report.hbm.written_bytes for report in reports),
-        "warnings": " ".join(sorted({warning.code for report in reports for warning in report.warnings})),
-    }

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tpusim import _native, _page
+from tpusim import _native, _page, _program
 from tpusim._errors import InputError
 from tpusim._kernel import LaunchOptions, Target
 from tpusim._report import LaunchWarning
@@ -63,7 +63,7 @@ class Run:
 
     __module__ = "tpusim.mpmd"
 
-    def __init__(self, native: _native.PipelineRun, outputs: Any, explanation: list[str]) -> None:
+    def __init__(self, native: _native.ProgramRun, outputs: Any, explanation: list[str]) -> None:
         self._native = native
         data = json.loads(native.json(False))
         #: The function's results, as NumPy arrays; None from `estimate`.
@@ -104,18 +104,6 @@ def _lower(
     return _lowering.lower(function, args, shardings, target.jax_device_kind, target.cores)
 
 
-def _stored(dtype: Any) -> np.dtype[Any]:
-    """The simulator keeps a boolean in a word."""
-    return np.dtype(np.int32 if dtype == np.bool_ else jax.dtypes.canonicalize_dtype(dtype))
-
-
-def _bytes_of(leaf: Any, name: str) -> np.ndarray:
-    if isinstance(leaf, jax.ShapeDtypeStruct):
-        raise InputError(f"the values of args{name} are needed, and it is only a ShapeDtypeStruct")
-    array = np.asarray(leaf)
-    return np.ascontiguousarray(array, _stored(array.dtype)).reshape(-1).view(np.uint8)
-
-
 def _execute(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -128,24 +116,9 @@ def _execute(
     if not isinstance(config, Config):
         raise InputError(f"config must be a tpusim.mpmd.Config, not {type(config).__name__}")
     text, results = _lower(function, args, shardings, target)
-    program = _native.compile_pipeline(
-        text, config.to_json(), os.fsencode(target.device), target.compat, options.topology, target.xla_flags
-    )
-    inputs = [
-        _bytes_of(leaf, jax.tree_util.keystr(path)) if not timing_only or program.steers(number) else None
-        for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(args))
-    ]
-    native = program.run(inputs, timing_only, options.native)
-    if timing_only:
-        return Run(native, None, program.explanation)
-    leaves, tree = jax.tree.flatten(results)
-    outputs = [
-        np.frombuffer(native.take_output(number), _stored(leaf.dtype))
-        .astype(leaf.dtype, copy=False)
-        .reshape(leaf.shape)
-        for number, leaf in enumerate(leaves)
-    ]
-    return Run(native, jax.tree.unflatten(tree, outputs), program.explanation)
+    program = _native.compile_pipeline(text, target.compile_options(), options.topology, config.to_json())
+    native, outputs = _program.run(program, _program.named_leaves(args), results, options, with_values=not timing_only)
+    return Run(native, outputs, program.explanation)
 
 
 def run(

@@ -7,7 +7,8 @@ y = mx.matmul(x, mx.pack(blocks, scales))  # x @ w.T, on a TPU or in tpusim.devi
 from tpusim.mx._checkpoint import load, weight_names
 from tpusim.mx._condition import Counterexample, block_dot, find_counterexample, hoist_is_safe
 from tpusim.mx._format import dequantize, quantize
-from tpusim.mx._kernels import Weights, matmul, pack
+from tpusim.mx._kernels import grouped_matmul, matmul
+from tpusim.mx._packing import Weights, pack
 
 __all__ = [
     "Counterexample",
@@ -15,6 +16,7 @@ __all__ = [
     "block_dot",
     "dequantize",
     "find_counterexample",
+    "grouped_matmul",
     "hoist_is_safe",
     "load",
     "matmul",

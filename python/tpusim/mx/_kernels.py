@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -13,197 +14,273 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
 from tpusim._errors import InputError
+from tpusim.mx import _packing
 from tpusim.mx._format import BLOCK, check_layout
+from tpusim.mx._packing import CHUNK, LANES, PER_WORD, Weights, padded, powers_of, round_up
+from tpusim.mx._products import FIRST_WITH_E5M2, FORMS, Product
 
-_FORMS = ("dequantize", "direct", "factored")
+Blocks = tuple[int, int, int]
 
-_PER_WORD = 8
-_LANES = 128
-_DEPTH_STEP = 256  # Eight rows of scales.
-_MOST_ROWS, _MOST_COLUMNS, _MOST_DEPTH = 128, 512, 1024
+_MOST_ROWS = 128
+#: By generation. With more rows, the diagonal form's copies of them take longer than scaling the weights.
+_MOST_DIAGONAL_ROWS = {5: 24, 6: 48, 7: 56}
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Weights:
-    """A matrix as the kernels read it; see `pack`. Only `shape` is public: do not store the rest."""
+class _Plan:
+    product: Product
+    rows: int
+    depth: int
+    columns: int
+    interpret: Any
 
-    #: [depth / 8, columns]. A word holds eight elements along the depth, the first in its low bits.
-    _words: jax.Array
-    #: [steps, blocks, columns]. The scales of a step of the grid are fewer than a tile has rows, so
-    #: each step has a leading index of its own.
-    _scales: jax.Array
-    #: (out, in), without the padding.
-    shape: tuple[int, int] = field(metadata={"static": True})
+    def call(self, kernel: Any, name: str, shape: tuple[int, int], semantics: tuple[str, ...], **grid: Any) -> Any:
+        return pl.pallas_call(
+            functools.partial(kernel, self.product),
+            jax.ShapeDtypeStruct(shape, jnp.float32),
+            grid_spec=pltpu.PrefetchScalarGridSpec(**{"num_scalar_prefetch": 0} | grid),
+            compiler_params=pltpu.CompilerParams(dimension_semantics=semantics),  # type: ignore[arg-type]
+            interpret=self.interpret,
+            name=f"mxfp4_{name}",
+        )
 
+    def weight_specs(self, index_map: Any, *leading: None) -> list[pl.BlockSpec]:
+        def of_scales(*step: Any) -> tuple[Any, ...]:
+            *others, column = index_map(*step)
+            return (*others, 0, column)
 
-def _round_up(size: int, step: int) -> int:
-    return -(-size // step) * step
+        return [
+            pl.BlockSpec((*leading, self.depth // PER_WORD, self.columns), index_map),
+            pl.BlockSpec((*leading, self.depth // CHUNK, CHUNK // BLOCK, self.columns), of_scales),
+        ]
 
-
-def _padded(array: jax.Array, *shape: int) -> jax.Array:
-    widths = [(0, new - old) for old, new in zip(array.shape, shape, strict=True)]
-    return array if array.shape == shape else jnp.pad(array, widths)
-
-
-def _largest_tile(size: int, step: int, most: int) -> int:
-    return max(tile for tile in range(step, most + 1, step) if size % tile == 0)
-
-
-def _shape_of_matrix(blocks: Any, scales: Any) -> tuple[int, int]:
-    check_layout(blocks, scales)
-    if len(scales.shape) != 2 or 0 in scales.shape:
-        raise InputError(f"the scales of a matrix are [rows, blocks] and not empty, not {scales.shape}")
-    return scales.shape[0], scales.shape[1] * BLOCK
-
-
-def pack(blocks: Any, scales: Any) -> Weights:
-    """Transposes a matrix [out, in] for the MXU, and pads it with zeros. Do it once for each weight."""
-    out, depth = _shape_of_matrix(blocks, scales)
-    columns = _LANES if out <= _LANES else _round_up(out, 2 * _LANES)
-    padded_depth = _round_up(depth, _DEPTH_STEP)
-    steps = padded_depth // _largest_tile(padded_depth, _DEPTH_STEP, _MOST_DEPTH)
-    words = lax.bitcast_convert_type(jnp.reshape(blocks, (out, -1, 4)), jnp.int32)
-    return Weights(
-        _padded(words.T, padded_depth // _PER_WORD, columns),
-        _padded(jnp.asarray(scales).T, padded_depth // BLOCK, columns).reshape(steps, -1, columns),
-        (out, depth),
-    )
+    def codes(self, scales: jax.Array) -> jax.Array:
+        """Chips before v4 cannot widen bytes."""
+        return scales.astype(jnp.uint8 if self.product.generation >= 4 else jnp.int32)
 
 
-def _words_of_rows(blocks: jax.Array, rows: int, depth: int) -> jax.Array:
-    """[rows / 8, depth]. A left operand has its depth along the lanes, so a word holds eight rows."""
-    codes = jnp.stack([blocks & 15, blocks >> 4], -1).reshape(blocks.shape[0], -1).astype(jnp.int32)
-    groups = _padded(codes, rows, depth).reshape(-1, _PER_WORD, depth)
-    return (groups << 4 * jnp.arange(_PER_WORD, dtype=jnp.int32)[:, None]).sum(1, dtype=jnp.int32)
+def _largest_side(size: int, step: int, most: int) -> int:
+    return max(side for side in range(step, most + 1, step) if size % side == 0)
 
 
-def _as_float(bits: jax.Array) -> jax.Array:
-    return lax.bitcast_convert_type(bits, jnp.float32)
+def _plan_for(rows: int, weights: Weights, is_bf16: bool, form: str | None, blocks: Blocks | None, interpret: Any) -> _Plan:
+    # Without a chip to ask, as when exporting, the kernel is the one that any chip from v4 on runs.
+    generation = pltpu.get_tpu_info().generation if pltpu.is_tpu_device() and not interpret else 4
+    can_be_diagonal = is_bf16 and generation >= FIRST_WITH_E5M2
+    if form is None:
+        form = "diagonal" if can_be_diagonal and (blocks[0] if blocks else rows) <= _MOST_DIAGONAL_ROWS[min(generation, 7)] else "dequantize"
+    if form not in FORMS:
+        raise InputError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}")
+    if form == "diagonal" and not can_be_diagonal:
+        raise InputError("the form 'diagonal' needs a bfloat16 x, and a chip from v5e on")
+    depth, columns = weights._padded_sides()
+    if blocks is None:
+        # Each step costs its setup, so there are few. The forms that go block by block unroll too far for that.
+        block_depth = _largest_side(depth, CHUNK, 1024 if form in ("direct", "factored") else 4096)
+        most_weights = 1024 * ({"diagonal": 2560 if generation >= 6 else 1536, "dequantize": 1536}.get(form, 512))
+        blocks = (
+            round_up(pl.cdiv(rows, pl.cdiv(rows, _MOST_ROWS)), 8 if rows <= _MOST_ROWS else 64),
+            block_depth,
+            _largest_side(columns, LANES, min(most_weights // block_depth, 1536)),
+        )
+    fits = len(blocks) == 3 and all(side > 0 and side % unit == 0 for side, unit in zip(blocks, (8, CHUNK, LANES), strict=True))
+    if not fits or depth % blocks[1] or columns % blocks[2]:
+        raise InputError(
+            f"blocks must be (rows, depth, columns): a multiple of 8, a multiple of {CHUNK} that divides {depth}, "
+            f"and a multiple of {LANES} that divides {columns}. These are {blocks}"
+        )
+    return _Plan(Product(form, generation), *blocks, interpret)
 
 
-def _elements(words: jax.Array, has_fp4: bool) -> jax.Array:
-    """The f32 values of the eight rows that each row of `words` holds."""
-    if has_fp4:
-        return jnp.asarray(pltpu.bitcast(words, jnp.float4_e2m1fn), jnp.float32)
-    rows, columns = words.shape
-    position = lax.broadcasted_iota(jnp.int32, (1, _PER_WORD, columns), 1)
-    top = (words[:, None, :] << (28 - 4 * position)).reshape(rows * _PER_WORD, columns)
-    # Read as a normal number x, the codes are 0.5, 0.75, 1, 1.5 and so on. The first two should be
-    # 0 and 0.5, which is 2x - 1, and that is below x for those two alone.
-    fields = (top & 0x70000000) >> 6
-    size = jnp.minimum(_as_float(fields + (126 << 23)), _as_float(fields + (127 << 23)) - 1)
-    return _as_float(lax.bitcast_convert_type(size, jnp.int32) | (top & -(1 << 31)))
-
-
-def _powers(scales: jax.Array) -> jax.Array:
-    """Code 0 gives zero, as a TPU would flush 2^-127 anyway."""
-    codes = scales.astype(jnp.int32)
-    return jnp.where(codes == 255, jnp.float32(jnp.nan), _as_float(codes << 23))
-
-
-def _kernel(x: Any, x_scales: Any, words: Any, scales: Any, out: Any, *, form: str, generation: int) -> None:
-    """One tile. `x` holds words if there are `x_scales`, and otherwise floats."""
-
-    @pl.when(pl.program_id(2) == 0)
+def _clear_if(is_first: jax.Array, out: Any) -> None:
+    @pl.when(is_first)
     def _clear() -> None:
         out[...] = jnp.zeros_like(out)
 
-    def dot(left: jax.Array, right: jax.Array) -> jax.Array:
-        dtype = jnp.bfloat16 if generation >= 4 else jnp.float32  # Either holds a scaled element exactly.
-        return jnp.dot(
-            left.astype(dtype),
-            right.astype(dtype),
-            precision=lax.Precision.DEFAULT,
-            preferred_element_type=jnp.float32,
-        )
 
-    has_fp4 = generation >= 7
-    left = x[...] if x_scales is None else _elements(x[...], has_fp4)
-    left_powers = None if x_scales is None else _powers(x_scales[...])
-    right, right_powers = _elements(words[...], has_fp4), _powers(scales[...])
-    blocks = range(right_powers.shape[0])
-
-    if form == "dequantize":
-        if left_powers is not None:
-            spread = [jnp.broadcast_to(left_powers[:, b : b + 1], (left.shape[0], BLOCK)) for b in blocks]
-            left *= jnp.concatenate(spread, 1)
-        scaled = right.reshape(len(blocks), BLOCK, -1) * right_powers[:, None, :]
-        out[...] += dot(left, scaled.reshape(right.shape))
-        return
-
-    total = out[...]
-    for b in blocks:
-        depth = slice(b * BLOCK, (b + 1) * BLOCK)
-        a, w, w_power = left[:, depth], right[depth], right_powers[b : b + 1]
-        a_power = None if left_powers is None else left_powers[:, b : b + 1]
-        if form == "direct":
-            total += dot(a if a_power is None else a * a_power, w * w_power)
-        else:
-            total += dot(a, w) * (w_power if a_power is None else a_power * w_power)
-    out[...] = total
+def _matmul_kernel(product: Product, x: Any, x_scales: Any, words: Any, scales: Any, out: Any) -> None:
+    """`x` holds words if there are `x_scales`, and otherwise floats."""
+    is_whole_depth = pl.num_programs(2) == 1
+    if not is_whole_depth:
+        _clear_if(pl.program_id(2) == 0, out)
+    left = x[...] if x_scales is None else _packing.rows_of_words(x[...], product.generation >= 7)
+    left_powers = None if x_scales is None else powers_of(x_scales[...])
+    total = jnp.zeros_like(out) if is_whole_depth else out[...]
+    out[...] = product.add_to(total, left, left_powers, words[...], powers_of(scales[...]))
 
 
-def _shape_of_left(x: Any) -> tuple[int, int]:
+def _multiply(plan: _Plan, x: Any, weights: Weights) -> jax.Array:
+    depth, width = weights._padded_sides()
+    batch = len(x[1] if isinstance(x, tuple) else x)
+    height, steps = round_up(batch, plan.rows), depth // plan.depth
+    left_scales = left_scales_spec = None
+    if isinstance(x, tuple):
+        left = _packing.words_of_rows(x[0], height, depth)
+        left_spec = pl.BlockSpec((plan.rows // PER_WORD, plan.depth), lambda i, j, k: (i, k))
+        left_scales = plan.codes(padded(x[1], height, depth // BLOCK).reshape(height, steps, -1).swapaxes(0, 1))
+        left_scales_spec = pl.BlockSpec((None, plan.rows, plan.depth // BLOCK), lambda i, j, k: (k, i, 0))
+    else:
+        left = padded(x, height, depth)
+        left_spec = pl.BlockSpec((plan.rows, plan.depth), lambda i, j, k: (i, k))
+    result: jax.Array = plan.call(
+        _matmul_kernel,
+        plan.product.form,
+        (height, width),
+        ("parallel", "parallel", "arbitrary"),
+        grid=(height // plan.rows, width // plan.columns, steps),
+        in_specs=[left_spec, left_scales_spec, *plan.weight_specs(lambda i, j, k: (k, j))],
+        out_specs=pl.BlockSpec((plan.rows, plan.columns), lambda i, j, k: (i, j)),
+    )(left, left_scales, weights._words, plan.codes(weights._scales))
+    return result[:batch, : weights.shape[0]]
+
+
+def _gradient_kernel(product: Product, cotangent: Any, words: Any, scales: Any, out: Any) -> None:
+    _clear_if(pl.program_id(2) == 0, out)
+    out[...] += product.dot(cotangent[...], product.dequantized(words[...], powers_of(scales[...])), right_depth=1)
+
+
+def _pull_back(plan: _Plan, weights: Weights, cotangent: jax.Array) -> tuple[jax.Array, None]:
+    """`cotangent @ w`, which sums across blocks' scales and so has to scale the weights."""
+    depth, width = weights._padded_sides()
+    height = round_up(len(cotangent), plan.rows)
+    result = plan.call(
+        _gradient_kernel,
+        "gradient",
+        (height, depth),
+        ("parallel", "parallel", "arbitrary"),
+        grid=(height // plan.rows, depth // plan.depth, width // plan.columns),
+        in_specs=[pl.BlockSpec((plan.rows, plan.columns), lambda i, k, j: (i, j)), *plan.weight_specs(lambda i, k, j: (k, j))],
+        out_specs=pl.BlockSpec((plan.rows, plan.depth), lambda i, k, j: (i, k)),
+    )(padded(cotangent, height, width), weights._words, plan.codes(weights._scales))
+    return result[: len(cotangent), : weights.shape[1]].astype(jnp.bfloat16), None
+
+
+_multiply_bf16 = jax.custom_vjp(_multiply, nondiff_argnums=(0,))
+_multiply_bf16.defvjp(lambda plan, x, weights: (_multiply(plan, x, weights), weights), _pull_back)
+
+
+def _shape_of_left(x: Any) -> tuple[int, ...]:
     if isinstance(x, tuple) and len(x) == 2:
-        return _shape_of_matrix(*x)
+        check_layout(*x)
+        shape = (*x[1].shape[:-1], x[1].shape[-1] * BLOCK)
+        if 0 not in shape:
+            return shape
     is_array = hasattr(x, "dtype")
-    if not is_array or x.dtype != jnp.bfloat16 or x.ndim != 2 or x.shape[0] == 0:
+    if not is_array or x.dtype != jnp.bfloat16 or x.ndim == 0 or x.size == 0:
         given = f"{x.dtype}{list(x.shape)}" if is_array else f"this {type(x).__name__}"
-        raise InputError(f"x must be a bfloat16 matrix that is not empty, or (blocks, scales), not {given}")
-    return x.shape[0], x.shape[1]
+        raise InputError(f"x must be a bfloat16 array or (blocks, scales), and not empty, not {given}")
+    return tuple(x.shape)
 
 
-def matmul(x: Any, weights: Weights, *, form: str = "dequantize", interpret: Any = False) -> jax.Array:
+def _check_weights(weights: Any, rank: int, length: int) -> None:
+    if not isinstance(weights, Weights):
+        raise InputError(f"weights must come from mx.pack(blocks, scales), not be a {type(weights).__name__}")
+    if len(weights.shape) != rank:
+        raise InputError(f"mx.matmul takes one matrix, and mx.grouped_matmul a stack. These weights are {weights.shape}")
+    if length != weights.shape[-1]:
+        raise InputError(f"the rows of x have {length} elements, and those of the weights {weights.shape[-1]}")
+
+
+def matmul(
+    x: Any, weights: Weights, *, form: str | None = None, blocks: Blocks | None = None, interpret: Any = False
+) -> jax.Array:
     """`x @ w.T` in float32, for the matrix w [out, in] that `weights` was packed from.
 
     Args:
-        x: bfloat16 [batch, in], or the (blocks, scales) of such a matrix in MXFP4.
+        x: bfloat16 [..., in], which has a gradient, or the (blocks, scales) of such an array in MXFP4.
         weights: From `pack`.
-        form: "dequantize" scales each element and lets the MXU sum over many blocks at once. "direct"
-            scales each element and takes a product for each block. "factored" takes the same products
-            of unscaled elements and scales them, with no check that this is safe.
+        form: "diagonal" gets the sum of each block from one matmul of unscaled bytes, and scales the sums.
+            "dequantize" scales each element. The default is the first for few rows, and otherwise the second.
+            "direct" scales each element and takes a product for each block. "factored" takes the same
+            products of unscaled elements and scales them.
+        blocks: The rows, the depth and the columns of one step of the grid.
         interpret: As for `pl.pallas_call`, to run without a TPU or the simulator.
     """
-    if form not in _FORMS:
-        raise InputError(f"form must be one of {', '.join(map(repr, _FORMS))}, not {form!r}")
-    if not isinstance(weights, Weights):
-        raise InputError(f"weights must come from mx.pack(blocks, scales), not be a {type(weights).__name__}")
-    batch, length = _shape_of_left(x)
-    if length != weights.shape[1]:
-        raise InputError(f"the rows of x have {length} elements, and those of the weights {weights.shape[1]}")
-    # Without a chip to ask, as when exporting, the kernel is the one that any chip from v4 on runs.
-    generation = pltpu.get_tpu_info().generation if pltpu.is_tpu_device() and not interpret else 4
-
-    steps, blocks, width = weights._scales.shape
-    step, depth = blocks * BLOCK, steps * blocks * BLOCK
-    rows = _round_up(pl.cdiv(batch, pl.cdiv(batch, _MOST_ROWS)), 8 if batch <= _MOST_ROWS else 64)
-    height = _round_up(batch, rows)
-    columns = _largest_tile(width, _LANES, _MOST_COLUMNS)
-    code_type = jnp.uint8 if generation >= 4 else jnp.int32  # Older chips cannot widen bytes.
-    left_scales = left_scales_spec = None
-    if isinstance(x, tuple):
-        left = _words_of_rows(jnp.asarray(x[0]), height, depth)
-        left_spec = pl.BlockSpec((rows // _PER_WORD, step), lambda i, j, k: (i, k))
-        x_scales = _padded(x[1], height, steps * blocks).reshape(height, steps, blocks).swapaxes(0, 1)
-        left_scales = x_scales.astype(code_type)
-        left_scales_spec = pl.BlockSpec((None, rows, blocks), lambda i, j, k: (k, i, 0))
+    *batch, length = _shape_of_left(x)
+    _check_weights(weights, 2, length)
+    rows, is_bf16 = math.prod(batch), not isinstance(x, tuple)
+    plan = _plan_for(rows, weights, is_bf16, form, blocks, interpret)
+    if is_bf16:
+        result = _multiply_bf16(plan, jnp.reshape(x, (rows, length)), weights)
     else:
-        left, left_spec = _padded(x, height, depth), pl.BlockSpec((rows, step), lambda i, j, k: (i, k))
+        result = _multiply(plan, (jnp.reshape(x[0], (rows, -1, BLOCK // 2)), jnp.reshape(x[1], (rows, -1))), weights)
+    return result.reshape(*batch, -1)
 
-    result: jax.Array = pl.pallas_call(
-        functools.partial(_kernel, form=form, generation=generation),
-        jax.ShapeDtypeStruct((height, width), jnp.float32),
-        grid=(height // rows, width // columns, steps),
+
+def _visits_of(group_sizes: jax.Array, tiles: int, rows: int) -> tuple[jax.Array, ...]:
+    """A visit is one group's part of one tile of rows. For each: the tile, the group, its first row and its end.
+
+    There are as many as any sizes could need. The spare ones stay on the last, and have no rows.
+    """
+    ends = jnp.minimum(jnp.cumsum(group_sizes, dtype=jnp.int32), tiles * rows)
+    starts = jnp.concatenate([jnp.zeros(1, jnp.int32), ends[:-1]])
+    counts = jnp.where(ends > starts, pl.cdiv(ends, rows) - starts // rows, 0)
+    visits_until = jnp.cumsum(counts)
+    numbers = jnp.arange(tiles + len(group_sizes) - 1, dtype=jnp.int32)
+    visits = jnp.minimum(numbers, visits_until[-1] - 1)
+    groups = (visits_until <= visits[:, None]).sum(1, dtype=jnp.int32)
+    own_tiles = jnp.clip(starts[groups] // rows + visits - (visits_until - counts)[groups], 0, tiles - 1)
+    return own_tiles, groups, starts[groups], jnp.where(numbers == visits, ends[groups], 0)
+
+
+def _grouped_kernel(
+    product: Product, tiles: Any, _groups: Any, starts: Any, ends: Any, x: Any, words: Any, scales: Any, out: Any
+) -> None:
+    visit = pl.program_id(1)
+    is_new_tile = (visit == 0) | (tiles[visit] != tiles[jnp.maximum(visit - 1, 0)])
+    _clear_if(is_new_tile & (pl.program_id(2) == 0), out)
+
+    @pl.when(ends[visit] > 0)
+    def _add() -> None:
+        row = tiles[visit] * len(out) + lax.broadcasted_iota(jnp.int32, out.shape, 0)
+        total = product.add_to(out[...], x[...], None, words[...], powers_of(scales[...]))
+        out[...] = jnp.where((row >= starts[visit]) & (row < ends[visit]), total, out[...])
+
+
+def grouped_matmul(
+    x: Any,
+    weights: Weights,
+    group_sizes: Any,
+    *,
+    form: str | None = None,
+    blocks: Blocks | None = None,
+    interpret: Any = False,
+) -> jax.Array:
+    """Each run of rows of `x` times its own expert, as `lax.ragged_dot` would with the transposed weights.
+
+    Args:
+        x: bfloat16 [rows, in], sorted by expert.
+        weights: From `pack` of a stack [experts, out, in]. An expert without rows is not read.
+        group_sizes: Integers [experts]. The rows after the last group give zeros.
+        form, blocks, interpret: As for `matmul`.
+    """
+    shape = _shape_of_left(x)
+    if isinstance(x, tuple) or len(shape) != 2:
+        raise InputError("x must be a bfloat16 matrix")
+    _check_weights(weights, 3, shape[1])
+    sizes = jnp.asarray(group_sizes)
+    if sizes.shape != weights.shape[:1] or not jnp.issubdtype(sizes.dtype, jnp.integer):
+        raise InputError(f"group_sizes must be {weights.shape[0]} integers, not {sizes.dtype}{list(sizes.shape)}")
+    experts, (depth, width) = weights.shape[0], weights._padded_sides()
+    plan = _plan_for(min(pl.cdiv(shape[0], experts), _MOST_ROWS), weights, True, form, blocks, interpret)
+    height, steps = round_up(shape[0], plan.rows), depth // plan.depth
+    tables = _visits_of(sizes, height // plan.rows, plan.rows)
+
+    def depth_at(visit: Any, k: Any, ends: Any) -> Any:
+        """A spare visit keeps the last blocks, so that nothing is fetched for it."""
+        return jnp.where(ends[visit] > 0, k, steps - 1)
+
+    result = plan.call(
+        _grouped_kernel,
+        f"grouped_{plan.product.form}",
+        (height, width),
+        ("parallel", "arbitrary", "arbitrary"),
+        num_scalar_prefetch=len(tables),
+        grid=(width // plan.columns, len(tables[0]), steps),
         in_specs=[
-            left_spec,
-            left_scales_spec,
-            pl.BlockSpec((step // _PER_WORD, columns), lambda i, j, k: (k, j)),
-            pl.BlockSpec((None, blocks, columns), lambda i, j, k: (k, 0, j)),
+            pl.BlockSpec((plan.rows, plan.depth), lambda j, v, k, tiles, _g, _s, ends: (tiles[v], depth_at(v, k, ends))),
+            *plan.weight_specs(lambda j, v, k, _t, groups, _s, ends: (groups[v], depth_at(v, k, ends), j), None),
         ],
-        out_specs=pl.BlockSpec((rows, columns), lambda i, j, k: (i, j)),
-        compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel", "parallel", "arbitrary")),
-        interpret=interpret,
-        name=f"mxfp4_{form}",
-    )(left, left_scales, weights._words, weights._scales.astype(code_type))
-    return result[:batch, : weights.shape[0]]
+        out_specs=pl.BlockSpec((plan.rows, plan.columns), lambda j, v, k, tiles, *_: (tiles[v], j)),
+    )(*tables, padded(x, height, depth), weights._words, plan.codes(weights._scales))
+    return jnp.where(jnp.arange(shape[0])[:, None] < sizes.sum(), result[: shape[0], : weights.shape[1]], 0)

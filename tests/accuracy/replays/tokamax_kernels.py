@@ -1,13 +1,9 @@
-"""The kernels of the `tokamax` package, called with the configuration that each row records."""
+"""The kernels of `tokamax` 0.0.12, called with the configuration that each row records."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,25 +16,19 @@ from tokamax._src.ops.linear_softmax_cross_entropy_loss import pallas_mosaic_tpu
 from tokamax._src.ops.ragged_dot import pallas_mosaic_tpu_kernel as ragged
 
 from tests.accuracy.measurements import Params
-from tests.accuracy.replays.common import BF16, DTYPES, Prediction, estimate, whole_launch
-
-#: The smallest VMEM of the generations that were measured.
-VMEM_MIB = 64
-
-
-@contextlib.contextmanager
-def _with_raised_limit(device: str) -> Iterator[str]:
-    """These kernels set no VMEM limit, and the flags of the measured runs are not recorded."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "device.toml")
-        path.write_text(
-            f'format = 1\nname = "{device}"\nextends = "{device}"\nmemory.scoped_vmem_mib = {VMEM_MIB}\n'
-        )
-        yield str(path)
+from tests.accuracy.replays.common import (
+    BF16,
+    DTYPES,
+    RAISED_VMEM_LIMIT,
+    Prediction,
+    changed,
+    estimate,
+    whole_launch,
+)
 
 
 def _time(function: Any, *args: Any, device: str, ops: float) -> Prediction:
-    with _with_raised_limit(device) as path:
+    with changed(device, RAISED_VMEM_LIMIT) as path:
         return whole_launch(estimate(function, *args, device=path), ops)
 
 

@@ -4,7 +4,8 @@
 #include <future>
 #include <thread>
 
-#include "tools/driver/executable.h"
+#include "compiler/compile.h"
+#include "runtime/session.h"
 #include "tools/run_kernel/tables/tables.h"
 
 namespace tpusim::cli {
@@ -74,10 +75,11 @@ std::string cellFor(const Problem& problem, OperandType lhs, OperandType rhs,
       "grid_k"_a = problem.size[1] / k, "grid_n"_a = problem.size[2] / n, "lhs"_a = lhs.mlir,
       "rhs"_a = rhs.mlir, "acc"_a = integers ? "i32" : "f32", "zero"_a = integers ? "0" : "0.0",
       "add"_a = integers ? "addi" : "addf");
-  const driver::Executable executable(compiler::compile(
+  const runtime::Executable executable(compiler::compile(
       text, "matmul",
       {.device = device, .compat = "all", .provenance = compiler::Provenance::kThisProcess}));
-  const driver::Run run = executable.run(std::vector<driver::Array>(2), driver::Mode::kTimingOnly);
+  const runtime::Result run = runtime::Session().run(executable, std::vector<runtime::Array>(2),
+                                                     runtime::Mode::kTimingOnly);
   const traces::Report& report = run.launches[0].report();
   std::string time = fmt::format("{:.0f}", report.time_us);
   if (report.overhead[isa::Cause::kCompat].instructions == 0) return time;

@@ -8,7 +8,7 @@
 #include "compiler/lower/planner/single_movement.h"
 #include "compiler/lower/tiles.h"
 #include "isa/listing.h"
-#include "tools/driver/executable.h"
+#include "runtime/session.h"
 #include "tools/run_kernel/tables/tables.h"
 
 namespace tpusim::cli {
@@ -71,7 +71,7 @@ std::string stripText(const compiler::Tiles& tiles, const Index& cell, int numbe
   }
   std::string text = fmt::format("[{}]", fmt::join(index, ", "));
   if (tiles.layout().isReplicated(kColumns)) return text + " in every lane";
-  return count == isa::kLanes
+  return count == isa::TensorCore::kLanes
              ? text
              : fmt::format("{} in lanes {}:{}", text, strip->first_lane, strip->end_lane);
 }
@@ -102,9 +102,10 @@ struct Price {
 };
 
 Price priceOf(isa::Program program, const isa::Generation& chip) {
-  const driver::Executable executable(compiler::moduleOf(std::move(program), chip));
-  const driver::Run run = executable.run(std::vector<driver::Array>(executable.inputTypes().size()),
-                                         driver::Mode::kTimingOnly);
+  const runtime::Executable executable(plan::planOf(std::move(program), chip));
+  const runtime::Result run = runtime::Session().run(
+      executable, std::vector<runtime::Array>(executable.inputTypes().size()),
+      runtime::Mode::kTimingOnly);
   Price price{run.launches[0].report().body_cycles};
   for (const isa::Block& block : executable.kernels()[0]->program().blocks) {
     for (const isa::Instruction& instruction : block.instructions) {

@@ -12,18 +12,31 @@ export type Unit = (typeof UNITS)[number];
 export const ROWS = ["issue", "stall", ...UNITS, "copy"] as const;
 export type Row = (typeof ROWS)[number];
 
-export type Page = { runs: Run[] } | { pipeline: Pipeline };
+/** What follows "waits for". */
+export const STALLS = {
+  wait: "copies and signals",
+  operand: "earlier results",
+  mxu: "the MXU",
+  vpu: "the VPU",
+  xlu: "the XLU",
+  eup: "the EUP",
+  branch: "the delays of branches",
+  copy_setup: "the setup of copies",
+  grid_step: "the setup of grid steps",
+};
+export type StallReason = keyof typeof STALLS;
+
+export type Page = { runs: Run[] } | { profiles: Profile[] } | { pipeline: Pipeline };
 
 export interface Run {
   label: string;
   time_us: number;
-  launches: Launch[];
+  /** `count` says how many launches of the run were just like this one. */
+  launches: (Launch & { count: number })[];
 }
 
 export interface Launch {
   report: Report;
-  /** How many launches of the run were just like this one. */
-  count: number;
   cycles_per_us: number;
   /** Line 0 stands for the grid's pipeline. */
   lines: { file: string; line: number }[];
@@ -47,11 +60,17 @@ export interface Launch {
 /** The part of docs/reports.md that the page reads. */
 export interface Report {
   kernel: string;
+  grid: number[];
+  scope: string;
+  call_site: string;
   device: string;
   cycles: number;
   time_us: number;
   bound_by: string;
   units: Record<string, { busy_cycles: number; utilization: number }>;
+  /** The largest saving first. Null if the kernel was too large to try any unasked. */
+  advice: { location: string; message: string; saves_cycles: number }[] | null;
+  stalls: Record<StallReason, number>;
   overhead: Record<Overhead, { instructions: number; cycles: number }>;
   vmem: {
     peak_bytes: number;
@@ -60,6 +79,7 @@ export interface Report {
   };
   hbm: { read_bytes: number; written_bytes: number };
   ici: { sent_bytes: number };
+  chips: { chip: number; cycles: number }[];
   /** The busiest first. The far end of a DCN port is null. */
   links: { source: number | null; target: number | null; bytes: number; utilization: number }[];
   rewrites: { what: string; location: string; instructions: number }[];
@@ -175,6 +195,43 @@ export interface Pipeline {
   meshes: Mesh[];
   fragments: Fragment[];
   transfers: Transfer[];
+  warnings: Warning[];
+}
+
+/** docs/profile.md defines these. */
+export interface Operation {
+  name: string;
+  kind: "matmul" | "convolution" | "collective" | "kernel" | "other";
+  location: string;
+  scope: string;
+  calls: number;
+  time_us: number;
+  duration_us: number;
+  flops: number;
+  hbm_bytes: number;
+  bound_by: string;
+  /** Into `Profile.launches`. */
+  launch: number;
+}
+
+export interface Profile {
+  label: string;
+  device: string;
+  topology: string;
+  chips: number;
+  time_us: number;
+  flops: number;
+  mxu_share: number;
+  bound_by: string;
+  peak_hbm_bytes: number;
+  hbm_capacity_bytes: number;
+  arrays_at_peak: { type: string; bytes: number; origin: string; location: string }[];
+  overhead_us: Record<Overhead, number>;
+  operations: Operation[];
+  launches: Launch[];
+  /** Four numbers for each call: its operation, its start and its length in ns, and HBM in KiB. */
+  spans: number[];
+  spans_end_us: number;
   warnings: Warning[];
 }
 

@@ -47,7 +47,7 @@ export function button(label: Child, action: () => void, attributes: Attributes 
 export function chooser(label: string, options: string[], chosen: number, action: (index: number) => void) {
   const select = html(
     "select",
-    {},
+    { autocomplete: "off" }, // Or else Back restores the choice, and not what it showed.
     options.map((text) => html("option", {}, text)),
   );
   select.selectedIndex = chosen;
@@ -67,7 +67,17 @@ export function table(headings: string[], rows: Child[][]): HTMLElement {
       rest.map((cell) => html("td", {}, cell)),
     ),
   );
-  return html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body));
+  return scrolling(html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body)));
+}
+
+/** What is too wide scrolls by itself, and does not widen the page. */
+export function scrolling(child: Child): HTMLElement {
+  return html("div", { class: "scrolling", tabindex: 0 }, child);
+}
+
+/** A message, with what it has between backticks set as code. */
+export function withCode(message: string): Child {
+  return message.split(/`([^`]*)`/).map((part, i) => (i % 2 ? html("code", {}, part) : part));
 }
 
 /** A bar in parts, each with its classes and its share of the full width. */

@@ -7,6 +7,7 @@ import { bar, type Child, html, legend, section, table } from "./dom";
 import { counted, duration, fileName, percent, size } from "./format";
 import { greatest, groupBy, lastAtMost, sum } from "./numbers";
 import { warningList } from "./panels/summary";
+import { type Column, sortableTable } from "./sortable";
 
 const FRAGMENT_HEIGHT = 26;
 const KERNEL_HEIGHT = 15;
@@ -124,13 +125,33 @@ function verdictOf({ meshes, transfers, bubble, warnings, time_us }: Pipeline): 
   );
 }
 
+function fragmentsPanel({ fragments, time_us }: Pipeline): HTMLElement {
+  const dearestIn = ({ kernels }: Fragment) => greatest(kernels, lengthOf);
+  const columns: Column<Fragment>[] = [
+    { heading: "Fragment", key: ({ name }) => name },
+    { heading: "Mesh", key: ({ mesh }) => mesh },
+    { heading: "Time", key: lengthOf, cell: (row) => duration(lengthOf(row)) },
+    { heading: "Share", key: lengthOf, cell: (row) => percent(lengthOf(row) / time_us) },
+    { heading: "Start", key: ({ start_us }) => start_us, cell: ({ start_us }) => duration(start_us) },
+    { heading: "Kernels", key: ({ kernels }) => kernels.length },
+    { heading: "Longest", key: (row) => dearestIn(row)?.name ?? "" },
+    { heading: "Line", key: (row) => fileName(dearestIn(row)?.location ?? "") },
+  ];
+  return section("operations", "Fragments", sortableTable(columns, fragments, "Time"));
+}
+
 export function pipelinePage(pipeline: Pipeline): [title: string, body: Child] {
   const { meshes, time_us } = pipeline;
   const fragments = groupBy(pipeline.fragments, ({ mesh }) => mesh);
   const routes = [...groupBy(pipeline.transfers, ({ source, target }) => `${source} → ${target}`)];
   routes.sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
   const most = Math.max(1, ...meshes.map((mesh) => mesh.peak_hbm_bytes));
-  const chart = new Chart(new Viewport(time_us || 1, 0.01), { unit: "µs", unitsPerUs: 1, leastTick: 0.001 });
+  const chart = new Chart(new Viewport(time_us || 1, 0.01), {
+    unit: "µs",
+    unitsPerUs: 1,
+    leastTick: 0.001,
+    end: time_us,
+  });
   chart.setRows([
     ...meshes.map((mesh) => fragmentRow(mesh, fragments.get(mesh.name) ?? [])),
     ...routes.map(([label, transfers]) => transferRow(label, transfers)),
@@ -161,6 +182,7 @@ export function pipelinePage(pipeline: Pipeline): [title: string, body: Child] {
     verdictOf(pipeline),
     section("timeline", "Timeline", key, chart.element),
     section("meshes", "Meshes", table(["Mesh", "Chips", "Busy", "Bubble", "Peak HBM"], meshRows)),
+    fragmentsPanel(pipeline),
     routes.length > 0 &&
       section("routes", "Transfers", table(["Route", "Over", "Count", "Bytes", "Mean time"], routeRows)),
   );

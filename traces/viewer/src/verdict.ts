@@ -1,7 +1,16 @@
 // Puts a launch into words. Every figure comes from its report or its timeline; the advice is a rule of
 // thumb chosen by them.
 
-import { type Launch, type Load, type Overhead, OVERHEADS, type Row } from "./data";
+import {
+  type Launch,
+  type Load,
+  type Overhead,
+  OVERHEADS,
+  type Report,
+  type Row,
+  type StallReason,
+  STALLS,
+} from "./data";
 import { counted, fileName, lineName, percent, rough, size, whole } from "./format";
 import { greatest, groupBy, sum } from "./numbers";
 
@@ -9,8 +18,6 @@ import { greatest, groupBy, sum } from "./numbers";
 const WORTH_FIXING = 0.05;
 /** A unit that is this busy leaves little to gain by overlapping more. */
 const SATURATED = 0.85;
-/** Waiting for this share of the launch makes copies the likely cause of its latency. */
-const WAITING = 0.3;
 /** Traffic of this many times the arrays' size means that blocks are fetched again. */
 const REFETCHING = 1.25;
 
@@ -30,6 +37,17 @@ const BOUNDS: Record<string, [name: string, rows: Row[]] | undefined> = {
   scalar: ["the scalar unit", ["scalar"]],
   hbm: ["HBM bandwidth", []],
   ici: ["the links between chips", []],
+};
+
+const AGAINST_STALL: Record<Exclude<StallReason, "wait">, string> = {
+  operand: "Try more independent work in each step.",
+  mxu: "Try larger matmuls, or several that do not depend on each other.",
+  vpu: "Try more independent work in each step.",
+  xlu: "Try fewer reductions and moves across lanes, or several that do not depend on each other.",
+  eup: "Try fewer transcendental functions, or other work beside them.",
+  branch: "Try unrolling its loops, or more work in each trip.",
+  copy_setup: "Try fewer and larger copies.",
+  grid_step: "Try fewer and larger steps.",
 };
 
 export interface Verdict {
@@ -54,6 +72,17 @@ function lineWithMost(loads: Load[]): number | undefined {
 }
 
 export const costliestLine = (launch: Launch) => lineWithMost(ownedLoads(launch));
+
+/** Those that take any cycles, the most first. */
+export function stallsOf({ stalls }: Report): [StallReason, number][] {
+  const all = Object.entries(stalls) as [StallReason, number][];
+  return all.filter(([, cycles]) => cycles > 0).sort(([, a], [, b]) => b - a);
+}
+
+/** Line 0, if the grid's pipeline owns more cycles than any line does. */
+function costliestOwner(launch: Launch): number | undefined {
+  return greatest([...groupBy(ownedLoads(launch), (load) => load.line)], ([, own]) => cyclesOf(own))?.[0];
+}
 
 function boundOf({ report }: Launch): string {
   const unit = report.units[report.bound_by];
@@ -106,22 +135,25 @@ function waitingOf({ report, waited }: Launch): string {
 }
 
 function againstLatency(launch: Launch): string {
-  const { report, steps, waited } = launch;
-  if (waited < WAITING * report.cycles)
-    return "Operations wait for each other. Try more independent work in each step.";
+  const { report, steps } = launch;
+  const stalls = stallsOf(report);
+  if (stalls.length === 0) return "It never stalls: its work is spread thinly over the units.";
+  const named = stalls
+    .slice(0, 3)
+    .filter(([, cycles], i) => i === 0 || cycles >= WORTH_FIXING * report.cycles);
+  const clauses = named.map(([reason, cycles]) => `${percent(cycles / report.cycles)} for ${STALLS[reason]}`);
+  const finding = `Of its time, it stalls ${new Intl.ListFormat("en-GB").format(clauses)}.`;
+  const [reason] = stalls[0];
+  const isPipeline = costliestOwner(launch) === 0;
+  if (!isPipeline && reason !== "wait") return `${finding} ${AGAINST_STALL[reason]}`;
   let advice = "Try fewer and larger copies, started earlier, with more under way at once.";
-  if (inPipeline(launch)) {
+  if (isPipeline) {
     advice =
       steps > 2
         ? `Each of its ${whole(steps)} steps takes only about ${whole(report.cycles / steps)} cycles. Try larger blocks; ${roomOf(launch)}.`
         : "With so few steps, nothing overlaps the first and last. Try more steps, or fusing it with its neighbours.";
   }
-  return `${waitingOf(launch)} ${advice}`;
-}
-
-/** Whether most of the waiting is the grid's, not the kernel's own. */
-function inPipeline({ loads, waited }: Launch): boolean {
-  return cyclesOf(loads.filter(({ row, line }) => row === "stall" && line === 0)) > waited / 2;
+  return `${finding} ${advice}`;
 }
 
 function againstBound(launch: Launch, bound: string): string {
@@ -157,7 +189,7 @@ function againstBound(launch: Launch, bound: string): string {
   }
 }
 
-const nameOfUnit = (unit: string) => BOUNDS[unit]?.[0] ?? unit.toUpperCase();
+export const nameOfUnit = (unit: string) => BOUNDS[unit]?.[0] ?? unit.toUpperCase();
 
 export function verdictOf(launch: Launch): Verdict {
   const { report } = launch;
@@ -168,13 +200,12 @@ export function verdictOf(launch: Launch): Verdict {
     return { ...findings, advice, line, pointer: "Look at" };
   }
   if (["latency", "hbm", "ici"].includes(report.bound_by)) {
-    const isOwn = launch.waited < WAITING * report.cycles || !inPipeline(launch);
-    const line = isOwn ? costliestLine(launch) : undefined;
+    const line = costliestOwner(launch);
     return {
       ...findings,
       advice: againstBound(launch, report.bound_by),
       line,
-      pointer: "The costliest line is",
+      pointer: line === 0 ? "The most cycles go to" : "The costliest line is",
     };
   }
   const work = launch.loads.filter((load) => BOUNDS[report.bound_by]?.[1].includes(load.row));

@@ -19,11 +19,15 @@ export interface Axis {
   unitsPerUs: number;
   /** The ticks are at least this far apart. */
   leastTick: number;
+  /** Where the chart's own run ends. The viewport may go on, for a slower one beside it. */
+  end: number;
 }
 
 const AXIS_HEIGHT = 22;
 const ROW_GAP = 3;
 const TICK_SPACING = 120;
+/** Even a narrow chart has about this many ticks. */
+const FEWEST_TICKS = 4;
 const DRAG_THRESHOLD = 4;
 const ZOOM_STEP = 2;
 const HELP =
@@ -85,24 +89,31 @@ export class Chart {
       html("div", { style: `height:${height + ROW_GAP}px;line-height:${height}px`, title: label }, label);
     fill(this.labels, rows.map(label));
     this.canvas.style.height = `${AXIS_HEIGHT + this.tops[rows.length]}px`;
+    if (this.cursor !== undefined) this.describeCursor(this.cursor);
     this.redraw();
   }
 
-  /** The cursor if it is in sight, and otherwise the middle. */
+  /** The cursor if it is in sight, and otherwise the middle of what is in sight of the run. */
   get focus(): number {
     const { cursor, viewport, axis } = this;
     const isInSight = cursor !== undefined && viewport.contains(cursor / axis.unitsPerUs);
-    return isInSight ? cursor : this.timeAt(0.5);
+    return Math.min(isInSight ? cursor : (this.timeAt(0) + Math.min(this.timeAt(1), axis.end)) / 2, axis.end);
   }
 
   show(from: number, to: number): void {
     this.viewport.show(from / this.axis.unitsPerUs, (to - from) / this.axis.unitsPerUs);
   }
 
-  moveCursor(time: number): void {
+  /** `label` chooses another row. */
+  moveCursor(time: number, label?: string): void {
     this.cursor = time;
+    if (label)
+      this.row = Math.max(
+        this.rows.findIndex((row) => row.label === label),
+        0,
+      );
     this.viewport.reveal(time / this.axis.unitsPerUs);
-    this.status.textContent = this.linesAt(this.rows[this.row], time).join(" · ");
+    this.describeCursor(time);
     this.redraw();
   }
 
@@ -111,6 +122,10 @@ export class Chart {
     this.range.textContent = `${tick.format(this.timeAt(0))} to ${tick.format(this.timeAt(1))} ${this.axis.unit}`;
     if (!this.isStale) requestAnimationFrame(() => this.draw(tick));
     this.isStale = true;
+  }
+
+  private describeCursor(time: number): void {
+    this.status.textContent = this.linesAt(this.rows[this.row], time).join(" · ");
   }
 
   private get grain(): number {
@@ -160,18 +175,36 @@ export class Chart {
     const rowOf = (event: MouseEvent) =>
       Math.min(lastAtMost(this.tops, event.offsetY - AXIS_HEIGHT), this.rows.length - 1);
     let drag: { x: number; hasMoved: boolean } | undefined;
+    const fingers = new Map<number, number>();
+    const pinch = (event: PointerEvent) => {
+      const [before, other] = [
+        fingers.get(event.pointerId)!,
+        [...fingers].find(([id]) => id !== event.pointerId)![1],
+      ];
+      const apart = (x: number) => Math.max(Math.abs(x - other), DRAG_THRESHOLD);
+      this.zoom(apart(event.offsetX) / apart(before), this.timeAt(other / canvas.clientWidth));
+    };
+    const release = (event: PointerEvent) => {
+      fingers.delete(event.pointerId);
+      drag = undefined;
+    };
 
     canvas.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
       canvas.setPointerCapture(event.pointerId);
-      drag = { x: event.clientX, hasMoved: false };
+      fingers.set(event.pointerId, event.offsetX);
+      drag = fingers.size === 1 ? { x: event.clientX, hasMoved: false } : undefined;
     });
     canvas.addEventListener("pointermove", (event) => {
+      if (fingers.has(event.pointerId)) {
+        if (fingers.size === 2) pinch(event);
+        fingers.set(event.pointerId, event.offsetX);
+      }
       if (drag && (drag.hasMoved || Math.abs(event.clientX - drag.x) > DRAG_THRESHOLD)) {
         this.viewport.pan((drag.x - event.clientX) / canvas.clientWidth);
         drag = { x: event.clientX, hasMoved: true };
       }
-      tip.hidden = drag !== undefined || event.offsetY < AXIS_HEIGHT;
+      tip.hidden = fingers.size > 0 || event.offsetY < AXIS_HEIGHT;
       if (tip.hidden) return;
       const lines = this.linesAt(this.rows[rowOf(event)], timeOf(event));
       fill(
@@ -183,9 +216,9 @@ export class Chart {
     });
     canvas.addEventListener("pointerup", (event) => {
       if (drag && !drag.hasMoved) this.pick(rowOf(event), timeOf(event));
-      drag = undefined;
+      release(event);
     });
-    canvas.addEventListener("pointercancel", () => (drag = undefined));
+    canvas.addEventListener("pointercancel", release);
     canvas.addEventListener("pointerleave", () => (tip.hidden = true));
     canvas.addEventListener("dblclick", (event) => this.zoom(ZOOM_STEP ** 2, timeOf(event)));
     canvas.addEventListener("wheel", (event) => {
@@ -219,21 +252,31 @@ export class Chart {
       context.restore();
       this.labels.children[index].classList.toggle("chosen", this.cursor !== undefined && index === this.row);
     });
+    if (this.axis.end < brush.end)
+      brush.label("this run has finished", this.axis.end, brush.end, AXIS_HEIGHT + 8);
     brush.use("ink");
     if (this.cursor !== undefined)
       context.fillRect(brush.x(this.cursor) - 0.75, AXIS_HEIGHT - 4, 1.5, height);
   }
 
   private drawAxis(brush: Brush, tick: Intl.NumberFormat): void {
-    const least = Math.max(TICK_SPACING / brush.scale, this.axis.leastTick);
+    const least = Math.max(
+      Math.min(TICK_SPACING, brush.width / FEWEST_TICKS / 1.5) / brush.scale,
+      this.axis.leastTick,
+    );
     const decade = 10 ** Math.floor(Math.log10(least));
     const step = decade * [1, 2, 5, 10].find((multiple) => multiple * decade >= least)!;
     brush.use("faint-ink");
-    for (let i = Math.ceil(brush.start / step); i * step < brush.end; i++) {
+    // Where the ticks are closer than their numbers are long, only some have one.
+    for (let i = Math.ceil(brush.start / step), free = 0; i * step < brush.end; i++) {
       const [x, text] = [brush.x(i * step), tick.format(i * step)];
-      brush.context.fillRect(x, 4, 1, AXIS_HEIGHT - 6);
-      if (x + 4 + brush.context.measureText(text).width < brush.width)
-        brush.context.fillText(text, x + 4, 10);
+      const right = x + 4 + brush.context.measureText(text).width;
+      const isNumbered = x >= free && right < brush.width;
+      const top = isNumbered ? 4 : AXIS_HEIGHT - 6;
+      brush.context.fillRect(x, top, 1, AXIS_HEIGHT - 2 - top);
+      if (!isNumbered) continue;
+      brush.context.fillText(text, x + 4, 10);
+      free = right + 6;
     }
   }
 }

@@ -1,12 +1,12 @@
 import { type Launch, OVERHEADS, type Run } from "../data";
-import { html, section, table } from "../dom";
+import { section, table } from "../dom";
 import { duration, rough, size, whole } from "../format";
 import { OVERHEAD_NAMES } from "../verdict";
 
 /** Times that differ by less than this share count as equal. */
 const TIE = 0.005;
 
-export function headlineOf([first, second]: Run[]): string {
+export function headlineOf([first, second]: Pick<Run, "label" | "time_us">[]): string {
   const [fast, slow] = first.time_us <= second.time_us ? [first, second] : [second, first];
   const ratio = slow.time_us / fast.time_us;
   const times = `${duration(fast.time_us)} against ${duration(slow.time_us)}`;
@@ -28,5 +28,5 @@ export function comparisonPanel(runs: Run[], launches: Launch[]): HTMLElement {
   ];
   const rows = launches.map((launch, i) => [runs[i].label, ...figures.map(([, of]) => of(launch))]);
   const headings = ["Run", ...figures.map(([name]) => name[0].toUpperCase() + name.slice(1))];
-  return section("comparison", "Side by side", html("div", { tabindex: 0 }, table(headings, rows)));
+  return section("comparison", "Side by side", table(headings, rows));
 }

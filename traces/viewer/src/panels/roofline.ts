@@ -18,6 +18,7 @@ function axisOf(values: number[], from: number, to: number) {
 export function rooflinePanel({ report, roofline }: Launch): HTMLElement {
   const { ops, peak_ops_per_us: peak, peak_bytes_per_us: bandwidth } = roofline;
   const unit = roofline.unit.toUpperCase();
+  const chips = report.chips.length;
   const bytes = report.hbm.read_bytes + report.hbm.written_bytes;
   if (ops === 0 || bytes === 0)
     return section(
@@ -60,5 +61,10 @@ export function rooflinePanel({ report, roofline }: Launch): HTMLElement {
     svg("circle", { class: "point", cx: x.place(intensity), cy: y.place(achieved), r: 5.5 }),
   );
   const counting = `It counts what the ${unit} executed, padding and emulation included, in the types that it used.`;
-  return section("roofline", "Roofline", picture, note(`${summary} ${counting}`));
+  return section(
+    "roofline",
+    "Roofline",
+    picture,
+    note(`${summary} ${counting}`, chips > 1 && ` The point and the roof are totals over ${chips} chips.`),
+  );
 }

@@ -1,4 +1,4 @@
-import { CAUSES, type Launch, type Load } from "../data";
+import { CAUSES, type Launch, type Load, OVERHEADS } from "../data";
 import { bar, button, type Child, html, note, rove, scrollWithin, section } from "../dom";
 import { fileName, lineName, percent, whole } from "../format";
 import { greatest, groupBy, sum } from "../numbers";
@@ -71,7 +71,11 @@ export function sourcePanel(launch: Launch, selection: Selection): HTMLElement {
   const pane = html(
     "div",
     { class: "pane code" },
-    (files.get("") ?? []).map(({ index }) => linked(index, "", `(${lineName(launch, index)})`)),
+    html(
+      "div",
+      { class: "pinned" },
+      (files.get("") ?? []).map(({ index }) => linked(index, "", `(${lineName(launch, index)})`)),
+    ),
     [...files].map(([file, own]) => file !== "" && listingOf(file, own)),
   );
   const costliest = buttons.get(costliestLine(launch) ?? 0);
@@ -85,5 +89,9 @@ export function sourcePanel(launch: Launch, selection: Selection): HTMLElement {
   });
   const whose =
     "Each cycle of the core that finishes last counts towards one line. Click a line to follow it.";
-  return section("source", "Cycles by line", pane, note(whose));
+  const hasOverheads = OVERHEADS.some((cause) => launch.report.overhead[cause].instructions > 0);
+  const why =
+    " A bar has the cycles in which an overhead's instructions issued or stalled. The verdict has what a rerun " +
+    "without them saves, which is less when other work would fill those cycles.";
+  return section("source", "Cycles by line", pane, note(whose, hasOverheads && why));
 }

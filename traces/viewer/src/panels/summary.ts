@@ -1,18 +1,43 @@
 // The top of a launch's page, and the figures behind it.
 
-import { type Launch, OVERHEADS, type Warning } from "../data";
-import { bar, button, type Child, html, note, section, table } from "../dom";
+import { type Launch, OVERHEADS, STALLS, type Warning } from "../data";
+import { bar, button, type Child, html, note, section, table, withCode } from "../dom";
 import { counted, fileName, lineName, percent, whole } from "../format";
 import { sum } from "../numbers";
 import type { Selection } from "../selection";
-import { OVERHEAD_NAMES, verdictOf } from "../verdict";
+import { OVERHEAD_NAMES, stallsOf, verdictOf } from "../verdict";
+
+const ADVICE_SHOWN = 3;
 
 export function warningList(warnings: Warning[]): Child {
   const item = ({ code, location, message }: Warning) =>
-    html("li", {}, html("strong", {}, code), location && ` at ${fileName(location)}`, `: ${message}`);
+    html(
+      "li",
+      {},
+      html("strong", {}, code),
+      location && ` at ${fileName(location)}`,
+      ": ",
+      withCode(message),
+    );
   const codes = [...new Set(warnings.map(({ code }) => code))].join(", ");
   const summary = html("summary", {}, `${counted(warnings.length, "warning")}: ${codes}`);
   return warnings.length > 0 && html("details", {}, summary, html("ul", {}, warnings.map(item)));
+}
+
+/** Unlike the words after them, these were tried: each saving is that of a simulated kernel. */
+function adviceList({ report }: Launch): Child {
+  const items = (report.advice ?? [])
+    .slice(0, ADVICE_SHOWN)
+    .map(({ location, message, saves_cycles }) =>
+      html(
+        "li",
+        {},
+        html("strong", {}, `Saves ${percent(saves_cycles / report.cycles)}`),
+        ` (${counted(saves_cycles, "cycle")}), at ${fileName(location)}. `,
+        withCode(message),
+      ),
+    );
+  return items.length > 0 && html("ol", { class: "advice" }, items);
 }
 
 export function verdictPanel(launch: Launch, selection: Selection, heading: Child): HTMLElement {
@@ -23,6 +48,7 @@ export function verdictPanel(launch: Launch, selection: Selection, heading: Chil
     { class: "verdict" },
     heading && html("h2", {}, heading),
     html("p", { class: "lead" }, html("strong", {}, bound), ` ${costs}`),
+    adviceList(launch),
     html(
       "p",
       {},
@@ -46,9 +72,17 @@ export function figuresPanel({ report, loads }: Launch): HTMLElement {
       `${whole(cycles)} (${percent(cycles / report.cycles)})`,
     ];
   });
+  const stalls = stallsOf(report).map(([reason, cycles]) => [
+    STALLS[reason],
+    [
+      bar([["pipeline", cycles / report.cycles]]),
+      html("span", { class: "share" }, percent(cycles / report.cycles)),
+    ],
+    whole(cycles),
+  ]);
   return section(
     "figures",
-    "Units and overheads",
+    "Units, stalls and overheads",
     table(
       ["Unit", "Busy", "Cycles"],
       units.map(([name, { utilization, busy_cycles }]) => [
@@ -57,6 +91,7 @@ export function figuresPanel({ report, loads }: Launch): HTMLElement {
         whole(busy_cycles),
       ]),
     ),
+    stalls.length > 0 && table(["Stalled for", "Share", "Cycles"], stalls),
     overheads.length > 0 && [
       table(["Overhead", "Instructions", "Hidden", "Cycles added"], overheads),
       note("The cycles added are what a rerun saves with those instructions free. They do not add up."),

@@ -1,13 +1,22 @@
 import { Chart } from "../chart/chart";
 import type { Viewport } from "../chart/viewport";
-import type { Launch, TimelineData } from "../data";
+import type { Launch, Row, TimelineData } from "../data";
 import { button, type Child, chooser, legend, note } from "../dom";
 import type { Selection } from "../selection";
 import { Rows } from "../timeline/rows";
-import { firstCycleOf, startOfStep, stepAt, type Track } from "../timeline/tree";
+import { firstCycleOf, type Sequence, startOfStep, stepAt, type Track } from "../timeline/tree";
 import { momentAt } from "../timeline/work";
 
 const PIXELS_PER_BUNDLE = 72;
+
+/** Where stepping stops: at a stall or a wait, and at the bundle after it. */
+function stopAt(root: Sequence, cycle: number): { start: number; end: number; row: Row } | undefined {
+  const moment = momentAt(root, cycle);
+  if (!moment) return undefined;
+  const { leaf, start, end } = moment;
+  if (leaf.type !== "block") return { start, end, row: "stall" };
+  return cycle < end - 1 ? { start, end: end - 1, row: "stall" } : { start: end - 1, end, row: "issue" };
+}
 
 export const causeLegend = () =>
   legend([
@@ -43,22 +52,24 @@ export function timelinePanel(
     chart.show(middle - reach / 2, middle + reach / 2);
   };
   const stepBundle = (isForward: boolean) => {
-    const here = momentAt(core.root, chart.focus);
-    const next = here && momentAt(core.root, isForward ? here.end : here.start - 1);
-    if (next) selection.set({ cycle: next.end - 1 });
+    const here = stopAt(core.root, chart.focus);
+    const next = here && stopAt(core.root, isForward ? here.end : here.start - 1);
+    if (!next) return;
+    chart.moveCursor(next.start + 0.5, data.rows[next.row].label);
+    selection.set({ cycle: next.start });
   };
   const names = cores.map(
     ({ chip, name }, i) => `chip ${chip}, ${name}${i === data.slowest_core ? " (finishes last)" : ""}`,
   );
   const chart: Chart = new Chart(
     viewport,
-    { unit: "cycles", unitsPerUs: launch.cycles_per_us, leastTick: 1 },
+    { unit: "cycles", unitsPerUs: launch.cycles_per_us, leastTick: 1, end: launch.report.cycles },
     [
       core.root.steps > 1 && button("One step", showStep),
       button("Bundles", showBundles),
       cores.length > 1 && chooser("Core", names, data.slowest_core, (core) => selection.set({ core })),
     ],
-    ", comma and full stop step by bundles, Esc clears the line",
+    ", comma and full stop step by bundles and stalls, Esc clears the line",
   );
   chart.keys["."] = () => stepBundle(true);
   chart.keys[","] = () => stepBundle(false);

@@ -1,10 +1,28 @@
 import type { Launch } from "../data";
 import { note, section, svg, table } from "../dom";
-import { percent, size } from "../format";
+import { duration, percent, size, whole } from "../format";
+import { groupBy } from "../numbers";
 
 const PITCH = 76;
 const RADIUS = 14;
-const LINKS_LISTED = 6;
+/** An arrow's width is in proportion to its link's share, and this much at 100%. */
+const THICKEST = 9;
+const ROWS_LISTED = 6;
+const NAMES_LISTED = 8;
+
+/** One row for each set of equals, so that no tie is hidden. `items` come in their order. */
+function tiedRows<T>(items: T[], nameOf: (item: T) => string, cellsOf: (item: T) => string[]): string[][] {
+  const groups = [...groupBy(items, (item) => cellsOf(item).join()).values()];
+  const rows = groups.slice(0, ROWS_LISTED).map((tied) => {
+    const names = tied.slice(0, NAMES_LISTED).map(nameOf).join(", ");
+    return [
+      tied.length > NAMES_LISTED ? `${names} and ${tied.length - NAMES_LISTED} more` : names,
+      ...cellsOf(tied[0]),
+    ];
+  });
+  const rest = groups.slice(ROWS_LISTED).flat();
+  return rest.length > 0 ? [...rows, [`${rest.length} more, down to`, ...cellsOf(rest.at(-1)!)]] : rows;
+}
 
 /** The last two axes make a plane. Planes lie side by side, with a gap between them. */
 function placeOf(chip: number, shape: number[]): [number, number] {
@@ -28,7 +46,12 @@ function arrow([x1, y1]: [number, number], [x2, y2]: [number, number]): string {
 }
 
 /** The chips, and how busy each direction of each link was. */
-export function topologyPanel({ topology, slices, report: { links } }: Launch): HTMLElement {
+export function topologyPanel({
+  topology,
+  slices,
+  cycles_per_us,
+  report: { links, chips: used },
+}: Launch): HTMLElement {
   const chips = topology.reduce((product, extent) => product * extent, slices);
   const places = Array.from({ length: chips }, (_, chip) => placeOf(chip, topology));
   const [width, height] = places[chips - 1].map((edge) => edge + 0.7 * PITCH);
@@ -51,7 +74,11 @@ export function topologyPanel({ topology, slices, report: { links } }: Launch): 
         target !== null &&
         svg(
           "path",
-          { class: "link", d: arrow(places[source], places[target]), "stroke-width": 1 + 4 * share },
+          {
+            class: "link",
+            d: arrow(places[source], places[target]),
+            "stroke-width": Math.max(THICKEST * share, 0.5),
+          },
           svg("title", {}, `${name}: ${size(bytes)}, busy ${percent(share)}`),
         ),
     ),
@@ -60,18 +87,26 @@ export function topologyPanel({ topology, slices, report: { links } }: Launch): 
       svg("text", { x, y: y + 4, "text-anchor": "middle" }, String(chip)),
     ]),
   );
-  const rows = loaded
-    .slice(0, LINKS_LISTED)
-    .map(({ name, bytes, share }) => [name, size(bytes), percent(share)]);
+  const rows = tiedRows(
+    loaded,
+    ({ name }) => name,
+    ({ bytes, share }) => [size(bytes), percent(share)],
+  );
+  const finishes = tiedRows(
+    [...used].sort((a, b) => b.cycles - a.cycles),
+    ({ chip }) => String(chip),
+    ({ cycles }) => [duration(cycles / cycles_per_us), whole(cycles)],
+  );
   return section(
     "topology",
     `Links of the ${topology.join("×")} slice`,
     picture,
     note(
       links.length
-        ? "A thicker arrow was busy for longer. Idle links are left out."
+        ? "An arrow is as thick as its link was busy. Idle links are left out."
         : "No link carried data.",
     ),
     links.length > 0 && table(["Busiest links", "Carried", "Busy"], rows),
+    table(["Chips, the slowest first", "Finish at", "Cycle"], finishes),
   );
 }

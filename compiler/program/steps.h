@@ -1,0 +1,17 @@
+// What each pass of passes.td does. All throw an `Error` for what they cannot handle.
+#pragma once
+
+#include "compiler/program/ir/ir.h"
+
+namespace tpusim::program {
+
+void inlineCalls(ModuleOp module);
+void partition(ModuleOp module);
+void expand(ModuleOp module);
+void simplify(ModuleOp module);
+void fuse(ModuleOp module, const isa::Generation& chip);
+void orderForOverlap(ModuleOp module);
+void assignBuffers(ModuleOp module, const isa::Generation& chip);
+void writeKernels(ModuleOp module, const isa::Generation& chip);
+
+}  // namespace tpusim::program

@@ -1,0 +1,1 @@
+tpusim_library(runtime FOLDER . USES mpmd sim traces)

@@ -1,0 +1,44 @@
+// A kernel that has been scheduled, and is ready to launch.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "compiler/plan/plan.h"
+
+namespace tpusim::runtime {
+
+/// Threads may share one.
+class Kernel {
+ public:
+  Kernel(isa::Program lowered, isa::Generation chip);
+  /// Takes one of the plan's kernels, with its baseline if it has one.
+  Kernel(plan::Plan& plan, size_t number);
+
+  const isa::Generation& chip() const { return chip_; }
+  /// As the compiler gave it, which is before scheduling unless it came from such a listing.
+  const isa::Program& lowered() const { return lowered_; }
+  const isa::Program& program() const { return program_; }
+  /// Whether its launches neither reach other cores nor have semaphores that outlive them. Devices
+  /// may then run it one at a time.
+  bool isIndependent() const { return is_independent_; }
+  /// For a kernel with the best layouts, the same with Mosaic's. Otherwise null.
+  const std::shared_ptr<const Kernel>& baseline() const { return baseline_; }
+  /// Null if the kernel cannot be changed and compiled again.
+  const plan::VariantMaker& variants() const { return variants_; }
+  /// Scheduled again with the instructions of one cause free.
+  const isa::Program& programWithout(isa::Cause cause) const;
+
+ private:
+  isa::Generation chip_;
+  isa::Program lowered_;
+  isa::Program program_;
+  bool is_independent_;
+  std::shared_ptr<const Kernel> baseline_;
+  plan::VariantMaker variants_;
+  mutable std::mutex mutex_;
+  mutable std::map<isa::Cause, isa::Program> without_;
+};
+
+}  // namespace tpusim::runtime

@@ -1,0 +1,15 @@
+// From when each step ran to the report of a pipeline.
+#pragma once
+
+#include "compiler/plan/plan.h"
+#include "runtime/placement.h"
+#include "sim/run.h"
+#include "traces/pipeline.h"
+
+namespace tpusim::runtime {
+
+/// Throws if a chip ran out of HBM.
+traces::PipelineReport summarize(const plan::Plan& plan, const Placement& placement,
+                                 const std::vector<sim::Span>& steps);
+
+}  // namespace tpusim::runtime

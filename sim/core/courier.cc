@@ -1,0 +1,232 @@
+#include "sim/core/courier.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "sim/core/log.h"
+
+namespace tpusim::sim {
+namespace {
+
+bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
+
+int64_t bytesOf(const Box& box) {
+  return ceilDiv(product(box.size) * isa::bitsOf(box.buffer().type.format), 8);
+}
+
+Transfer transferBetween(const Box& from, const Box& to) {
+  const isa::Buffer& source = from.storage->buffer();
+  const isa::Buffer& target = to.storage->buffer();
+  Transfer transfer{.source = &source,
+                    .target = &target,
+                    .reads_hbm = isInHbm(from) && !source.on_host,
+                    .writes_hbm = isInHbm(to) && !target.on_host,
+                    .crosses_to_host = source.on_host || target.on_host,
+                    .bytes = bytesOf(from)};
+  for (const Box* box : {&from, &to}) {
+    if (!isInHbm(*box) || box->isEmpty()) continue;
+    const Box::Pieces pieces = box->pieces();
+    transfer.pieces += pieces.count;
+    transfer.stride_ratio = std::max(transfer.stride_ratio, pieces.stride_ratio);
+  }
+  return transfer;
+}
+
+/// One of `owner`'s semaphores, which `sender` is about to raise.
+Semaphore& semaphoreToRaise(Core& sender, Core& owner, SemaphoreAddress address) {
+  Semaphore& semaphore = owner.state().semaphore(address.buffer, address.index);
+  semaphore.raised_by = sender.state().current;
+  semaphore.raised_on = sender.position().number;
+  return semaphore;
+}
+
+Flag flagOf(const Core& owner, Semaphore& semaphore, int64_t amount) {
+  return {owner.position().id, amount, semaphore.handle == 0 ? &semaphore.count() : nullptr,
+          semaphore.handle};
+}
+
+/// All of the slot that a box of one of the pipeline's windows is in.
+Box slotOf(const Box& box) {
+  Box slot{box.storage, Index(box.start.size(), 0), box.storage->buffer().type.shape};
+  slot.start[0] = box.start[0];
+  slot.size[0] = box.size[0];
+  return slot;
+}
+
+}  // namespace
+
+HeldBox Courier::boxIn(const Core& core, const Region& region) const {
+  const bool is_shared = context_.program.buffers[region.buffer].space == isa::Space::kHbm;
+  const int holder = core.position().number - (is_shared ? core.position().id.core : 0);
+  return {cores_[holder]->state().boxOf(region), holder};
+}
+
+void Courier::carry(Core& sender, const CopyRequest& request) {
+  Core& receiver = *cores_[request.receiver];
+  CopyEnd source{boxIn(sender, request.source), nullptr, sender.position().number};
+  CopyEnd target{boxIn(receiver, request.target), nullptr, request.receiver};
+  const Box& from = source.memory.box;
+  const Box& to = target.memory.box;
+  if (product(from.size) != product(to.size)) {
+    fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} and {}", from.str(),
+         to.str());
+  }
+
+  if (request.is_automatic && !request.is_remote && context_.program.cores == 1 &&
+      (from.buffer().in_vmem || to.buffer().in_vmem)) {
+    fitToBuffers(sender, request.is_automatic, source.memory, target.memory);
+    return copyInPlace(sender, request, from, to);
+  }
+
+  Message message{.transfer = transferBetween(from, to)};
+  const auto raises = [&](CopyEnd& end, Core& owner, SemaphoreAddress address) {
+    Semaphore& semaphore = semaphoreToRaise(sender, owner, address);
+    end.semaphore = &semaphore.count();
+    end.is_whole = context_.program.buffers[address.buffer].regular;
+    end.amount = end.is_whole ? 1 : message.transfer.bytes;
+    return flagOf(owner, semaphore, end.amount);
+  };
+  message.on_landed = raises(target, receiver, request.landed);
+  if (request.sent) message.on_sent = raises(source, sender, *request.sent);
+
+  // A copy of nothing touches no memory, wherever it points.
+  if (!from.isEmpty()) fitToBuffers(sender, request.is_automatic, source.memory, target.memory);
+  if (&receiver != &sender) checkRoute(sender, receiver, to);
+  if (context_.races)
+    context_.races->started(sender.position().number, source, target, *sender.state().current);
+  if (!from.isEmpty()) moveData(sender, request.is_automatic, source.memory, target.memory);
+  send(sender, receiver, std::move(message), request.named_chip);
+}
+
+void Courier::carry(Core& sender, const SignalRequest& request) {
+  Core& receiver = *cores_[request.receiver];
+  Semaphore& semaphore = semaphoreToRaise(sender, receiver, request.semaphore);
+  if (context_.races) {
+    context_.races->signalled(sender.position().number, request.receiver, &semaphore.count(),
+                              request.amount);
+  }
+  const int chip = sender.position().id.chip;
+  if (&receiver == &sender && request.named_chip.value_or(chip) == chip) {
+    semaphore.count() += request.amount;
+  } else {
+    send(sender, receiver,
+         {.is_signal = true, .on_landed = flagOf(receiver, semaphore, request.amount)}, request.named_chip);
+  }
+}
+
+void Courier::carry(Core& sender, const PrintRequest& request) const {
+  const Box box = boxIn(sender, request.region).box;
+  if (!box.inBounds()) fail(ErrorKind::kFault, "out of bounds: a print names {}", box.str());
+  fmt::print(stderr, "{}\n",
+             logText(context_.program.sites[sender.state().current->site].what, box));
+}
+
+void Courier::finish() {
+  for (const auto& [core, source, target, site] : deferred_)
+    core->receive({source, core->checker(), site}, target);
+}
+
+void Courier::fitToBuffers(Core& sender, bool is_automatic, HeldBox& source,
+                           HeldBox& target) const {
+  Box& from = source.box;
+  Box& to = target.box;
+  DataChecker& target_checker = cores_[target.core]->checker();
+  const auto outOfBounds = [](const Box& box) {
+    fail(ErrorKind::kFault, "out of bounds: a DMA names {}", box.str());
+  };
+  if (!from.inBounds() &&
+      (context_.program.checks_bounds || is_automatic || *std::ranges::min_element(from.size) < 0))
+    outOfBounds(from);
+  if (!to.inBounds()) outOfBounds(to);
+  if (!from.inBounds()) {
+    // With the chip's checks off, this is a load like any other.
+    target_checker.onStrayCopy(*sender.state().current, from, to);
+    cutToSource(from, to);
+    if (from.isEmpty()) return;
+  }
+  const Box named = to;
+  if (!cutPadding(from, to))
+    fail(ErrorKind::kFault, "out of bounds: a DMA names {} and {}", from.str(), to.str());
+  // What came out of the source's padding is garbage.
+  if (named.size != to.size && to.buffer().space == isa::Space::kVmem) target_checker.forget(named);
+}
+
+/// A result whose window is all of it leaves only when the launch ends, as another core may yet
+/// copy into it.
+void Courier::copyInPlace(Core& core, const CopyRequest& request, const Box& source,
+                          const Box& target) {
+  core.state().semaphore(request.landed.buffer, request.landed.index).count() += bytesOf(source);
+  const uint32_t site = core.state().current->site;
+  if (isInHbm(target) && target.size == target.buffer().type.shape) {
+    deferred_.push_back({&core, source, target, site});
+  } else {
+    core.receive({source, core.checker(), site}, target);
+  }
+}
+
+void Courier::checkRoute(Core& sender, const Core& receiver, const Box& target) {
+  const isa::Topology& topology = context_.topology;
+  const int from = sender.position().id.chip;
+  const int to = receiver.position().id.chip;
+  const auto warn = [&](const char* code, const std::string& message) {
+    context_.warn({code, fmt::format("chip {} copies to chip {}, {}", from, to, message),
+                   context_.program.sites[sender.state().current->site].location()});
+  };
+  if (topology.sliceOf(to) != topology.sliceOf(from)) {
+    warn("no-such-route",
+         "which is in another slice. A real kernel reaches only its own; this is timed over DCN");
+  } else if (context_.chip.ici.power_of_two_offsets) {
+    const Index offset = topology.offsetBetween(from, to);
+    const auto isReachable = [](int64_t steps) {
+      return std::popcount(static_cast<uint64_t>(std::abs(steps))) <= 1;
+    };
+    if (!std::ranges::all_of(offset, isReachable)) {
+      warn("no-such-route",
+           fmt::format("at offset ({}). {} is documented to route only to offsets that are powers "
+                       "of two",
+                       fmt::join(offset, ", "), context_.chip.name));
+    }
+  }
+  if (context_.races && !isInHbm(target) &&
+      !context_.races->knowsOf(sender.position().number, receiver.position().number)) {
+    warn("peer-may-not-have-started",
+         fmt::format("with no signal from core {} there. On a TPU its previous kernel may still be "
+                     "using that memory: meet it at the barrier first",
+                     receiver.position().id.core));
+  }
+}
+
+/// The pipeline promises nothing of an output's slot once it has left, nor of the part of an
+/// input's slot that an edge block does not fill.
+void Courier::moveData(Core& sender, bool is_automatic, const HeldBox& source,
+                       const HeldBox& target) const {
+  const auto isWindow = [&](const HeldBox& memory) {
+    return is_automatic && memory.core == sender.position().number && !isInHbm(memory.box) &&
+           !memory.box.start.empty();
+  };
+  if (isWindow(target) && slotOf(target.box).size != target.box.size)
+    sender.checker().forget(slotOf(target.box));
+  cores_[target.core]->receive(
+      {source.box, cores_[source.core]->checker(), sender.state().current->site, sender.helpers()},
+      target.box);
+  if (isWindow(source)) sender.checker().forget(slotOf(source.box));
+}
+
+void Courier::send(Core& sender, const Core& receiver, Message message, std::optional<int> named_chip) {
+  Transfer& transfer = message.transfer;
+  transfer.from = sender.position().id;
+  transfer.to = receiver.position().id;
+  transfer.instruction = sender.state().current;
+  transfer.start = sender.now();
+  if (const int target = named_chip.value_or(transfer.to.chip); target != transfer.from.chip)
+    transfer.route = context_.topology.route(transfer.from.chip, target);
+  for (const std::optional<Flag>* flag : {&message.on_sent, &message.on_landed}) {
+    if (*flag && (*flag)->count) ++raises_due_;
+  }
+  if (context_.inspector && !message.is_signal) context_.inspector->copyStarted(transfer);
+  context_.send(std::move(message));
+}
+
+}  // namespace tpusim::sim

@@ -1,0 +1,185 @@
+#include "sim/core/running_launch.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "isa/error.h"
+#include "isa/limits.h"
+#include "sim/core/endings.h"
+#include "sim/core/summation.h"
+
+namespace tpusim::sim {
+namespace {
+
+/// Vector clocks grow with the square of the cores.
+constexpr int kMostChipsCheckedWithoutValues = 256;
+
+/// What the simulator allocates for one device. Operands and results are the caller's.
+double ownBytesOf(const isa::Program& program, bool with_values) {
+  double bytes = 0;
+  for (const isa::Buffer& buffer : program.buffers) {
+    const auto elements = static_cast<double>(product(buffer.type.shape));
+    if (buffer.space == isa::Space::kSemaphore) {
+      bytes += elements * sizeof(Semaphore) * program.cores;
+    } else if (buffer.space == isa::Space::kHbm) {
+      if (buffer.input < 0 && (buffer.steers || (with_values && buffer.output < 0)))
+        bytes += elements * isa::hostBytesOf(buffer.type.format);
+    } else if (buffer.view_of < 0 && (with_values || buffer.space == isa::Space::kSmem)) {
+      bytes += static_cast<double>(buffer.bytes()) * program.cores;
+    }
+  }
+  return bytes;
+}
+
+/// By how much the messages that are still on their way will raise a semaphore.
+int64_t dueTo(const LastingState& lasting, int handle, CoreId owner) {
+  int64_t amount = 0;
+  for (const Message& message : lasting.messages()) {
+    for (const std::optional<Flag>& flag : {message.on_sent, message.on_landed}) {
+      if (flag && flag->handle == handle && flag->owner == owner) amount += flag->amount;
+    }
+  }
+  return amount;
+}
+
+}  // namespace
+
+RunningLaunch::RunningLaunch(const Launch& launch, RunContext run)
+    : context_{std::move(run), *launch.program} {
+  const int devices = static_cast<int>(launch.devices.size());
+  const isa::Program& program = context_.program;
+  std::vector<LaunchArrays> arrays;
+  std::vector<CoreId> ids;
+  for (const Device& device : launch.devices) {
+    arrays.push_back(launch.arrays ? launch.arrays(arrays.size()) : LaunchArrays());
+    for (int core = 0; core < program.cores; ++core) ids.push_back({device.chip, core});
+  }
+  const bool wants_values = !arrays.front().outputs.empty();
+  context_.with_values = wants_values || program.needs_values;
+  if (context_.with_values) context_.inspector = launch.inspector;
+  limits::requireHostMemory(ownBytesOf(program, context_.with_values) * devices,
+                            fmt::format("the buffers of kernel '{}'", program.name));
+  const auto warn = std::bind_front(&LaunchContext::warn, &context_);
+  if (!wants_values && devices > kMostChipsCheckedWithoutValues) {
+    context_.warn({"races-not-checked",
+                   fmt::format("a timing-only launch on more than {} chips is not checked for data "
+                               "races. Run the kernel on a smaller mesh for that",
+                               kMostChipsCheckedWithoutValues),
+                   program.sites.empty() ? "" : program.sites.front().location()});
+  } else if (context_.options.checks) {
+    context_.races.emplace(program, ids, RacePolicy{context_.options.races, wants_values, warn});
+  }
+  if (wants_values && context_.options.mxu_numerics == MxuNumerics::kAuto)
+    std::ranges::for_each(doubtsAboutSums(program, context_.chip), warn);
+  context_.data.emplace(program, context_.chip, context_.options, wants_values, warn);
+  context_.decoded.emplace(program, context_.with_values,
+                           context_.races ? &*context_.races : nullptr);
+
+  for (const CoreId id : ids) {
+    const int number = static_cast<int>(cores_.size());
+    const size_t device = number / program.cores;
+    cores_.push_back(std::make_unique<Core>(
+        context_, Position{id, number, launch.devices[device].id, devices}, arrays[device]));
+    context_.listener.coreStarted(id, context_.start);
+  }
+  running_ = cores_.size();
+  for (uint32_t number = 0; number < program.buffers.size(); ++number) {
+    const isa::Buffer& buffer = program.buffers[number];
+    if (!buffer.outlivesLaunch()) continue;
+    std::vector<int32_t> handles = bindSemaphores(number);
+    if (launch.handles && buffer.output >= 0) (*launch.handles)[buffer.output] = std::move(handles);
+  }
+}
+
+/// Joins a buffer of semaphores to their counts in the lasting state.
+std::vector<int32_t> RunningLaunch::bindSemaphores(uint32_t number) {
+  const isa::Buffer& buffer = context_.program.buffers[number];
+  LastingState& lasting = context_.lasting;
+  std::vector<int32_t> handles(product(buffer.type.shape));
+  const size_t bytes = handles.size() * sizeof(int32_t);
+  if (buffer.input < 0 && buffer.output >= 0)
+    std::ranges::generate(handles, [&] { return lasting.newHandle(); });
+
+  for (const auto& core : cores_) {
+    const LaunchArrays& own = core->arrays();
+    if (buffer.input >= 0) std::memcpy(handles.data(), own.inputs[buffer.input], bytes);
+    if (buffer.output >= 0 && !own.outputs.empty())
+      std::memcpy(own.outputs[buffer.output], handles.data(), bytes);
+    for (int64_t index = 0; const int32_t stored : handles) {
+      if (buffer.barrier < 0 && stored <= 0) {
+        badInput("{} of kernel '{}' must be a semaphore that an earlier kernel returned",
+                 buffer.name, context_.program.name);
+      }
+      Semaphore& semaphore = core->state().memory[number].semaphore(index++);
+      semaphore.handle = buffer.barrier >= 0 ? LastingState::barrierHandle(buffer.barrier) : stored;
+      semaphore.lasting_count = &lasting.semaphore(semaphore.handle, core->position().id).count;
+      // What earlier kernels sent can satisfy a wait of this one, which then proves nothing.
+      const int64_t earlier =
+          *semaphore.lasting_count + dueTo(lasting, semaphore.handle, core->position().id);
+      if (context_.races && buffer.input >= 0 && earlier > 0) {
+        const int own_number = core->position().number;
+        context_.races->signalled(own_number, own_number, semaphore.lasting_count, earlier);
+      }
+    }
+  }
+  return handles;
+}
+
+std::optional<int64_t> RunningLaunch::runToWait(Core& core, int64_t now) try {
+  while (true) {
+    const Stop stop = core.run(now);
+    if (const auto* copy = std::get_if<CopyRequest>(&stop)) {
+      courier_.carry(core, *copy);
+    } else if (const auto* signal = std::get_if<SignalRequest>(&stop)) {
+      courier_.carry(core, *signal);
+    } else if (const auto* print = std::get_if<PrintRequest>(&stop)) {
+      courier_.carry(core, *print);
+    } else {
+      const auto* waiting = std::get_if<Waiting>(&stop);
+      return waiting ? waiting->until : std::nullopt;
+    }
+  }
+} catch (const Error& error) {
+  fault(core, core.located(error));
+}
+
+void RunningLaunch::fault(Core& core, const Error& error) const {
+  if (context_.inspector) context_.inspector->faulted(core.state(), error);
+  throw Error(error);
+}
+
+std::optional<int64_t> RunningLaunch::run(size_t device, int number, int64_t now) {
+  if (number >= context_.program.cores) return std::nullopt;
+  Core& core = *cores_[device * context_.program.cores + number];
+  if (core.hasFinished()) return std::nullopt;
+  const std::optional<int64_t> until = runToWait(core, now);
+  if (!core.hasFinished()) return until;
+  end_ = std::max(end_, core.now());
+  return --running_ == 0 ? std::optional(end_) : std::nullopt;
+}
+
+void RunningLaunch::finish() {
+  courier_.finish();
+  try {
+    checkEnding(context_, cores_);
+  } catch (const Error& error) {
+    fault(*cores_.front(), error);
+  }
+  if (context_.inspector)
+    std::ranges::copy(context_.inspector->warnings(), std::back_inserter(context_.warnings));
+  for (const auto& core : cores_) {
+    const LaunchArrays& arrays = core->arrays();
+    if (arrays.origins.empty() || core->position().id.core > 0) continue;
+    for (Storage& storage : core->state().memory) {
+      const int output = storage.buffer().output;
+      if (output >= 0) *arrays.origins[output] = std::move(storage.origins());
+    }
+  }
+  for (const Warning& warning : context_.warnings) context_.listener.warned(warning);
+}
+
+void RunningLaunch::reportDeadlock() const {
+  fault(**std::ranges::find_if_not(cores_, &Core::hasFinished), deadlockOf(cores_));
+}
+
+}  // namespace tpusim::sim

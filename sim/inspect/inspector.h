@@ -1,0 +1,90 @@
+// Looks inside a launch as it runs: it records the values of watched lines, and stops at the first
+// NaN. It only reads, so the launch keeps its bits and its cycles. A debugger derives from it.
+#pragma once
+
+#include <map>
+
+#include "sim/inspect/value_table.h"
+
+namespace tpusim::sim {
+
+struct Inspection {
+  std::vector<isa::SourceLine> watched;
+  /// If there are any, only grid steps that match one are watched. A negative index matches any,
+  /// and so does one that is left out.
+  std::vector<Index> steps;
+  bool stops_at_nans = false;
+  /// Once a launch's hits take this much, it records no more.
+  int64_t most_bytes = int64_t{256} << 20;
+};
+
+/// The value of a watched line, one time that it ran.
+struct Hit {
+  /// A position in `Inspection::watched`.
+  size_t line;
+  CoreId core;
+  Index grid_step;
+  isa::ArrayType type;
+  bool is_mask;
+  /// As a host array. An element that is undefined, or that nothing needed, is masked and zero.
+  std::vector<std::byte> bytes;
+  std::vector<uint8_t> masked;
+};
+
+class Inspector {
+ public:
+  /// Without its `debug_info`, the program has no variables to look at. With `keeps_all`,
+  /// `valuesOf` has every one.
+  Inspector(const isa::Program& program, const isa::Generation& chip, Inspection inspection,
+            bool keeps_all = false);
+  Inspector(const Inspector&) = delete;
+  Inspector& operator=(const Inspector&) = delete;
+  virtual ~Inspector() = default;
+
+  // A core calls these in this order for each block. `before` also sees the instruction that ends
+  // it.
+  virtual void blockStarted(CoreView core, int64_t cycle, const BlockTiming& timing);
+  virtual void before(CoreView /*core*/) {}
+  void after(CoreView core, const DataChecker& checker);
+  virtual void blockEnded(CoreView /*core*/) {}
+  void leavingBlock(CoreView core);
+
+  virtual void copyStarted(const Transfer& /*transfer*/) {}
+  virtual void copyLanded(const Transfer& /*transfer*/) {}
+  /// The launch is about to end with this error. Its cores are still as the error found them.
+  virtual void faulted(CoreView /*core*/, const Error& /*error*/) {}
+
+  /// By chip and core, and then in order of time.
+  std::vector<Hit> takeHits();
+  const std::vector<Warning>& warnings() const { return warnings_; }
+
+ protected:
+  /// For each time that the line appears in the program, the last vector that it computes there, or
+  /// if there is none, the last scalar.
+  std::vector<uint32_t> variablesOf(const isa::SourceLine& line) const;
+  /// Null if no variable is wanted.
+  ValueTable* valuesOf(CoreView core);
+
+  const isa::Program& program() const { return program_; }
+  const isa::Generation& chip() const { return chip_; }
+
+ private:
+  bool watchesStep(const Index& step) const;
+  void record(size_t line, uint32_t variable, CoreView core);
+
+  const isa::Program& program_;
+  const isa::Generation& chip_;
+  Inspection inspection_;
+  /// By variable. Empty if none is.
+  std::vector<bool> wanted_;
+  /// By block: the variables that it completes, and the watched ones among them with their lines.
+  std::vector<std::vector<uint32_t>> completed_;
+  std::vector<std::vector<std::pair<uint32_t, size_t>>> watched_;
+  /// By the number of the core.
+  std::map<int, ValueTable> tables_;
+  std::map<CoreId, std::vector<Hit>> hits_;
+  int64_t bytes_ = 0;
+  std::vector<Warning> warnings_;
+};
+
+}  // namespace tpusim::sim

@@ -1,0 +1,46 @@
+#include "sim/state/core_state.h"
+
+#include <fmt/ranges.h>
+
+#include "isa/error.h"
+
+namespace tpusim::sim {
+
+void checkAddress(const Storage& storage, int64_t address) {
+  if (storage.has(address)) return;
+  fail(ErrorKind::kFault, "out of bounds: address {} is outside {}, which is {}", address,
+       storage.buffer().name, storage.buffer().type.str());
+}
+
+Region CoreState::regionOf(const isa::BoxOperands& operands) const {
+  Region region{operands.buffer};
+  for (size_t i = 0; i < operands.bounds.size(); i += 2) {
+    region.start.push_back(readSigned(operands.bounds[i]));
+    region.size.push_back(readSigned(operands.bounds[i + 1]));
+  }
+  return region;
+}
+
+Box CoreState::boxOf(const Region& region) {
+  const uint32_t base = isa::baseOf(program, region.buffer);
+  return {&memory[base], region.start, region.size,
+          base == region.buffer ? nullptr : &program.buffers[region.buffer]};
+}
+
+Semaphore& CoreState::semaphore(uint32_t buffer, int64_t index) {
+  checkAddress(memory[buffer], index);
+  return memory[buffer].semaphore(index);
+}
+
+Whereabouts CoreState::whereIs(const isa::Instruction* instruction) const {
+  const isa::Site site = instruction ? program.sites[instruction->site] : isa::Site{};
+  const bool is_automatic =
+      instruction && instruction->cause == isa::Cause::kPipeline && site.file.empty();
+  const std::string step =
+      grid_step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(grid_step, ", "));
+  return {is_automatic ? "the grid's pipeline" : site.location(),
+          fmt::format("in kernel '{}' on chip {}, core {}{}", program.name, position.id.chip,
+                      position.id.core, step)};
+}
+
+}  // namespace tpusim::sim

@@ -1,0 +1,35 @@
+// Why a core issues nothing. Reports total the cycles by these reasons, and timelines name them.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "isa/instruction.h"
+
+namespace tpusim::sim {
+enum class Stall : uint8_t;
+}  // namespace tpusim::sim
+
+namespace tpusim::traces {
+
+enum class StallReason : uint8_t {
+  kWait,     ///< For a copy or a semaphore.
+  kOperand,  ///< For an earlier instruction's result, or for a store that it loads.
+  kMxu,      ///< These four: the unit is busy, or its result has not yet come.
+  kVpu,
+  kXlu,
+  kEup,
+  kBranch,
+  kCopySetup,
+  kGridStep,
+  kCount
+};
+
+/// Such as "copy_setup".
+std::string_view keyOf(StallReason reason);
+/// What follows "waits for", such as "the setup of a copy".
+std::string_view phraseOf(StallReason reason);
+/// `owner` is the instruction that held its bundle back.
+StallReason reasonOf(sim::Stall stall, const isa::Instruction& owner);
+
+}  // namespace tpusim::traces
