@@ -49,9 +49,11 @@ plan::Plan compileKernels(ModuleOp module, const CompileOptions& options) {
 /// Keeps an input, and reads it again only if advice is asked for.
 class VariantSource {
  public:
-  VariantSource(std::string_view contents, CompileOptions options) : contents_(contents), options_(std::move(options)), device_written_(deviceWritten()) {}
+  VariantSource(std::string_view contents, CompileOptions options)
+      : contents_(contents), options_(std::move(options)), device_written_(deviceWritten()) {}
 
-  void make(size_t kernel, const plan::Symptoms& symptoms, const std::function<void(plan::Variant)>& take) {
+  void make(size_t kernel, const plan::Symptoms& symptoms,
+            const std::function<void(plan::Variant)>& take) {
     if (deviceWritten() != device_written_) return;  // The variants would be for another chip.
     std::call_once(has_read_, [&] {
       const BorrowedContext context(contents_.size());
@@ -82,11 +84,17 @@ class VariantSource {
   std::vector<std::string> kernels_;
 };
 
-void addVariants(plan::Plan& plan, std::string_view contents, const CompileOptions& options, const std::string& device) {
-  const auto source = std::make_shared<VariantSource>(
-      contents, CompileOptions{.device = device, .compat = options.compat, .layouts = options.layouts, .input_shapes = options.input_shapes,
-                               .provenance = options.provenance, .xla_flags = options.xla_flags});
-  for (size_t kernel = 0; kernel < plan.kernels.size(); ++kernel) plan.variants.emplace_back(std::bind_front(&VariantSource::make, source, kernel));
+void addVariants(plan::Plan& plan, std::string_view contents, const CompileOptions& options,
+                 const std::string& device) {
+  const auto source =
+      std::make_shared<VariantSource>(contents, CompileOptions{.device = device,
+                                                               .compat = options.compat,
+                                                               .layouts = options.layouts,
+                                                               .input_shapes = options.input_shapes,
+                                                               .provenance = options.provenance,
+                                                               .xla_flags = options.xla_flags});
+  for (size_t kernel = 0; kernel < plan.kernels.size(); ++kernel)
+    plan.variants.emplace_back(std::bind_front(&VariantSource::make, source, kernel));
 }
 
 }  // namespace
@@ -102,9 +110,11 @@ plan::Plan compile(std::string_view contents, const std::string& name,
   const mlir::OwningOpRef<ModuleOp> module =
       parseModule(contents, name, context.get(), options.provenance);
   if (module.get().getBody()->empty()) badInput("{} is empty", name);
-  if (options.is_program || program::isProgram(*module)) return program::compileProgram(*module, options, compileKernels);
+  if (options.is_program || program::isProgram(*module))
+    return program::compileProgram(*module, options, compileKernels);
   plan::Plan plan = compileKernels(*module, options);
-  if (options.passes.empty()) addVariants(plan, contents, options, deviceFor(*module, options.device));
+  if (options.passes.empty())
+    addVariants(plan, contents, options, deviceFor(*module, options.device));
   return plan;
 } catch (const std::bad_alloc&) {
   outOfMemoryCompiling(name);

@@ -36,7 +36,7 @@ class Decoder:
         return Shape(sizes, dtype, sharding=self.mesh and NamedSharding(self.mesh, P(*axes)))
 
     def keep(self, x: jax.Array, *axes: str | None) -> jax.Array:
-        """Left alone, the partitioner may split activations by width, as the weights are, and not by batch."""
+        """Without this, the partitioner may split activations by width, like the weights."""
         return lax.with_sharding_constraint(x, NamedSharding(self.mesh, P(*axes))) if self.mesh else x
 
     def weights(self, dtype: Any = BF16) -> Tree:
@@ -49,8 +49,14 @@ class Decoder:
         queries, cached = (heads * self.head_size for heads in (self.query_heads, self.cached_heads))
         inward = {"query": queries, "key": cached, "value": cached, "gate": self.hidden, "up": self.hidden}
         outward = {"mix": queries, "down": self.hidden}
-        layers = {name: matrix(self.layers, self.width, size, axes=("data", "model")) for name, size in inward.items()}
-        layers |= {name: matrix(self.layers, size, self.width, axes=("model", "data")) for name, size in outward.items()}
+        layers = {
+            name: matrix(self.layers, self.width, size, axes=("data", "model"))
+            for name, size in inward.items()
+        }
+        layers |= {
+            name: matrix(self.layers, size, self.width, axes=("model", "data"))
+            for name, size in outward.items()
+        }
         return {
             "table": self.shape((self.vocabulary, self.width), BF16, "model", "data"),
             "layers": layers,
@@ -84,7 +90,10 @@ class Decoder:
                 ]
                 if cache is not None:
                     corner = number, 0, 0, first, 0
-                    cache = [lax.dynamic_update_slice(old, new[None], corner) for old, new in zip(cache, seen, strict=True)]
+                    cache = [
+                        lax.dynamic_update_slice(old, new[None], corner)
+                        for old, new in zip(cache, seen, strict=True)
+                    ]
                     seen = [stored[number] for stored in cache]
                 x += self.project(self.attend(self.project(normed, w["query"]), *seen, first), w["mix"], None)
             with jax.named_scope("mlp"):
@@ -93,7 +102,9 @@ class Decoder:
                 return (x + self.project(gated, w["down"], None), cache), None
 
         x = self.keep(weights["table"][tokens], "data")
-        (x, cache), _ = lax.scan(jax.checkpoint(layer), (x, cache), (jnp.arange(self.layers), weights["layers"]))
+        (x, cache), _ = lax.scan(
+            jax.checkpoint(layer), (x, cache), (jnp.arange(self.layers), weights["layers"])
+        )
         return self.project(normalize(x), weights["head"]), cache
 
     def gradients(self, weights: Tree, tokens: jax.Array) -> Tree:
@@ -109,7 +120,10 @@ class Decoder:
         def step(weights: Tree, tokens: jax.Array) -> Tree:
             return jax.tree.map(lambda w, slope: w - 1e-3 * slope, weights, self.gradients(weights, tokens))
 
-        return jax.jit(step, donate_argnums=0), (self.weights(), self.shape((batch, length), jnp.int32, "data"))
+        return jax.jit(step, donate_argnums=0), (
+            self.weights(),
+            self.shape((batch, length), jnp.int32, "data"),
+        )
 
     def decoding(self, dtype: Any, batch: int, context: int) -> tuple[Any, tuple[Any, ...]]:
         """The same for a step that gives each sequence its next token."""
@@ -132,7 +146,9 @@ def decoding_table() -> str:
     lines = ["| Weights | v5p | v6e |", "|---|--:|--:|"]
     for name, dtype in {"bf16": BF16, "int8": jnp.int8, "fp8": jnp.float8_e4m3fn}.items():
         step, args = Decoder().decoding(dtype, batch=8, context=1024)
-        times = [f"{tpusim.profile(step, *args, device=device).time_us / 1e3:.1f} ms" for device in ("v5p", "v6e")]
+        times = [
+            f"{tpusim.profile(step, *args, device=device).time_us / 1e3:.1f} ms" for device in ("v5p", "v6e")
+        ]
         lines.append(f"| {name} | {' | '.join(times)} |")
     return "\n".join(lines)
 

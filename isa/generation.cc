@@ -49,7 +49,8 @@ void readCore(Figures& file, Generation& chip) {
   chip.setup.dma = file.number("setup.dma", 0, kMaxCycles);
   chip.setup.grid_axis = file.number("setup.grid_axis", 0, kMaxCycles);
   chip.megacore = file.flag("core.megacore");
-  if (file.has("core.devices_per_chip")) chip.devices_per_chip = file.number("core.devices_per_chip", 1, 2);
+  if (file.has("core.devices_per_chip"))
+    chip.devices_per_chip = file.number("core.devices_per_chip", 1, 2);
 }
 
 void readTypes(Figures& file, Generation& chip) {
@@ -217,7 +218,8 @@ std::string withFigure(const std::string& text, const std::string& key, Figures:
   toml::table file = toml::parse(text);
   toml::table* table = &file;
   size_t start = 0;
-  for (size_t dot = key.find('.'); dot != std::string::npos; start = dot + 1, dot = key.find('.', start))
+  for (size_t dot = key.find('.'); dot != std::string::npos;
+       start = dot + 1, dot = key.find('.', start))
     table = table->emplace<toml::table>(key.substr(start, dot - start)).first->second.as_table();
   if (number.is_whole) {
     table->insert_or_assign(key.substr(start), static_cast<int64_t>(number.value));
@@ -236,7 +238,9 @@ Generation parseGeneration(std::string_view text, const std::string& path) {
 
 std::vector<WhatIf> whatIfsOf(const std::string& name_or_path) {
   const Generation chip = loadGeneration(name_or_path);
-  const std::string text = boost::iends_with(name_or_path, ".toml") ? readText(name_or_path) : fmt::format("extends = '{}'", chip.name);
+  const std::string text = boost::iends_with(name_or_path, ".toml")
+                               ? readText(name_or_path)
+                               : fmt::format("extends = '{}'", chip.name);
   Figures file;
   readGeneration(file, text, name_or_path);
   std::vector<WhatIf> found;

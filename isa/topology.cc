@@ -133,9 +133,13 @@ Index Topology::placeInCell(int chip) const {
   return place;
 }
 
-int Topology::standInFor(int chip) const { return static_cast<int>(flatten(placeInCell(chip), shape_)); }
+int Topology::standInFor(int chip) const {
+  return static_cast<int>(flatten(placeInCell(chip), shape_));
+}
 
-int Topology::positionInCell(int chip) const { return static_cast<int>(flatten(placeInCell(chip), cell_)); }
+int Topology::positionInCell(int chip) const {
+  return static_cast<int>(flatten(placeInCell(chip), cell_));
+}
 
 Route Topology::route(int source, int target) const {
   if (sliceOf(source) != sliceOf(target)) return {{source, kDcn}, {kDcn, target}};

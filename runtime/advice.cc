@@ -16,8 +16,11 @@ plan::Symptoms symptomsOf(const traces::Report& report, const isa::Program& prog
   int64_t array_bytes = 0;
   for (const isa::Buffer* input : program.inputs()) array_bytes += input->payloadBytes();
   const bool refetches = report.hbm_read_bytes > array_bytes * std::ssize(report.chips);
-  const bool is_saturated = report.utilization(Unit::kMxu) >= kNearlyAlwaysBusy || (report.utilization(Unit::kHbm) >= kNearlyAlwaysBusy && !refetches);
-  return {.converts_types = report.overhead[isa::Cause::kCompat].instructions + report.overhead[isa::Cause::kCast].instructions > 0,
+  const bool is_saturated = report.utilization(Unit::kMxu) >= kNearlyAlwaysBusy ||
+                            (report.utilization(Unit::kHbm) >= kNearlyAlwaysBusy && !refetches);
+  return {.converts_types = report.overhead[isa::Cause::kCompat].instructions +
+                                report.overhead[isa::Cause::kCast].instructions >
+                            0,
           .moves_data = !report.movements.empty(),
           .waits_for_copies = report.shareOf(report.wait_cycles) >= kLeastSaving,
           .has_slack = !is_saturated};
@@ -44,7 +47,9 @@ std::vector<traces::Advice> adviceFor(const Launch& launch) {
   });
   std::vector<traces::Advice> advice;
   for (auto& [subject, item] : by_subject) advice.push_back(std::move(item));
-  std::ranges::sort(advice, {}, [](const traces::Advice& item) { return std::pair(-item.saves_cycles, item.message); });
+  std::ranges::sort(advice, {}, [](const traces::Advice& item) {
+    return std::pair(-item.saves_cycles, item.message);
+  });
   return advice;
 }
 

@@ -42,14 +42,16 @@ void Demand::visit(const plan::Block& block, const Kernels& kernels) {
   }
 }
 
-void Demand::visitLaunch(const plan::Step& step, const plan::Launch& launch, const isa::Program& program) {
+void Demand::visitLaunch(const plan::Step& step, const plan::Launch& launch,
+                         const isa::Program& program) {
   // The handles of semaphores steer, but a timing-only launch gives those too.
   const auto needsValues = [&](const isa::Buffer* output) {
     return needs(step.results[output->output]) && !output->outlivesLaunch();
   };
   if (std::ranges::any_of(program.outputs(), needsValues)) computes_[step.results.front()] = true;
   for (const isa::Buffer* input : program.inputs()) {
-    if ((input->steers && !launch.hasFixedTime()) || computes(step)) need(step.operands[input->input]);
+    if ((input->steers && !launch.hasFixedTime()) || computes(step))
+      need(step.operands[input->input]);
   }
 }
 

@@ -19,14 +19,19 @@ void collectLaunches(plan::Block& block, std::vector<plan::Launch*>& launches) {
 }
 
 /// Zeros stand for the operands that steer, since any others would take as long.
-std::shared_ptr<const Launch> timed(const std::shared_ptr<const Kernel>& kernel, std::function<void()> poll) {
+std::shared_ptr<const Launch> timed(const std::shared_ptr<const Kernel>& kernel,
+                                    std::function<void()> poll) {
   size_t bytes = 0;
-  for (const isa::Buffer* input : kernel->program().inputs()) bytes = std::max(bytes, input->steers ? hostBytesOf(input->type) : 0);
+  for (const isa::Buffer* input : kernel->program().inputs())
+    bytes = std::max(bytes, input->steers ? hostBytesOf(input->type) : 0);
   const std::vector<std::byte> zeros(bytes);
   Part part;
-  for (const isa::Buffer* input : kernel->program().inputs()) part.arrays.inputs.push_back(input->steers ? zeros.data() : nullptr);
-  const auto launch = std::make_shared<Launch>(kernel, std::span(&part, 1), isa::Topology(),
-                                               sim::LaunchOptions{.max_cycles = INT64_MAX / 2, .checks = false, .poll = std::move(poll)}, sim::LastingState());
+  for (const isa::Buffer* input : kernel->program().inputs())
+    part.arrays.inputs.push_back(input->steers ? zeros.data() : nullptr);
+  const auto launch = std::make_shared<Launch>(
+      kernel, std::span(&part, 1), isa::Topology(),
+      sim::LaunchOptions{.max_cycles = INT64_MAX / 2, .checks = false, .poll = std::move(poll)},
+      sim::LastingState());
   launch->run({&part, 1}, nullptr);
   return launch;
 }
@@ -67,12 +72,15 @@ void Executable::prepare(const compiler::Progress& progress) {
 
   Kernels kernels(plan_.kernels.size());
   std::vector<std::shared_ptr<const Launch>> timings(kernels.size());
-  inParallel(kernels.size(), [&](size_t number, const std::function<void()>& poll) {
-    kernels[number] = std::make_shared<Kernel>(plan_, number);
-    if (has_fixed_time[number]) timings[number] = timed(kernels[number], poll);
-  }, [&](size_t done) {
-    if (progress) progress("timing kernels", done, kernels.size());
-  });
+  inParallel(
+      kernels.size(),
+      [&](size_t number, const std::function<void()>& poll) {
+        kernels[number] = std::make_shared<Kernel>(plan_, number);
+        if (has_fixed_time[number]) timings[number] = timed(kernels[number], poll);
+      },
+      [&](size_t done) {
+        if (progress) progress("timing kernels", done, kernels.size());
+      });
   plan_.kernels.clear();
   plan_.baselines.clear();
 

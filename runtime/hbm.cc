@@ -27,7 +27,8 @@ Hbm::Hbm(const plan::Plan& plan, const Demand& demand, bool tracks_origins)
     values_[id] = std::make_shared<Contents>();
     const size_t step = plan.arrays[id].is_per_device ? hostBytesOf(plan.arrays[id].type) : 0;
     for (int device = 0; device < plan.meshOf(id).devices(); ++device)
-      values_[id]->shards.push_back({reinterpret_cast<const std::byte*>(literal->data()) + device * step});
+      values_[id]->shards.push_back(
+          {reinterpret_cast<const std::byte*>(literal->data()) + device * step});
   }
 }
 
@@ -135,10 +136,13 @@ Hbm::Contents& Hbm::allocate(plan::ArrayId array) {
 void Hbm::shareOverwritten(const plan::Step& launch) {
   const std::vector<int>& overwrites = std::get<plan::Launch>(launch.work).overwrites;
   for (size_t result = 0; result < std::min(overwrites.size(), launch.results.size()); ++result) {
-    if (static_cast<size_t>(overwrites[result]) >= launch.operands.size() || tracks_origins_) continue;
+    if (static_cast<size_t>(overwrites[result]) >= launch.operands.size() || tracks_origins_)
+      continue;
     const plan::ArrayId id = launch.operands[overwrites[result]];
-    if (readers_[id] == 1 && values_[id].use_count() == 1 && !values_[id]->shards.front().own.empty() &&
-        hostBytesOf(plan_.arrays[id].type) == hostBytesOf(plan_.arrays[launch.results[result]].type))
+    if (readers_[id] == 1 && values_[id].use_count() == 1 &&
+        !values_[id]->shards.front().own.empty() &&
+        hostBytesOf(plan_.arrays[id].type) ==
+            hostBytesOf(plan_.arrays[launch.results[result]].type))
       values_[launch.results[result]] = values_[id];
   }
 }
@@ -173,10 +177,11 @@ void Hbm::exchange(const plan::Step& step) {
   const auto& exchange = std::get<plan::Exchange>(step.work);
   const plan::ArrayId target = step.results.front();
   const isa::ArrayType& type = plan_.arrays[target].type;
-  for (const plan::Move& move : std::span(exchange.moves).first(demand_.computes(step) ? exchange.moves.size() : 0)) {
-    copyBox(values_[step.operands.front()]->shards[move.source].data, {exchange.source_shape, move.from},
-            allocate(target).shards[move.target].own.data(), {type.shape, move.to}, move.size,
-            isa::hostBytesOf(type.format));
+  for (const plan::Move& move :
+       std::span(exchange.moves).first(demand_.computes(step) ? exchange.moves.size() : 0)) {
+    copyBox(values_[step.operands.front()]->shards[move.source].data,
+            {exchange.source_shape, move.from}, allocate(target).shards[move.target].own.data(),
+            {type.shape, move.to}, move.size, isa::hostBytesOf(type.format));
   }
   finish(step);
 }

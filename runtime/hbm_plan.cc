@@ -16,7 +16,8 @@ constexpr size_t kArraysInError = 8;
 /// Walks the plan as a run would, with each loop's body and each branch once.
 class HbmPlanner {
  public:
-  explicit HbmPlanner(const plan::Plan& plan) : plan_(plan), held_(plan.arrays.size()), readers_(plan.arrays.size()) {}
+  explicit HbmPlanner(const plan::Plan& plan)
+      : plan_(plan), held_(plan.arrays.size()), readers_(plan.arrays.size()) {}
 
   HbmPlan run() && {
     Handles kept;
@@ -42,7 +43,9 @@ class HbmPlanner {
   using Handle = std::shared_ptr<Allocation>;
   using Handles = std::vector<Handle>;
 
-  int64_t bytesOf(const Allocation& allocation) const { return plan_.arrays[allocation.array].hbm_bytes; }
+  int64_t bytesOf(const Allocation& allocation) const {
+    return plan_.arrays[allocation.array].hbm_bytes;
+  }
 
   Handle allocate(plan::ArrayId array, std::string origin) {
     const auto entry = live_.insert(live_.end(), {array, std::move(origin)});
@@ -58,12 +61,14 @@ class HbmPlanner {
     result_.peak_bytes = total_;
     std::vector<const Allocation*> all;
     for (const Allocation& allocation : live_) all.push_back(&allocation);
-    std::ranges::sort(all, {}, [&](const Allocation* each) { return std::pair(-bytesOf(*each), each->array); });
+    std::ranges::sort(
+        all, {}, [&](const Allocation* each) { return std::pair(-bytesOf(*each), each->array); });
     result_.arrays_at_peak.clear();
     for (const Allocation* each : std::span(all).first(std::min(all.size(), kListedArrays))) {
       const plan::Array& array = plan_.arrays[each->array];
       if (array.hbm_bytes > 0)
-        result_.arrays_at_peak.push_back({array.type.str(), array.hbm_bytes, each->origin, array.site.line > 0 ? array.site.location() : ""});
+        result_.arrays_at_peak.push_back({array.type.str(), array.hbm_bytes, each->origin,
+                                          array.site.line > 0 ? array.site.location() : ""});
     }
   }
 
@@ -88,7 +93,8 @@ class HbmPlanner {
     }
     for (const plan::ArrayId id : block.results) ++readers_[id];
     put(block.parameters, std::move(arguments));
-    for (const plan::Step& step : block.steps) put(step.results, resultsOf(step, take(step.operands)));
+    for (const plan::Step& step : block.steps)
+      put(step.results, resultsOf(step, take(step.operands)));
     return take(block.results);
   }
 
@@ -105,11 +111,15 @@ class HbmPlanner {
     const auto& launch = std::get<plan::Launch>(step.work);
     Handles results;
     for (size_t number = 0; const plan::ArrayId id : step.results) {
-      std::vector<int> candidates = number < launch.reuses.size() ? launch.reuses[number] : std::vector<int>();
-      if (number < launch.overwrites.size()) candidates.insert(candidates.begin(), launch.overwrites[number]);
+      std::vector<int> candidates =
+          number < launch.reuses.size() ? launch.reuses[number] : std::vector<int>();
+      if (number < launch.overwrites.size())
+        candidates.insert(candidates.begin(), launch.overwrites[number]);
       const auto isFree = [&](int operand) {
-        return operand >= 0 && operand < std::ssize(operands) && bytesOf(*operands[operand]) >= plan_.arrays[id].hbm_bytes &&
-               plan_.arrays[id].hbm_bytes > 0 && operands[operand].use_count() == std::ranges::count(operands, operands[operand]);
+        return operand >= 0 && operand < std::ssize(operands) &&
+               bytesOf(*operands[operand]) >= plan_.arrays[id].hbm_bytes &&
+               plan_.arrays[id].hbm_bytes > 0 &&
+               operands[operand].use_count() == std::ranges::count(operands, operands[operand]);
       };
       const auto free = std::ranges::find_if(candidates, isFree);
       results.push_back(free == candidates.end() ? allocate(id, step.name) : operands[*free]);
@@ -137,16 +147,21 @@ HbmPlan planHbm(const plan::Plan& plan) {
   if (hbm.peak_bytes <= capacity) return hbm;
   std::string table;
   std::string location;
-  for (const traces::LiveArray& array : std::span(hbm.arrays_at_peak).first(std::min(hbm.arrays_at_peak.size(), kArraysInError))) {
-    table += fmt::format("\n{:>14}  {}, {}{}{}", traces::sizeText(array.bytes), array.type, array.origin, array.location.empty() ? "" : " at ", array.location);
+  for (const traces::LiveArray& array :
+       std::span(hbm.arrays_at_peak).first(std::min(hbm.arrays_at_peak.size(), kArraysInError))) {
+    table += fmt::format("\n{:>14}  {}, {}{}{}", traces::sizeText(array.bytes), array.type,
+                         array.origin, array.location.empty() ? "" : " at ", array.location);
     if (location.empty()) location = array.location;
   }
   throw Error({.kind = ErrorKind::kRefusal,
-               .message = fmt::format("E1000: Ran out of memory in memory space hbm: the program needs {} at its peak, and a device of {} "
+               .message = fmt::format("E1000: Ran out of memory in memory space hbm: the program "
+                                      "needs {} at its peak, and a device of {} "
                                       "has {}. The largest arrays then:{}",
-                                      traces::sizeText(hbm.peak_bytes), plan.chip.name, traces::sizeText(capacity), table),
+                                      traces::sizeText(hbm.peak_bytes), plan.chip.name,
+                                      traces::sizeText(capacity), table),
                .code = "E1000",
-               .remedy = "Donate the inputs that the step replaces, recompute activations with jax.checkpoint, use a smaller batch, "
+               .remedy = "Donate the inputs that the step replaces, recompute activations with "
+                         "jax.checkpoint, use a smaller batch, "
                          "or shard the arrays over more chips.",
                .location = location,
                .message_has_location = true});

@@ -1,8 +1,8 @@
 // What a whole program holds in the HBM of each chip, step by step.
 //
 // An array is there from the step that makes it to the last that reads it. An input stays
-// throughout unless it is donated. A result takes the memory of an operand that it updates in place,
-// or that it lies over element by element, if nothing needs that operand later.
+// throughout unless it is donated. A result takes the memory of an operand that it updates in
+// place, or that it lies over element by element, if nothing needs that operand later.
 #pragma once
 
 #include <unordered_map>

@@ -25,16 +25,17 @@ struct Change {
                            : maker->fragment == plan::kNoFragment
                                ? "a transfer"
                                : "in " + plan.fragments[maker->fragment].name;
-  throw Error({.kind = ErrorKind::kRefusal,
-               .message = fmt::format(
-                   "E1000: Ran out of memory in memory space hbm: each chip of the mesh \"{}\" needs "
-                   "{:.2f} GiB of HBM once it holds {} ({}), and a {} has {:.2f} GiB.",
-                   plan.meshes[last.mesh].name, held / 0x1p30, last.type.str(), role,
-                   plan.chip.name, capacity / 0x1p30),
-               .code = "E1000",
-               .remedy = "Shard the arrays over more chips, use more stages or smaller "
-                         "microbatches, or choose the 1F1B schedule, which keeps fewer in flight.",
-               .location = last.site.location()});
+  throw Error(
+      {.kind = ErrorKind::kRefusal,
+       .message = fmt::format(
+           "E1000: Ran out of memory in memory space hbm: each chip of the mesh \"{}\" needs "
+           "{:.2f} GiB of HBM once it holds {} ({}), and a {} has {:.2f} GiB.",
+           plan.meshes[last.mesh].name, held / 0x1p30, last.type.str(), role, plan.chip.name,
+           capacity / 0x1p30),
+       .code = "E1000",
+       .remedy = "Shard the arrays over more chips, use more stages or smaller "
+                 "microbatches, or choose the 1F1B schedule, which keeps fewer in flight.",
+       .location = last.site.location()});
 }
 
 }  // namespace

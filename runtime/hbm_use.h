@@ -1,6 +1,6 @@
-// How much each chip holds in HBM, of the arrays of an MPMD program's main block. An array is there from the
-// start of the step that makes it to the end of the last that reads it; inputs and constants are
-// there throughout, and outputs stay.
+// How much each chip holds in HBM, of the arrays of an MPMD program's main block. An array is there
+// from the start of the step that makes it to the end of the last that reads it; inputs and
+// constants are there throughout, and outputs stay.
 #pragma once
 
 #include "compiler/plan/plan.h"

@@ -140,10 +140,13 @@ int64_t Launch::cyclesOf(isa::Cause cause) const {
 }
 
 std::optional<int64_t> Launch::cyclesOf(isa::Program lowered) const {
-  const auto steersAlike = [](const isa::Buffer* theirs, const isa::Buffer* own) { return !theirs->steers || (own->steers && theirs->type == own->type); };
+  const auto steersAlike = [](const isa::Buffer* theirs, const isa::Buffer* own) {
+    return !theirs->steers || (own->steers && theirs->type == own->type);
+  };
   try {
     const Kernel other(std::move(lowered), kernel_->chip());
-    if (!std::ranges::equal(other.program().inputs(), kernel_->program().inputs(), steersAlike)) return std::nullopt;
+    if (!std::ranges::equal(other.program().inputs(), kernel_->program().inputs(), steersAlike))
+      return std::nullopt;
     return simulate(other.program(), partsToTime(), nullptr).cycles;
   } catch (const Error&) {
     if (options_.poll) options_.poll();  // An interrupt is no fault of the kernel's.

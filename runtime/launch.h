@@ -44,7 +44,8 @@ class Launch {
   const traces::Report& report() const { return report_; }
   /// The cycles that the launch would save if this cause's instructions were free.
   int64_t cyclesOf(isa::Cause cause) const;
-  /// The cycles of another kernel in this one's place, with the same steering inputs. Empty if it faults.
+  /// The cycles of another kernel in this one's place, with the same steering inputs. Empty if it
+  /// faults.
   std::optional<int64_t> cyclesOf(isa::Program lowered) const;
   /// The first call compiles and times the changed kernels.
   const std::vector<traces::Advice>& advice() const;

@@ -18,7 +18,8 @@ Executable compileMpmd(std::string_view contents, const std::string& name,
   compiling.topology = placement.topology.str();
   compiling.chips = placement.chips;
   plan::Plan plan = compiler::compile(program.text, name, compiling);
-  for (size_t number = 0; number < plan.meshes.size(); ++number) plan.meshes[number].name = program.meshes[number].name;
+  for (size_t number = 0; number < plan.meshes.size(); ++number)
+    plan.meshes[number].name = program.meshes[number].name;
   plan.warnings.insert(plan.warnings.begin(), program.warnings.begin(), program.warnings.end());
   plan.schedule = config.schedule;
   checkHbm(plan);

@@ -31,7 +31,8 @@ void inParallel(size_t count, const std::function<void(size_t, const std::functi
     }
   };
   std::vector<std::future<void>> workers;
-  while (workers.size() < std::min<size_t>(count, std::max(std::thread::hardware_concurrency(), 1U)))
+  while (workers.size() <
+         std::min<size_t>(count, std::max(std::thread::hardware_concurrency(), 1U)))
     workers.push_back(std::async(std::launch::async, takeJobs));
   try {
     for (const std::future<void>& worker : workers) {

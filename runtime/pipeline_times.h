@@ -14,7 +14,8 @@ namespace tpusim::runtime {
 /// Both are by step of the main block. `in_turn` has their times if each fragment followed the one
 /// before.
 std::vector<sim::Span> timesInPipeline(const plan::Plan& plan, const Placement& placement,
-                                       std::span<const sim::Span> in_turn, const sim::LaunchOptions& options);
+                                       std::span<const sim::Span> in_turn,
+                                       const sim::LaunchOptions& options);
 
 int64_t bytesOf(const plan::Move& move, isa::Format format);
 

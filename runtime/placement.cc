@@ -61,7 +61,8 @@ isa::Topology topologyFor(const std::string& text, int devices, const isa::Gener
     // The name counts real chips. The devices of each become neighbours along the last axis.
     Shape shape = topology.shape();
     shape.back() *= chip.devices_per_chip;
-    return isa::Topology::parse(fmt::format("{}:{}", fmt::join(shape, "x"), topology.slices()), chip);
+    return isa::Topology::parse(fmt::format("{}:{}", fmt::join(shape, "x"), topology.slices()),
+                                chip);
   }
   if (devices > topology.chips()) {
     badInput(

@@ -54,7 +54,8 @@ class PlanRun {
  private:
   sim::Span runStep(const Step& step) {
     if (const auto* launch = std::get_if<plan::Launch>(&step.work)) {
-      const size_t number = launch->hasFixedTime() ? runFixed(step, *launch) : runSteered(step, *launch);
+      const size_t number =
+          launch->hasFixedTime() ? runFixed(step, *launch) : runSteered(step, *launch);
       const StepClock::Call& call = clock_.add(step, number, result_.launches[number].report());
       return {call.start, call.end};
     }
@@ -91,7 +92,8 @@ class PlanRun {
   void noteWarnings(const Step& step, const Launch& launch) {
     for (Warning warning : launch.report().warnings) {
       if (std::get<plan::Launch>(step.work).kind != plan::WorkKind::kKernel) {
-        // XLA's collectives reach any chip. It is assumed that they lose no time by passing data on.
+        // XLA's collectives reach any chip. It is assumed that they lose no time by passing data
+        // on.
         if (warning.code == "no-such-route") continue;
         warning.location = step.site.location();
       }
@@ -102,7 +104,8 @@ class PlanRun {
   /// Both return a position among the run's launches.
   size_t runFixed(const Step& step, const plan::Launch& work) {
     const std::shared_ptr<const Kernel>& kernel = executable_.kernels()[work.kernel];
-    if (demand_.computes(step)) noteWarnings(step, session_.launch(kernel, partsOf(step), topology_, {.is_generated = true}));
+    if (demand_.computes(step))
+      noteWarnings(step, session_.launch(kernel, partsOf(step), topology_, {.is_generated = true}));
     hbm_.finishLaunch(step, kernel->program(), {});
     const auto [known, is_new] = simulated_.try_emplace({work.kernel, 0, ""});
     if (is_new) known->second = record(step, executable_.timingOf(work.kernel));
@@ -115,7 +118,9 @@ class PlanRun {
     const bool is_folded = !work.cell.empty() && !demand_.computes(step);
     const isa::Topology topology = is_folded ? topology_.foldedTo(work.cell) : topology_;
     if (is_folded) {
-      std::erase_if(parts, [&](const Part& part) { return topology.standInFor(part.device.chip) != part.device.chip; });
+      std::erase_if(parts, [&](const Part& part) {
+        return topology.standInFor(part.device.chip) != part.device.chip;
+      });
       for (Part& part : parts) part.device.id = topology.positionInCell(part.device.chip);
     }
     // What an earlier launch has left under way could change this one's time.
@@ -126,7 +131,8 @@ class PlanRun {
       hbm_.finishLaunch(step, kernel->program(), {});
       return known->second;
     }
-    Launch launch = session_.launch(kernel, parts, topology, {.is_generated = work.kind != plan::WorkKind::kKernel});
+    Launch launch = session_.launch(kernel, parts, topology,
+                                    {.is_generated = work.kind != plan::WorkKind::kKernel});
     hbm_.finishLaunch(step, launch.kernel().program(), launch.handles());
     if (known != simulated_.end()) {
       noteWarnings(step, launch);
@@ -142,7 +148,8 @@ class PlanRun {
     std::string bytes;
     for (const isa::Buffer* input : kernel.program().inputs()) {
       for (const Part& part : input->steers ? parts : parts.first(0))
-        bytes.append(reinterpret_cast<const char*>(part.arrays.inputs[input->input]), hostBytesOf(input->type));
+        bytes.append(reinterpret_cast<const char*>(part.arrays.inputs[input->input]),
+                     hostBytesOf(input->type));
     }
     return bytes;
   }
@@ -168,7 +175,10 @@ class PlanRun {
     Hbm::Values carried = hbm_.take(step.operands);
     const int64_t start = clock_.now();
     const size_t first_call = clock_.calls().size();
-    for (int64_t trip = 0; loop.trips ? trip < *loop.trips : decisionOf(step, loop.condition.results.front(), *call(loop.condition, carried).front()) != 0; ++trip) {
+    for (int64_t trip = 0; loop.trips ? trip < *loop.trips
+                                      : decisionOf(step, loop.condition.results.front(),
+                                                   *call(loop.condition, carried).front()) != 0;
+         ++trip) {
       const bool was_idle = session_.isIdle();
       carried = call(loop.body, std::move(carried));
       session_.options().poll();
@@ -189,7 +199,8 @@ class PlanRun {
 
   void runBranch(const Step& step, const plan::Branch& branch) {
     Hbm::Values operands = hbm_.take(step.operands);
-    const size_t index = std::min<size_t>(decisionOf(step, step.operands.front(), *operands.front()), branch.cases.size() - 1);
+    const size_t index = std::min<size_t>(
+        decisionOf(step, step.operands.front(), *operands.front()), branch.cases.size() - 1);
     operands.erase(operands.begin());
     hbm_.put(step.results, call(branch.cases[index], std::move(operands)));
   }

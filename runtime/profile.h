@@ -6,9 +6,11 @@
 
 namespace tpusim::runtime {
 
-traces::Profile profileOf(const Executable& executable, const StepClock& clock, std::span<const Launch> launches);
+traces::Profile profileOf(const Executable& executable, const StepClock& clock,
+                          std::span<const Launch> launches);
 
-/// Gives the run's profile its overheads, unless it has them. Each kernel that has any is timed again.
+/// Gives the run's profile its overheads, unless it has them. Each kernel that has any is timed
+/// again.
 void priceOverheads(Result& result, const compiler::Progress& progress = nullptr);
 
 }  // namespace tpusim::runtime

@@ -68,8 +68,9 @@ void Rendezvous::run(Meeting& meeting, int device, const std::vector<Part>& part
   try {
     const isa::Topology topology =
         topologyFor(topology_, std::ranges::max(chips_) + 1, meeting.kernel->chip());
-    Launch launch = session_.launch(meeting.kernel, parts, topology,
-                                    {.side_by_side = static_cast<int>(chips_.size() / parts.size())});
+    Launch launch =
+        session_.launch(meeting.kernel, parts, topology,
+                        {.side_by_side = static_cast<int>(chips_.size() / parts.size())});
     lock.lock();
     meeting.launches.emplace(device, std::move(launch));
   } catch (...) {

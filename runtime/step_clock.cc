@@ -2,7 +2,8 @@
 
 namespace tpusim::runtime {
 
-const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch, const traces::Report& report) {
+const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
+                                      const traces::Report& report) {
   const auto& work = std::get<plan::Launch>(step.work);
   int64_t all_ready = 0;
   int64_t ready_in_hbm = 0;
@@ -11,7 +12,8 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch, con
     if (made == made_at_.end()) continue;
     all_ready = std::max(all_ready, made->second);
     // An index decides where the first copy is from, wherever it is kept.
-    if (plan_.arrays[id].hbm_bytes > 0 || product(plan_.arrays[id].type.shape) == 1) ready_in_hbm = std::max(ready_in_hbm, made->second);
+    if (plan_.arrays[id].hbm_bytes > 0 || product(plan_.arrays[id].type.shape) == 1)
+      ready_in_hbm = std::max(ready_in_hbm, made->second);
   }
 
   Call call{&step, launch};
@@ -27,7 +29,9 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch, con
     waitUntil(all_ready);
     int64_t begun = now_;
     if (work.hasFixedTime())
-      begun = std::min(now_, std::max({now_ - report.ends.first_landing, hbm_free_ - report.ends.hbm_start, ready_in_hbm, drained_at_}));
+      begun =
+          std::min(now_, std::max({now_ - report.ends.first_landing,
+                                   hbm_free_ - report.ends.hbm_start, ready_in_hbm, drained_at_}));
     call.start = now_;
     call.end = now_ = begun + report.cycles;
     call.own_cycles = call.end - call.start;
@@ -55,16 +59,21 @@ void StepClock::drain() {
 
 void StepClock::repeat(size_t first, int64_t start, int64_t trips) {
   const int64_t period = now_ - start;
-  if (period > 0 && trips > (INT64_MAX / 2 - now_) / period) fail(ErrorKind::kUnsupported, "the program takes more cycles than tpusim can count");
+  if (period > 0 && trips > (INT64_MAX / 2 - now_) / period)
+    fail(ErrorKind::kUnsupported, "the program takes more cycles than tpusim can count");
   for (Call& call : std::span(calls_).subspan(first)) call.count *= trips;
-  if (first < calls_.size()) repeats_[first].insert(repeats_[first].begin(), {calls_.size(), trips, period});
+  if (first < calls_.size())
+    repeats_[first].insert(repeats_[first].begin(), {calls_.size(), trips, period});
   drained_at_ = hbm_free_ = now_ = start + trips * period;
 }
 
-void StepClock::forEachCall(const std::function<bool(const Call&, int64_t)>& visit) const { visitRange(0, calls_.size(), 0, 0, visit); }
+void StepClock::forEachCall(const std::function<bool(const Call&, int64_t)>& visit) const {
+  visitRange(0, calls_.size(), 0, 0, visit);
+}
 
 /// `depth` of the loops that start at `first` have been entered.
-bool StepClock::visitRange(size_t first, size_t end, size_t depth, int64_t delay, const std::function<bool(const Call&, int64_t)>& visit) const {
+bool StepClock::visitRange(size_t first, size_t end, size_t depth, int64_t delay,
+                           const std::function<bool(const Call&, int64_t)>& visit) const {
   for (size_t number = first; number < end; depth = 0) {
     const auto loops = repeats_.find(number);
     if (loops == repeats_.end() || depth == loops->second.size()) {

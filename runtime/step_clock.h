@@ -1,10 +1,10 @@
 // Puts a mesh's launches in time, given how long each takes by itself.
 //
-// Kernels take turns on the core. A collective runs beside them: it starts once the core has come to
-// it and its links are free, and holds up the first kernel that needs its result. A kernel of the
-// compiler's own starts its first copies early, for as long as HBM would otherwise stand idle, if
-// the kernels before it have already made what it reads. Everything ends before a loop, a trip or a
-// branch does.
+// Kernels take turns on the core. A collective runs beside them: it starts once the core has come
+// to it and its links are free, and holds up the first kernel that needs its result. A kernel of
+// the compiler's own starts its first copies early, for as long as HBM would otherwise stand idle,
+// if the kernels before it have already made what it reads. Everything ends before a loop, a trip
+// or a branch does.
 //
 // So what overlaps is simulated apart, and does not contend for HBM or for the core.
 #pragma once
@@ -54,7 +54,8 @@ class StepClock {
   };
 
   void waitUntil(int64_t cycle);
-  bool visitRange(size_t first, size_t end, size_t depth, int64_t delay, const std::function<bool(const Call&, int64_t)>& visit) const;
+  bool visitRange(size_t first, size_t end, size_t depth, int64_t delay,
+                  const std::function<bool(const Call&, int64_t)>& visit) const;
 
   const plan::Plan& plan_;
   int64_t now_ = 0;

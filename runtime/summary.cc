@@ -60,7 +60,9 @@ void addBubbles(const plan::Plan& plan, traces::PipelineReport& report) {
                             ? now[mesh]
                             : std::max(now[mesh], fragment.kernels.front().start_us);
     fragment.end_us = now[mesh] =
-        fragment.kernels.empty() ? now[mesh] : std::ranges::max(fragment.kernels, {}, &traces::KernelSpan::end_us).end_us;
+        fragment.kernels.empty()
+            ? now[mesh]
+            : std::ranges::max(fragment.kernels, {}, &traces::KernelSpan::end_us).end_us;
     report.meshes[mesh].busy_us += fragment.end_us - fragment.start_us;
   }
   int working = 0;

@@ -59,18 +59,23 @@ std::string pageOf(std::span<const ViewedRun> runs, const traces::SourceReader& 
   return traces::toHtml(recorded, read);
 }
 
-std::string pageOf(std::span<const std::pair<std::string, Result*>> profiled, const traces::SourceReader& read,
-                   const compiler::Progress& progress) {
+std::string pageOf(std::span<const std::pair<std::string, Result*>> profiled,
+                   const traces::SourceReader& read, const compiler::Progress& progress) {
   std::vector<traces::RecordedProfile> recorded;
   for (const auto& [label, run] : profiled) {
     priceOverheads(*run, progress);
     const size_t count = run->launches.size();
     std::vector<traces::Recording> launches(count);
-    inParallel(count, [&](size_t number, const std::function<void()>& /*poll*/) {
-      launches[number] = {run->priced_reports[number], timelineOf(run->launches[number], std::min<int64_t>(std::ssize(launches), kSmallestShare))};
-    }, [&](size_t done) {
-      if (progress) progress("recording kernels", done, count);
-    });
+    inParallel(
+        count,
+        [&](size_t number, const std::function<void()>& /*poll*/) {
+          launches[number] = {run->priced_reports[number],
+                              timelineOf(run->launches[number],
+                                         std::min<int64_t>(std::ssize(launches), kSmallestShare))};
+        },
+        [&](size_t done) {
+          if (progress) progress("recording kernels", done, count);
+        });
     recorded.push_back({label, &*run->profile, std::move(launches)});
   }
   return traces::toHtml(recorded, read);

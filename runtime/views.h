@@ -15,8 +15,8 @@ struct ViewedRun {
 /// Of one run, or of two side by side. Throws if one has no launch.
 std::string pageOf(std::span<const ViewedRun> runs, const traces::SourceReader& read);
 /// The same of whole programs, each with its label. It prices their overheads.
-std::string pageOf(std::span<const std::pair<std::string, Result*>> profiled, const traces::SourceReader& read,
-                   const compiler::Progress& progress = nullptr);
+std::string pageOf(std::span<const std::pair<std::string, Result*>> profiled,
+                   const traces::SourceReader& read, const compiler::Progress& progress = nullptr);
 std::string traceOf(const ViewedRun& run);
 
 }  // namespace tpusim::runtime

@@ -8,7 +8,6 @@ namespace {
 
 namespace json = boost::json;
 
-
 json::value accuracyJson(const isa::Accuracy& accuracy) {
   if (accuracy.measurements == 0) return nullptr;
   return {{"measurements", accuracy.measurements},
@@ -61,7 +60,9 @@ json::object objectOf(const ChipUse& use, const Report& report) {
 json::array arrayOf(const std::vector<LineCycles>& lines) {
   json::array array;
   for (const LineCycles& line : lines)
-    array.push_back({{"location", line.location}, {"cycles", line.cycles}, {"instructions", line.instructions}});
+    array.push_back({{"location", line.location},
+                     {"cycles", line.cycles},
+                     {"instructions", line.instructions}});
   return array;
 }
 
@@ -79,7 +80,10 @@ json::array arrayOf(const std::vector<Rewrite>& rewrites) {
 json::array arrayOf(const std::vector<Advice>& advice) {
   json::array array;
   for (const Advice& item : advice)
-    array.push_back({{"kind", item.kind}, {"location", item.location}, {"message", item.message}, {"saves_cycles", item.saves_cycles}});
+    array.push_back({{"kind", item.kind},
+                     {"location", item.location},
+                     {"message", item.message},
+                     {"saves_cycles", item.saves_cycles}});
   return array;
 }
 
@@ -94,7 +98,8 @@ json::object objectOf(const Report& report) {
                                 {"utilization", report.utilization(unit)}};
   }
   json::object stalls;
-  for (const StallReason reason : all<StallReason>()) stalls[key(keyOf(reason))] = report.stalls[reason];
+  for (const StallReason reason : all<StallReason>())
+    stalls[key(keyOf(reason))] = report.stalls[reason];
   json::object overheads;
   for (const isa::Cause cause : kOverheads) {
     const Overhead& overhead = report.overhead[cause];
@@ -154,7 +159,9 @@ json::object objectOf(const Report& report) {
 
 }  // namespace
 
-std::string validUtf8(const std::string& text) { return boost::locale::conv::utf_to_utf<char>(text); }
+std::string validUtf8(const std::string& text) {
+  return boost::locale::conv::utf_to_utf<char>(text);
+}
 
 std::string toJson(const std::vector<Advice>& advice) { return textOf(arrayOf(advice)); }
 

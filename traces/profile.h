@@ -75,7 +75,9 @@ struct Profile {
   std::optional<EnumArray<isa::Cause, double>> overhead_us;
   std::vector<Warning> warnings;
 
-  double mxuShare() const { return time_us > 0 ? static_cast<double>(flops) / time_us / peak_flops_per_us : 0; }
+  double mxuShare() const {
+    return time_us > 0 ? static_cast<double>(flops) / time_us / peak_flops_per_us : 0;
+  }
   /// The `bound_by` whose operations take the most time, and their share of the step.
   std::pair<std::string, double> bound() const;
 };

@@ -73,7 +73,8 @@ Report joined(std::span<const Report> parts) {
     addInstructions(whole.relayouts, part.relayouts);
     addInstructions(whole.movements, part.movements);
     for (const auto& [mnemonic, count] : part.instructions) {
-      auto same = std::ranges::find(whole.instructions, mnemonic, &std::pair<std::string, int64_t>::first);
+      auto same =
+          std::ranges::find(whole.instructions, mnemonic, &std::pair<std::string, int64_t>::first);
       if (same == whole.instructions.end()) same = whole.instructions.insert(same, {mnemonic, 0});
       same->second += count;
     }

@@ -117,8 +117,9 @@ struct Report {
   EnumArray<StallReason, int64_t> stalls{};
   EnumArray<isa::Cause, Overhead> overhead{};
 
-  /// Cycles from the start, which say how far the launch could overlap with its neighbours: when its
-  /// first read of HBM had landed, and when HBM began and ended its work. Zero if there was none.
+  /// Cycles from the start, which say how far the launch could overlap with its neighbours: when
+  /// its first read of HBM had landed, and when HBM began and ended its work. Zero if there was
+  /// none.
   struct {
     int64_t first_landing = 0;
     int64_t hbm_start = 0;

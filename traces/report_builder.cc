@@ -16,11 +16,17 @@ namespace {
 /// What a user calls an MLIR operation that only moves data. Empty for any other.
 std::string_view movementOf(std::string_view operation) {
   constexpr std::pair<std::string_view, std::string_view> kMovements[] = {
-      {"vector.shape_cast", "reshape"}, {"tpu.transpose", "transpose"},
-      {"vector.extract_strided_slice", "slice"}, {"vector.extract", "slice"},
-      {"tpu.dynamic_rotate", "roll"}, {"tpu.rotate", "roll"}, {"tpu.concatenate", "concatenation"},
-      {"tpu.dynamic_gather", "gather"}, {"vector.broadcast", "broadcast"}};
-  const auto* found = std::ranges::find(kMovements, operation, &std::pair<std::string_view, std::string_view>::first);
+      {"vector.shape_cast", "reshape"},
+      {"tpu.transpose", "transpose"},
+      {"vector.extract_strided_slice", "slice"},
+      {"vector.extract", "slice"},
+      {"tpu.dynamic_rotate", "roll"},
+      {"tpu.rotate", "roll"},
+      {"tpu.concatenate", "concatenation"},
+      {"tpu.dynamic_gather", "gather"},
+      {"vector.broadcast", "broadcast"}};
+  const auto* found = std::ranges::find(kMovements, operation,
+                                        &std::pair<std::string_view, std::string_view>::first);
   return found == std::end(kMovements) ? "" : found->second;
 }
 
@@ -57,7 +63,8 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
               .assumed = chip.assumed,
               .operand_type = narrowestOperandOf(program)},
       all_runs_by_block_(program.blocks.size()) {
-  for (const isa::Site& site : program.sites) is_movement_.push_back(!movementOf(site.what).empty());
+  for (const isa::Site& site : program.sites)
+    is_movement_.push_back(!movementOf(site.what).empty());
   report_.accuracy = chip.accuracy[report_.operand_type];
 }
 
@@ -86,10 +93,13 @@ void ReportBuilder::coreFinished(sim::CoreId core, int64_t /*cycle*/) {
 }
 
 /// Spilling what a movement has half made is part of its cost.
-std::optional<ReportBuilder::ListedSite> ReportBuilder::listingOf(const isa::Instruction& instruction) const {
+std::optional<ReportBuilder::ListedSite> ReportBuilder::listingOf(
+    const isa::Instruction& instruction) const {
   using enum isa::Cause;
-  if (instruction.cause == kCompat || instruction.cause == kRelayout) return ListedSite(instruction.cause, instruction.site);
-  const bool moves = (instruction.cause == kKernel || instruction.cause == kSpill) && is_movement_[instruction.site] && !isa::isScalarSide(instruction.opcode);
+  if (instruction.cause == kCompat || instruction.cause == kRelayout)
+    return ListedSite(instruction.cause, instruction.site);
+  const bool moves = (instruction.cause == kKernel || instruction.cause == kSpill) &&
+                     is_movement_[instruction.site] && !isa::isScalarSide(instruction.opcode);
   return moves ? std::optional(ListedSite(kKernel, instruction.site)) : std::nullopt;
 }
 
@@ -125,7 +135,8 @@ void ReportBuilder::waited(sim::CoreId core, uint32_t number, int64_t /*start*/,
 
 void ReportBuilder::transferEnded(const sim::Transfer& transfer) {
   if (transfer.reads_hbm) report_.hbm_read_bytes += transfer.bytes;
-  if (transfer.reads_hbm && report_.ends.first_landing == 0) report_.ends.first_landing = transfer.end;
+  if (transfer.reads_hbm && report_.ends.first_landing == 0)
+    report_.ends.first_landing = transfer.end;
   if (transfer.writes_hbm) report_.hbm_written_bytes += transfer.bytes;
   if (transfer.route.empty()) return;
   Traffic& traffic = transfer.path == sim::Path::kDcn ? report_.dcn : report_.ici;
@@ -163,7 +174,9 @@ void ReportBuilder::countInstructions() {
       pipes[timing.pipe] += runs * timing.interval;
       report_.overhead[instruction.cause].instructions += all_runs_by_block_[block];
       by_opcode[instruction.opcode] += all_runs_by_block_[block];
-      instructions_by_site_[program_.blocks[block].in_body ? instruction.site : program_.sites.size()] += all_runs_by_block_[block];
+      instructions_by_site_[program_.blocks[block].in_body ? instruction.site
+                                                           : program_.sites.size()] +=
+          all_runs_by_block_[block];
       if (const auto listing = listingOf(instruction))
         listed[*listing] += all_runs_by_block_[block];
     }
@@ -171,18 +184,22 @@ void ReportBuilder::countInstructions() {
   for (const auto& [key, instructions] : listed) {
     const isa::Site& site = program_.sites[key.second];
     Rewrite row{site.what, site.location(), instructions, slowest_.listed_cycles[key]};
-    if (key.first != isa::Cause::kKernel) (key.first == isa::Cause::kCompat ? report_.rewrites : report_.relayouts).push_back(row);
+    if (key.first != isa::Cause::kKernel)
+      (key.first == isa::Cause::kCompat ? report_.rewrites : report_.relayouts).push_back(row);
     if (key.first == isa::Cause::kCompat || instructions == 0) continue;
-    row.what = key.first == isa::Cause::kKernel ? std::string(movementOf(site.what)) : "relayout: " + site.what;
+    row.what = key.first == isa::Cause::kKernel ? std::string(movementOf(site.what))
+                                                : "relayout: " + site.what;
     report_.movements.push_back(std::move(row));
   }
   std::ranges::sort(report_.movements, {}, [](const Rewrite& one) {
     return std::tuple(-one.cycles, -one.instructions, one.location, one.what);
   });
   for (const isa::Opcode opcode : all<isa::Opcode>()) {
-    if (by_opcode[opcode] > 0) report_.instructions.emplace_back(isa::infoOf(opcode).mnemonic, by_opcode[opcode]);
+    if (by_opcode[opcode] > 0)
+      report_.instructions.emplace_back(isa::infoOf(opcode).mnemonic, by_opcode[opcode]);
   }
-  std::ranges::sort(report_.instructions, {}, [](const auto& one) { return std::pair(-one.second, one.first); });
+  std::ranges::sort(report_.instructions, {},
+                    [](const auto& one) { return std::pair(-one.second, one.first); });
   std::ranges::sort(report_.relayouts, {}, [](const Rewrite& one) {
     return std::tuple(-one.instructions, one.location, one.what);
   });
@@ -218,7 +235,8 @@ void ReportBuilder::listLines() {
   for (size_t site = 0; site < slowest_.cycles_by_site.size(); ++site)
     by_location[program_.sites[site].location()] += slowest_.cycles_by_site[site];
   std::map<std::string, int64_t> instructions{{"pipeline", instructions_by_site_.back()}};
-  for (size_t site = 0; site < program_.sites.size(); ++site) instructions[program_.sites[site].location()] += instructions_by_site_[site];
+  for (size_t site = 0; site < program_.sites.size(); ++site)
+    instructions[program_.sites[site].location()] += instructions_by_site_[site];
   for (const auto& [location, cycles] : by_location) {
     if (cycles > 0) report_.lines.push_back({location, cycles, instructions[location]});
   }

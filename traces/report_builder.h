@@ -48,7 +48,8 @@ class ReportBuilder : public sim::Listener {
 
   int keyOf(sim::CoreId core) const { return core.chip * program_.cores + core.core; }
   std::optional<ListedSite> listingOf(const isa::Instruction& instruction) const;
-  void charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner, int64_t cycles) const;
+  void charge(CoreTally& core, const isa::Block& block, const isa::Instruction& owner,
+              int64_t cycles) const;
   void countInstructions();
   void listBuffers();
   void listLines();

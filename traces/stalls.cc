@@ -26,8 +26,10 @@ constexpr EnumArray<StallReason, Names> kNames = {{{
 StallReason unitOf(const isa::Instruction& instruction) {
   const isa::Pipe pipe = isa::infoOf(instruction.info().timing).pipe;
   if (isa::usesMxu(instruction.opcode)) return StallReason::kMxu;
-  if (isa::unitKindOf(instruction.opcode) == "xlu" || pipe == isa::Pipe::kXlu) return StallReason::kXlu;
-  const bool is_eup = pipe == isa::Pipe::kEup || isa::queuePoppedBy(instruction.opcode) == isa::Queue::kEup;
+  if (isa::unitKindOf(instruction.opcode) == "xlu" || pipe == isa::Pipe::kXlu)
+    return StallReason::kXlu;
+  const bool is_eup =
+      pipe == isa::Pipe::kEup || isa::queuePoppedBy(instruction.opcode) == isa::Queue::kEup;
   return is_eup ? StallReason::kEup : StallReason::kVpu;
 }
 
@@ -42,10 +44,12 @@ StallReason reasonOf(sim::Stall stall, const isa::Instruction& owner) {
     case sim::Stall::kPipe: return unitOf(owner);
     case sim::Stall::kQueue:
       // A scalar that comes from a vreg waits for the move, and not for any unit's work.
-      return isa::queuePoppedBy(owner.opcode) == isa::Queue::kScalar ? StallReason::kOperand : unitOf(owner);
+      return isa::queuePoppedBy(owner.opcode) == isa::Queue::kScalar ? StallReason::kOperand
+                                                                     : unitOf(owner);
     case sim::Stall::kBranch: return StallReason::kBranch;
     case sim::Stall::kSetup:
-      return owner.opcode == isa::Opcode::kGridIndex ? StallReason::kGridStep : StallReason::kCopySetup;
+      return owner.opcode == isa::Opcode::kGridIndex ? StallReason::kGridStep
+                                                     : StallReason::kCopySetup;
     case sim::Stall::kStoreToLoad:
     case sim::Stall::kOperand:
     case sim::Stall::kNone: break;

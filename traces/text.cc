@@ -69,10 +69,14 @@ std::string overheadsText(const Report& report) {
 }
 
 std::string adviceText(const Report& report) {
-  if (!report.advice) return "Advice\n  not tried, as the kernel is large: ask for `report.advice`, or add --advice\n";
+  if (!report.advice)
+    return "Advice\n  not tried, as the kernel is large: ask for `report.advice`, or add "
+           "--advice\n";
   std::string text = report.advice->empty() ? "" : "Advice\n";
-  for (const Advice& item : std::span(*report.advice).first(std::min(report.advice->size(), kAdviceShown))) {
-    text += fmt::format("  saves {:.0f}% ({} cycles) at {}\n    {}\n", 100 * report.shareOf(item.saves_cycles), withCommas(item.saves_cycles),
+  for (const Advice& item :
+       std::span(*report.advice).first(std::min(report.advice->size(), kAdviceShown))) {
+    text += fmt::format("  saves {:.0f}% ({} cycles) at {}\n    {}\n",
+                        100 * report.shareOf(item.saves_cycles), withCommas(item.saves_cycles),
                         shortLocation(item.location), item.message);
   }
   return text;
@@ -93,10 +97,12 @@ std::string stallsText(const Report& report) {
   for (const StallReason reason : all<StallReason>()) {
     if (report.shareOf(report.stalls[reason]) >= 0.01) reasons.push_back(reason);
   }
-  std::ranges::sort(reasons, {}, [&](StallReason reason) { return std::pair(-report.stalls[reason], reason); });
+  std::ranges::sort(reasons, {},
+                    [&](StallReason reason) { return std::pair(-report.stalls[reason], reason); });
   std::string text = reasons.empty() ? "" : "Stalls\n";
   for (const StallReason reason : reasons)
-    text += fmt::format("  {:3.0f}%      for {}\n", 100 * report.shareOf(report.stalls[reason]), phraseOf(reason));
+    text += fmt::format("  {:3.0f}%      for {}\n", 100 * report.shareOf(report.stalls[reason]),
+                        phraseOf(reason));
   return text;
 }
 
@@ -177,15 +183,16 @@ std::string withCommas(int64_t number) {
 
 std::string toText(const Report& report) {
   const std::optional<Unit> bound = report.bound();
-  std::string text = fmt::format("{} on {}: {:.2f} us, {} cycles, bound by {}\n\n{}Units busy\n",
-                                 report.kernel, report.device, report.time_us,
-                                 withCommas(report.cycles), bound ? nameOf(*bound) : "latency", adviceText(report));
+  std::string text =
+      fmt::format("{} on {}: {:.2f} us, {} cycles, bound by {}\n\n{}Units busy\n", report.kernel,
+                  report.device, report.time_us, withCommas(report.cycles),
+                  bound ? nameOf(*bound) : "latency", adviceText(report));
   for (const Unit unit : all<Unit>()) {
     if (report.busy_cycles[unit] > 0)
       text += fmt::format("  {:<9} {}\n", nameOf(unit), bar(report.utilization(unit)));
   }
-  text += stallsText(report) + chipsText(report) + overheadsText(report) + movementsText(report) + layoutsText(report) + memoryText(report) +
-          "Cycles by line\n";
+  text += stallsText(report) + chipsText(report) + overheadsText(report) + movementsText(report) +
+          layoutsText(report) + memoryText(report) + "Cycles by line\n";
   for (const LineCycles& line :
        std::span(report.lines).first(std::min(report.lines.size(), kLinesShown))) {
     text += fmt::format("  {:3.0f}%      {}\n", 100 * shareOf(line.cycles, report.cycles),

@@ -14,8 +14,8 @@
 
 namespace tpusim::compiler {
 
-/// For each kernel of an imported module, in the order of their first launches: the text of a module
-/// that launches it alone.
+/// For each kernel of an imported module, in the order of their first launches: the text of a
+/// module that launches it alone.
 std::vector<std::string> kernelModulesOf(ModuleOp module);
 
 /// `module` is one of those. `options` must name the device.

@@ -13,11 +13,14 @@ constexpr int kMostAttemptsOfAKind = 10;
 /// Gives the module a `@main` that only launches this kernel.
 void launchAlone(ModuleOp module, func::FuncOp kernel) {
   if (Operation* main = module.lookupSymbol("main")) main->erase();
-  kernel.setType(mlir::FunctionType::get(module.getContext(), kernel.front().getArgumentTypes(), {}));
+  kernel.setType(
+      mlir::FunctionType::get(module.getContext(), kernel.front().getArgumentTypes(), {}));
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), module.getBody());
   auto main = func::FuncOp::create(b, "main", signatureOf(kernel));
   b.setInsertionPointToEnd(main.addEntryBlock());
-  func::ReturnOp::create(b, tpu::LaunchOp::create(b, main.getResultTypes(), kernel.getName(), main.getArguments()).getResults());
+  func::ReturnOp::create(
+      b, tpu::LaunchOp::create(b, main.getResultTypes(), kernel.getName(), main.getArguments())
+             .getResults());
 }
 
 }  // namespace
@@ -28,7 +31,8 @@ void Draft::setOperandType(size_t operand, Type type) const {
   const mlir::FunctionType signature = signatureOf(kernel());
   SmallVector<Type> inputs(signature.getInputs());
   inputs[operand] = type;
-  kernel()->setAttr(tpu::kSignatureAttr, mlir::TypeAttr::get(signature.clone(inputs, signature.getResults())));
+  kernel()->setAttr(tpu::kSignatureAttr,
+                    mlir::TypeAttr::get(signature.clone(inputs, signature.getResults())));
 }
 
 void Draft::setWindowParameter(size_t window, StringRef name, mlir::Attribute value) const {
@@ -41,30 +45,35 @@ void Draft::setWindowParameter(size_t window, StringRef name, mlir::Attribute va
   kernel()->setAttr("window_params", mlir::ArrayAttr::get(all.getContext(), windows));
 }
 
-Editor::Editor(ModuleOp module, const CompileOptions& options, const std::function<void(plan::Variant)>& take)
+Editor::Editor(ModuleOp module, const CompileOptions& options,
+               const std::function<void(plan::Variant)>& take)
     : module_(module),
       options_(options),
       take_(take),
       chip_(isa::loadGeneration(options.device)),
       kernel_(kernelsOf(module).front()),
-      input_windows_(signatureOf(function()).getNumInputs() - kernel_.dynamicAxes() - kernel_.prefetched.size()) {
+      input_windows_(signatureOf(function()).getNumInputs() - kernel_.dynamicAxes() -
+                     kernel_.prefetched.size()) {
   const auto aliases = function()->getAttrOfType<mlir::DenseI64ArrayAttr>(tpu::kAliasesAttr);
   for (size_t window = 0; window < std::min(input_windows_, kernel_.windows.size()); ++window) {
     const WindowSpec& spec = kernel_.windows[window];
     const size_t operand = kernel_.dynamicAxes() + kernel_.prefetched.size() + window;
-    if (spaceOf(spec.type, function()) == isa::Space::kVmem && !spec.elements && arrayOf(window).getRank() == spec.type.getRank() &&
+    if (spaceOf(spec.type, function()) == isa::Space::kVmem && !spec.elements &&
+        arrayOf(window).getRank() == spec.type.getRank() &&
         !(aliases && llvm::is_contained(aliases.asArrayRef(), operand)))
       inputs_.push_back({spec, window, operand, arrayOf(window)});
   }
   llvm::sort(inputs_, [](const InputWindow& a, const InputWindow& b) {
-    return std::pair(b.array.getNumElements(), a.window) < std::pair(a.array.getNumElements(), b.window);
+    return std::pair(b.array.getNumElements(), a.window) <
+           std::pair(a.array.getNumElements(), b.window);
   });
 }
 
 mlir::RankedTensorType Editor::arrayOf(size_t window) const {
   const mlir::FunctionType signature = signatureOf(function());
-  return cast<mlir::RankedTensorType>(isOutput(window) ? signature.getResults()[window - input_windows_]
-                                                       : signature.getInputs().take_back(input_windows_)[window]);
+  return cast<mlir::RankedTensorType>(
+      isOutput(window) ? signature.getResults()[window - input_windows_]
+                       : signature.getInputs().take_back(input_windows_)[window]);
 }
 
 std::string Editor::place() const {
@@ -77,8 +86,10 @@ std::string Editor::place() const {
 
 std::string Editor::nameOf(size_t window) const {
   const auto named = dyn_cast<mlir::NameLoc>(kernel_.windows[window].argument.getLoc());
-  if (named && !named.getName().getValue().contains('[')) return fmt::format("`{}`", named.getName().str());
-  return isOutput(window) ? fmt::format("output {}", window - input_windows_) : fmt::format("input {}", window);
+  if (named && !named.getName().getValue().contains('['))
+    return fmt::format("`{}`", named.getName().str());
+  return isOutput(window) ? fmt::format("output {}", window - input_windows_)
+                          : fmt::format("input {}", window);
 }
 
 void Editor::attempt(plan::Variant variant, llvm::function_ref<bool(const Draft&)> change) {
@@ -99,7 +110,8 @@ void Editor::attempt(plan::Variant variant, llvm::function_ref<bool(const Draft&
 
 std::optional<size_t> gridAxisOf(const WindowSpec& window, int64_t axis) {
   if (!window.index_map) return std::nullopt;
-  const auto index = dyn_cast<mlir::BlockArgument>(func::FuncOp(window.index_map).front().back().getOperand(axis));
+  const auto index =
+      dyn_cast<mlir::BlockArgument>(func::FuncOp(window.index_map).front().back().getOperand(axis));
   return index ? std::optional<size_t>(index.getArgNumber()) : std::nullopt;
 }
 

@@ -42,7 +42,8 @@ struct InputWindow {
 
 class Editor {
  public:
-  Editor(ModuleOp module, const CompileOptions& options, const std::function<void(plan::Variant)>& take);
+  Editor(ModuleOp module, const CompileOptions& options,
+         const std::function<void(plan::Variant)>& take);
 
   const isa::Generation& chip() const { return chip_; }
   const MosaicKernel& kernel() const { return kernel_; }
@@ -73,7 +74,8 @@ class Editor {
 
 /// Whether it only rearranges the elements of its one vector.
 inline bool rearranges(Operation* op) {
-  return llvm::isa<vector::ShapeCastOp, vector::BroadcastOp, vector::ExtractStridedSliceOp, vector::ExtractOp, tpu::TransposeOp>(op) &&
+  return llvm::isa<vector::ShapeCastOp, vector::BroadcastOp, vector::ExtractStridedSliceOp,
+                   vector::ExtractOp, tpu::TransposeOp>(op) &&
          llvm::isa<VectorType>(op->getResultTypes()[0]);
 }
 

@@ -9,7 +9,8 @@ int64_t rankOf(Value value) { return std::ssize(shapeOf(value.getType())); }
 int64_t sizeOf(Sides::Axis axis) { return shapeOf(axis.first.getType())[axis.second]; }
 
 SmallVector<int64_t> longAxesOf(Value value) {
-  return llvm::to_vector(llvm::make_filter_range(llvm::seq(rankOf(value)), [&](int64_t axis) { return sizeOf({value, axis}) > 1; }));
+  return llvm::to_vector(llvm::make_filter_range(
+      llvm::seq(rankOf(value)), [&](int64_t axis) { return sizeOf({value, axis}) > 1; }));
 }
 
 }  // namespace
@@ -29,7 +30,8 @@ void Sides::tie(Axis a, Axis b) {
 
 /// Their last axes line up, as in a broadcast.
 void Sides::tieAll(Value a, Value b) {
-  for (int64_t back = 1; back <= std::min(rankOf(a), rankOf(b)); ++back) tie({a, rankOf(a) - back}, {b, rankOf(b) - back});
+  for (int64_t back = 1; back <= std::min(rankOf(a), rankOf(b)); ++back)
+    tie({a, rankOf(a) - back}, {b, rankOf(b) - back});
 }
 
 void Sides::tieAccess(Value vector, Value ref) {
@@ -54,16 +56,21 @@ void Sides::visit(tpu::MatmulOp matmul) {
     tie({matmul.getLhs(), left}, {matmul.getRhs(), right});
     reduced_.insert({matmul.getLhs(), left});
   }
-  for (const auto [left, right] : llvm::zip(axes.getLhsBatch(), axes.getRhsBatch())) tie({matmul.getLhs(), left}, {matmul.getRhs(), right});
+  for (const auto [left, right] : llvm::zip(axes.getLhsBatch(), axes.getRhsBatch()))
+    tie({matmul.getLhs(), left}, {matmul.getRhs(), right});
   for (int64_t axis = 0; axis < rankOf(matmul); ++axis)
-    tie({matmul, axis}, {matmul.getOperand(axes.getOrder()[2 * axis]), axes.getOrder()[2 * axis + 1]});
+    tie({matmul, axis},
+        {matmul.getOperand(axes.getOrder()[2 * axis]), axes.getOrder()[2 * axis + 1]});
   tieAll(matmul, matmul.getAcc());
 }
 
 void Sides::visit(vector::ShapeCastOp reshape) {
   const SmallVector<int64_t> from = longAxesOf(reshape.getSource());
   const SmallVector<int64_t> to = longAxesOf(reshape);
-  if (!llvm::equal(from, to, [&](int64_t a, int64_t b) { return sizeOf({reshape.getSource(), a}) == sizeOf({reshape, b}); })) return fixAll(reshape);
+  if (!llvm::equal(from, to, [&](int64_t a, int64_t b) {
+        return sizeOf({reshape.getSource(), a}) == sizeOf({reshape, b});
+      }))
+    return fixAll(reshape);
   for (const auto [a, b] : llvm::zip(from, to)) tie({reshape.getSource(), a}, {reshape, b});
 }
 
@@ -77,7 +84,8 @@ void Sides::visit(Operation* op) {
       })
       .Case([&](vector::BroadcastOp broadcast) { tieAll(broadcast, broadcast.getSource()); })
       .Case([&](tpu::TransposeOp transpose) {
-        for (const auto [axis, source] : llvm::enumerate(transpose.getPermutation())) tie({transpose, axis}, {transpose.getInput(), source});
+        for (const auto [axis, source] : llvm::enumerate(transpose.getPermutation()))
+          tie({transpose, axis}, {transpose.getInput(), source});
       })
       .Case([&](vector::MultiDimReductionOp reduction) {
         for (int64_t axis = 0, kept = 0; axis < rankOf(reduction.getSource()); ++axis) {
@@ -96,14 +104,17 @@ void Sides::visit(Operation* op) {
         if (!constantCodeOf(constant)) fixAll(constant);
       })
       .Case([&](scf::ForOp loop) {
-        for (const auto [result, first, carried] : llvm::zip(loop.getResults(), loop.getInitArgs(), loop.getRegionIterArgs())) {
+        for (const auto [result, first, carried] :
+             llvm::zip(loop.getResults(), loop.getInitArgs(), loop.getRegionIterArgs())) {
           tieAll(result, first);
           tieAll(result, carried);
         }
       })
       .Case([&](scf::YieldOp yield) {
         if (!llvm::isa<scf::ForOp, scf::IfOp>(yield->getParentOp())) return fixAll(yield);
-        for (const auto [value, result] : llvm::zip(yield.getOperands(), yield->getParentOp()->getResults())) tieAll(value, result);
+        for (const auto [value, result] :
+             llvm::zip(yield.getOperands(), yield->getParentOp()->getResults()))
+          tieAll(value, result);
       })
       .Case([](scf::IfOp) {})
       .Default([&](Operation*) {

@@ -1,5 +1,6 @@
-// Which sides of a kernel's references and vectors have to be equal. In a matmul with an accumulator,
-// the rows of the left block, of the accumulator, of the product and of the output are one *side*.
+// Which sides of a kernel's references and vectors have to be equal. In a matmul with an
+// accumulator, the rows of the left block, of the accumulator, of the product and of the output are
+// one *side*.
 #pragma once
 
 #include <llvm/ADT/EquivalenceClasses.h>

@@ -6,7 +6,8 @@
 namespace tpusim::compiler {
 namespace {
 
-/// The limit on elements is for one device's part, and an array over a mesh may be this much larger.
+/// The limit on elements is for one device's part, and an array over a mesh may be this much
+/// larger.
 constexpr double kMostShards = 0x1p12;
 
 /// A size of 0 counts as 1, because strides and padding still grow with the other sizes.
@@ -43,7 +44,8 @@ class LimitChecker {
   void checkSize(Type type) const {
     const auto shaped = dyn_cast<mlir::ShapedType>(type);
     if (!shaped || !shaped.hasRank()) return;
-    const double most = limits::kElements * (is_sharded_ && llvm::isa<mlir::TensorType>(type) ? kMostShards : 1);
+    const double most =
+        limits::kElements * (is_sharded_ && llvm::isa<mlir::TensorType>(type) ? kMostShards : 1);
     if (shaped.getRank() <= limits::kRank && elementsIn(shaped.getShape()) < most &&
         llvm::all_of(shaped.getShape(), [](int64_t size) { return size <= INT32_MAX; }))
       return;
@@ -98,7 +100,8 @@ double vregsOf(Operation* op, int sublanes) {
 }  // namespace
 
 void checkLimits(ModuleOp module, const std::string& name) {
-  const bool is_sharded = llvm::any_of(module.getOps(), [](Operation& op) { return op.getName().getStringRef() == "sdy.mesh"; });
+  const bool is_sharded = llvm::any_of(
+      module.getOps(), [](Operation& op) { return op.getName().getStringRef() == "sdy.mesh"; });
   LimitChecker(name, is_sharded).check(*module, 0);
 }
 

@@ -10,10 +10,10 @@
 namespace tpusim::compiler {
 
 void registerDialects(mlir::DialectRegistry& registry) {
-  registry
-      .insert<arith::ArithDialect, mlir::cf::ControlFlowDialect, func::FuncDialect,
-              math::MathDialect, memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect,
-              mlir::ub::UBDialect, sdy::SdyDialect, stablehlo::ChloDialect, stablehlo::StablehloDialect, tpu::TpuDialect>();
+  registry.insert<arith::ArithDialect, mlir::cf::ControlFlowDialect, func::FuncDialect,
+                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect,
+                  mlir::ub::UBDialect, sdy::SdyDialect, stablehlo::ChloDialect,
+                  stablehlo::StablehloDialect, tpu::TpuDialect>();
 }
 
 std::string deviceFor(ModuleOp module, const std::string& device) {

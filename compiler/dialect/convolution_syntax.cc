@@ -98,8 +98,8 @@ ParseResult parseWindow(AsmParser& parser, mlir::DenseI64ArrayAttr& strides,
     if (parser.parseKeyword(&key) || parser.parseEqual()) return failure();
     if (key == "pad") return parsePairs(parser, padding);
     if (key == "reverse") {
-      reversal = llvm::cast_or_null<mlir::DenseBoolArrayAttr>(
-          mlir::DenseBoolArrayAttr::parse(parser, {}));
+      reversal =
+          llvm::cast_or_null<mlir::DenseBoolArrayAttr>(mlir::DenseBoolArrayAttr::parse(parser, {}));
       return success(reversal != nullptr);
     }
     if (!llvm::is_contained({"stride", "lhs_dilate", "rhs_dilate"}, key))

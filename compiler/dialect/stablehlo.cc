@@ -181,14 +181,17 @@ void buildCombiner(mlir::Region& body, llvm::StringRef name, mlir::Type scalar,
 
 namespace tpusim::stablehlo {
 
-mlir::Attribute StablehloDialect::parseAttribute(mlir::DialectAsmParser& parser, mlir::Type type) const {
+mlir::Attribute StablehloDialect::parseAttribute(mlir::DialectAsmParser& parser,
+                                                 mlir::Type type) const {
   llvm::StringRef mnemonic;
   mlir::Attribute attribute;
   if (generatedAttributeParser(parser, &mnemonic, type, attribute).has_value()) return attribute;
-  return mlir::OpaqueAttr::get(mlir::StringAttr::get(getContext(), getNamespace()), parser.getFullSymbolSpec(), mlir::NoneType::get(getContext()));
+  return mlir::OpaqueAttr::get(mlir::StringAttr::get(getContext(), getNamespace()),
+                               parser.getFullSymbolSpec(), mlir::NoneType::get(getContext()));
 }
 
-void StablehloDialect::printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter& printer) const {
+void StablehloDialect::printAttribute(mlir::Attribute attribute,
+                                      mlir::DialectAsmPrinter& printer) const {
   (void)generatedAttributePrinter(attribute, printer);
 }
 

@@ -152,7 +152,8 @@ ChloDialect::ChloDialect(mlir::MLIRContext* context)
   allowUnknownOperations();
 }
 
-std::optional<mlir::Dialect::ParseOpHook> ChloDialect::getParseOperationHook(llvm::StringRef name) const {
+std::optional<mlir::Dialect::ParseOpHook> ChloDialect::getParseOperationHook(
+    llvm::StringRef name) const {
   return name == "chlo.top_k" ? std::optional<ParseOpHook>(parseTopK) : std::nullopt;
 }
 

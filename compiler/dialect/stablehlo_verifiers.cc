@@ -66,7 +66,9 @@ std::optional<Sizes> windowCounts(ArrayRef<int64_t> shape, ArrayRef<int64_t> win
       (padding && (padding.size() != 2 * std::ssize(shape) ||
                    !llvm::all_of(padding.getValues<int64_t>(), isLength))))
     return std::nullopt;
-  const auto dilated = [](int64_t size, int64_t step) { return size > 0 ? (size - 1) * step + 1 : 0; };
+  const auto dilated = [](int64_t size, int64_t step) {
+    return size > 0 ? (size - 1) * step + 1 : 0;
+  };
   Sizes counts;
   for (const auto [size, taps, edges, stride, base_step, tap_step] :
        llvm::zip(shape, window, paddingOf(padding, rank), stepsOf(steps[0], rank),
@@ -86,7 +88,8 @@ std::optional<Sizes> pickedShape(const LookupAxes& axes, ArrayRef<int64_t> table
   const auto join = [](ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
     return llvm::to_vector(llvm::concat<const int64_t>(a, b));
   };
-  if (vector > indices.size() || !areDistinctAxes(join(axes.collapsed, axes.table_batch), table.size()) ||
+  if (vector > indices.size() ||
+      !areDistinctAxes(join(axes.collapsed, axes.table_batch), table.size()) ||
       !areDistinctAxes(join(axes.indexed, axes.table_batch), table.size()) ||
       !areDistinctAxes(axes.indices_batch, indices.size()) ||
       llvm::is_contained(axes.indices_batch, axes.index_vector) ||
@@ -134,15 +137,15 @@ Sizes stepsOf(mlir::DenseI64ArrayAttr steps, size_t rank) {
 
 LookupAxes axesOf(GatherOp gather) {
   const GatherAxesAttr axes = gather.getDimensionNumbers();
-  return {axes.getOffsetDims(),          axes.getCollapsedSliceDims(),
-          axes.getStartIndexMap(),       axes.getOperandBatchingDims(),
-          axes.getStartIndicesBatchingDims(), axes.getIndexVectorDim()};
+  return {
+      axes.getOffsetDims(),          axes.getCollapsedSliceDims(),       axes.getStartIndexMap(),
+      axes.getOperandBatchingDims(), axes.getStartIndicesBatchingDims(), axes.getIndexVectorDim()};
 }
 
 LookupAxes axesOf(ScatterOp scatter) {
   const ScatterAxesAttr axes = scatter.getScatterDimensionNumbers();
-  return {axes.getUpdateWindowDims(),         axes.getInsertedWindowDims(),
-          axes.getScatterDimsToOperandDims(), axes.getInputBatchingDims(),
+  return {axes.getUpdateWindowDims(),           axes.getInsertedWindowDims(),
+          axes.getScatterDimsToOperandDims(),   axes.getInputBatchingDims(),
           axes.getScatterIndicesBatchingDims(), axes.getIndexVectorDim()};
 }
 
@@ -290,13 +293,15 @@ LogicalResult GatherOp::verify() {
 
 LogicalResult ScatterOp::verify() {
   const size_t count = getNumResults();
-  if (count == 0 || getNumOperands() != 2 * count + 1 || !isScalarFunction(getBody(), 2 * count, count))
+  if (count == 0 || getNumOperands() != 2 * count + 1 ||
+      !isScalarFunction(getBody(), 2 * count, count))
     return require(*this, false);
   const LookupAxes axes = axesOf(*this);
   const ArrayRef<int64_t> table = shapeOf(getOperand(0));
   const ArrayRef<int64_t> updates = shapeOf(getInputs().back());
   if (!areDistinctAxes(axes.window, updates.size()) ||
-      pickedShape(axes, table, shapeOf(getOperand(count)), pick(updates, axes.window)) != Sizes(updates))
+      pickedShape(axes, table, shapeOf(getOperand(count)), pick(updates, axes.window)) !=
+          Sizes(updates))
     return require(*this, false);
   return requireShape(*this, table);
 }

@@ -65,8 +65,8 @@ bool isMpmdProgram(std::string_view contents) {
   return text.contains("#mpmd.topology<") || text.contains("mpmd.named_computation");
 }
 
-ImportedProgram importProgram(std::string_view contents, const std::string& name, const Config& config,
-                          const ImportOptions& options) {
+ImportedProgram importProgram(std::string_view contents, const std::string& name,
+                              const Config& config, const ImportOptions& options) {
   mlir::DialectRegistry registry;
   registerDialects(registry);
   mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);

@@ -25,7 +25,7 @@ struct ImportedProgram {
 bool isMpmdProgram(std::string_view contents);
 
 /// Imports and schedules a module, from before or after import. `name` is for messages.
-ImportedProgram importProgram(std::string_view contents, const std::string& name, const Config& config,
-                          const ImportOptions& options);
+ImportedProgram importProgram(std::string_view contents, const std::string& name,
+                              const Config& config, const ImportOptions& options);
 
 }  // namespace tpusim::mpmd

@@ -13,7 +13,8 @@ namespace {
 
 /// With the padding of its tiles. XLA lays an array out along whichever two axes need the least.
 int64_t paddedBytesOf(Value array, const isa::Generation& chip) {
-  const Sizes shape = llvm::filter_to_vector(shapeOf(array), [](int64_t size) { return size != 1; });
+  const Sizes shape =
+      llvm::filter_to_vector(shapeOf(array), [](int64_t size) { return size != 1; });
   const int64_t count = countOf(array);
   if (count == 0) return 0;
   const int64_t bits = storedBitsOf(elementOf(array));
@@ -21,8 +22,11 @@ int64_t paddedBytesOf(Value array, const isa::Generation& chip) {
   if (shape.size() > 1) least = INT64_MAX;
   for (const auto [last, columns] : llvm::enumerate(shape)) {
     for (const auto [other, rows] : llvm::enumerate(shape)) {
-      const auto tile = std::clamp(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows))), 32 / bits, std::max<int64_t>(chip.sublanes, 32 / bits));
-      if (other != last) least = std::min(least, count / rows / columns * roundUp(rows, tile) * roundUp(columns, kLanes));
+      const auto tile = std::clamp(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows))),
+                                   32 / bits, std::max<int64_t>(chip.sublanes, 32 / bits));
+      if (other != last)
+        least = std::min(least,
+                         count / rows / columns * roundUp(rows, tile) * roundUp(columns, kLanes));
     }
   }
   return least * bits / 8;
@@ -36,7 +40,8 @@ std::string bytesIn(mlir::DenseElementsAttr values, isa::Format format) {
     bytes.append(reinterpret_cast<const char*>(&code), isa::hostBytesOf(format));
   };
   if (isa::isFloat(format)) {
-    for (const llvm::APFloat& value : values.getValues<llvm::APFloat>()) append(value.bitcastToAPInt());
+    for (const llvm::APFloat& value : values.getValues<llvm::APFloat>())
+      append(value.bitcastToAPInt());
   } else {
     llvm::for_each(values.getValues<llvm::APInt>(), append);
   }
@@ -50,7 +55,8 @@ int64_t numberOn(Operation* op, StringRef name, int64_t otherwise = 0) {
 
 std::vector<int> listIn(mlir::Attribute attribute) {
   const auto list = llvm::dyn_cast_or_null<mlir::DenseI64ArrayAttr>(attribute);
-  return list ? std::vector<int>(list.asArrayRef().begin(), list.asArrayRef().end()) : std::vector<int>();
+  return list ? std::vector<int>(list.asArrayRef().begin(), list.asArrayRef().end())
+              : std::vector<int>();
 }
 
 class Planner {
@@ -60,7 +66,10 @@ class Planner {
         main_(mainOf(module)),
         options_(options),
         compile_kernel_(compile_kernel),
-        plan_{.chip = compiler::bindDevice(module, options.device), .meshes = meshesOf(module), .warnings = compiler::warningsOf(main_), .is_program = true} {
+        plan_{.chip = compiler::bindDevice(module, options.device),
+              .meshes = meshesOf(module),
+              .warnings = compiler::warningsOf(main_),
+              .is_program = true} {
     options_.device = compiler::deviceFor(module, options.device);
     options_.after_pass = nullptr;
     options_.bills_hbm = false;
@@ -69,10 +78,12 @@ class Planner {
 
   plan::Plan run() && {
     for (const mlir::BlockArgument argument : main_.getArguments()) {
-      const auto mesh = main_.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), kMeshAttr);
+      const auto mesh =
+          main_.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), kMeshAttr);
       enterMesh(mesh ? mesh.getValue().getZExtValue() : 0, main_);
       plan_.main.parameters.push_back(newArray(argument));
-      plan_.inputs.push_back(portOf(argument, main_.getArgAttr(argument.getArgNumber(), kShardingAttr)));
+      plan_.inputs.push_back(
+          portOf(argument, main_.getArgAttr(argument.getArgNumber(), kShardingAttr)));
       plan_.inputs.back().is_donated = isDonated(argument);
     }
     addSteps(main_.front(), plan_.main);
@@ -92,12 +103,15 @@ class Planner {
   plan::Port portOf(Value local, mlir::Attribute attribute) const {
     const plan::Mesh& mesh = plan_.meshOf(arrays_.at(local));
     plan::Port port{compiler::shapeOf(local.getType()), shardingIn(attribute, rankOf(local), mesh)};
-    for (const auto [size, axes] : llvm::zip(port.shape, port.sharding)) size *= plan::partsOf(mesh, axes);
+    for (const auto [size, axes] : llvm::zip(port.shape, port.sharding))
+      size *= plan::partsOf(mesh, axes);
     return port;
   }
 
   plan::ArrayId newArray(Value value) {
-    const isa::Format format = elementOf(value).isInteger(1) ? isa::Format::kS8 : compiler::formatOf(value.getType(), main_);
+    const isa::Format format = elementOf(value).isInteger(1)
+                                   ? isa::Format::kS8
+                                   : compiler::formatOf(value.getType(), main_);
     return arrays_[value] = plan_.add({.type = {format, compiler::shapeOf(value.getType())},
                                        .mesh = mesh_,
                                        .site = compiler::siteOf(value.getLoc()),
@@ -113,7 +127,11 @@ class Planner {
   }
 
   plan::Step stepOf(Operation* op, ValueRange operands) {
-    plan::Step step{.mesh = mesh_, .fragment = fragment_, .name = nameOf(op).str(), .site = compiler::siteOf(op->getLoc()), .scope = compiler::scopeOf(op->getLoc())};
+    plan::Step step{.mesh = mesh_,
+                    .fragment = fragment_,
+                    .name = nameOf(op).str(),
+                    .site = compiler::siteOf(op->getLoc()),
+                    .scope = compiler::scopeOf(op->getLoc())};
     for (const Value operand : operands) step.operands.push_back(arrays_.at(operand));
     for (const Value result : op->getResults()) step.results.push_back(newArray(result));
     return step;
@@ -126,12 +144,16 @@ class Planner {
             const plan::ArrayId same = arrays_.at(reshape.getInput());
             arrays_[reshape] = same;
           })
-          .Case([&](hlo::ConstantOp constant) { addLiteral(constant, cast<mlir::DenseElementsAttr>(constant.getValue())); })
+          .Case([&](hlo::ConstantOp constant) {
+            addLiteral(constant, cast<mlir::DenseElementsAttr>(constant.getValue()));
+          })
           .Case([&](PerDeviceOp constant) { addLiteral(constant, constant.getValues()); })
           .Case([&](FragmentOp fragment) { addFragment(fragment, target); })
-          .Case<LaunchOp, hlo::CustomCallOp, hlo::WhileOp, hlo::CaseOp, TransferOp>([&](auto own) { target.steps.push_back(stepFor(own)); })
+          .Case<LaunchOp, hlo::CustomCallOp, hlo::WhileOp, hlo::CaseOp, TransferOp>(
+              [&](auto own) { target.steps.push_back(stepFor(own)); })
           .Default([&](Operation* other) {
-            if (other->getNumResults() != 1 || countOf(other->getResult(0)) > 0) compiler::unsupportedOperation(other);
+            if (other->getNumResults() != 1 || countOf(other->getResult(0)) > 0)
+              compiler::unsupportedOperation(other);
             addLiteral(other->getResult(0), nullptr);
           });
     }
@@ -140,7 +162,9 @@ class Planner {
   void addFragment(FragmentOp fragment, plan::Block& target) {
     enterMesh(fragment.getMesh(), fragment);
     fragment_ = static_cast<int>(plan_.fragments.size());
-    plan_.fragments.push_back({fragment.getName().str(), mesh_, static_cast<int>(fragment.getMicrobatch()), fragment.getIsBackward()});
+    plan_.fragments.push_back({fragment.getName().str(), mesh_,
+                               static_cast<int>(fragment.getMicrobatch()),
+                               fragment.getIsBackward()});
     const auto alias = [&](ValueRange copies, ValueRange originals) {
       for (const auto [copy, original] : llvm::zip(copies, originals)) {
         const plan::ArrayId same = arrays_.at(original);
@@ -164,11 +188,14 @@ class Planner {
   }
 
   plan::Block blockOf(mlir::Region& region, ValueRange captures) {
-    const auto outer = llvm::map_to_vector(captures, [&](Value value) { return arrays_.at(value); });
+    const auto outer =
+        llvm::map_to_vector(captures, [&](Value value) { return arrays_.at(value); });
     plan::Block block;
-    for (const Value value : llvm::concat<Value>(ValueRange(region.getArguments()), captures)) block.parameters.push_back(newArray(value));
+    for (const Value value : llvm::concat<Value>(ValueRange(region.getArguments()), captures))
+      block.parameters.push_back(newArray(value));
     addSteps(region.front(), block);
-    for (const Value result : region.front().back().getOperands()) block.results.push_back(arrays_.at(result));
+    for (const Value result : region.front().back().getOperands())
+      block.results.push_back(arrays_.at(result));
     for (const auto [value, array] : llvm::zip(captures, outer)) arrays_[value] = array;
     return block;
   }
@@ -177,9 +204,12 @@ class Planner {
     const Values captures = capturesOf(op);
     plan::Loop loop{blockOf(op.getCond(), captures), blockOf(op.getBody(), captures)};
     if (op->hasAttr(kTripsAttr)) loop.trips = numberOn(op, kTripsAttr);
-    if (loop.condition.results.size() != (loop.trips ? 0 : 1) || op.getBody().front().back().getOperandTypes() != op.getResultTypes())
-      failAt(op, ErrorKind::kInput, "a loop must return one condition, and the types that it carries");
-    plan::Step step = stepOf(op, llvm::to_vector(llvm::concat<Value>(ValueRange(op.getOperands()), ValueRange(captures))));
+    if (loop.condition.results.size() != (loop.trips ? 0 : 1) ||
+        op.getBody().front().back().getOperandTypes() != op.getResultTypes())
+      failAt(op, ErrorKind::kInput,
+             "a loop must return one condition, and the types that it carries");
+    plan::Step step = stepOf(op, llvm::to_vector(llvm::concat<Value>(ValueRange(op.getOperands()),
+                                                                     ValueRange(captures))));
     for (const plan::ArrayId captured : ArrayRef(loop.body.parameters).take_back(captures.size())) {
       loop.body.results.push_back(captured);
       step.results.push_back(plan_.add(plan_.arrays[captured]));
@@ -192,7 +222,8 @@ class Planner {
     Values operands = capturesOf(op);
     plan::Branch branch;
     for (mlir::Region& region : op.getBranches()) {
-      if (region.front().back().getOperandTypes() != op.getResultTypes()) failAt(op, ErrorKind::kInput, "each branch must return the types of the results");
+      if (region.front().back().getOperandTypes() != op.getResultTypes())
+        failAt(op, ErrorKind::kInput, "each branch must return the types of the results");
       branch.cases.push_back(blockOf(region, operands));
     }
     operands.insert(operands.begin(), op.getIndex());
@@ -206,15 +237,18 @@ class Planner {
     enterMesh(op.getMesh(), op);
     const Sharding wanted = shardingIn(op->getAttr(kShardingAttr), rankOf(op), plan_.meshes[mesh_]);
     plan::Step step = stepOf(op, op.getInput());
-    step.work = plan::Exchange{plan::movesBetween({plan_.meshOf(step.operands[0]), whole.sharding, whole.shape}, {plan_.meshes[mesh_], wanted, whole.shape}),
-                               compiler::shapeOf(op.getInput().getType())};
+    step.work = plan::Exchange{
+        plan::movesBetween({plan_.meshOf(step.operands[0]), whole.sharding, whole.shape},
+                           {plan_.meshes[mesh_], wanted, whole.shape}),
+        compiler::shapeOf(op.getInput().getType())};
     return step;
   }
 
   //===-- Kernels ----------------------------------------------------------===//
 
   size_t addKernel(plan::Plan single) {
-    if (single.baselines.contains(0)) plan_.baselines[plan_.kernels.size()] = std::move(single.baselines[0]);
+    if (single.baselines.contains(0))
+      plan_.baselines[plan_.kernels.size()] = std::move(single.baselines[0]);
     plan_.kernels.push_back(std::move(single.kernels.at(0)));
     return plan_.kernels.size() - 1;
   }
@@ -223,14 +257,20 @@ class Planner {
   size_t compileGenerated(LaunchOp launch, mlir::FlatSymbolRefAttr name) {
     auto source = symbols_.lookup<ModuleOp>(name.getAttr());
     if (!source) failAt(launch, ErrorKind::kInput, "it must name modules of kernels");
-    if (options_.progress) options_.progress("compiling kernels", kernels_compiled_++, kernels_to_compile_);
+    if (options_.progress)
+      options_.progress("compiling kernels", kernels_compiled_++, kernels_to_compile_);
     const mlir::OwningOpRef<ModuleOp> copy = source.clone();
     try {
-      plan::Plan single = compile_kernel_(*copy, {.device = options_.device, .compat = "all", .provenance = compiler::Provenance::kThisProcess});
-      std::erase_if(single.kernels.at(0).warnings, [](const Warning& warning) { return warning.code == kMayRefuse; });
+      plan::Plan single =
+          compile_kernel_(*copy, {.device = options_.device,
+                                  .compat = "all",
+                                  .provenance = compiler::Provenance::kThisProcess});
+      std::erase_if(single.kernels.at(0).warnings,
+                    [](const Warning& warning) { return warning.code == kMayRefuse; });
       return addKernel(std::move(single));
     } catch (const Error& error) {
-      unsupported(launch, fmt::format("this operation, whose kernel does not compile ({}),", error.fields().message));
+      unsupported(launch, fmt::format("this operation, whose kernel does not compile ({}),",
+                                      error.fields().message));
     }
   }
 
@@ -238,9 +278,11 @@ class Planner {
   void requireFit(const plan::Step& step, size_t kernel, Operation* op) const {
     const auto fits = [&](plan::ArrayId array, const isa::Buffer* buffer) {
       const isa::ArrayType& own = plan_.arrays[array].type;
-      return product(own.shape) == product(buffer->type.shape) && isa::bitsOf(own.format) == isa::bitsOf(buffer->type.format);
+      return product(own.shape) == product(buffer->type.shape) &&
+             isa::bitsOf(own.format) == isa::bitsOf(buffer->type.format);
     };
-    if (!llvm::equal(step.operands, plan_.kernels[kernel].inputs(), fits) || !llvm::equal(step.results, plan_.kernels[kernel].outputs(), fits))
+    if (!llvm::equal(step.operands, plan_.kernels[kernel].inputs(), fits) ||
+        !llvm::equal(step.results, plan_.kernels[kernel].outputs(), fits))
       failAt(op, ErrorKind::kInput, "the arrays do not fit the kernel");
   }
 
@@ -248,7 +290,8 @@ class Planner {
     plan::Step step = stepOf(op, op.getInputs());
     std::vector<size_t>& candidates = kernels_[{op.getKernels(), nullptr}];
     if (candidates.empty()) {
-      for (const auto name : op.getKernels().getAsRange<mlir::FlatSymbolRefAttr>()) candidates.push_back(compileGenerated(op, name));
+      for (const auto name : op.getKernels().getAsRange<mlir::FlatSymbolRefAttr>())
+        candidates.push_back(compileGenerated(op, name));
     }
     if (candidates.empty()) failAt(op, ErrorKind::kInput, "it must name a kernel");
     for (const size_t kernel : candidates) requireFit(step, kernel, op);
@@ -261,14 +304,17 @@ class Planner {
     llvm::append_range(launch.cell, listIn(op->getAttr(kCellAttr)));
     if (const auto kind = op->getAttrOfType<mlir::StringAttr>(kKindAttr)) {
       for (const plan::WorkKind each : all<plan::WorkKind>()) {
-        if (each != plan::WorkKind::kKernel && kind == StringRef(plan::nameOf(each))) launch.kind = each;
+        if (each != plan::WorkKind::kKernel && kind == StringRef(plan::nameOf(each)))
+          launch.kind = each;
       }
     }
-    if (const auto reuses = op->getAttrOfType<mlir::ArrayAttr>(kReusesAttr)) llvm::transform(reuses, std::back_inserter(launch.reuses), listIn);
+    if (const auto reuses = op->getAttrOfType<mlir::ArrayAttr>(kReusesAttr))
+      llvm::transform(reuses, std::back_inserter(launch.reuses), listIn);
     if (const auto name = op->getAttrOfType<mlir::StringAttr>(kNameAttr)) step.name = name.str();
     const std::vector<int> in_vmem = listIn(op->getAttr(kInVmemAttr));
     for (const auto [number, result] : llvm::enumerate(step.results)) {
-      const bool is_scratch = std::ssize(step.results) - static_cast<int64_t>(number) <= numberOn(op, kScratchAttr);
+      const bool is_scratch =
+          std::ssize(step.results) - static_cast<int64_t>(number) <= numberOn(op, kScratchAttr);
       if (is_scratch || llvm::is_contained(in_vmem, number)) plan_.arrays[result].hbm_bytes = 0;
     }
     step.work = std::move(launch);
@@ -277,7 +323,8 @@ class Planner {
 
   plan::Step stepFor(hlo::CustomCallOp call) {
     mlir::OpBuilder builder(call.getContext());
-    const mlir::FunctionType type = builder.getFunctionType(call.getOperandTypes(), call.getResultTypes());
+    const mlir::FunctionType type =
+        builder.getFunctionType(call.getOperandTypes(), call.getResultTypes());
     std::vector<size_t>& kernels = kernels_[{call->getAttrDictionary(), type}];
     if (kernels.empty()) {
       const mlir::OwningOpRef<ModuleOp> alone = ModuleOp::create(call.getLoc());
@@ -293,7 +340,8 @@ class Planner {
     requireFit(step, kernels[0], call);
     const Sizes overwrites = overwritesOf(call);
     step.name = plan_.kernels[kernels[0]].name;
-    step.work = plan::Launch{.kernel = kernels[0], .overwrites = {overwrites.begin(), overwrites.end()}};
+    step.work =
+        plan::Launch{.kernel = kernels[0], .overwrites = {overwrites.begin(), overwrites.end()}};
     return step;
   }
 
@@ -313,7 +361,8 @@ class Planner {
 
 }  // namespace
 
-plan::Plan makePlan(ModuleOp module, const compiler::CompileOptions& options, KernelCompiler compile_kernel) {
+plan::Plan makePlan(ModuleOp module, const compiler::CompileOptions& options,
+                    KernelCompiler compile_kernel) {
   return Planner(module, options, compile_kernel).run();
 }
 

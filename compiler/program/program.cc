@@ -62,20 +62,27 @@ struct TilePass : StepPass<impl::TilePassBase<TilePass>, writeKernels> {
 };
 
 void runPasses(ModuleOp module, const compiler::CompileOptions& options) {
-  std::unique_ptr<mlir::Pass> passes[] = {createInlinePass(), createPartitionPass(), createExpandPass(), createSimplifyPass(),
-                                          createFusePass({options.device}), createOrderPass(),
-                                          createAssignBuffersPass({options.device}), createTilePass({options.device})};
+  std::unique_ptr<mlir::Pass> passes[] = {createInlinePass(),
+                                          createPartitionPass(),
+                                          createExpandPass(),
+                                          createSimplifyPass(),
+                                          createFusePass({options.device}),
+                                          createOrderPass(),
+                                          createAssignBuffersPass({options.device}),
+                                          createTilePass({options.device})};
   auto* first = std::begin(passes);
   if (const auto done = module->getAttrOfType<mlir::StringAttr>(kStageAttr)) {
     first = llvm::find_if(passes, [&](const auto& pass) { return pass->getArgument() == done; });
-    if (first++ == std::end(passes)) badInput("the module's {} names no pass of this tpusim", kStageAttr.str());
+    if (first++ == std::end(passes))
+      badInput("the module's {} names no pass of this tpusim", kStageAttr.str());
   }
   for (std::unique_ptr<mlir::Pass>& pass : llvm::make_range(first, std::end(passes))) {
     const StringRef name = pass->getArgument();
     mlir::PassManager manager(module.getContext(), ModuleOp::getOperationName());
     manager.addPass(std::move(pass));
     const compiler::ErrorCatcher errors(module.getContext());
-    if (mlir::failed(manager.run(module))) errors.blameOurselves(fmt::format("tpusim's pass '{}' failed", name.str()));
+    if (mlir::failed(manager.run(module)))
+      errors.blameOurselves(fmt::format("tpusim's pass '{}' failed", name.str()));
     if (!options.after_pass) continue;
     std::string text;
     llvm::raw_string_ostream stream(text);
@@ -96,7 +103,9 @@ bool isProgram(ModuleOp module) {
   bool has_kernels = false;
   bool has_masks = false;
   bool has_others = false;
-  const auto servesMask = [](Operation* user) { return compiler::makesMask(user) || compiler::isZeros(user); };
+  const auto servesMask = [](Operation* user) {
+    return compiler::makesMask(user) || compiler::isZeros(user);
+  };
   module.walk([&](Operation* op) {
     if (!llvm::isa_and_present<hlo::StablehloDialect, hlo::ChloDialect>(op->getDialect())) return;
     const bool is_mask = compiler::convertsMask(op) || compiler::makesMask(op) ||
@@ -106,13 +115,17 @@ bool isProgram(ModuleOp module) {
   return has_others || (has_masks && !has_kernels);
 }
 
-plan::Plan compileProgram(ModuleOp module, const compiler::CompileOptions& options, KernelCompiler compile_kernel) {
+plan::Plan compileProgram(ModuleOp module, const compiler::CompileOptions& options,
+                          KernelCompiler compile_kernel) {
   mlir::Builder builder(module.getContext());
-  if (!options.topology.empty()) module->setAttr(kTopologyAttr, builder.getStringAttr(options.topology));
+  if (!options.topology.empty())
+    module->setAttr(kTopologyAttr, builder.getStringAttr(options.topology));
   if (!options.chips.empty()) {
-    module->setAttr(kChipsAttr, builder.getArrayAttr(llvm::map_to_vector(options.chips, [&](const std::vector<int>& own) -> mlir::Attribute {
-      return builder.getDenseI32ArrayAttr(own);
-    })));
+    module->setAttr(kChipsAttr,
+                    builder.getArrayAttr(llvm::map_to_vector(
+                        options.chips, [&](const std::vector<int>& own) -> mlir::Attribute {
+                          return builder.getDenseI32ArrayAttr(own);
+                        })));
   }
   runPasses(module, options);
   return makePlan(module, options, compile_kernel);

@@ -24,9 +24,11 @@ void registerPasses();
 bool isProgram(mlir::ModuleOp module);
 
 /// From a module that only launches one kernel, before or after `tpu-import`.
-using KernelCompiler = llvm::function_ref<plan::Plan(mlir::ModuleOp, const compiler::CompileOptions&)>;
+using KernelCompiler =
+    llvm::function_ref<plan::Plan(mlir::ModuleOp, const compiler::CompileOptions&)>;
 
 /// Runs the passes that the module has not been through.
-plan::Plan compileProgram(mlir::ModuleOp module, const compiler::CompileOptions& options, KernelCompiler compile_kernel);
+plan::Plan compileProgram(mlir::ModuleOp module, const compiler::CompileOptions& options,
+                          KernelCompiler compile_kernel);
 
 }  // namespace tpusim::program

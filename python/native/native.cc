@@ -109,7 +109,8 @@ NB_MODULE(_native, module) {  // NOLINT
 
   module.def("what_ifs", [](const nb::bytes& device) {
     std::vector<std::tuple<std::string, double, double, std::string>> all;
-    for (const auto& [key, usual, changed, text] : isa::whatIfsOf(pathOf(device))) all.emplace_back(key, usual, changed, text);
+    for (const auto& [key, usual, changed, text] : isa::whatIfsOf(pathOf(device)))
+      all.emplace_back(key, usual, changed, text);
     return all;
   });
   module.def("page", page);

@@ -34,8 +34,10 @@ using Rewrite = std::function<std::string(const std::string&)>;
 /// A pipeline of MLIR's passes, or else the name of a function and that function.
 using Pass = std::pair<std::string, std::optional<Rewrite>>;
 
-compiler::CompileOptions compileOptionsOf(const nb::bytes& device, const std::string& compat, const std::string& layouts,
-                                          const std::vector<Pass>& passes, const std::string& xla_flags) {
+compiler::CompileOptions compileOptionsOf(const nb::bytes& device, const std::string& compat,
+                                          const std::string& layouts,
+                                          const std::vector<Pass>& passes,
+                                          const std::string& xla_flags) {
   compiler::CompileOptions options{.device = pathOf(device),
                                    .compat = compat,
                                    .layouts = layouts,
@@ -51,7 +53,8 @@ compiler::CompileOptions compileOptionsOf(const nb::bytes& device, const std::st
   return options;
 }
 
-Kernel compile(const std::string& module, compiler::CompileOptions options, bool with_debug_info, bool with_stages) {
+Kernel compile(const std::string& module, compiler::CompileOptions options, bool with_debug_info,
+               bool with_stages) {
   Kernel kernel;
   options.with_debug_info = with_debug_info;
   if (with_stages) {
@@ -166,7 +169,8 @@ void bindLaunch(nb::module_& module) {
       .def(
           "text", [](const Launch& self) { return traces::toText(self.fullReport()); },
           WithoutGil())
-      .def("advice", [](const Launch& self) { return traces::toJson(self.advice()); }, WithoutGil())
+      .def(
+          "advice", [](const Launch& self) { return traces::toJson(self.advice()); }, WithoutGil())
       .def(
           "cycles_of",
           [](const Launch& self, const std::string& cause) {

@@ -6,16 +6,12 @@ What the devices say of themselves is the same as in any `tpusim.device` block.
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
 import jax
-import numpy as np
-from jax import lax
 from jax._src import test_util
-from jax._src.interpreters import mlir
 from jax._src.pallas.mosaic import error_handling
 
 import tpusim

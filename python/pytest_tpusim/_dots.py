@@ -36,13 +36,15 @@ def _compiled(
 
 
 def on_the_chip(target: Target, options: LaunchOptions) -> Any:
-    """A patch of JAX's rule for the CPU. That rule keeps the dots that XLA partitions, and types that a TPU lacks."""
+    """Patches JAX's rule for the CPU, which still takes partitioned dots and types that a TPU lacks."""
     rules = mlir._platform_specific_lowerings["cpu"]
     usual = rules.get(lax.dot_general_p) or mlir._lowerings[lax.dot_general_p]
 
     def rule(ctx: Any, *operands: Any, **params: Any) -> Any:
         avals = (*ctx.avals_in, *ctx.avals_out)
-        if not callbacks.runs_on_each_host_device(ctx) or not all(core.is_constant_shape(aval.shape) and aval.size for aval in avals):
+        if not callbacks.runs_on_each_host_device(ctx) or not all(
+            core.is_constant_shape(aval.shape) and aval.size for aval in avals
+        ):
             return usual.rule(ctx, *operands, **params)
         shapes = tuple(jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in ctx.avals_in)
         own = {name: params[name] for name in ("dimension_numbers", "precision", "preferred_element_type")}

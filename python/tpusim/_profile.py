@@ -52,7 +52,12 @@ class LiveArray:
 @contextlib.contextmanager
 def _progress_bar(is_wanted: bool | None) -> Iterator[Callable[[str, int, int], None]]:
     """By default it appears on a terminal, once the work has taken a moment."""
-    with tqdm(disable=None if is_wanted is None else not is_wanted, delay=0 if is_wanted else 1, leave=False, unit="kernel") as bar:
+    with tqdm(
+        disable=None if is_wanted is None else not is_wanted,
+        delay=0 if is_wanted else 1,
+        leave=False,
+        unit="kernel",
+    ) as bar:
 
         def show(step: str, done: int, count: int) -> None:
             bar.desc, bar.total = step, count
@@ -152,7 +157,9 @@ def profile(
     options = LaunchOptions(mxu_numerics, max_cycles, target.checked(topology), races, uninitialized_memory)
     lowered = programs.lower(function, args, _route_for(target, options.topology))
     with _progress_bar(progress) as show:
-        program = _native.compile_program(lowered.text(is_generic=True), target.compile_options(), options.topology, lowered.chips, show)
+        program = _native.compile_program(
+            lowered.text(is_generic=True), target.compile_options(), options.topology, lowered.chips, show
+        )
     result = Profile(*_program.run(program, lowered.inputs, lowered.results, options, values), lowered.name)
     _warnings.issue(result.warnings)
     return result

@@ -37,7 +37,7 @@ def _array_of(data: bytearray, like: Any) -> Any:
     if not _is_key(like.dtype):
         return np.frombuffer(data, like.dtype).reshape(like.shape)
     words = np.frombuffer(data, np.uint32).reshape(jax.eval_shape(jax.random.key_data, like).shape)
-    return jax.random.wrap_key_data(words, dtype=like.dtype)
+    return jax.random.wrap_key_data(jax.numpy.asarray(words), dtype=like.dtype)
 
 
 def run(
@@ -53,4 +53,5 @@ def run(
     if not with_values:
         return native, None
     leaves, tree = jax.tree.flatten(results)
-    return native, tree.unflatten([_array_of(native.take_output(i), like) for i, like in enumerate(leaves)])
+    outputs = [_array_of(native.take_output(number), like) for number, like in enumerate(leaves)]
+    return native, jax.tree.unflatten(tree, outputs)

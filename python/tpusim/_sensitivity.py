@@ -101,9 +101,14 @@ def sensitivity(
 
     what_ifs = _native.what_ifs(os.fsencode(device))
     effects = []
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=KernelWarning):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        warnings.catch_warnings(action="ignore", category=KernelWarning),
+    ):
         path = Path(folder, "what_if.toml")
-        for key, before, after, text in tqdm(what_ifs, disable=None if progress is None else not progress, leave=False):
+        for key, before, after, text in tqdm(
+            what_ifs, disable=None if progress is None else not progress, leave=False
+        ):
             path.write_text(text, encoding="utf-8")
             times = tuple(time_if_it_runs(call, path) for call in calls)
             changes_winner = _winner(times) != _winner(usual)

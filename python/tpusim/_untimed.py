@@ -28,6 +28,6 @@ class Untimed:
     def __str__(self) -> str:
         plural = "" if self.operations == 1 else "s"
         return (
-            f"Not timed: {self.operations:,} JAX operation{plural} outside kernels, with {self.flops:,} FLOPs."
-            " `tpusim.profile` times the whole program"
+            f"Not timed: {self.operations:,} JAX operation{plural} outside kernels, "
+            f"with {self.flops:,} FLOPs. `tpusim.profile` times the whole program"
         )

@@ -228,7 +228,8 @@ int Core::peerAt(Operand device_operand, Operand core_operand) {
   for (const Operand operand : {device_operand, core_operand})
     checker_.steers(*state_.current, operand, "which core to send to");
   int device = state_.readSigned(device_operand);
-  if (context_.topology.isFolded() && device >= 0) device = context_.topology.positionInCell(device);
+  if (context_.topology.isFolded() && device >= 0)
+    device = context_.topology.positionInCell(device);
   const int core = state_.readSigned(core_operand);
   if (device < 0 || device >= position().devices) {
     fail(ErrorKind::kFault,
@@ -244,7 +245,8 @@ int Core::peerAt(Operand device_operand, Operand core_operand) {
 }
 
 std::optional<int> Core::namedChip(Operand device) {
-  return device && context_.topology.isFolded() ? std::optional(state_.readSigned(device)) : std::nullopt;
+  return device && context_.topology.isFolded() ? std::optional(state_.readSigned(device))
+                                                : std::nullopt;
 }
 
 CopyRequest Core::copyRequestOf(const Instruction& instruction) {
@@ -277,7 +279,9 @@ SignalRequest Core::signalRequestOf(const Instruction& instruction) {
       instruction.opcode == Opcode::kSignal ? position().number : peerAt(in[3], in[4]);
   checker_.steers(instruction, in[1], "the semaphore of a signal");
   checker_.steers(instruction, in[2], "the amount of a signal");
-  return {receiver, {in[0].value, state_.readSigned(in[1])}, state_.readSigned(in[2]),
+  return {receiver,
+          {in[0].value, state_.readSigned(in[1])},
+          state_.readSigned(in[2]),
           instruction.opcode == Opcode::kSignal ? std::nullopt : namedChip(in[3])};
 }
 

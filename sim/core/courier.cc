@@ -112,7 +112,8 @@ void Courier::carry(Core& sender, const SignalRequest& request) {
     semaphore.count() += request.amount;
   } else {
     send(sender, receiver,
-         {.is_signal = true, .on_landed = flagOf(receiver, semaphore, request.amount)}, request.named_chip);
+         {.is_signal = true, .on_landed = flagOf(receiver, semaphore, request.amount)},
+         request.named_chip);
   }
 }
 
@@ -214,7 +215,8 @@ void Courier::moveData(Core& sender, bool is_automatic, const HeldBox& source,
   if (isWindow(source)) sender.checker().forget(slotOf(source.box));
 }
 
-void Courier::send(Core& sender, const Core& receiver, Message message, std::optional<int> named_chip) {
+void Courier::send(Core& sender, const Core& receiver, Message message,
+                   std::optional<int> named_chip) {
   Transfer& transfer = message.transfer;
   transfer.from = sender.position().id;
   transfer.to = receiver.position().id;

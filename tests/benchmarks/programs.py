@@ -1,4 +1,4 @@
-"""The host's time and memory for whole programs of 8 billion parameters. Each case has a process of its own."""
+"""The host's time and memory for programs of 8 billion parameters, each in a process of its own."""
 
 import multiprocessing
 import resource
@@ -47,9 +47,11 @@ def measure(work, *args):
 
 def main():
     (xla, _), (ours, gib) = measure(gradients_compiled_for_the_cpu), measure(gradients_profiled)
-    print(f"Gradients: {ours / xla:.1f} times the {xla:.1f} s in which XLA compiles them for the CPU, in {gib:.2f} GiB")
+    print(f"Gradients: {ours / xla:.1f} times XLA's {xla:.1f} s to compile for the CPU, in {gib:.2f} GiB")
     (few, _), (many, gib) = (measure(training_profiled, chips) for chips in (4, 256))
-    print(f"A training step on 256 chips: {many / few:.1f} times the {few:.1f} s of one on 4, in {gib:.2f} GiB")
+    print(
+        f"A training step on 256 chips: {many / few:.1f} times the {few:.1f} s of one on 4, in {gib:.2f} GiB"
+    )
     seconds, gib = measure(page_saved, 256)
     print(f"With its page: {seconds / many:.1f} times that, in {gib:.2f} GiB")
 

@@ -13,7 +13,9 @@ from tests.browser.test_page import AXE, HOSTILE
 
 def profile_on(device):
     mesh = AbstractMesh((2, 2), ("data", "model"), (AxisType.Auto,) * 2)
-    model = Decoder(layers=3, width=512, hidden=1024, query_heads=4, cached_heads=2, vocabulary=1024, mesh=mesh)
+    model = Decoder(
+        layers=3, width=512, hidden=1024, query_heads=4, cached_heads=2, vocabulary=1024, mesh=mesh
+    )
     tokens = model.shape((4, 256), "int32", "data")
     return tpusim.profile(model.logits, model.weights("int8"), tokens, device=device)
 
@@ -32,8 +34,12 @@ def test_the_first_screen_has_the_step_its_bound_its_casts_and_three_operations(
     verdict = viewer.text(".verdict")
     assert f"{profile.time_us:.4g} µs a step, at {profile.mxu_share:.0%} of the MXU" in verdict
     assert "bound by" in verdict and "casts cost" in verdict and "Collectives take" in verdict
-    assert viewer.root.locator(".verdict button").all_inner_texts() == [each.name for each in dearest(profile)[:3]]
-    assert "attention" in viewer.text(".breakdown >> nth=0") and "decoder.py" in viewer.text(".breakdown >> nth=1")
+    assert viewer.root.locator(".verdict button").all_inner_texts() == [
+        each.name for each in dearest(profile)[:3]
+    ]
+    assert "attention" in viewer.text(".breakdown >> nth=0") and "decoder.py" in viewer.text(
+        ".breakdown >> nth=1"
+    )
     assert profile.arrays_at_peak[0].type in viewer.text(".arrays")
 
 
@@ -52,7 +58,9 @@ def test_the_table_sorts_and_an_operation_opens_its_kernel(show, profile):
     assert name == max(operation.name for operation in profile.operations)
     viewer.root.locator(".operations td button").first.click()
     viewer.page.wait_for_selector(".listing .bundle")
-    assert f"{name} on v5e" in viewer.text(".verdict:visible") and viewer.root.locator(".operations").is_hidden()
+    assert (
+        f"{name} on v5e" in viewer.text(".verdict:visible") and viewer.root.locator(".operations").is_hidden()
+    )
     viewer.press("Back to the whole program")
     assert names()[0] == name
 
@@ -89,6 +97,9 @@ def test_xprof_shows_the_trace_and_the_statistics_of_operations(profile, tmp_pat
     names = {event.get("name", "").partition(".")[0] for event in view("trace_viewer")["traceEvents"]}
     assert {operation.name for operation in profile.operations} <= names
     table = view("hlo_stats")
-    rows = [{column["id"]: cell["v"] for column, cell in zip(table["cols"], row["c"], strict=True)} for row in table["rows"]]
+    rows = [
+        {column["id"]: cell["v"] for column, cell in zip(table["cols"], row["c"], strict=True)}
+        for row in table["rows"]
+    ]
     assert sum(row["total_self_time"] for row in rows) == pytest.approx(profile.time_us, rel=0.01)
     assert max(row["model_flop_rate"] for row in rows) > 0

@@ -27,7 +27,11 @@ def slow():
 def test_no_stall_names_a_unit_that_the_kernel_does_not_use(small_steps, slow, tmp_path):
     for report in small_steps, slow, estimate(on_vmem(lambda x: jnp.exp(x).sum(1)), Shape((8, 128), F32)):
         report.save_trace(tmp_path / "trace.json")
-        names = {event["name"] for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"}
+        names = {
+            event["name"]
+            for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+            if event["ph"] == "X"
+        }
         for unit in "mxu", "xlu", "eup":
             if report.units[unit].busy_cycles == 0:
                 assert report.stalls[unit] == 0 and not [name for name in names if unit.upper() in name]
@@ -127,8 +131,12 @@ def test_two_fingers_zoom_and_one_picks(browser, slow, tmp_path):
 def test_links_are_drawn_in_proportion_and_ties_are_listed(show):
     report = traced.ring_shift()
     viewer = show(report)
-    widths = viewer.root.locator(".link").evaluate_all("all => all.map(link => +link.getAttribute('stroke-width'))")
-    assert [width / widths[0] for width in widths] == pytest.approx([link.utilization / report.links[0].utilization for link in report.links])
+    widths = viewer.root.locator(".link").evaluate_all(
+        "all => all.map(link => +link.getAttribute('stroke-width'))"
+    )
+    assert [width / widths[0] for width in widths] == pytest.approx(
+        [link.utilization / report.links[0].utilization for link in report.links]
+    )
     text = viewer.text(".topology")
     assert all(f"{link.source} → {link.target}" in text for link in report.links)
     assert all(f"{chip.cycles:,}" in text for chip in report.chips)
@@ -137,6 +145,8 @@ def test_links_are_drawn_in_proportion_and_ties_are_listed(show):
 
 def test_code_in_a_message_is_set_as_code(show):
     x = Shape((512, 1024), F32)
-    viewer = show(estimate(on_vmem(lambda x, y: jnp.tanh(x + y.T).sum(0)), x, Shape((1024, 512), F32), device="v4"))
+    viewer = show(
+        estimate(on_vmem(lambda x, y: jnp.tanh(x + y.T).sum(0)), x, Shape((1024, 512), F32), device="v4")
+    )
     assert "`" not in viewer.root.locator(".verdict").text_content()
     assert "`" not in show(traced.emulated("v5p", depth=8192)).root.locator(".verdict").text_content()

@@ -84,7 +84,9 @@ class Viewer:
 
     def overflow(self):
         """By how many pixels the page is wider than the window."""
-        return self.page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
+        return self.page.evaluate(
+            "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+        )
 
     def numbered_ticks(self):
         return self.canvas.first.evaluate(_TALL_TICKS)

@@ -16,6 +16,7 @@ DEVICES = ["v2", "v3", "v4i", "v4", "v5e", "v5p", "v6e", "7x", "8i", "8t"]
 
 #: For each column, the kernel's form and the passes.
 COLUMNS = {
+    "`diagonal`": ("diagonal", ""),
     "`dequantize`": ("dequantize", ""),
     "`direct`": ("direct", ""),
     "`factored`": ("factored", ""),
@@ -25,12 +26,16 @@ COLUMNS = {
 KERNELS = {form: jax.jit(partial(mx.matmul, form=form)) for form, _ in COLUMNS.values()}
 
 
+def cell(device, x, weights, form, passes):
+    if form == "diagonal" and (isinstance(x, tuple) or device in DEVICES[: DEVICES.index("v5e")]):
+        return "-"
+    run = tpusim.estimate(KERNELS[form], x, weights, device=device, passes=passes)
+    return f"{run.reports[0].cycles:,}"
+
+
 def row(device, batch, x, weights):
-    cycles = [
-        tpusim.estimate(KERNELS[form], x, weights, device=device, passes=passes).reports[0].cycles
-        for form, passes in COLUMNS.values()
-    ]
-    return f"| {device} | {batch} | " + " | ".join(f"{count:,}" for count in cycles) + " |"
+    cells = [cell(device, x, weights, *column) for column in COLUMNS.values()]
+    return f"| {device} | {batch} | {' | '.join(cells)} |"
 
 
 def main():

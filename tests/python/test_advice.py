@@ -84,7 +84,9 @@ def test_a_cast_in_a_loop():
             out[i] = dot(x[i], early if is_hoisted else w[...].astype(BF16))
 
     args = Shape((32, 16, 256), BF16), Shape((256, 256), jnp.float8_e4m3fn)
-    before, after = ((pl.pallas_call(partial(kernel, each), Shape((32, 16, 256), F32)), *args) for each in (False, True))
+    before, after = (
+        (pl.pallas_call(partial(kernel, each), Shape((32, 16, 256), F32)), *args) for each in (False, True)
+    )
     check("cast", "before the loop", before, after, device="v4")
 
 
@@ -106,7 +108,11 @@ def test_a_second_buffer():
 
 @pytest.mark.parametrize(
     ("sizes", "blocks"),
-    [((1024, 1024, 1024), (128, 128, 128)), ((2048, 512, 2048), (256, 512, 512)), ((520, 1024, 1024), (512, 512, 512))],
+    [
+        ((1024, 1024, 1024), (128, 128, 128)),
+        ((2048, 512, 2048), (256, 512, 512)),
+        ((520, 1024, 1024), (512, 512, 512)),
+    ],
     ids=["small", "refetched", "padded"],
 )
 def test_other_blocks(sizes, blocks):
@@ -125,7 +131,12 @@ def test_blocks_stay_where_the_kernel_depends_on_them():
             out[...] = body(x[...])
 
         x = Shape((8, 128 * 64), F32)
-        return {item.kind for item in estimate(pl.pallas_call(kernel, x, grid=(64,), in_specs=[spec], out_specs=spec), x).advice}
+        return {
+            item.kind
+            for item in estimate(
+                pl.pallas_call(kernel, x, grid=(64,), in_specs=[spec], out_specs=spec), x
+            ).advice
+        }
 
     assert "blocks" in blockwise(lambda x: x - x.max(0))
     assert "blocks" not in blockwise(lambda x: x - x.max(1, keepdims=True))
@@ -143,7 +154,9 @@ def test_a_cache_with_its_heads_first():
 
         page = (8, 512, 128) if heads_first else (512, 8, 128)
         cache, own = (pl.BlockSpec((None, *shape), lambda i: (i, 0, 0, 0)) for shape in (page, (8, 16, 128)))
-        call = pl.pallas_call(kernel, Shape((8, 8, 16, 128), F32), grid=(8,), in_specs=[own, cache, cache], out_specs=own)
+        call = pl.pallas_call(
+            kernel, Shape((8, 8, 16, 128), F32), grid=(8,), in_specs=[own, cache, cache], out_specs=own
+        )
         return call, Shape((8, 8, 16, 128), BF16), *[Shape((8, *page), BF16)] * 2
 
     check("order", "axes -3 and -2", attention(False), attention(True), device="v6e")
@@ -152,7 +165,9 @@ def test_a_cache_with_its_heads_first():
 def test_an_operand_that_is_only_transposed():
     x = Shape((512, 1024), F32)
     before = on_vmem(lambda x, y: jnp.tanh(x + y.T).sum(0)), x, Shape((1024, 512), F32)
-    check("order", "axes -2 and -1", before, (on_vmem(lambda x, y: jnp.tanh(x + y).sum(0)), x, x), device="v6e")
+    check(
+        "order", "axes -2 and -1", before, (on_vmem(lambda x, y: jnp.tanh(x + y).sum(0)), x, x), device="v6e"
+    )
 
 
 def test_the_text_the_json_and_a_pickle_have_the_advice(tmp_path):
@@ -168,7 +183,9 @@ def test_the_text_the_json_and_a_pickle_have_the_advice(tmp_path):
 
 
 def test_movements_and_counts_of_instructions():
-    report = estimate(on_vmem(lambda x: jnp.concatenate([pltpu.roll(x, 3, 1), x[:, 5:90]], 1).T), Shape((64, 256), F32))
+    report = estimate(
+        on_vmem(lambda x: jnp.concatenate([pltpu.roll(x, 3, 1), x[:, 5:90]], 1).T), Shape((64, 256), F32)
+    )
     assert {"roll", "transpose"} <= {move.what for move in report.movements}
     assert all("test_advice.py" in move.location and move.instructions > 0 for move in report.movements)
     assert sum(report.instructions.values()) == sum(line.instructions for line in report.lines)
@@ -186,9 +203,23 @@ def test_sensitivity_finds_the_figure_that_a_time_rests_on(tmp_path):
 
 
 def test_types_are_ranked_from_the_command_line(tmp_path):
-    done = tool(sys.executable, "-m", "tpusim._types", 8, 1024, 512, "--device", "v5e", "--plot", tmp_path / "types.png")
+    done = tool(
+        sys.executable,
+        "-m",
+        "tpusim._types",
+        8,
+        1024,
+        512,
+        "--device",
+        "v5e",
+        "--plot",
+        tmp_path / "types.png",
+    )
     ranked = [line for line in done.stdout.splitlines() if " x " in line]
-    place = {name: next(i for i, line in enumerate(ranked) if name in line) for name in ("x int4 ", "x MXFP4", "x bfloat16")}
+    place = {
+        name: next(i for i, line in enumerate(ranked) if name in line)
+        for name in ("x int4 ", "x MXFP4", "x bfloat16")
+    }
     assert len(ranked) == 10 and max(place["x int4 "], place["x MXFP4"]) < place["x bfloat16"]
     assert (tmp_path / "types.png").stat().st_size > 0
     assert "positive" in tool(sys.executable, "-m", "tpusim._types", 0, 1, 1, status=2).stderr

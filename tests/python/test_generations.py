@@ -1,6 +1,8 @@
 """The ten generations, device files, compat mode and the MXU's own summation."""
 
+import csv
 import json
+import runpy
 from fractions import Fraction
 from functools import partial
 
@@ -255,18 +257,10 @@ def test_the_manual_shows_todays_tables():
     assert run_kernel("--list-devices").stdout in (ROOT / "docs" / "devices.md").read_text(), (
         "run `make tables`"
     )
-    manual = [
-        line.split("|")
-        for line in (ROOT / "docs" / "compat-costs.md").read_text().splitlines()
-        if line.startswith("| ")
-    ]
-    column = [cell.strip() for cell in manual[0]].index("v6e")
-    fresh = [
-        line.split("|")
-        for line in run_kernel("--compat-costs", "--device", "v6e").stdout.splitlines()
-        if line.startswith("| ")
-    ]
-    assert [row[2] for row in fresh] == [row[column] for row in manual], "run `make tables`"
+    records_of = runpy.run_path(ROOT / "scripts" / "refresh-type-costs")["records_of"]
+    _, *fresh = records_of(run_kernel("--compat-costs", "--device", "v6e").stdout)
+    stored = csv.reader((ROOT / "docs" / "compat-costs.csv").read_text().splitlines())
+    assert fresh == [record for record in stored if record[3] == "v6e"], "run `make tables`"
 
 
 @pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.float8_e5m2])

@@ -13,7 +13,17 @@ from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import tpusim
-from tests.support import BF16, F32, I32, Shape, assert_equal, assert_program_as_on_cpu, on_vmem, run_kernel, whole
+from tests.support import (
+    BF16,
+    F32,
+    I32,
+    Shape,
+    assert_equal,
+    assert_program_as_on_cpu,
+    on_vmem,
+    run_kernel,
+    whole,
+)
 
 MIB, GIB = 2**20, 2**30
 
@@ -62,7 +72,9 @@ def test_a_donated_cache_is_updated_in_place():
 
 def test_hbm_counts_the_padding_of_tiles_and_names_what_does_not_fit():
     assert tpusim.profile(jnp.sum, Shape((130, 130), F32)).arrays_at_peak[0].bytes == 136 * 256 * 4
-    with pytest.raises(tpusim.CompileError, match=r"(?s)E1000.*32 GiB +f32\[131072,65536\].*test_profile.py:\d+"):
+    with pytest.raises(
+        tpusim.CompileError, match=r"(?s)E1000.*32 GiB +f32\[131072,65536\].*test_profile.py:\d+"
+    ):
         tpusim.profile(lambda x: jnp.outer(x, x[:65536]), Shape((131072,), F32))
 
 
@@ -80,7 +92,9 @@ def test_only_what_steers_needs_values():
 
 def test_a_loop_that_never_ends_is_a_fault():
     with pytest.raises(tpusim.KernelFault, match="never end"):
-        tpusim.profile(lambda n: lax.while_loop(lambda n: n > 0, lambda n: n | 1, n), np.int32(1), max_cycles=10**5)
+        tpusim.profile(
+            lambda n: lax.while_loop(lambda n: n > 0, lambda n: n | 1, n), np.int32(1), max_cycles=10**5
+        )
 
 
 def collective(name):
@@ -96,7 +110,9 @@ def collective(name):
 
 def mapped(name, axes, mesh):
     spec = P(tuple(mesh.shape))
-    return jax.shard_map(lambda x: collective(name)(x, axes), mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    return jax.shard_map(
+        lambda x: collective(name)(x, axes), mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False
+    )
 
 
 COLLECTIVES = ["psum", "pmax", "all_gather", "psum_scatter", "all_to_all", "ppermute"]
@@ -105,13 +121,22 @@ COLLECTIVES = ["psum", "pmax", "all_gather", "psum_scatter", "all_to_all", "pper
 @pytest.mark.parametrize("name", COLLECTIVES)
 @pytest.mark.parametrize(
     ("device", "topology", "axes", "rows"),
-    [("v5e", "2x4", ("a", "b"), 7), ("v5e", "2x4", "b", 601), ("v5p", "2x2x2", ("a", "b"), 601), ("v6e", "2x2:2", "a", 601), ("7x", "2x2x1", ("b", "a"), 601)],
+    [
+        ("v5e", "2x4", ("a", "b"), 7),
+        ("v5e", "2x4", "b", 601),
+        ("v5p", "2x2x2", ("a", "b"), 601),
+        ("v6e", "2x2:2", "a", 601),
+        ("7x", "2x2x1", ("b", "a"), 601),
+    ],
 )
 def test_collectives_small_and_large_within_a_slice_and_between_two(name, device, topology, axes, rows):
     function = mapped(name, axes, Mesh(np.reshape(jax.devices(), (2, 4)), ("a", "b")))
     x = whole((8 * rows, 520))
     profile = assert_program_as_on_cpu(function, x, device=device, topology=topology)
-    assert any(operation.kind == "collective" and operation.ici_bytes for operation in profile.operations) or ":" in topology
+    assert (
+        any(operation.kind == "collective" and operation.ici_bytes for operation in profile.operations)
+        or ":" in topology
+    )
     # With values every chip is simulated. Without, one stands for all those that do the same.
     timed = tpusim.profile(function, x, device=device, topology=topology)
     assert timed.operations == profile.operations
@@ -124,7 +149,9 @@ def test_one_chip_of_a_torus_stands_for_all(name, axes, tmp_path):
     torus.write_text('extends = "v5e"\n[ici]\nwrap_length = 4\n')
     function = mapped(name, axes, AbstractMesh((8, 2), ("a", "b"), (AxisType.Auto,) * 2))
     x = np.zeros((16 * 640, 512), F32)
-    whole_slice, folded = (tpusim.profile(function, x, values=values, device=torus, topology="4x4") for values in (True, False))
+    whole_slice, folded = (
+        tpusim.profile(function, x, values=values, device=torus, topology="4x4") for values in (True, False)
+    )
     assert folded.operations == whole_slice.operations
 
 
@@ -172,18 +199,27 @@ def test_the_command_line_gives_the_same_profile_from_any_stage(tmp_path):
     (tmp_path / "step.mlir").write_text(tpusim.lower(layers, *args))
     want = tpusim.profile(layers, *args).to_dict()
     flags = "--timing-only", "--json", "-"
-    assert json.loads(run_kernel(tmp_path / "step.mlir", *flags, "--dump-passes", tmp_path / "stages").stdout) == want
+    assert (
+        json.loads(run_kernel(tmp_path / "step.mlir", *flags, "--dump-passes", tmp_path / "stages").stdout)
+        == want
+    )
     for stage in sorted((tmp_path / "stages").glob("*-program-*.mlir")):
         assert json.loads(run_kernel(stage, *flags).stdout)["cycles"] == want["cycles"], stage.name
 
-    (tmp_path / "raw.mlir").write_text(jax.jit(layers).trace(*args).lower(lowering_platforms=("tpu",)).as_text())
+    (tmp_path / "raw.mlir").write_text(
+        jax.jit(layers).trace(*args).lower(lowering_platforms=("tpu",)).as_text()
+    )
     assert "tpusim.lower" in run_kernel(tmp_path / "raw.mlir", "--timing-only", status=2).stderr
 
 
 def test_the_trace_and_the_file_for_xprof_cover_the_step(tmp_path):
     profile = tpusim.profile(layers, *stack(4))
     profile.save_trace(tmp_path / "trace.json")
-    slices = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    slices = [
+        event
+        for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+        if event["ph"] == "X"
+    ]
     assert len(slices) == sum(operation.calls for operation in profile.operations)
     assert sum(event["dur"] for event in slices) == pytest.approx(profile.time_us, rel=1e-3)
 
@@ -200,7 +236,9 @@ def test_a_sweep_ranks_programs_and_keeps_one_that_does_not_fit_as_a_row(tmp_pat
         return (lambda x, w: jnp.tanh(x @ w)), (Shape((batch, 4096), BF16), Shape((4096, 4096), BF16))
 
     space = {"batch": [2**21, 1024, 8]}
-    run = partial(tpusim.sweep, build, space, whole_program=True, checkpoint=tmp_path / "rows.jsonl", progress=False)
+    run = partial(
+        tpusim.sweep, build, space, whole_program=True, checkpoint=tmp_path / "rows.jsonl", progress=False
+    )
     result = run()
     assert [(row.params["batch"], row.code) for row in result] == [(8, None), (1024, None), (2**21, "E1000")]
     assert result.best.time_us == tpusim.profile(build(8)[0], *build(8)[1]).time_us

@@ -11,12 +11,24 @@ from jax import lax
 
 import tpusim
 from examples.transformer_pipeline import block, weight_shapes
-from tests.support import BF16, F32, I32, Shape, assert_equal, assert_program_as_on_cpu, normal, on_vmem, whole
+from tests.support import (
+    BF16,
+    F32,
+    I32,
+    Shape,
+    assert_equal,
+    assert_program_as_on_cpu,
+    normal,
+    on_vmem,
+    whole,
+)
 
 
 def check(function, *args, **options):
     """`profile` reads MLIR's generic form. The command line must read the usual one too."""
-    subprocess.run(["tpu-opt"], input=tpusim.lower(function, *args), text=True, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        ["tpu-opt"], input=tpusim.lower(function, *args), text=True, stdout=subprocess.DEVNULL, check=True
+    )
     return assert_program_as_on_cpu(function, *args, **options)
 
 
@@ -177,7 +189,16 @@ def test_a_transformer_block_and_its_gradient(device, dtype, share):
     )
 
 
-NARROW = [jnp.int8, jnp.uint8, jnp.int16, jnp.int4, jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float4_e2m1fn, bool]
+NARROW = [
+    jnp.int8,
+    jnp.uint8,
+    jnp.int16,
+    jnp.int4,
+    jnp.float8_e4m3fn,
+    jnp.float8_e5m2,
+    jnp.float4_e2m1fn,
+    bool,
+]
 
 
 @pytest.mark.parametrize("dtype", [F32, BF16, *NARROW])
@@ -238,7 +259,11 @@ def test_weights_are_dequantised_inside_their_dot(group):
     def layer(x, w, scales):
         return x @ (w.astype(BF16).reshape(-1, group, 256) * scales[:, None]).reshape(w.shape)
 
-    args = whole((16, 1024), BF16, 0, 2), whole((1024, 256), jnp.int4, -1, 2), whole((1024 // group, 256), BF16, 1, 3)
+    args = (
+        whole((16, 1024), BF16, 0, 2),
+        whole((1024, 256), jnp.int4, -1, 2),
+        whole((1024 // group, 256), BF16, 1, 3),
+    )
     assert len(check(layer, *args).operations) == 1
 
 
@@ -278,7 +303,16 @@ def test_sorts_are_stable_and_put_nan_last(shape):
     x = whole(shape, F32, -9, 9)
     x.flat[::5], x.flat[1::7] = np.nan, -0.0
     n = whole(shape, I32, seed=1)
-    check(lambda x, n: (jnp.sort(x), jnp.argsort(x, 0), lax.sort((n, x), num_keys=1), lax.top_k(n, 1 + shape[-1] // 3)), x, n)
+    check(
+        lambda x, n: (
+            jnp.sort(x),
+            jnp.argsort(x, 0),
+            lax.sort((n, x), num_keys=1),
+            lax.top_k(n, 1 + shape[-1] // 3),
+        ),
+        x,
+        n,
+    )
     check(lambda x: (x.argmax(), x.argmin(-1), jnp.nanmax(x, 0)), x)
 
 
@@ -286,7 +320,12 @@ def test_sorts_are_stable_and_put_nan_last(shape):
 def test_cumulative_operations(shape):
     last = len(shape) - 1
     check(
-        lambda x: (x.cumsum(0), lax.cummax(x, last), lax.cumsum(x, last // 2, reverse=True), (x > 0).cumsum()),
+        lambda x: (
+            x.cumsum(0),
+            lax.cummax(x, last),
+            lax.cumsum(x, last // 2, reverse=True),
+            (x > 0).cumsum(),
+        ),
         whole(shape),
     )
 
@@ -305,7 +344,11 @@ def test_threefry_gives_the_same_bits():
         )
 
     check(draws, jax.random.key(11))
-    check(lambda key: (jax.random.normal(key, (500,)), jax.random.gumbel(key, (500,))), jax.random.key(1), share=1e-4)
+    check(
+        lambda key: (jax.random.normal(key, (500,)), jax.random.gumbel(key, (500,))),
+        jax.random.key(1),
+        share=1e-4,
+    )
 
 
 @pytest.mark.parametrize(
@@ -313,9 +356,17 @@ def test_threefry_gives_the_same_bits():
     [
         ((2, 3, 20), (5, 3, 4), {"window_strides": (3,), "padding": "SAME"}),
         ((2, 4, 9, 8), (6, 4, 3, 2), {"window_strides": (1, 2), "padding": ((2, 0), (-1, 3))}),
-        ((1, 4, 9, 8), (6, 2, 3, 3), {"window_strides": (1, 1), "padding": "VALID", "feature_group_count": 2}),
+        (
+            (1, 4, 9, 8),
+            (6, 2, 3, 3),
+            {"window_strides": (1, 1), "padding": "VALID", "feature_group_count": 2},
+        ),
         ((2, 6, 7, 7), (6, 1, 3, 3), {"window_strides": (2, 2), "padding": "SAME", "feature_group_count": 6}),
-        ((2, 3, 5, 6), (4, 3, 2, 3), {"window_strides": (1, 1), "padding": ((1, 1), (2, 2)), "lhs_dilation": (2, 3)}),
+        (
+            (2, 3, 5, 6),
+            (4, 3, 2, 3),
+            {"window_strides": (1, 1), "padding": ((1, 1), (2, 2)), "lhs_dilation": (2, 3)},
+        ),
         ((2, 3, 11, 9), (4, 3, 3, 2), {"window_strides": (2, 1), "padding": "VALID", "rhs_dilation": (2, 3)}),
         ((1, 2, 4, 5, 6), (3, 2, 2, 2, 2), {"window_strides": (1, 1, 2), "padding": "SAME"}),
         ((3, 5, 4, 4), (7, 5, 1, 1), {"window_strides": (1, 1), "padding": "VALID"}),
@@ -326,10 +377,14 @@ def test_convolutions_and_their_gradients(image, filters, options):
         y, pull_back = jax.vjp(partial(lax.conv_general_dilated, **options), x, w)
         return y, pull_back(y % 3)
 
-    assert "convolution" in {operation.kind for operation in check(both_ways, whole(image), whole(filters)).operations}
+    assert "convolution" in {
+        operation.kind for operation in check(both_ways, whole(image), whole(filters)).operations
+    }
 
 
-@pytest.mark.parametrize(("window", "strides", "padding"), [((2, 2), (2, 2), "VALID"), ((3, 3), (2, 1), "SAME")])
+@pytest.mark.parametrize(
+    ("window", "strides", "padding"), [((2, 2), (2, 2), "VALID"), ((3, 3), (2, 1), "SAME")]
+)
 @pytest.mark.parametrize(("start", "combine"), [(-np.inf, lax.max), (0.0, lax.add)])
 def test_pooling_and_its_gradient(window, strides, padding, start, combine):
     def pooled(x):
@@ -351,7 +406,9 @@ def test_loops_and_branches_that_only_the_run_decides():
     def collatz(n, x):
         def step(state):
             n, x, steps = state
-            n, x = lax.cond(n % 2 == 0, lambda: (n // 2, x + 1), lambda: (3 * n + 1, x.at[steps % 4].set(-x[0])))
+            n, x = lax.cond(
+                n % 2 == 0, lambda: (n // 2, x + 1), lambda: (3 * n + 1, x.at[steps % 4].set(-x[0]))
+            )
             return n, x, steps + 1
 
         return lax.while_loop(lambda state: state[0] != 1, step, (n, x, 0))

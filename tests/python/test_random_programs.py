@@ -53,7 +53,9 @@ class Program:
     def other(self, shape, dtype):
         """An earlier array, cut or repeated to this shape."""
         fitting = [x for x in self.arrays if x.shape == shape]
-        return (self.rng.choice(fitting) if fitting else jnp.resize(self.rng.choice(self.arrays), shape)).astype(dtype)
+        return (
+            self.rng.choice(fitting) if fitting else jnp.resize(self.rng.choice(self.arrays), shape)
+        ).astype(dtype)
 
     def indices(self, shape, size):
         return self.other(shape, I32) * self.rng.choice([1, 5, size // 3 + 1])
@@ -84,7 +86,9 @@ class Program:
 
     def step_slice(self, x, axis):
         start = self.rng.randrange(x.shape[axis])
-        return lax.slice_in_dim(x, start, self.rng.randint(start + 1, x.shape[axis]), self.rng.choice([1, 1, 2, 3]), axis)
+        return lax.slice_in_dim(
+            x, start, self.rng.randint(start + 1, x.shape[axis]), self.rng.choice([1, 1, 2, 3]), axis
+        )
 
     def step_reverse(self, x, axis):
         return jnp.flip(x, axis)
@@ -117,7 +121,10 @@ class Program:
             return x
         order = self.rng.sample(range(len(sizes)), len(sizes))
         y = self.other(tuple(sizes[i] for i in order), x.dtype)
-        axes = ((axis,), (order.index(0),)), (tuple(batch), tuple(order.index(i + 1) for i in range(len(batch))))
+        axes = (
+            ((axis,), (order.index(0),)),
+            (tuple(batch), tuple(order.index(i + 1) for i in range(len(batch)))),
+        )
         if jnp.issubdtype(x.dtype, jnp.integer):
             return small(lax.dot_general(x, y, axes, preferred_element_type=I32), x.dtype)
         return small(lax.dot_general(x.astype(F32), y.astype(F32), axes), x.dtype)
@@ -177,4 +184,6 @@ def test_a_random_program_on_a_mesh(seed):
     shape = rng.choice([(2, 2), (4, 2), (2, 3)])
     mesh = Mesh(np.reshape(jax.devices()[: math.prod(shape)], shape), ("x", "y"))
     args = [jax.device_put(x, random_sharding(rng, x.shape, mesh)) for x in random_arguments(rng)]
-    assert_program_as_on_cpu(lambda *args: ShardedProgram(seed, args, mesh).run(8), *args, device=rng.choice(["v5e", "v5p"]))
+    assert_program_as_on_cpu(
+        lambda *args: ShardedProgram(seed, args, mesh).run(8), *args, device=rng.choice(["v5e", "v5p"])
+    )

@@ -139,7 +139,8 @@ void checkCombination(const Options& o) {
       badInput("--source-root {} is no folder", root);
   }
   if (!o.against.empty() && o.html.empty()) badInput("--against needs --html");
-  if (is_table && !(o.html + o.trace + o.xprof).empty()) badInput("--html, --trace and --xprof need a kernel");
+  if (is_table && !(o.html + o.trace + o.xprof).empty())
+    badInput("--html, --trace and --xprof need a kernel");
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
 }
 

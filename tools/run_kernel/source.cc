@@ -85,7 +85,7 @@ compiler::CompileOptions Source::compileOptions(std::span<const std::string> pas
                                    .input_shapes = input_shapes_,
                                    .xla_flags = xla_flags ? xla_flags : "",
                                    .with_debug_info = options_.debug || options_.debug_nans,
- .topology = options_.topology};
+                                   .topology = options_.topology};
   for (const std::string& pass : passes) options.passes.push_back({pass});
   return options;
 }

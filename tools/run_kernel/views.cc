@@ -100,14 +100,17 @@ void writeViews(runtime::Result& run, const std::vector<runtime::Array>& inputs,
                 const Source& source, const Options& options) {
   const Options other = optionsAgainst(options);
   std::vector<runtime::ViewedRun> views{viewOf(run, options, other)};
-  if (!options.trace.empty()) writeFile(options.trace, run.profile ? traces::toTrace(*run.profile) : runtime::traceOf(views[0]));
+  if (!options.trace.empty())
+    writeFile(options.trace,
+              run.profile ? traces::toTrace(*run.profile) : runtime::traceOf(views[0]));
   if (!options.xprof.empty()) traces::saveForXprof(*run.profile, options.xprof);
   if (options.html.empty()) return;
 
   runtime::Result second;
   if (!options.against.empty()) {
     second = runAgainst(other, inputs, source);
-    if (run.profile.has_value() != second.profile.has_value()) badInput("--against cannot put a kernel beside a whole program");
+    if (run.profile.has_value() != second.profile.has_value())
+      badInput("--against cannot put a kernel beside a whole program");
     views.push_back(viewOf(second, other, options));
   }
   const bool has_built_in = kernels::builtIn(options.kernel) || kernels::builtIn(other.kernel);

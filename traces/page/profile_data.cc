@@ -13,16 +13,19 @@ json::object profileData(const RecordedProfile& recorded, const SourceReader& re
   for (size_t number = 0; number < profile.operations.size(); ++number) {
     // A kernel that values steer has a launch for each set of them. The page has the commonest.
     const auto& launches = profile.operations[number].launches;
-    data["operations"].at(number).as_object()["launch"] = std::ranges::max(launches, {}, &std::pair<size_t, int64_t>::second).first;
+    data["operations"].at(number).as_object()["launch"] =
+        std::ranges::max(launches, {}, &std::pair<size_t, int64_t>::second).first;
   }
   json::array& launches = data["launches"].emplace_array();
-  for (const Recording& recording : recorded.launches) launches.push_back(launchData(recording, read));
+  for (const Recording& recording : recorded.launches)
+    launches.push_back(launchData(recording, read));
 
   // Whole numbers are shorter than fractions: the starts in nanoseconds, and HBM in KiB.
   json::array spans;
   for (const ProfileSpan& span : profile.spans) {
     const int64_t start = std::llround(1000 * span.start_us);
-    spans.insert(spans.end(), {span.operation, start, std::llround(1000 * span.end_us) - start, span.hbm_bytes >> 10});
+    spans.insert(spans.end(), {span.operation, start, std::llround(1000 * span.end_us) - start,
+                               span.hbm_bytes >> 10});
   }
   data["spans"] = std::move(spans);
   data["spans_end_us"] = profile.spans_end_us;

@@ -16,14 +16,18 @@ std::string toTrace(const Profile& profile) {
     const ProfiledOperation& operation = profile.operations[span.operation];
     TraceFile::Row row{0, group, 0, "Operations"};
     if (operation.kind == "collective") {
-      const size_t number = std::ranges::find_if(free_from, [&](double time) { return time <= span.start_us; }) - free_from.begin();
+      const size_t number =
+          std::ranges::find_if(free_from, [&](double time) { return time <= span.start_us; }) -
+          free_from.begin();
       free_from.resize(std::max(free_from.size(), number + 1));
       free_from[number] = span.end_us;
-      row = {0, group, 1, number == 0 ? "Collectives" : fmt::format("Collectives ({})", number + 1)};
+      row = {0, group, 1,
+             number == 0 ? "Collectives" : fmt::format("Collectives ({})", number + 1)};
     } else if (std::exchange(held, span.hbm_bytes) != span.hbm_bytes) {
       file.addCounter({0, group, 2, "HBM"}, span.start_us, "bytes", held);
     }
-    file.addSlice(row, operation.name, operation.kind, span.start_us, span.end_us, {{"line", operation.location}, {"scope", operation.scope}});
+    file.addSlice(row, operation.name, operation.kind, span.start_us, span.end_us,
+                  {{"line", operation.location}, {"scope", operation.scope}});
   }
   return file.finish();
 }

@@ -34,13 +34,17 @@ struct Write {
 /// By the key of a register, its last write in this block.
 using Writes = std::unordered_map<uint64_t, Write>;
 
-std::string describeStall(const sim::BundleIssue& issue, const Instruction& owner, const Writes& writes) {
+std::string describeStall(const sim::BundleIssue& issue, const Instruction& owner,
+                          const Writes& writes) {
   if (issue.stall == sim::Stall::kStoreToLoad) return "a store to the same address";
   const StallReason reason = reasonOf(issue.stall, owner);
   const std::string kind(isa::unitKindOf(owner.opcode));
-  const bool names_unit = (reason == StallReason::kMxu || reason == StallReason::kXlu) && !kind.empty();
-  const std::string what = names_unit ? fmt::format("{} {}", boost::to_upper_copy(kind), owner.unit) : std::string(phraseOf(reason));
-  if (issue.stall == sim::Stall::kQueue) return reason == StallReason::kOperand ? "a scalar from a vreg" : "a result of " + what;
+  const bool names_unit =
+      (reason == StallReason::kMxu || reason == StallReason::kXlu) && !kind.empty();
+  const std::string what = names_unit ? fmt::format("{} {}", boost::to_upper_copy(kind), owner.unit)
+                                      : std::string(phraseOf(reason));
+  if (issue.stall == sim::Stall::kQueue)
+    return reason == StallReason::kOperand ? "a scalar from a vreg" : "a result of " + what;
   if (reason != StallReason::kOperand) return what;
   for (const isa::Operand operand : owner.operands) {
     const auto write = writes.find(operand.key());

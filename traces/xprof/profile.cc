@@ -30,22 +30,31 @@ class PlaneWriter {
 
   void write() {
     plane_.set_name("/device:TPU:0");
-    addStat(plane_, "device_type_string").set_text(validUtf8(fmt::format("TPU {} (simulated)", profile_.device)));
-    addStat(plane_, "peak_teraflops_per_second").set_real(profile_.peak_flops_per_us / profile_.chips / 1e6);
-    addStat(plane_, "peak_hbm_bw_gigabytes_per_second").set_real(profile_.peak_hbm_bytes_per_us / 1e3);
+    addStat(plane_, "device_type_string")
+        .set_text(validUtf8(fmt::format("TPU {} (simulated)", profile_.device)));
+    addStat(plane_, "peak_teraflops_per_second")
+        .set_real(profile_.peak_flops_per_us / profile_.chips / 1e6);
+    addStat(plane_, "peak_hbm_bw_gigabytes_per_second")
+        .set_real(profile_.peak_hbm_bytes_per_us / 1e3);
     for (const ProfiledOperation& operation : profile_.operations) describe(operation);
 
     xprof::EventKind& step = newKind(fmt::format("step({})", kProgram));
     addEvent(newLine("XLA Modules"), step.id(), 0, profile_.spans_end_us);
     xprof::Line& operations = newLine("XLA Ops");
     xprof::Line& overlapped = newLine("Async XLA Ops");
-    // The core's line has a collective only for as long as the core waits for it, as a real one has.
+    // The core's line has a collective only for as long as the core waits for it, as a real one
+    // has.
     for (const ProfileSpan& span : profile_.spans) {
       const auto kind = static_cast<int64_t>(span.operation + 1);
-      if (profile_.operations[span.operation].kind == "collective") addEvent(overlapped, kind, span.start_us, span.end_us);
+      if (profile_.operations[span.operation].kind == "collective")
+        addEvent(overlapped, kind, span.start_us, span.end_us);
       if (span.own_us > 0) addEvent(operations, kind, span.end_us - span.own_us, span.end_us);
     }
-    std::sort(operations.mutable_events()->pointer_begin(), operations.mutable_events()->pointer_end(), [](const xprof::Event* a, const xprof::Event* b) { return a->offset_ps() < b->offset_ps(); });
+    std::sort(operations.mutable_events()->pointer_begin(),
+              operations.mutable_events()->pointer_end(),
+              [](const xprof::Event* a, const xprof::Event* b) {
+                return a->offset_ps() < b->offset_ps();
+              });
   }
 
  private:
@@ -78,7 +87,8 @@ class PlaneWriter {
   }
 
   void describe(const ProfiledOperation& operation) {
-    xprof::EventKind& kind = newKind(fmt::format("{}.{}", operation.name, plane_.event_kinds_size() + 1));
+    xprof::EventKind& kind =
+        newKind(fmt::format("{}.{}", operation.name, plane_.event_kinds_size() + 1));
     const int64_t calls = operation.calls * profile_.chips;
     kind.set_display_name(kind.name());
     addStat(kind, "program_id").set_count(kProgram);
@@ -87,7 +97,9 @@ class PlaneWriter {
     addStat(kind, "flops").set_count(operation.flops / calls);
     addStat(kind, "model_flops").set_count(operation.flops / calls);
     addStat(kind, "bytes_accessed").set_count(operation.hbm_bytes / calls);
-    addStat(kind, "tf_op").set_text(validUtf8(fmt::format("{}{}{}:", operation.scope, operation.scope.empty() ? "" : "/", operation.name)));
+    addStat(kind, "tf_op")
+        .set_text(validUtf8(fmt::format("{}{}{}:", operation.scope,
+                                        operation.scope.empty() ? "" : "/", operation.name)));
     addStat(kind, "source").set_text(validUtf8(operation.location));
   }
 

@@ -20,7 +20,8 @@ std::string nameOf(FragmentOp fragment) {
 
 class Exporter {
  public:
-  explicit Exporter(ModuleOp module) : module_(module), main_(module.lookupSymbol<FuncOp>("main")), b_(module.getContext()) {}
+  explicit Exporter(ModuleOp module)
+      : module_(module), main_(module.lookupSymbol<FuncOp>("main")), b_(module.getContext()) {}
 
   ImportedProgram run() && {
     SmallVector<mlir::Attribute> named_meshes;
@@ -28,26 +29,30 @@ class Exporter {
       meshes_[named.getName()] = std::ssize(program_.meshes);
       named_meshes.push_back(b_.getArrayAttr({named.getName(), named.getMesh()}));
       plan::Mesh& mesh = program_.meshes.emplace_back(plan::Mesh{named.getName().str()});
-      for (const sdy::MeshAxisAttr axis : named.getMesh().getAxes()) mesh.shape.push_back(axis.getSize());
+      for (const sdy::MeshAxisAttr axis : named.getMesh().getAxes())
+        mesh.shape.push_back(axis.getSize());
     }
     module_->setAttr(program::kNamedMeshesAttr, b_.getArrayAttr(named_meshes));
     main_->removeAttr(kTopologyAttr);
 
     for (BlockArgument input : main_.getArguments()) {
       main_.setArgAttr(input.getArgNumber(), program::kMeshAttr, numberOfMesh(input, main_));
-      if (const mlir::Attribute sharding = shardingOf(input)) main_.setArgAttr(input.getArgNumber(), kShardingAttr, sharding);
+      if (const mlir::Attribute sharding = shardingOf(input))
+        main_.setArgAttr(input.getArgNumber(), kShardingAttr, sharding);
     }
     for (Operation& op : llvm::make_early_inc_range(main_.front().without_terminator())) {
       if (!isa<FragmentOp, TransferOp>(op)) compiler::unsupportedOperation(&op);
       b_.setInsertionPoint(&op);
-      mlir::OperationState state = isa<FragmentOp>(op) ? stateOf(cast<FragmentOp>(op)) : stateOf(cast<TransferOp>(op));
+      mlir::OperationState state =
+          isa<FragmentOp>(op) ? stateOf(cast<FragmentOp>(op)) : stateOf(cast<TransferOp>(op));
       state.addOperands(op.getOperands());
       state.addTypes(llvm::map_to_vector(op.getResultTypes(), withoutMesh));
       op.replaceAllUsesWith(b_.create(state));
       op.erase();
     }
     for (BlockArgument input : main_.getArguments()) input.setType(withoutMesh(input.getType()));
-    main_.setType(b_.getFunctionType(main_.front().getArgumentTypes(), returnOf(main_)->getOperandTypes()));
+    main_.setType(
+        b_.getFunctionType(main_.front().getArgumentTypes(), returnOf(main_)->getOperandTypes()));
     for (FuncOp other : llvm::make_early_inc_range(module_.getOps<FuncOp>())) {
       if (other != main_ && other.symbolKnownUseEmpty(module_)) other.erase();
     }
@@ -60,7 +65,8 @@ class Exporter {
  private:
   mlir::IntegerAttr numberOfMesh(Value value, Operation* user) {
     const StringAttr kind = cast<MeshTensorType>(value.getType()).getMemoryKind();
-    if (kind && kind != "device") compiler::unsupported(user, fmt::format("arrays in {} memory", kind));
+    if (kind && kind != "device")
+      compiler::unsupported(user, fmt::format("arrays in {} memory", kind));
     return b_.getI64IntegerAttr(meshes_.lookup(meshOf(value)));
   }
 
@@ -68,7 +74,8 @@ class Exporter {
   mlir::Attribute shardingOf(Value value) {
     if (const mlir::Attribute own = cast<MeshTensorType>(value.getType()).getSharding()) return own;
     for (OpOperand& use : value.getUses()) {
-      if (use.getOwner() == returnOf(main_) && !isa<BlockArgument>(value)) return main_.getResultAttr(use.getOperandNumber(), kShardingAttr);
+      if (use.getOwner() == returnOf(main_) && !isa<BlockArgument>(value))
+        return main_.getResultAttr(use.getOperandNumber(), kShardingAttr);
     }
     return nullptr;
   }
@@ -76,7 +83,8 @@ class Exporter {
   mlir::OperationState stateOf(TransferOp transfer) {
     mlir::OperationState state(transfer.getLoc(), "program.transfer");
     state.addAttribute("mesh", numberOfMesh(transfer, transfer));
-    if (const mlir::Attribute sharding = shardingOf(transfer)) state.addAttribute(kShardingAttr, sharding);
+    if (const mlir::Attribute sharding = shardingOf(transfer))
+      state.addAttribute(kShardingAttr, sharding);
     return state;
   }
 
@@ -91,7 +99,8 @@ class Exporter {
     SmallVector<Value> results(terminator->getOperands());
     for (const auto [result, output] : llvm::zip(results, fragment.getOutputs())) {
       if (const auto sharding = llvm::dyn_cast_or_null<sdy::ShardingAttr>(shardingOf(output)))
-        result = sdy::ShardingConstraintOp::create(inside, fragment.getLoc(), result.getType(), result, sharding);
+        result = sdy::ShardingConstraintOp::create(inside, fragment.getLoc(), result.getType(),
+                                                   result, sharding);
     }
     stablehlo::ReturnOp::create(inside, fragment.getLoc(), results);
     terminator->erase();

@@ -38,7 +38,8 @@ class DotExpansion {
     } else if (sums_floats) {
       for (Value* operand : {&lhs, &rhs}) {
         const bool is_small = storedBitsOf(elementOf(*operand)) <= 8;
-        if (!suitsMxu(*operand)) *operand = b_.convert(*operand, is_small ? b_.getBF16Type() : sums);
+        if (!suitsMxu(*operand))
+          *operand = b_.convert(*operand, is_small ? b_.getBF16Type() : sums);
       }
       result = carryMarks(dot(lhs, rhs, sums));
     } else {
@@ -66,7 +67,8 @@ class DotExpansion {
     const Sizes depths = pick(shapeOf(op_.getLhs()), axes_.getLhsContractingDimensions());
     const Sizes shape = joined({shapeOf(op_), depths});
     auto next_free = static_cast<int64_t>(axes_.getLhsBatchingDimensions().size());
-    const auto spread = [&](Value operand, ArrayRef<int64_t> batched, ArrayRef<int64_t> contracted) {
+    const auto spread = [&](Value operand, ArrayRef<int64_t> batched,
+                            ArrayRef<int64_t> contracted) {
       Sizes places(rankOf(operand));
       for (int64_t place = 0; const int64_t axis : batched) places[axis] = place++;
       for (const int64_t axis : hlo::freeAxes(rankOf(operand), batched, contracted))
@@ -74,8 +76,10 @@ class DotExpansion {
       for (int64_t place = rankOf(op_); const int64_t axis : contracted) places[axis] = place++;
       return b_.convert(b_.broadcast(operand, shape, places), sums);
     };
-    const Value lhs = spread(op_.getLhs(), axes_.getLhsBatchingDimensions(), axes_.getLhsContractingDimensions());
-    const Value rhs = spread(op_.getRhs(), axes_.getRhsBatchingDimensions(), axes_.getRhsContractingDimensions());
+    const Value lhs =
+        spread(op_.getLhs(), axes_.getLhsBatchingDimensions(), axes_.getLhsContractingDimensions());
+    const Value rhs =
+        spread(op_.getRhs(), axes_.getRhsBatchingDimensions(), axes_.getRhsContractingDimensions());
     const Value products = b_.map("multiply", {lhs, rhs});
     if (countOf(depths) == 1) return b_.reshape(carryMarks(products), shapeOf(op_));
     return carryMarks(b_.reduce("add", products, sequence(rankOf(op_), std::ssize(shape))));
@@ -103,8 +107,10 @@ class DotExpansion {
     for (size_t i = 0; i < lhs.size(); ++i) {
       for (size_t j = 0; j < rhs.size() && i + j < 4; ++j) {
         const Value part = dot(lhs[i], rhs[j], b_.getI32Type());
-        total = total ? b_.map("add", {total, b_.map("shift_left", part, 8.0 * static_cast<double>(i + j))})
-                      : carryMarks(part);
+        total = total
+                    ? b_.map("add",
+                             {total, b_.map("shift_left", part, 8.0 * static_cast<double>(i + j))})
+                    : carryMarks(part);
       }
     }
     return total;
@@ -124,7 +130,8 @@ void markWork(Operation* op, StringRef kind, int64_t flops) {
 }
 
 Values expandDot(ArrayBuilder& b, hlo::DotOp op) {
-  const auto axes = hlo::DotAxesAttr::get(b.getContext(), {}, {}, rankOf(op.getLhs()) - 1, int64_t{0});
+  const auto axes =
+      hlo::DotAxesAttr::get(b.getContext(), {}, {}, rankOf(op.getLhs()) - 1, int64_t{0});
   return {hlo::DotGeneralOp::create(b, op.getType(), op.getLhs(), op.getRhs(), axes,
                                     op.getPrecisionConfigAttr(), op.getAlgorithmAttr())};
 }
@@ -137,7 +144,9 @@ Values expandConvolution(ArrayBuilder& b, hlo::ConvolutionOp op) {
   if (countOf(op.getLhs()) == 0 || countOf(op.getRhs()) == 0) return {b.splatLike(0, op)};
   const hlo::ConvAxesAttr places = op.getDimensionNumbers();
   const int64_t spatial = rankOf(op) - 2;
-  const auto spatialFirst = [](ArrayRef<int64_t> list) { return joined({list.drop_front(2), list.take_front(2)}); };
+  const auto spatialFirst = [](ArrayRef<int64_t> list) {
+    return joined({list.drop_front(2), list.take_front(2)});
+  };
 
   Value kernel = op.getRhs();
   Sizes reversed;
@@ -145,7 +154,8 @@ Values expandConvolution(ArrayBuilder& b, hlo::ConvolutionOp op) {
     if ((*op.getWindowReversal())[axis]) reversed.push_back(places.getKernel()[2 + axis]);
   }
   if (!reversed.empty()) kernel = hlo::ReverseOp::create(b, kernel.getType(), kernel, reversed);
-  kernel = b.transpose(kernel, joined({places.getKernel().drop_front(2), places.getKernel()[1], places.getKernel()[0]}));
+  kernel = b.transpose(kernel, joined({places.getKernel().drop_front(2), places.getKernel()[1],
+                                       places.getKernel()[0]}));
   const Sizes taps(shapeOf(kernel).take_front(spatial));
   const int64_t inputs = shapeOf(kernel)[spatial];
   const auto groups = static_cast<int64_t>(op.getFeatureGroupCount() * op.getBatchGroupCount());
@@ -155,7 +165,8 @@ Values expandConvolution(ArrayBuilder& b, hlo::ConvolutionOp op) {
   for (const auto [size, stride, dilation, base_dilation, padding] :
        llvm::zip(taps, hlo::stepsOf(op.getWindowStridesAttr(), spatial),
                  hlo::stepsOf(op.getRhsDilationAttr(), spatial),
-                 hlo::stepsOf(op.getLhsDilationAttr(), spatial), hlo::paddingOf(op.getPaddingAttr(), spatial)))
+                 hlo::stepsOf(op.getLhsDilationAttr(), spatial),
+                 hlo::paddingOf(op.getPaddingAttr(), spatial)))
     axes.push_back({size, stride, dilation, base_dilation, padding});
   axes.resize(spatial + 2);
   const Value image = b.transpose(op.getLhs(), spatialFirst(places.getInput()));
@@ -171,16 +182,20 @@ Values expandConvolution(ArrayBuilder& b, hlo::ConvolutionOp op) {
   const ArrayRef<int64_t> counts = ArrayRef(result).take_front(spatial);
   const int64_t batch = result[spatial];
   const bool splits_batch = op.getBatchGroupCount() > 1;
-  windows = b.reshape(windows, joined({counts, splits_batch ? Sizes{groups, batch} : Sizes{batch, groups}, inputs, taps}));
+  windows = b.reshape(
+      windows,
+      joined({counts, splits_batch ? Sizes{groups, batch} : Sizes{batch, groups}, inputs, taps}));
   const auto dot_axes = hlo::DotAxesAttr::get(
       b.getContext(), spatial + (splits_batch ? 0 : 1), spatial + 1,
       joined({sequence(spatial + 3, 2 * spatial + 3), spatial + 2}), sequence(0, spatial + 1));
   hlo::DotGeneralOp dot =
-      b.dot(windows, b.reshape(kernel, joined({taps, {inputs, groups, outputs}})), dot_axes, elementOf(op));
+      b.dot(windows, b.reshape(kernel, joined({taps, {inputs, groups, outputs}})), dot_axes,
+            elementOf(op));
   dot.setPrecisionConfigAttr(op.getPrecisionConfigAttr());
   markWork(dot, "convolution", 2 * countOf(op) * countOf(taps) * inputs);
   const Value grouped = b.transpose(dot, joined({sequence(1, spatial + 2), {0, spatial + 2}}));
-  return {b.untranspose(b.materialize(b.reshape(grouped, result)), spatialFirst(places.getOutput()))};
+  return {
+      b.untranspose(b.materialize(b.reshape(grouped, result)), spatialFirst(places.getOutput()))};
 }
 
 }  // namespace tpusim::program

@@ -15,7 +15,9 @@ void requireSupportedType(Value value, Operation* user) {
       !tensor.getElementType().isIntOrFloat())
     unsupported(user, fmt::format("a value of type {}", compiler::textOf(value.getType())));
   if (static_cast<double>(tensor.getNumElements()) >= limits::kElements)
-    failAt(user, ErrorKind::kUnsupported, fmt::format("{} is past tpusim's limit of 2^40 elements on one device.", compiler::textOf(tensor)));
+    failAt(user, ErrorKind::kUnsupported,
+           fmt::format("{} is past tpusim's limit of 2^40 elements on one device.",
+                       compiler::textOf(tensor)));
   compiler::formatOf(tensor, user);
 }
 
@@ -43,11 +45,13 @@ void normalizeStarts(ArrayBuilder& b, mlir::MutableOperandRange starts) {
 /// `clamp` and `select` may have scalars among their operands.
 void broadcastScalars(ArrayBuilder& b, Operation* op) {
   for (mlir::OpOperand& operand : op->getOpOperands())
-    operand.set(b.broadcast(operand.get(), shapeOf(op->getResult(0)), sequence(0, rankOf(operand.get()))));
+    operand.set(
+        b.broadcast(operand.get(), shapeOf(op->getResult(0)), sequence(0, rankOf(operand.get()))));
 }
 
 Values expandOne(ArrayBuilder& b, Operation* op) {
-  if (op->getNumResults() > 0 && !isa<EmptyOp, hlo::WhileOp, hlo::CaseOp>(op) && mlir::isMemoryEffectFree(op) &&
+  if (op->getNumResults() > 0 && !isa<EmptyOp, hlo::WhileOp, hlo::CaseOp>(op) &&
+      mlir::isMemoryEffectFree(op) &&
       llvm::all_of(op->getResults(), [](Value result) { return countOf(result) == 0; })) {
     return llvm::map_to_vector(op->getResults(), [&](Value result) -> Value {
       return b.empty(shapeOf(result), elementOf(result));
@@ -84,8 +88,8 @@ Values expandOne(ArrayBuilder& b, Operation* op) {
       })
       .Default([&](Operation* other) {
         const bool stays = isElementwise(other) || isView(other) ||
-                           isa<hlo::IotaOp, hlo::WhileOp, hlo::CaseOp, hlo::BarrierOp, hlo::ReturnOp,
-                               func::ReturnOp>(other) ||
+                           isa<hlo::IotaOp, hlo::WhileOp, hlo::CaseOp, hlo::BarrierOp,
+                               hlo::ReturnOp, func::ReturnOp>(other) ||
                            llvm::isa_and_present<ProgramDialect>(other->getDialect());
         if (!stays) compiler::unsupportedOperation(other);
         return Values();
@@ -112,7 +116,8 @@ void expand(ModuleOp module) {
   main.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
     if (op == main) return;
     // An operation that has no kernel is the better thing to name than the type that it uses.
-    if (!op->isRegistered() && !llvm::is_contained({"chlo.ragged_dot", "chlo.top_k"}, op->getName().getStringRef()))
+    if (!op->isRegistered() &&
+        !llvm::is_contained({"chlo.ragged_dot", "chlo.top_k"}, op->getName().getStringRef()))
       compiler::unsupportedOperation(op);
     worklist.notifyOperationInserted(op, {});
   });

@@ -19,7 +19,11 @@ class Rows {
  public:
   /// `window` has the size of a window along each axis of the table.
   Rows(ArrayBuilder& builder, const hlo::LookupAxes& axes, Value table, Value indices, Sizes window)
-      : b_(builder), axes_(axes), shape_(shapeOf(table)), window_(std::move(window)), indices_(indices) {
+      : b_(builder),
+        axes_(axes),
+        shape_(shapeOf(table)),
+        window_(std::move(window)),
+        indices_(indices) {
     const Sizes indices_shape(shapeOf(indices));
     batch_axes_ = hlo::freeAxes(rankOf(indices), {}, axes.index_vector);
     batch_shape_ = pick(indices_shape, batch_axes_);
@@ -29,7 +33,9 @@ class Rows {
   Value matrixOf(Value table) {
     return b_.reshape(b_.transpose(table, order()), {countOf(pick(shape_, row_axes_)), width()});
   }
-  Value tableOf(Value matrix) { return b_.untranspose(b_.reshape(matrix, pick(shape_, order())), order()); }
+  Value tableOf(Value matrix) {
+    return b_.untranspose(b_.reshape(matrix, pick(shape_, order())), order());
+  }
 
   /// The row for each picked one. A gather moves a window that leaves the table back inside, and a
   /// scatter drops it, which is -1 here.
@@ -40,11 +46,14 @@ class Rows {
     Value is_inside = b_.splat(1, b_.getI1Type(), shape);
     for (int64_t place = batch_rank; const int64_t axis : row_axes_) {
       Value position = b_.iota(shape, place++);
-      if (const auto* batch = llvm::find(axes_.table_batch, axis); batch != axes_.table_batch.end()) {
+      if (const auto* batch = llvm::find(axes_.table_batch, axis);
+          batch != axes_.table_batch.end()) {
         const int64_t own = axes_.indices_batch[batch - axes_.table_batch.begin()];
         position = b_.iota(shape, llvm::find(batch_axes_, own) - batch_axes_.begin());
-      } else if (const auto* indexed = llvm::find(axes_.indexed, axis); indexed != axes_.indexed.end()) {
-        const Value start = b_.broadcast(component(indexed - axes_.indexed.begin()), shape, sequence(0, batch_rank));
+      } else if (const auto* indexed = llvm::find(axes_.indexed, axis);
+                 indexed != axes_.indexed.end()) {
+        const Value start = b_.broadcast(component(indexed - axes_.indexed.begin()), shape,
+                                         sequence(0, batch_rank));
         const Value clamped = b_.clamp(start, 0, static_cast<double>(shape_[axis] - window_[axis]));
         is_inside = b_.map("and", {is_inside, b_.compare(Direction::EQ, start, clamped)});
         position = b_.map("add", {clamped, position});
@@ -58,9 +67,12 @@ class Rows {
   /// Between the picked rows, and the picked array as the operation has it.
   Value pickedOf(Value rows) {
     const Sizes kept = keptInOrder();
-    return b_.untranspose(b_.reshape(rows, joined({batch_shape_, pick(window_, kept)})), pickedOrder());
+    return b_.untranspose(b_.reshape(rows, joined({batch_shape_, pick(window_, kept)})),
+                          pickedOrder());
   }
-  Value rowsOf(Value picked) { return b_.reshape(b_.transpose(picked, pickedOrder()), {countOf(picked) / width(), width()}); }
+  Value rowsOf(Value picked) {
+    return b_.reshape(b_.transpose(picked, pickedOrder()), {countOf(picked) / width(), width()});
+  }
 
  private:
   bool isLookedUp(int64_t axis) const {
@@ -76,28 +88,35 @@ class Rows {
       if (isLookedUp(axis) || llvm::is_contained(axes_.indexed, axis)) looked_up.push_back(axis);
     }
     row_axes_ = sequence(0, looked_up.empty() ? 0 : looked_up.back() + 1);
-    const int64_t spared = countOf(batch_shape_) * (countOf(pick(window_, row_axes_)) - countOf(pick(window_, looked_up)));
+    const int64_t spared = countOf(batch_shape_) *
+                           (countOf(pick(window_, row_axes_)) - countOf(pick(window_, looked_up)));
     if (spared * kBytesPerCopy > 2 * table_bytes) row_axes_ = looked_up;
     column_axes_ = hlo::freeAxes(std::ssize(shape_), row_axes_, {});
   }
 
   Value component(int64_t number) {
-    Value part = axes_.index_vector < rankOf(indices_) ? b_.sliceAlong(indices_, axes_.index_vector, number, 1) : indices_;
+    Value part = axes_.index_vector < rankOf(indices_)
+                     ? b_.sliceAlong(indices_, axes_.index_vector, number, 1)
+                     : indices_;
     if (elementOf(part).isUnsignedInteger(32)) part = b_.map("minimum", part, INT32_MAX);
     return b_.convert(b_.reshape(part, batch_shape_), b_.getI32Type());
   }
 
   /// The axes of the table that the picked array has too.
-  Sizes kept() const { return hlo::freeAxes(std::ssize(shape_), axes_.collapsed, axes_.table_batch); }
+  Sizes kept() const {
+    return hlo::freeAxes(std::ssize(shape_), axes_.collapsed, axes_.table_batch);
+  }
   Sizes keptInOrder() const {
-    return llvm::filter_to_vector(order(), [&](int64_t axis) { return llvm::is_contained(kept(), axis); });
+    return llvm::filter_to_vector(order(),
+                                  [&](int64_t axis) { return llvm::is_contained(kept(), axis); });
   }
 
   /// The axes of the picked array: those of the batch, and then those of the window in our order.
   Sizes pickedOrder() const {
     const Sizes own = kept();
     Sizes order = hlo::freeAxes(std::ssize(batch_shape_) + std::ssize(own), axes_.window, {});
-    for (const int64_t axis : keptInOrder()) order.push_back(axes_.window[llvm::find(own, axis) - own.begin()]);
+    for (const int64_t axis : keptInOrder())
+      order.push_back(axes_.window[llvm::find(own, axis) - own.begin()]);
     return order;
   }
 
@@ -123,7 +142,8 @@ Value gatherByComparing(ArrayBuilder& b, Value column, Value indices) {
 }
 
 void requireCountable(Operation* op, Value matrix) {
-  if (shapeOf(matrix)[0] > INT32_MAX) unsupported(op, "a gather or a scatter over more than 2^31 rows");
+  if (shapeOf(matrix)[0] > INT32_MAX)
+    unsupported(op, "a gather or a scatter over more than 2^31 rows");
 }
 
 }  // namespace
@@ -149,14 +169,16 @@ Values expandScatter(ArrayBuilder& b, hlo::ScatterOp op) {
   if (countOf(updates) == 0) return {table};
   const hlo::LookupAxes axes = hlo::axesOf(op);
   Sizes window(rankOf(table), 1);
-  for (const auto [axis, own] : llvm::zip(hlo::freeAxes(rankOf(table), axes.collapsed, axes.table_batch), axes.window))
+  for (const auto [axis, own] :
+       llvm::zip(hlo::freeAxes(rankOf(table), axes.collapsed, axes.table_batch), axes.window))
     window[axis] = shapeOf(updates)[own];
   Rows rows(b, axes, table, op.getOperand(1), window);
   const Value matrix = rows.matrixOf(table);
   requireCountable(op, matrix);
   const Value indices = rows.indices(/*drops_outside=*/true);
   auto scatter = ScatterRowsOp::create(b, matrix.getType(), matrix, indices, rows.rowsOf(updates));
-  b.fill(scatter.getBody(), {element, element}, [&](ValueRange pair) { return b.apply(op.getBody(), pair); });
+  b.fill(scatter.getBody(), {element, element},
+         [&](ValueRange pair) { return b.apply(op.getBody(), pair); });
   return {rows.tableOf(scatter)};
 }
 

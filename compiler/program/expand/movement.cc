@@ -66,8 +66,10 @@ Values expandStridedSlice(ArrayBuilder& b, hlo::SliceOp op) {
     }
     Sizes shape(shapeOf(value));
     shape[axis] = roundUp(shape[axis], stride);
-    value = b.reshape(b.extend(value, shape), withAxisSplit(shape, axis, shape[axis] / stride, stride));
-    value = b.sliceAlong(b.sliceAlong(value, axis, start / stride, size), axis + 1, start % stride, 1);
+    value =
+        b.reshape(b.extend(value, shape), withAxisSplit(shape, axis, shape[axis] / stride, stride));
+    value =
+        b.sliceAlong(b.sliceAlong(value, axis, start / stride, size), axis + 1, start % stride, 1);
     shape[axis] = size;
     value = b.reshape(value, shape);
   }
@@ -83,14 +85,16 @@ Values expandBitcast(ArrayBuilder& b, Operation* op) {
   if (from == to && shapeOf(input) == shapeOf(result)) return {};
   const ArrayRef<int64_t> fields = shapeOf(from < to ? input : result);
   const unsigned narrow = std::min(from, to);
-  if (narrow == 1 || Sizes(fields) != joined({shapeOf(from < to ? result : input), std::max(from, to) / narrow}))
+  if (narrow == 1 ||
+      Sizes(fields) != joined({shapeOf(from < to ? result : input), std::max(from, to) / narrow}))
     failAt(op, ErrorKind::kInput, "the operand and the result must have the same bits");
   const auto last = static_cast<int64_t>(fields.size() - 1);
   const auto bits = [&](unsigned width) { return b.getIntegerType(width, /*isSigned=*/false); };
   const Value shifts = b.convert(b.map("multiply", b.iota(fields, last), narrow), bits(32));
   Value words = b.convert(b.bitcast(input, bits(from)), bits(32));
   words = from < to ? b.reduce("add", b.map("shift_left", {words, shifts}), last)
-                    : b.map("shift_right_logical", {b.broadcast(words, fields, sequence(0, last)), shifts});
+                    : b.map("shift_right_logical",
+                            {b.broadcast(words, fields, sequence(0, last)), shifts});
   return {b.bitcast(b.convert(words, bits(to)), elementOf(result))};
 }
 

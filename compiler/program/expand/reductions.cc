@@ -24,8 +24,9 @@ class PrefixScan {
     if (length <= run) return withinRuns(array, Direction::LE);
     const int64_t runs = ceilDiv(length, run);
     const Value padded = b_.pad(array, identity_, {0, 0, 0}, {0, runs * run - length, 0});
-    const Value own = b_.reshape(withinRuns(b_.reshape(padded, {before * runs, run, after}), Direction::LE),
-                                 {before, runs, run, after});
+    const Value own =
+        b_.reshape(withinRuns(b_.reshape(padded, {before * runs, run, after}), Direction::LE),
+                   {before, runs, run, after});
     const Value totals = b_.reshape(b_.sliceAlong(own, 2, run - 1, 1), {before, runs, after});
     const Value earlier = runs <= run ? withinRuns(totals, Direction::LT)
                                       : b_.pad(scan(totals), identity_, {0, 1, 0}, {0, -1, 0});
@@ -79,7 +80,8 @@ std::optional<int64_t> cumulativeAxisOf(ArrayRef<WindowAxis> axes, ArrayRef<int6
     const auto [low, high] = axis.padding;
     if (axis.stride != 1 || axis.dilation != 1 || axis.base_dilation != 1) return std::nullopt;
     if (axis.taps == 1 && low == 0 && high == 0) continue;
-    if (found || axis.taps != shape[number] || std::min(low, high) != 0 || low + high != axis.taps - 1)
+    if (found || axis.taps != shape[number] || std::min(low, high) != 0 ||
+        low + high != axis.taps - 1)
       return std::nullopt;
     found = number;
   }
@@ -91,11 +93,13 @@ Value expandCumulative(ArrayBuilder& b, hlo::ReduceWindowOp op, int64_t axis, bo
     return is_reversed ? hlo::ReverseOp::create(b, array.getType(), array, ArrayRef(axis)) : array;
   };
   const ArrayRef<int64_t> shape = shapeOf(op.getResult(0));
-  const Value rows = b.reshape(oriented(op.getInputs()[0]), {countOf(shape.take_front(axis)), shape[axis],
-                                                            countOf(shape.drop_front(axis + 1))});
+  const Value rows = b.reshape(
+      oriented(op.getInputs()[0]),
+      {countOf(shape.take_front(axis)), shape[axis], countOf(shape.drop_front(axis + 1))});
   const Value scanned =
-      PrefixScan(b, op.getInits()[0], [&](ValueRange pair) { return b.apply(op.getBody(), pair); },
-                 [&](Value x, Value y) { return mapOver(b, op.getBody(), {x, y}); })
+      PrefixScan(
+          b, op.getInits()[0], [&](ValueRange pair) { return b.apply(op.getBody(), pair); },
+          [&](Value x, Value y) { return mapOver(b, op.getBody(), {x, y}); })
           .scan(rows);
   return oriented(b.reshape(scanned, shape));
 }
@@ -112,13 +116,15 @@ SmallVector<WindowAxis> windowAxesOf(Op op) {
   return axes;
 }
 
-/// Of two NaNs, JAX's argmax keeps its left operand, and means the earlier. A kernel combines in any
-/// order, so this puts the pair with the lower index on the left. A commutative function, which
+/// Of two NaNs, JAX's argmax keeps its left operand, and means the earlier. A kernel combines in
+/// any order, so this puts the pair with the lower index on the left. A commutative function, which
 /// StableHLO asks for, is not changed by that.
 void orderByIndex(Block& function) {
   ArrayBuilder b(&function.front());
   const ValueRange pairs = function.getArguments();
-  const auto uses = llvm::map_to_vector(pairs, [](Value argument) { return llvm::to_vector(llvm::make_pointer_range(argument.getUses())); });
+  const auto uses = llvm::map_to_vector(pairs, [](Value argument) {
+    return llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
+  });
   const Value is_ordered = b.compare(Direction::LE, pairs[1], pairs[3]);
   for (size_t i = 0; i < pairs.size(); ++i) {
     const Value ordered = b.select(is_ordered, pairs[i], pairs[(i + 2) % 4]);
@@ -141,8 +147,9 @@ Value positionsIn(ArrayBuilder& b, ArrayRef<int64_t> shape) {
 Value windowsOf(ArrayBuilder& b, Value array, Value filler, ArrayRef<WindowAxis> axes) {
   Sizes low, high, interior, counts, taps, strides, dilations;  // NOLINT(*-isolate-declaration)
   for (const auto [size, axis] : llvm::zip(shapeOf(array), axes)) {
-    const int64_t padded =
-        axis.padding.first + (size > 0 ? (size - 1) * axis.base_dilation + 1 : 0) + axis.padding.second;
+    const int64_t padded = axis.padding.first +
+                           (size > 0 ? (size - 1) * axis.base_dilation + 1 : 0) +
+                           axis.padding.second;
     counts.push_back((padded - (axis.taps - 1) * axis.dilation - 1) / axis.stride + 1);
     // A kernel copies a strided axis as one column of the array, folded into rows of its stride.
     const int64_t step = counts.back() >= axis.taps ? axis.stride : axis.dilation;
@@ -159,8 +166,9 @@ Value windowsOf(ArrayBuilder& b, Value array, Value filler, ArrayRef<WindowAxis>
 
 Value cumulativeSum(ArrayBuilder& b, Value vector) {
   const auto add = [&](Value x, Value y) { return b.map("add", {x, y}); };
-  const Value sums = PrefixScan(b, b.splat(0, elementOf(vector)),
-                                [&](ValueRange pair) { return Values{add(pair[0], pair[1])}; }, add)
+  const Value sums = PrefixScan(
+                         b, b.splat(0, elementOf(vector)),
+                         [&](ValueRange pair) { return Values{add(pair[0], pair[1])}; }, add)
                          .scan(b.reshape(vector, {1, countOf(vector), 1}));
   return b.reshape(sums, shapeOf(vector));
 }
@@ -173,11 +181,13 @@ Values expandReduce(ArrayBuilder& b, hlo::ReduceOp op) {
     return llvm::map_to_vector(op.getInits(), [&](Value init) { return b.broadcast(init, shape); });
   Operation* combiner = hlo::combinerOf(op.getBody());
   const Value init = op.getInits()[0];
-  const mlir::TypedAttr identity = combiner ? identityOf(nameOf(combiner), elementOf(init)) : nullptr;
+  const mlir::TypedAttr identity =
+      combiner ? identityOf(nameOf(combiner), elementOf(init)) : nullptr;
   if (!identity) {
     if (!llvm::all_of(op.getInits(), [](Value each) { return splatOf(each) != nullptr; }))
       unsupported(op, "a reduction by a function of one's own that does not start from a constant");
-    if (op.getNumResults() == 2 && isa<mlir::FloatType>(elementOf(input)) && elementOf(op.getResult(1)).isInteger(32))
+    if (op.getNumResults() == 2 && isa<mlir::FloatType>(elementOf(input)) &&
+        elementOf(op.getResult(1)).isInteger(32))
       orderByIndex(op.getBody().front());
     return {};
   }
@@ -185,7 +195,8 @@ Values expandReduce(ArrayBuilder& b, hlo::ReduceOp op) {
   const Value source = b.convert(input, elementOf(init));
   const bool reduces = countOf(input) != countOf(shape);
   if (is_plain && source == input && reduces) return {};
-  const Value total = reduces ? b.reduce(nameOf(combiner), source, op.getDimensions()) : b.reshape(source, shape);
+  const Value total =
+      reduces ? b.reduce(nameOf(combiner), source, op.getDimensions()) : b.reshape(source, shape);
   return {is_plain ? total : b.map(nameOf(combiner), {b.broadcast(init, shape), total})};
 }
 
@@ -227,16 +238,17 @@ Values expandSelectAndScatter(ArrayBuilder& b, hlo::SelectAndScatterOp op) {
                      b.map("and", {b.compare(Direction::GE, in[1], 0.0), by_value})});
     return Values{b.select(keeps_first, in[0], in[2]), b.select(keeps_first, in[1], in[3])};
   };
-  const Value selected =
-      b.reduce({windowsOf(b, op.getInput(), zero, forward), windowsOf(b, positions, nowhere, forward)},
-               {zero, nowhere}, sequence(rank, 2 * rank), choose)[1];
+  const Value selected = b.reduce(
+      {windowsOf(b, op.getInput(), zero, forward), windowsOf(b, positions, nowhere, forward)},
+      {zero, nowhere}, sequence(rank, 2 * rank), choose)[1];
 
   SmallVector<WindowAxis> backward;
   for (const auto [axis, size, count] : llvm::zip(forward, shape, shapeOf(selected))) {
     const int64_t low = axis.taps - 1 - axis.padding.first;
-    backward.push_back({.taps = axis.taps,
-                        .base_dilation = axis.stride,
-                        .padding = {low, size + axis.taps - 1 - low - ((count - 1) * axis.stride + 1)}});
+    backward.push_back(
+        {.taps = axis.taps,
+         .base_dilation = axis.stride,
+         .padding = {low, size + axis.taps - 1 - low - ((count - 1) * axis.stride + 1)}});
   }
   const Value covering = windowsOf(b, selected, nowhere, backward);
   const Value is_own = b.compare(Direction::EQ, covering,

@@ -8,7 +8,8 @@ namespace {
 constexpr int64_t kSortedElementsUnit = 8192;
 
 /// `is_before` gets two elements of the first array, then two of the second, and so on.
-Values sortAlong(ArrayBuilder& b, ValueRange arrays, int64_t axis, ArrayBuilder::ScalarFunction is_before) {
+Values sortAlong(ArrayBuilder& b, ValueRange arrays, int64_t axis,
+                 ArrayBuilder::ScalarFunction is_before) {
   const Sizes order = joined({hlo::freeAxes(rankOf(arrays[0]), {}, axis), axis});
   const Sizes shape = pick(shapeOf(arrays[0]), order);
   const Sizes matrix{countOf(shape) / shape.back(), shape.back()};
@@ -58,7 +59,8 @@ Values expandTopK(ArrayBuilder& b, Operation* op) {
       greater.getDefiningOp<hlo::CompareOp>().setCompareType(hlo::Ordering::TOTALORDER);
     return Values{greater};
   };
-  return firstsOf(b, op, sortAlong(b, {input, b.iota(shapeOf(input), axis)}, axis, isGreater), axis);
+  return firstsOf(b, op, sortAlong(b, {input, b.iota(shapeOf(input), axis)}, axis, isGreater),
+                  axis);
 }
 
 /// The exact answer meets any target of recall. It costs more than the chip's own.
@@ -66,15 +68,18 @@ Values expandApproxTopK(ArrayBuilder& b, hlo::CustomCallOp op) {
   const auto config = op->getAttrOfType<mlir::DictionaryAttr>("mhlo.backend_config");
   const auto axis = config ? config.getAs<mlir::IntegerAttr>("reduction_dim") : nullptr;
   const auto called = op->getAttrOfType<mlir::ArrayAttr>("called_computations");
-  const auto name = called && called.size() == 1 ? dyn_cast<mlir::SymbolRefAttr>(called[0]) : nullptr;
-  auto comparator = name ? mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, name) : nullptr;
+  const auto name =
+      called && called.size() == 1 ? dyn_cast<mlir::SymbolRefAttr>(called[0]) : nullptr;
+  auto comparator =
+      name ? mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, name) : nullptr;
   const size_t count = op.getNumResults();
   if (!axis || !comparator || !comparator.getBody().hasOneBlock() || count == 0 ||
       op.getNumOperands() != 2 * count || comparator.getNumArguments() != 2 * count ||
       comparator.getNumResults() != 1 || axis.getValue().uge(rankOf(op.getOperand(0))))
     failAt(op, ErrorKind::kInput, "ApproxTopK needs an axis and a comparator for its operands");
-  const Values sorted = sortAlong(b, op.getOperands().take_front(count), axis.getInt(),
-                                  [&](ValueRange pairs) { return b.apply(comparator.getBody(), pairs); });
+  const Values sorted =
+      sortAlong(b, op.getOperands().take_front(count), axis.getInt(),
+                [&](ValueRange pairs) { return b.apply(comparator.getBody(), pairs); });
   return firstsOf(b, op, sorted, axis.getInt());
 }
 

@@ -29,7 +29,8 @@ SmallVector<mlir::OpOperand*> readersOf(Value array) {
 /// Whether the operation updates this operand in place. A loop does if its body does.
 bool isOverwritten(mlir::OpOperand* use) {
   if (auto loop = dyn_cast<hlo::WhileOp>(use->getOwner()))
-    return llvm::any_of(readersOf(loop.getBody().getArgument(use->getOperandNumber())), isOverwritten);
+    return llvm::any_of(readersOf(loop.getBody().getArgument(use->getOperandNumber())),
+                        isOverwritten);
   return llvm::is_contained(overwritesOf(use->getOwner()), use->getOperandNumber());
 }
 
@@ -37,32 +38,37 @@ bool isOverwritten(mlir::OpOperand* use) {
 bool isLastUse(mlir::OpOperand& use) {
   Operation* writer = use.getOwner();
   Value array = storageOf(use.get());
-  if (array.getParentBlock() != writer->getBlock() || array.getDefiningOp<hlo::ConstantOp>()) return false;
+  if (array.getParentBlock() != writer->getBlock() || array.getDefiningOp<hlo::ConstantOp>())
+    return false;
   if (const auto argument = dyn_cast<mlir::BlockArgument>(array);
       argument && isa<func::FuncOp>(writer->getParentOp()) && !isDonated(argument))
     return false;
   return llvm::all_of(readersOf(array), [&](mlir::OpOperand* other) {
     Operation* reader = writer->getBlock()->findAncestorOpInBlock(*other->getOwner());
     if (reader != writer) return reader->isBeforeInBlock(writer);
-    return other == &use || (other->getOwner() == writer && !isa<hlo::WhileOp>(writer) && !isOverwritten(other));
+    return other == &use ||
+           (other->getOwner() == writer && !isa<hlo::WhileOp>(writer) && !isOverwritten(other));
   });
 }
 
 Value copyOf(Value array, Operation* user) {
   ArrayBuilder b(user);
   // Zeros are made again sooner than they are copied.
-  if (auto maker = storageOf(array).getDefiningOp<FusionOp>(); maker && maker.getNumOperands() == 0 && maker.getNumResults() == 1)
+  if (auto maker = storageOf(array).getDefiningOp<FusionOp>();
+      maker && maker.getNumOperands() == 0 && maker.getNumResults() == 1)
     return b.reshape(b.clone(*maker)->getResult(0), shapeOf(array));
   auto fusion = FusionOp::create(b, array.getType(), array);
   Block* body = b.createBlock(&fusion.getBody(), {}, array.getType(), b.getLoc());
-  hlo::ReturnOp::create(b, hlo::ReshapeOp::create(b, array.getType(), body->getArgument(0)).getResult());
+  hlo::ReturnOp::create(
+      b, hlo::ReshapeOp::create(b, array.getType(), body->getArgument(0)).getResult());
   return fusion.getResult(0);
 }
 
 void insertCopies(Block& block) {
   for (Operation& op : block) {
     for (mlir::OpOperand& use : op.getOpOperands()) {
-      if (countOf(use.get()) > 0 && isOverwritten(&use) && !isLastUse(use)) use.set(copyOf(use.get(), &op));
+      if (countOf(use.get()) > 0 && isOverwritten(&use) && !isLastUse(use))
+        use.set(copyOf(use.get(), &op));
     }
   }
 }
@@ -83,7 +89,8 @@ class VmemAssigner {
         for (mlir::Region& region : op.getRegions()) visit(region.front());
       }
       if (auto fusion = dyn_cast<FusionOp>(op)) {
-        for (const auto [result, overwritten] : llvm::zip(fusion.getResults(), overwritesOf(fusion))) {
+        for (const auto [result, overwritten] :
+             llvm::zip(fusion.getResults(), overwritesOf(fusion))) {
           if (overwritten >= 0 && is_in_vmem_.contains(storageOf(fusion.getOperand(overwritten)))) {
             is_in_vmem_.insert(result);
           } else if (Operation* last = overwritten < 0 ? lastReaderOf(result) : nullptr;
@@ -116,19 +123,23 @@ class VmemAssigner {
     Value array = storageOf(value);
     if (is_in_vmem_.contains(array)) return true;
     const auto isPort = [](Operation* op) { return isa<func::FuncOp, FragmentOp>(op); };
-    const bool is_input = isa<mlir::BlockArgument>(array) && isPort(array.getParentBlock()->getParentOp());
+    const bool is_input =
+        isa<mlir::BlockArgument>(array) && isPort(array.getParentBlock()->getParentOp());
     const bool is_output = llvm::any_of(readersOf(array), [&](mlir::OpOperand* use) {
-      return use->getOwner()->hasTrait<mlir::OpTrait::IsTerminator>() && isPort(use->getOwner()->getParentOp());
+      return use->getOwner()->hasTrait<mlir::OpTrait::IsTerminator>() &&
+             isPort(use->getOwner()->getParentOp());
     });
     return bytesOf(array) <= kAlwaysOnChipBytes && !is_input && !is_output;
   }
 
   void record(FusionOp fusion) const {
     Sizes numbers;
-    for (const auto [number, array] : llvm::enumerate(llvm::concat<Value>(fusion.getOperands(), fusion.getResults()))) {
+    for (const auto [number, array] :
+         llvm::enumerate(llvm::concat<Value>(fusion.getOperands(), fusion.getResults()))) {
       if (isOnChip(array)) numbers.push_back(static_cast<int64_t>(number));
     }
-    if (!numbers.empty()) fusion->setAttr(kInVmemAttr, mlir::Builder(fusion).getDenseI64ArrayAttr(numbers));
+    if (!numbers.empty())
+      fusion->setAttr(kInVmemAttr, mlir::Builder(fusion).getDenseI64ArrayAttr(numbers));
   }
 
   int64_t room_;
@@ -141,7 +152,8 @@ class VmemAssigner {
 Sizes overwritesOf(Operation* op) {
   Sizes operands(op->getNumResults(), -1);
   if (auto fusion = dyn_cast<FusionOp>(op)) {
-    for (const auto [operand, result] : llvm::zip(operands, fusion.getBody().front().back().getOperands())) {
+    for (const auto [operand, result] :
+         llvm::zip(operands, fusion.getBody().front().back().getOperands())) {
       auto update = result.getDefiningOp<hlo::DynamicUpdateSliceOp>();
       if (const auto target = update ? dyn_cast<mlir::BlockArgument>(update.getInput()) : nullptr)
         operand = target.getArgNumber();
@@ -149,7 +161,8 @@ Sizes overwritesOf(Operation* op) {
   } else if (auto call = dyn_cast<hlo::CustomCallOp>(op); call && call.getOutputOperandAliases()) {
     for (const auto alias : call.getOutputOperandAliasesAttr().getAsRange<hlo::AliasAttr>()) {
       const size_t result = alias.getOutput().empty() ? 0 : alias.getOutput().front();
-      if (result < operands.size() && alias.getOperand() < op->getNumOperands()) operands[result] = alias.getOperand();
+      if (result < operands.size() && alias.getOperand() < op->getNumOperands())
+        operands[result] = alias.getOperand();
     }
   } else if (auto collective = dyn_cast<CollectiveOp>(op)) {
     if (collective.getKind() == Collective::AllReduce) operands[0] = 0;
@@ -161,8 +174,10 @@ Sizes overwritesOf(Operation* op) {
 
 bool isDonated(mlir::BlockArgument argument) {
   auto main = cast<func::FuncOp>(argument.getOwner()->getParentOp());
-  const auto donor = main.getArgAttrOfType<mlir::BoolAttr>(argument.getArgNumber(), "jax.buffer_donor");
-  return (donor && donor.getValue()) || main.getArgAttr(argument.getArgNumber(), "tf.aliasing_output");
+  const auto donor =
+      main.getArgAttrOfType<mlir::BoolAttr>(argument.getArgNumber(), "jax.buffer_donor");
+  return (donor && donor.getValue()) ||
+         main.getArgAttr(argument.getArgNumber(), "tf.aliasing_output");
 }
 
 void assignBuffers(ModuleOp module, const isa::Generation& chip) {

@@ -33,7 +33,8 @@ bool isUpdate(Operation* op) { return isa<hlo::DynamicUpdateSliceOp, PutSlabsOp>
 /// It adds nothing to a fusion's loops, so it always joins.
 bool isSplat(Operation* op) { return isGenerator(op) && !isa<hlo::IotaOp>(op); }
 bool isFusible(Operation* op) {
-  const bool has_kernel = isElementwise(op) || isView(op) || isGenerator(op) || isHero(op) || isUpdate(op);
+  const bool has_kernel =
+      isElementwise(op) || isView(op) || isGenerator(op) || isHero(op) || isUpdate(op);
   return has_kernel && countOf(op->getResult(0)) > 0;
 }
 
@@ -54,8 +55,8 @@ class Upstream {
 
   static bool combinesArrays(Operation* op) {
     return llvm::count_if(op->getOperands(), [](Value operand) {
-      return !operand.getDefiningOp<hlo::BroadcastInDimOp>() && !splatOf(operand);
-    }) > 1;
+             return !operand.getDefiningOp<hlo::BroadcastInDimOp>() && !splatOf(operand);
+           }) > 1;
   }
 
   void follow(Operation* op, int64_t elements, bool is_only_use) {
@@ -65,10 +66,13 @@ class Upstream {
       Operation* maker = operand.getDefiningOp();
       const int64_t read = std::min(elements, countOf(operand));
       const bool is_chain = is_only_use && maker && maker->getBlock() == op->getBlock() &&
-                            llvm::all_equal(operand.getUsers()) && countOf(operand) == countOf(own_);
+                            llvm::all_equal(operand.getUsers()) &&
+                            countOf(operand) == countOf(own_);
       if (maker && isGenerator(maker)) continue;
-      const bool is_redone = maker && seen_.size() < kFarthest && maker->getBlock() == op->getBlock() &&
-                             (isView(maker) || (isElementwise(maker) && (llvm::all_equal(operand.getUsers()) || !combinesArrays(maker))));
+      const bool is_redone =
+          maker && seen_.size() < kFarthest && maker->getBlock() == op->getBlock() &&
+          (isView(maker) || (isElementwise(maker) &&
+                             (llvm::all_equal(operand.getUsers()) || !combinesArrays(maker))));
       if (is_redone) {
         follow(maker, read, is_chain);
         continue;
@@ -90,7 +94,8 @@ struct Group {
   /// The last first.
   llvm::SetVector<Operation*> members;
   Values stored;
-  /// If it has a dot: how many rows, columns and depths the MXU gets at a time, as far as more would help.
+  /// If it has a dot: how many rows, columns and depths the MXU gets at a time, as far as more
+  /// would help.
   Sizes dot_sizes;
 };
 
@@ -99,9 +104,11 @@ Sizes dotSizesOf(const Iteration& iteration) {
   Plane free = iteration.planes[Stage::kOuter];
   if (iteration.streamed == Stage::kRhs) std::swap(free[0], free[1]);
   // A large dot needs large blocks too, or it would fetch its operands too often.
-  const bool is_large = iteration.pointsOf(Stage::kLhs) >= kLargeDotPoints && std::min(iteration.sizeOf(free[0]), iteration.sizeOf(free[1])) >= kOneTile;
-  return llvm::map_to_vector(std::array{free[0], free[1], iteration.depth},
-                             [&](int variable) { return std::min(iteration.sizeOf(variable), is_large ? 2 * kOneTile : kOneTile); });
+  const bool is_large = iteration.pointsOf(Stage::kLhs) >= kLargeDotPoints &&
+                        std::min(iteration.sizeOf(free[0]), iteration.sizeOf(free[1])) >= kOneTile;
+  return llvm::map_to_vector(std::array{free[0], free[1], iteration.depth}, [&](int variable) {
+    return std::min(iteration.sizeOf(variable), is_large ? 2 * kOneTile : kOneTile);
+  });
 }
 
 class BlockFuser {
@@ -121,7 +128,8 @@ class BlockFuser {
         continue;
       }
       op->walk([&](Operation* user) {
-        for (mlir::OpOperand& use : user->getOpOperands()) use.set(results_.lookupOrDefault(use.get()));
+        for (mlir::OpOperand& use : user->getOpOperands())
+          use.set(results_.lookupOrDefault(use.get()));
       });
     }
   }
@@ -140,7 +148,8 @@ class BlockFuser {
       Operation* user = block_.findAncestorOpInBlock(*use.getOwner());
       const SmallVector<Group*> groups = groups_of_.lookup(user);
       const auto needsArray = [&](Operation* reader) {
-        if (!users.first_other || reader->isBeforeInBlock(users.first_other)) users.first_other = reader;
+        if (!users.first_other || reader->isBeforeInBlock(users.first_other))
+          users.first_other = reader;
       };
       if (!isFusible(user) || stays_.contains(user)) needsArray(user);
       for (Group* group : groups) {
@@ -156,13 +165,17 @@ class BlockFuser {
   }
 
   static Values usedResults(Operation* op) {
-    return llvm::to_vector_of<Value>(llvm::make_filter_range(op->getResults(), [](Value result) { return !result.use_empty(); }));
+    return llvm::to_vector_of<Value>(llvm::make_filter_range(
+        op->getResults(), [](Value result) { return !result.use_empty(); }));
   }
 
-  static std::optional<Iteration> iterationWith(const Group& group, Operation* op, ValueRange more = {}) {
+  static std::optional<Iteration> iterationWith(const Group& group, Operation* op,
+                                                ValueRange more = {}) {
     Values stored = group.stored;
     llvm::append_range(stored, more);
-    const auto isMember = [&](Operation* each) { return each == op || group.members.contains(each) || isSplat(each); };
+    const auto isMember = [&](Operation* each) {
+      return each == op || group.members.contains(each) || isSplat(each);
+    };
     return iterationOf(group.root, isMember, stored);
   }
 
@@ -174,9 +187,11 @@ class BlockFuser {
       if (term.value.getDefiningOp() != op || term.is_leaf) return true;
       const int64_t repeats = iteration.pointsOf(term.stage) / iteration.elementsAt(term.at);
       if (!feedsDot(term.stage))
-        return repeats <= 1 || isView(op) || (upstream.cost <= kMostBroadcastCost && !upstream.belongsToHero());
+        return repeats <= 1 || isView(op) ||
+               (upstream.cost <= kMostBroadcastCost && !upstream.belongsToHero());
       if (upstream.belongsToHero() || upstream.largest_array > room_) return false;
-      return isView(op) || repeats <= kOneTile || (upstream.cost <= kMostOperandCost && upstream.readsNoMore());
+      return isView(op) || repeats <= kOneTile ||
+             (upstream.cost <= kMostOperandCost && upstream.readsNoMore());
     });
   }
 
@@ -188,7 +203,8 @@ class BlockFuser {
     // A view must not cut the dot's axes into pieces that leave the MXU idle. Windows have to.
     if (isa<hlo::DotGeneralOp>(op)) group.dot_sizes = groupOf(op).dot_sizes;
     const Sizes sizes = dotSizesOf(*iteration);
-    if (!isa<WindowsOp, SlabsOp>(op) && !llvm::equal(sizes, group.dot_sizes, std::greater_equal())) return std::nullopt;
+    if (!isa<WindowsOp, SlabsOp>(op) && !llvm::equal(sizes, group.dot_sizes, std::greater_equal()))
+      return std::nullopt;
     group.dot_sizes = sizes;
     group.members.insert(op);
     group.stored.append(more);
@@ -223,7 +239,8 @@ class BlockFuser {
     if (bytesOf(op->getResult(0)) > room_) return true;
     if (isHero(op)) return false;
     const Upstream upstream(op);
-    return upstream.cost <= kMostDuplicatedCost && upstream.readsNoMore() && !upstream.belongsToHero();
+    return upstream.cost <= kMostDuplicatedCost && upstream.readsNoMore() &&
+           !upstream.belongsToHero();
   }
 
   void place(Operation* op) {
@@ -241,7 +258,9 @@ class BlockFuser {
       const bool is_literal = isa<hlo::ConstantOp>(op) && countOf(op->getResult(0)) == 1;
       if (isa<hlo::ReshapeOp>(op) || is_literal) return (void)stays_.insert(op);
     } else if (!isUpdate(op) && !users.groups.empty()) {
-      if (!users.first_other && (users.groups.size() == 1 || isWorthDuplicating(op)) && join(users.groups, op)) return;
+      if (!users.first_other && (users.groups.size() == 1 || isWorthDuplicating(op)) &&
+          join(users.groups, op))
+        return;
       Group* first = users.groups.front();
       const bool is_in_time = !users.first_other || first->root->isBeforeInBlock(users.first_other);
       if (is_in_time && join(first, op, /*is_stored=*/true)) return;
@@ -252,13 +271,15 @@ class BlockFuser {
   /// The operation that a profile names the fusion after: its dot, its reduction, or its root.
   static Operation* chiefOf(const Group& group) {
     const auto rank = [](Operation* op) { return op->hasAttr(kKindAttr) ? 2 : isHero(op) ? 1 : 0; };
-    return *llvm::max_element(group.members, [&](Operation* a, Operation* b) { return rank(a) < rank(b); });
+    return *llvm::max_element(group.members,
+                              [&](Operation* a, Operation* b) { return rank(a) < rank(b); });
   }
 
   void build(const Group& group) {
     mlir::OpBuilder builder(group.root);
     Operation* chief = chiefOf(group);
-    auto fusion = FusionOp::create(builder, chief->getLoc(), ValueRange(group.stored).getTypes(), ValueRange());
+    auto fusion = FusionOp::create(builder, chief->getLoc(), ValueRange(group.stored).getTypes(),
+                                   ValueRange());
     Block* body = builder.createBlock(&fusion.getBody());
     DenseMap<Value, Value> arguments;
     mlir::IRMapping copies;
@@ -279,8 +300,9 @@ class BlockFuser {
       const auto own = member->getAttrOfType<mlir::IntegerAttr>(kFlopsAttr);
       if (own && groups_of_[member].front() == &group) flops += own.getInt();
     }
-    hlo::ReturnOp::create(builder, chief->getLoc(),
-                          llvm::map_to_vector(group.stored, [&](Value value) { return copies.lookup(value); }));
+    hlo::ReturnOp::create(
+        builder, chief->getLoc(),
+        llvm::map_to_vector(group.stored, [&](Value value) { return copies.lookup(value); }));
     if (const mlir::Attribute kind = chief->getAttr(kKindAttr)) {
       fusion->setAttr(kKindAttr, kind);
       fusion->setAttr(kFlopsAttr, builder.getI64IntegerAttr(flops));
@@ -291,7 +313,8 @@ class BlockFuser {
   static void requireSelfContained(Operation* op) {
     llvm::SetVector<Value> captured;
     mlir::getUsedValuesDefinedAbove(op->getRegions(), captured);
-    if (!captured.empty()) unsupported(op, "a reduction whose function reads an array from outside");
+    if (!captured.empty())
+      unsupported(op, "a reduction whose function reads an array from outside");
   }
 
   Block& block_;
@@ -308,7 +331,8 @@ class BlockFuser {
 /// Gives each region its own copy of what costs nothing to make, so that it can be fused there.
 void copyGeneratorsIntoRegions(func::FuncOp main) {
   const auto costsNothing = [](Operation* op) {
-    return isGenerator(op) || (isa<hlo::BroadcastInDimOp>(op) && countOf(op->getOperand(0)) < countOf(op->getResult(0)));
+    return isGenerator(op) || (isa<hlo::BroadcastInDimOp>(op) &&
+                               countOf(op->getOperand(0)) < countOf(op->getResult(0)));
   };
   main.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation* op) {
     if (!costsNothing(op)) return;
@@ -336,7 +360,8 @@ void fuse(ModuleOp module, const isa::Generation& chip) {
   int64_t room = capacity;
   for (const Value argument : main.getArguments()) room -= bytesOf(argument);
   copyGeneratorsIntoRegions(main);
-  for (Block* block : programBlocksOf(module)) BlockFuser(*block, std::max(room, capacity / 4)).run();
+  for (Block* block : programBlocksOf(module))
+    BlockFuser(*block, std::max(room, capacity / 4)).run();
   removeBarriers(main);
 }
 

@@ -32,7 +32,8 @@ class Tracer {
 
   std::optional<Iteration> trace(Operation* root, ValueRange stored) {
     const bool is_update = isa<hlo::DynamicUpdateSliceOp, PutSlabsOp>(root);
-    const Value top = is_update ? root->getOperand(isa<PutSlabsOp>(root) ? 0 : 1) : root->getResult(0);
+    const Value top =
+        is_update ? root->getOperand(isa<PutSlabsOp>(root) ? 0 : 1) : root->getResult(0);
     const Indices indices = newIndices(Variable::kParallel, shapeOf(top));
     const Position at = flatten(indices, shapeOf(top));
     const std::optional<Position> target = is_update ? targetOf(root, indices) : at;
@@ -47,9 +48,11 @@ class Tracer {
     }
     if (result_.dot && result_.reduction && result_.terms[*result_.dot].stage == Stage::kOuter)
       return std::nullopt;
-    const bool is_copyable =
-        llvm::all_of(result_.terms, [&](const Term& each) { return !each.is_leaf || hasBoxes(each.at, each.value); }) &&
-        hasBoxes(*target, root->getResult(0));
+    const bool is_copyable = llvm::all_of(result_.terms,
+                                          [&](const Term& each) {
+                                            return !each.is_leaf || hasBoxes(each.at, each.value);
+                                          }) &&
+                             hasBoxes(*target, root->getResult(0));
     return is_copyable ? std::optional(std::move(result_)) : std::nullopt;
   }
 
@@ -75,10 +78,16 @@ class Tracer {
   }
 
   /// The start of a window of `size` in an axis of `length`.
-  Position startOf(Value start, int64_t size, int64_t length, int along = kNoVariable, int64_t overhang = 0) {
-    if (const std::optional<int64_t> fixed = integerOf(start); overhang == 0 && (fixed || size == length))
+  Position startOf(Value start, int64_t size, int64_t length, int along = kNoVariable,
+                   int64_t overhang = 0) {
+    if (const std::optional<int64_t> fixed = integerOf(start);
+        overhang == 0 && (fixed || size == length))
       return {std::clamp<int64_t>(fixed.value_or(0), 0, length - size)};
-    const Variable lookup{.kind = Variable::kLookup, .size = length - size + 1, .table = start, .along = along, .overhang = overhang};
+    const Variable lookup{.kind = Variable::kLookup,
+                          .size = length - size + 1,
+                          .table = start,
+                          .along = along,
+                          .overhang = overhang};
     for (const auto [number, known] : llvm::enumerate(result_.variables)) {
       if (std::tie(known.table, known.size, known.along, known.overhang) ==
           std::tie(lookup.table, lookup.size, lookup.along, lookup.overhang))
@@ -88,12 +97,14 @@ class Tracer {
   }
 
   /// From an index into slabs to the index into the array that they are of.
-  std::optional<Indices> inWholeArray(Indices indices, Value slabs, Value starts, Value array, bool is_written) {
+  std::optional<Indices> inWholeArray(Indices indices, Value slabs, Value starts, Value array,
+                                      bool is_written) {
     const int64_t height = shapeOf(slabs)[1];
     for (const size_t axis : {0, 1}) {
-      if (shapeOf(slabs)[axis] > 1 && (indices[axis].strides.size() != 1 || indices[axis].strides[0].step != 1 ||
-                                      variable(indices[axis].strides[0]).size != shapeOf(slabs)[axis] ||
-                                      variable(indices[axis].strides[0]).kind == Variable::kLookup))
+      if (shapeOf(slabs)[axis] > 1 &&
+          (indices[axis].strides.size() != 1 || indices[axis].strides[0].step != 1 ||
+           variable(indices[axis].strides[0]).size != shapeOf(slabs)[axis] ||
+           variable(indices[axis].strides[0]).kind == Variable::kLookup))
         return std::nullopt;
     }
     int along = kNoVariable;
@@ -124,7 +135,8 @@ class Tracer {
   /// The least element that a position reaches.
   int64_t lowestOf(const Position& at) {
     int64_t lowest = at.offset;
-    for (const Stride& stride : at.strides) lowest += std::min<int64_t>(stride.step, 0) * (variable(stride).size - 1);
+    for (const Stride& stride : at.strides)
+      lowest += std::min<int64_t>(stride.step, 0) * (variable(stride).size - 1);
     return lowest;
   }
 
@@ -148,7 +160,8 @@ class Tracer {
     for (const Stride& stride : at.strides) {
       const int64_t step = std::abs(stride.step);
       const int64_t last = variable(stride).size - 1;
-      const size_t axis = llvm::find_if(pitches, [&](int64_t pitch) { return pitch <= step; }) - pitches.begin();
+      const size_t axis =
+          llvm::find_if(pitches, [&](int64_t pitch) { return pitch <= step; }) - pitches.begin();
       const int64_t length = shape[axis] * pitches[axis];
       if (step % pitches[axis] != 0) return std::nullopt;
       if (step * last >= length) {
@@ -166,7 +179,9 @@ class Tracer {
   /// of the array. It does if the larger steps all keep to a grid whose cell holds the smaller.
   bool hasBoxes(const Position& at, Value array) {
     SmallVector<Stride> strides = at.strides;
-    llvm::stable_sort(strides, [](const Stride& a, const Stride& b) { return std::abs(a.step) > std::abs(b.step); });
+    llvm::stable_sort(strides, [](const Stride& a, const Stride& b) {
+      return std::abs(a.step) > std::abs(b.step);
+    });
     const auto mayBeBlocked = [&](const Stride& stride) {
       return variable(stride).kind != Variable::kLookup && !variable(stride).is_stepped;
     };
@@ -190,7 +205,8 @@ class Tracer {
 
   /// Whether the loops of a stage reach each element of the value just once.
   bool coversOnce(const Position& at, Value value, Stage stage) {
-    if (feedsDot(stage) || countOf(value) != result_.pointsOf(stage) || at.offset != 0) return false;
+    if (feedsDot(stage) || countOf(value) != result_.pointsOf(stage) || at.offset != 0)
+      return false;
     SmallVector<Stride> strides = at.strides;
     llvm::sort(strides, [](const Stride& a, const Stride& b) { return a.step < b.step; });
     int64_t covered = 1;
@@ -229,7 +245,8 @@ class Tracer {
     return number;
   }
 
-  bool visitOperand(Term& term, Value operand, const Position& at, Stage stage, bool is_array = false) {
+  bool visitOperand(Term& term, Value operand, const Position& at, Stage stage,
+                    bool is_array = false) {
     const std::optional<int> own = visit(operand, at, stage, is_array);
     if (own) term.operands.push_back(*own);
     return own.has_value();
@@ -238,7 +255,9 @@ class Tracer {
   bool visitOperands(Operation* op, Term& term) {
     if (isa<hlo::ConstantOp, EmptyOp>(op)) return true;
     if (isElementwise(op) || isa<hlo::ReshapeOp>(op)) {
-      return llvm::all_of(op->getOperands(), [&](Value operand) { return visitOperand(term, operand, term.at, term.stage); });
+      return llvm::all_of(op->getOperands(), [&](Value operand) {
+        return visitOperand(term, operand, term.at, term.stage);
+      });
     }
     std::optional<Indices> indices = indicesOf(term.at, shapeOf(term.value));
     if (!indices) return false;
@@ -247,10 +266,12 @@ class Tracer {
       return true;
     }
     if (auto dot = dyn_cast<hlo::DotGeneralOp>(op)) return visitDot(dot, term, *indices);
-    if (auto reduction = dyn_cast<hlo::ReduceOp>(op)) return visitReduction(reduction, term, *indices);
+    if (auto reduction = dyn_cast<hlo::ReduceOp>(op))
+      return visitReduction(reduction, term, *indices);
     if (!isView(op) || !(indices = throughView(op, *indices))) return false;
     const Value input = op->getOperand(0);
-    return visitOperand(term, input, flatten(*indices, shapeOf(input)), term.stage, isTakenAsArray(op->getOpOperand(0)));
+    return visitOperand(term, input, flatten(*indices, shapeOf(input)), term.stage,
+                        isTakenAsArray(op->getOpOperand(0)));
   }
 
   std::optional<Indices> throughView(Operation* op, Indices indices) {
@@ -258,14 +279,17 @@ class Tracer {
     const ArrayRef<int64_t> to = shapeOf(op->getResult(0));
     Indices own(from.size());
     if (auto broadcast = dyn_cast<hlo::BroadcastInDimOp>(op)) {
-      for (const auto [index, size, axis] : llvm::zip(own, from, broadcast.getBroadcastDimensions())) {
+      for (const auto [index, size, axis] :
+           llvm::zip(own, from, broadcast.getBroadcastDimensions())) {
         if (size > 1) index = indices[axis];
       }
     } else if (auto transpose = dyn_cast<hlo::TransposeOp>(op)) {
-      for (const auto [index, axis] : llvm::zip(indices, transpose.getPermutation())) own[axis] = index;
+      for (const auto [index, axis] : llvm::zip(indices, transpose.getPermutation()))
+        own[axis] = index;
     } else if (auto slice = dyn_cast<hlo::SliceOp>(op)) {
       own = indices;
-      for (const auto [index, start] : llvm::zip(own, slice.getStartIndices())) index.offset += start;
+      for (const auto [index, start] : llvm::zip(own, slice.getStartIndices()))
+        index.offset += start;
     } else if (auto slice = dyn_cast<hlo::DynamicSliceOp>(op)) {
       own = indices;
       for (const auto [index, start, size, length] : llvm::zip(own, slice.getStarts(), to, from))
@@ -281,7 +305,8 @@ class Tracer {
       for (size_t axis = 0, taps = from.size(); axis < from.size(); ++axis, ++taps) {
         own[axis].add(indices[axis], windows.getStrides()[axis]);
         own[axis].add(indices[taps], windows.getDilations()[axis]);
-        for (const Stride& stride : indices[to[axis] >= to[taps] ? taps : axis].strides) variable(stride).is_stepped = true;
+        for (const Stride& stride : indices[to[axis] >= to[taps] ? taps : axis].strides)
+          variable(stride).is_stepped = true;
       }
     } else {
       auto slabs = cast<SlabsOp>(op);
@@ -291,14 +316,18 @@ class Tracer {
   }
 
   bool visitReduction(hlo::ReduceOp reduction, Term& term, const Indices& kept) {
-    if (term.stage != Stage::kOuter || std::exchange(has_reduction_, true) || !coversOnce(term.at, term.value, term.stage))
+    if (term.stage != Stage::kOuter || std::exchange(has_reduction_, true) ||
+        !coversOnce(term.at, term.value, term.stage))
       return false;
     const ArrayRef<int64_t> shape = shapeOf(reduction.getInputs()[0]);
     Sizes reduced(reduction.getDimensions());
     llvm::sort(reduced);
     Indices indices(shape.size());
-    for (const auto [axis, index] : llvm::zip(hlo::freeAxes(std::ssize(shape), {}, reduced), kept)) indices[axis] = index;
-    for (const auto [axis, index] : llvm::zip(reduced, newIndices(Variable::kReduced, pick(shape, reduced)))) indices[axis] = index;
+    for (const auto [axis, index] : llvm::zip(hlo::freeAxes(std::ssize(shape), {}, reduced), kept))
+      indices[axis] = index;
+    for (const auto [axis, index] :
+         llvm::zip(reduced, newIndices(Variable::kReduced, pick(shape, reduced))))
+      indices[axis] = index;
     return llvm::all_of(reduction.getInputs(), [&](Value input) {
       return visitOperand(term, input, flatten(indices, shape), Stage::kInner);
     });
@@ -307,9 +336,11 @@ class Tracer {
   bool visitDot(hlo::DotGeneralOp dot, Term& term, ArrayRef<Position> result) {
     if (std::exchange(has_dot_, true) || !coversOnce(term.at, term.value, term.stage)) return false;
     const hlo::DotAxesAttr axes = dot.getDotDimensionNumbers();
-    const Indices depth = newIndices(Variable::kContracted, pick(shapeOf(dot.getLhs()), axes.getLhsContractingDimensions()));
+    const Indices depth = newIndices(
+        Variable::kContracted, pick(shapeOf(dot.getLhs()), axes.getLhsContractingDimensions()));
     size_t next_free = axes.getLhsBatchingDimensions().size();
-    const auto visitSide = [&](Stage side, Value operand, ArrayRef<int64_t> batched, ArrayRef<int64_t> contracted) {
+    const auto visitSide = [&](Stage side, Value operand, ArrayRef<int64_t> batched,
+                               ArrayRef<int64_t> contracted) {
       Indices indices(rankOf(operand));
       for (const auto [axis, index] : llvm::zip(batched, result)) indices[axis] = index;
       for (const auto [axis, index] : llvm::zip(contracted, depth)) indices[axis] = index;
@@ -319,8 +350,10 @@ class Tracer {
       }
       return visitOperand(term, operand, flatten(indices, shapeOf(operand)), side);
     };
-    return visitSide(Stage::kLhs, dot.getLhs(), axes.getLhsBatchingDimensions(), axes.getLhsContractingDimensions()) &&
-           visitSide(Stage::kRhs, dot.getRhs(), axes.getRhsBatchingDimensions(), axes.getRhsContractingDimensions());
+    return visitSide(Stage::kLhs, dot.getLhs(), axes.getLhsBatchingDimensions(),
+                     axes.getLhsContractingDimensions()) &&
+           visitSide(Stage::kRhs, dot.getRhs(), axes.getRhsBatchingDimensions(),
+                     axes.getRhsContractingDimensions());
   }
 
   struct Visit {
@@ -344,7 +377,8 @@ class Tracer {
 }  // namespace
 
 const Stride* Position::find(int variable) const {
-  const auto* found = llvm::find_if(strides, [&](const Stride& each) { return each.variable == variable; });
+  const auto* found =
+      llvm::find_if(strides, [&](const Stride& each) { return each.variable == variable; });
   return found == strides.end() ? nullptr : found;
 }
 
@@ -356,8 +390,10 @@ int64_t Position::stepOf(int variable) const {
 void Position::add(const Position& other, int64_t times) {
   offset += other.offset * times;
   for (const Stride& stride : other.strides) {
-    auto* place = llvm::find_if(strides, [&](const Stride& own) { return own.variable >= stride.variable; });
-    if (place == strides.end() || place->variable != stride.variable) place = strides.insert(place, {stride.variable, 0});
+    auto* place =
+        llvm::find_if(strides, [&](const Stride& own) { return own.variable >= stride.variable; });
+    if (place == strides.end() || place->variable != stride.variable)
+      place = strides.insert(place, {stride.variable, 0});
     place->step += stride.step * times;
   }
   llvm::erase_if(strides, [](const Stride& stride) { return stride.step == 0; });
@@ -377,7 +413,9 @@ int64_t Iteration::elementsAt(const Position& at) const {
 }
 
 int64_t Iteration::pointsOf(Stage stage) const {
-  const Variable::Kind deepest = feedsDot(stage) ? Variable::kContracted : stage == Stage::kInner ? Variable::kReduced : Variable::kParallel;
+  const Variable::Kind deepest = feedsDot(stage)          ? Variable::kContracted
+                                 : stage == Stage::kInner ? Variable::kReduced
+                                                          : Variable::kParallel;
   int64_t points = 1;
   for (const Variable& variable : variables) {
     if (variable.kind <= deepest) points *= variable.size;
@@ -385,7 +423,9 @@ int64_t Iteration::pointsOf(Stage stage) const {
   return points;
 }
 
-std::optional<Iteration> iterationOf(Operation* root, llvm::function_ref<bool(Operation*)> is_member, ValueRange stored) {
+std::optional<Iteration> iterationOf(Operation* root,
+                                     llvm::function_ref<bool(Operation*)> is_member,
+                                     ValueRange stored) {
   Splits splits;
   while (true) {
     Tracer tracer(is_member, splits);
@@ -399,7 +439,8 @@ Iteration iterationOf(FusionOp fusion) {
   Operation* terminator = &fusion.getBody().front().back();
   Operation* root = terminator->getPrevNode();
   std::optional<Iteration> iteration;
-  if (root && root->getNumResults() > 0 && llvm::none_of(terminator->getOperands(), llvm::IsaPred<mlir::BlockArgument>))
+  if (root && root->getNumResults() > 0 &&
+      llvm::none_of(terminator->getOperands(), llvm::IsaPred<mlir::BlockArgument>))
     iteration = iterationOf(root, [](Operation*) { return true; }, terminator->getOperands());
   if (!iteration) unsupported(fusion, "a fusion whose operations cannot share their loops");
   return std::move(*iteration);
@@ -408,10 +449,12 @@ Iteration iterationOf(FusionOp fusion) {
 bool isTakenAsArray(mlir::OpOperand& use) {
   const unsigned number = use.getOperandNumber();
   Operation* user = use.getOwner();
-  if (isa<hlo::DynamicUpdateSliceOp>(user) && number == 0) return !use.get().getDefiningOp<EmptyOp>();
+  if (isa<hlo::DynamicUpdateSliceOp>(user) && number == 0)
+    return !use.get().getDefiningOp<EmptyOp>();
   if (isa<SlabsOp>(user)) return number == 1 || shapeOf(user->getResult(0))[1] > 1;
   if (isa<PutSlabsOp>(user)) return number == 1;
-  const bool is_start = (isa<hlo::DynamicSliceOp>(user) && number > 0) || (isa<hlo::DynamicUpdateSliceOp>(user) && number > 1);
+  const bool is_start = (isa<hlo::DynamicSliceOp>(user) && number > 0) ||
+                        (isa<hlo::DynamicUpdateSliceOp>(user) && number > 1);
   return is_start && !use.get().getDefiningOp<hlo::ConstantOp>();
 }
 
@@ -420,7 +463,9 @@ int costOf(Operation* op) {
   const StringRef name = nameOf(op);
   if (name == "divide" || name == "remainder") {
     if (name == "remainder" || !isa<mlir::FloatType>(elementOf(op->getResult(0)))) return 100;
-    return op->getOperand(1).getDefiningOp<hlo::BroadcastInDimOp>() || splatOf(op->getOperand(1)) ? 1 : 6;
+    return op->getOperand(1).getDefiningOp<hlo::BroadcastInDimOp>() || splatOf(op->getOperand(1))
+               ? 1
+               : 6;
   }
   if (name == "square") return 1;
   return llvm::StringSwitch<int>(name)

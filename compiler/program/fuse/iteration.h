@@ -111,7 +111,9 @@ struct Iteration {
   int depth = kNoVariable;
   Stage streamed = Stage::kLhs;
 
-  int64_t sizeOf(int variable) const { return variable == kNoVariable ? 1 : variables[variable].size; }
+  int64_t sizeOf(int variable) const {
+    return variable == kNoVariable ? 1 : variables[variable].size;
+  }
   /// How many different elements the loops reach at a position.
   int64_t elementsAt(const Position& at) const;
   /// How many points the loops of a stage have.
@@ -120,7 +122,8 @@ struct Iteration {
 
 /// `stored` are the fusion's results. Empty if its members cannot share one nest of loops, or if a
 /// block of some array would not be a box that one DMA can copy.
-std::optional<Iteration> iterationOf(Operation* root, llvm::function_ref<bool(Operation*)> is_member,
+std::optional<Iteration> iterationOf(Operation* root,
+                                     llvm::function_ref<bool(Operation*)> is_member,
                                      ValueRange stored);
 /// Throws where the other would give nothing.
 Iteration iterationOf(FusionOp fusion);

@@ -24,7 +24,8 @@ void hoist(Operation* collective) {
   SmallVector<Operation*> moving{collective};
   Operation* place = collective;
   int passed = 0;
-  for (Operation* op = collective->getPrevNode(); op && !isa<CollectiveOp>(op); op = op->getPrevNode()) {
+  for (Operation* op = collective->getPrevNode(); op && !isa<CollectiveOp>(op);
+       op = op->getPrevNode()) {
     if (llvm::any_of(moving, [&](Operation* each) { return reads(each, op); })) {
       if (!isLight(op)) break;
       moving.push_back(op);
@@ -64,7 +65,8 @@ void sinkUsers(Block& block) {
 
 void orderForOverlap(ModuleOp module) {
   for (Block* block : programBlocksOf(module)) {
-    for (const CollectiveOp collective : llvm::to_vector(block->getOps<CollectiveOp>())) hoist(collective);
+    for (const CollectiveOp collective : llvm::to_vector(block->getOps<CollectiveOp>()))
+      hoist(collective);
     sinkUsers(*block);
   }
 }

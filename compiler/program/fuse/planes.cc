@@ -28,7 +28,9 @@ class PlaneChooser {
         counts_.push_back(&term.at);
       }
     }
-    for (const Output& output : it_.outputs) ports_.push_back({&output.at, std::nullopt, storedBitsOf(elementOf(output.array)), countOf(output.array)});
+    for (const Output& output : it_.outputs)
+      ports_.push_back(
+          {&output.at, std::nullopt, storedBitsOf(elementOf(output.array)), countOf(output.array)});
   }
 
   void run() {
@@ -54,15 +56,19 @@ class PlaneChooser {
   bool canMerge(int major, int minor, bool allows_runs) const {
     const Variable& a = it_.variables[major];
     const Variable& b = it_.variables[minor];
-    if (major == minor || !isFree(major) || !isFree(minor) || a.kind != b.kind || a.side != b.side ||
-        a.is_whole || b.is_whole || a.run * b.run > 1)
+    if (major == minor || !isFree(major) || !isFree(minor) || a.kind != b.kind ||
+        a.side != b.side || a.is_whole || b.is_whole || a.run * b.run > 1)
       return false;
-    if (allows_runs && (b.size < kShortestRun || b.size >= kLongEnough || (!b.side && b.kind != Variable::kContracted)))
+    if (allows_runs && (b.size < kShortestRun || b.size >= kLongEnough ||
+                        (!b.side && b.kind != Variable::kContracted)))
       return false;
-    const auto runTogether = [&](const Position* at) { return at->stepOf(major) == at->stepOf(minor) * b.size; };
+    const auto runTogether = [&](const Position* at) {
+      return at->stepOf(major) == at->stepOf(minor) * b.size;
+    };
     return llvm::all_of(counts_, runTogether) && llvm::all_of(ports_, [&](const Port& port) {
-      return runTogether(port.at) || (allows_runs && !port.at->find(minor) && port.at->stepOf(major) > 0);
-    });
+             return runTogether(port.at) ||
+                    (allows_runs && !port.at->find(minor) && port.at->stepOf(major) > 0);
+           });
   }
 
   bool mergeOne(bool allows_runs) {
@@ -87,7 +93,9 @@ class PlaneChooser {
     return false;
   }
 
-  double bytesOf(const Port& port) const { return static_cast<double>(it_.elementsAt(*port.at)) * static_cast<double>(port.bits) / 8; }
+  double bytesOf(const Port& port) const {
+    return static_cast<double>(it_.elementsAt(*port.at)) * static_cast<double>(port.bits) / 8;
+  }
 
   /// Null if there is none.
   const Port* largestPort(llvm::function_ref<bool(const Port&)> counts) const {
@@ -106,7 +114,8 @@ class PlaneChooser {
     for (int number = 0; number < count(); ++number) {
       if (!isFree(number) || !is_allowed(number)) continue;
       const bool is_contiguous = llvm::any_of(ports_, [&](const Port& port) {
-        return std::abs(port.at->stepOf(number)) == 1 && (it_.dot || 8 * bytesOf(port) >= most_bytes);
+        return std::abs(port.at->stepOf(number)) == 1 &&
+               (it_.dot || 8 * bytesOf(port) >= most_bytes);
       });
       int64_t score = std::min(it_.sizeOf(number), kLongEnough) * (is_contiguous ? 4 : 1);
       if (is_contiguous && it_.sizeOf(number) >= kLanes / 4) score += kLongEnough;
@@ -120,7 +129,8 @@ class PlaneChooser {
 
   /// In the order that the port has them in memory, if it has both.
   static Plane asIn(const Port* port, Plane plane) {
-    if (port && port->at->find(plane[0]) && std::abs(port->at->stepOf(plane[0])) < std::abs(port->at->stepOf(plane[1])))
+    if (port && port->at->find(plane[0]) &&
+        std::abs(port->at->stepOf(plane[0])) < std::abs(port->at->stepOf(plane[1])))
       std::swap(plane[0], plane[1]);
     return plane;
   }
@@ -144,7 +154,8 @@ class PlaneChooser {
     const int64_t size = it_.sizeOf(only);
     const int64_t lanes = std::gcd(size, 8 * kLanes);
     if (lanes < kLanes || size < 16 * lanes || it_.variables[only].is_whole ||
-        !llvm::all_of(ports_, [&](const Port& port) { return hasRows(port, only, lanes); })) return {kNoVariable, only};
+        !llvm::all_of(ports_, [&](const Port& port) { return hasRows(port, only, lanes); }))
+      return {kNoVariable, only};
     Variable rows = it_.variables[only];
     rows.size = size / lanes;
     it_.variables[only].size = lanes;
@@ -156,22 +167,29 @@ class PlaneChooser {
   void chooseForVpu() {
     const int first = best([](int) { return true; });
     const int second = best([&](int number) { return number != first; });
-    const Port* largest = largestPort([&](const Port& port) { return port.at->find(first) && port.at->find(second); });
+    const Port* largest = largestPort(
+        [&](const Port& port) { return port.at->find(first) && port.at->find(second); });
     it_.planes.fill(second == kNoVariable ? folded(first) : asIn(largest, {second, first}));
   }
 
   void chooseForDot() {
-    const auto freeOf = [&](Stage side) { return best([&](int number) { return it_.variables[number].side == side; }); };
+    const auto freeOf = [&](Stage side) {
+      return best([&](int number) { return it_.variables[number].side == side; });
+    };
     const Plane free{freeOf(Stage::kLhs), freeOf(Stage::kRhs)};
-    const Plane result = asIn(largestPort([&](const Port& port) {
-      return !port.operand && port.at->find(free[0]) && port.at->find(free[1]);
-    }), free);
+    const Plane result =
+        asIn(largestPort([&](const Port& port) {
+               return !port.operand && port.at->find(free[0]) && port.at->find(free[1]);
+             }),
+             free);
     it_.planes.fill(result);
     it_.streamed = result == free ? Stage::kLhs : Stage::kRhs;
-    it_.depth = best([&](int number) { return it_.variables[number].kind == Variable::kContracted; });
+    it_.depth =
+        best([&](int number) { return it_.variables[number].kind == Variable::kContracted; });
     for (const Stage side : {Stage::kLhs, Stage::kRhs}) {
-      it_.planes[side] = asIn(largestPort([&](const Port& port) { return port.operand == side; }),
-                              side == it_.streamed ? Plane{result[0], it_.depth} : Plane{it_.depth, result[1]});
+      it_.planes[side] =
+          asIn(largestPort([&](const Port& port) { return port.operand == side; }),
+               side == it_.streamed ? Plane{result[0], it_.depth} : Plane{it_.depth, result[1]});
     }
   }
 

@@ -41,7 +41,8 @@ mlir::TypedAttr identityOf(StringRef combiner, Type element) {
 
 Value ArrayBuilder::splat(mlir::TypedAttr value, ArrayRef<int64_t> shape) {
   const RankedTensorType type = arrayOf(shape, value.getType());
-  return hlo::ConstantOp::create(*this, type, mlir::DenseElementsAttr::get(type, mlir::Attribute(value)));
+  return hlo::ConstantOp::create(*this, type,
+                                 mlir::DenseElementsAttr::get(type, mlir::Attribute(value)));
 }
 
 Value ArrayBuilder::splat(double value, Type element, ArrayRef<int64_t> shape) {
@@ -179,7 +180,8 @@ Values ArrayBuilder::apply(mlir::Region& function, ValueRange arguments) {
     values.map(parameter, convert(argument, elementOf(parameter)));
   for (Operation& op : function.front().without_terminator()) {
     for (const Value operand : op.getOperands()) {
-      if (!values.contains(operand) && splatOf(operand)) values.map(operand, splat(splatOf(operand)));
+      if (!values.contains(operand) && splatOf(operand))
+        values.map(operand, splat(splatOf(operand)));
     }
     clone(op, values);
   }

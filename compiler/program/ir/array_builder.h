@@ -60,7 +60,8 @@ class ArrayBuilder : public mlir::ImplicitLocOpBuilder {
   /// Copies the operations of such a region to here.
   Values apply(mlir::Region& function, ValueRange arguments);
   /// `combine` gets the running values, and then the next element of each input.
-  Values reduce(ValueRange inputs, ValueRange inits, ArrayRef<int64_t> axes, ScalarFunction combine);
+  Values reduce(ValueRange inputs, ValueRange inits, ArrayRef<int64_t> axes,
+                ScalarFunction combine);
   /// By "add", "maximum" or the like.
   Value reduce(StringRef combiner, Value input, ArrayRef<int64_t> axes);
 };

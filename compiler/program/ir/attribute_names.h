@@ -32,8 +32,8 @@ constexpr llvm::StringLiteral kKindAttr = "program.kind";
 constexpr llvm::StringLiteral kFlopsAttr = "program.flops";
 /// On a `while` whose trips can be counted.
 constexpr llvm::StringLiteral kTripsAttr = "program.trips";
-/// On a fusion: its arrays that are kept in VMEM, numbered operands first. On a launch: those of its
-/// results.
+/// On a fusion: its arrays that are kept in VMEM, numbered operands first. On a launch: those of
+/// its results.
 constexpr llvm::StringLiteral kInVmemAttr = "program.in_vmem";
 
 /// On a launch: its name in a profile.

@@ -27,13 +27,23 @@ class CollectiveKernel {
     table_ = b_.prefetch({{rows * schedule_.width()}, b_.getI32Type()});
     declareArrays();
     semaphores_ = b_.semaphores(schedule_.semaphores + kLocalSemaphores);
-    const Value greetings = b_.semaphoreAt(b_.scratch(1, b_.getType<tpu::SemaphoreType>(), tpu::MemorySpace::semaphore_mem), b_.number(0));
+    const Value greetings = b_.semaphoreAt(
+        b_.scratch(1, b_.getType<tpu::SemaphoreType>(), tpu::MemorySpace::semaphore_mem),
+        b_.number(0));
     b_.repeat(rows, [&](Value row) {
       row_ = b_.mul(row, b_.number(schedule_.width()));
       const Value action = field(Schedule::kAction);
-      const auto on = [&](Schedule::Action own, llvm::function_ref<void()> body) { b_.onlyIf(b_.equal(action, b_.number(own)), body); };
-      on(Schedule::kWait, [&] { b_.waitFor(b_.semaphoreAt(semaphores_, field(Schedule::kSemaphore)), field(Schedule::kBytes)); });
-      on(Schedule::kGreet, [&] { tpu::SemSignalOp::create(b_, greetings, b_.number(1), field(Schedule::kPeer), Value(), Value()); });
+      const auto on = [&](Schedule::Action own, llvm::function_ref<void()> body) {
+        b_.onlyIf(b_.equal(action, b_.number(own)), body);
+      };
+      on(Schedule::kWait, [&] {
+        b_.waitFor(b_.semaphoreAt(semaphores_, field(Schedule::kSemaphore)),
+                   field(Schedule::kBytes));
+      });
+      on(Schedule::kGreet, [&] {
+        tpu::SemSignalOp::create(b_, greetings, b_.number(1), field(Schedule::kPeer), Value(),
+                                 Value());
+      });
       on(Schedule::kAwait, [&] { b_.waitFor(greetings, field(Schedule::kBytes)); });
       on(Schedule::kPass, [&] { copy(whole_, whole_); });
       if (!landing_) return on(Schedule::kCopyIn, [&] { copy(own_, whole_); });
@@ -56,25 +66,32 @@ class CollectiveKernel {
       return;
     }
     b_.inputInHbm({schedule_.whole, element_});
-    if (op_.getKind() == Collective::ReduceScatter) own_ = b_.outputInHbm({schedule_.own, element_});
+    if (op_.getKind() == Collective::ReduceScatter)
+      own_ = b_.outputInHbm({schedule_.own, element_});
     whole_ = b_.outputInHbm({schedule_.whole, element_}, /*overwrites=*/1);
     landing_ = b_.outputInHbm({schedule_.landing, element_});
     const int64_t row_bytes = roundUp(columns(), kLanes) * storedBitsOf(element_) / 8;
-    block_rows_ = roundUp(std::min(kCombinedBytes / row_bytes, schedule_.whole[rank_ - 2]), kTileRows);
-    for (Value& buffer : buffers_) buffer = b_.scratch({2, block_rows_, columns()}, storedTypeOf(element_));
+    block_rows_ =
+        roundUp(std::min(kCombinedBytes / row_bytes, schedule_.whole[rank_ - 2]), kTileRows);
+    for (Value& buffer : buffers_)
+      buffer = b_.scratch({2, block_rows_, columns()}, storedTypeOf(element_));
   }
 
   int64_t columns() const { return schedule_.whole.back(); }
   Value field(int64_t column) { return b_.loadScalar(table_, b_.add(row_, b_.number(column))); }
   /// 0 for the source's corner, 1 for the target's, and 2 for the size.
   Values fields(int64_t which) {
-    return llvm::map_to_vector(llvm::seq(rank_), [&](int64_t axis) { return field(Schedule::kCorners + which * rank_ + axis); });
+    return llvm::map_to_vector(llvm::seq(rank_), [&](int64_t axis) {
+      return field(Schedule::kCorners + which * rank_ + axis);
+    });
   }
 
   void copy(Value source, Value target) {
     const Values size = fields(2);
-    tpu::EnqueueDmaOp::create(b_, b_.slice(source, fields(0), schedule_.whole, size), b_.semaphoreAt(semaphores_, b_.number(Schedule::kSentSemaphore)),
-                              b_.slice(target, fields(1), schedule_.whole, size), b_.semaphoreAt(semaphores_, field(Schedule::kSemaphore)),
+    tpu::EnqueueDmaOp::create(b_, b_.slice(source, fields(0), schedule_.whole, size),
+                              b_.semaphoreAt(semaphores_, b_.number(Schedule::kSentSemaphore)),
+                              b_.slice(target, fields(1), schedule_.whole, size),
+                              b_.semaphoreAt(semaphores_, field(Schedule::kSemaphore)),
                               field(Schedule::kPeer), Value(), Value());
   }
 
@@ -85,7 +102,8 @@ class CollectiveKernel {
     Values counts = fields(2);
     counts.pop_back();
     const Value rows = counts.back();
-    counts.back() = build(b_, "arith.divui", {b_.add(rows, b_.number(block_rows_ - 1)), b_.number(block_rows_)});
+    counts.back() = build(b_, "arith.divui",
+                          {b_.add(rows, b_.number(block_rows_ - 1)), b_.number(block_rows_)});
     Value blocks = b_.number(1);
     for (const Value count : counts) blocks = b_.mul(blocks, count);
 
@@ -97,7 +115,8 @@ class CollectiveKernel {
     };
     const auto blockAt = [&](Value number) {
       Block block{Values(rank_, zero), b_.both(number, one)};
-      for (size_t axis = counts.size(); axis-- > 0; number = build(b_, "arith.divui", {number, counts[axis]}))
+      for (size_t axis = counts.size(); axis-- > 0;
+           number = build(b_, "arith.divui", {number, counts[axis]}))
         block.offsets[axis] = build(b_, "arith.remui", {number, counts[axis]});
       Value& first_row = block.offsets[rank_ - 2];
       first_row = b_.mul(first_row, b_.number(block_rows_));
@@ -108,7 +127,8 @@ class CollectiveKernel {
     };
     const auto inArray = [&](Value array, ValueRange corner, const Block& block) {
       Values starts;
-      for (const auto [start, offset] : llvm::zip(corner, block.offsets)) starts.push_back(b_.add(start, offset));
+      for (const auto [start, offset] : llvm::zip(corner, block.offsets))
+        starts.push_back(b_.add(start, offset));
       Values dynamic(rank_);
       dynamic[rank_ - 2] = block.rows;
       return b_.slice(array, starts, joined({Sizes(rank_ - 1, 1), columns()}), dynamic);
@@ -117,35 +137,45 @@ class CollectiveKernel {
       return b_.slice(buffer, {block.slot, zero, zero}, {1, 1, columns()}, {Value(), block.rows});
     };
     const auto semaphore = [&](int64_t first, const Block& block) {
-      return b_.semaphoreAt(semaphores_, b_.add(b_.number(schedule_.semaphores + first), block.slot));
+      return b_.semaphoreAt(semaphores_,
+                            b_.add(b_.number(schedule_.semaphores + first), block.slot));
     };
     const auto fetch = [&](const Block& block) {
-      b_.startCopy(inArray(landing_, source, block), inBuffer(buffers_[0], block), semaphore(0, block));
-      b_.startCopy(inArray(whole_, target, block), inBuffer(buffers_[1], block), semaphore(0, block));
+      b_.startCopy(inArray(landing_, source, block), inBuffer(buffers_[0], block),
+                   semaphore(0, block));
+      b_.startCopy(inArray(whole_, target, block), inBuffer(buffers_[1], block),
+                   semaphore(0, block));
     };
 
     fetch(blockAt(zero));
     // It carries the bytes on their way out of the slot of this trip, and out of the other.
-    const Values leaving = b_.loop(zero, blocks, {zero, zero}, [&](Value number, ValueRange pending) {
-      const Block block = blockAt(number);
-      const Value next = b_.add(number, one);
-      b_.onlyIf(b_.less(next, blocks), [&] { fetch(blockAt(next)); });
-      b_.waitFor(semaphore(0, block), b_.add(block.bytes, block.bytes));
-      b_.waitFor(semaphore(2, block), pending[0]);
-      sum(block.slot, block.rows);
-      b_.startCopy(inBuffer(buffers_[2], block), inArray(whole_, target, block), semaphore(2, block));
-      return Values{pending[1], block.bytes};
-    });
+    const Values leaving =
+        b_.loop(zero, blocks, {zero, zero}, [&](Value number, ValueRange pending) {
+          const Block block = blockAt(number);
+          const Value next = b_.add(number, one);
+          b_.onlyIf(b_.less(next, blocks), [&] { fetch(blockAt(next)); });
+          b_.waitFor(semaphore(0, block), b_.add(block.bytes, block.bytes));
+          b_.waitFor(semaphore(2, block), pending[0]);
+          sum(block.slot, block.rows);
+          b_.startCopy(inBuffer(buffers_[2], block), inArray(whole_, target, block),
+                       semaphore(2, block));
+          return Values{pending[1], block.bytes};
+        });
     b_.waitFor(semaphore(2, {.slot = b_.both(blocks, one)}), leaving[0]);
     b_.waitFor(semaphore(2, {.slot = b_.both(b_.add(blocks, one), one)}), leaving[1]);
   }
 
   void sum(Value slot, Value rows) {
-    const Value tiles = build(b_, "arith.divui", {b_.add(rows, b_.number(kTileRows - 1)), b_.number(kTileRows)});
+    const Value tiles =
+        build(b_, "arith.divui", {b_.add(rows, b_.number(kTileRows - 1)), b_.number(kTileRows)});
     b_.loop(b_.number(0), tiles, {}, [&](Value tile, ValueRange /*carried*/) {
       const Values place{slot, b_.mul(tile, b_.number(kTileRows)), b_.number(0)};
-      const auto load = [&](Value buffer) { return Elements::loaded(b_.load(buffer, place, {kTileRows, columns()}), element_); };
-      b_.store(buffers_[2], place, elements_.stored(elements_.apply(*op_.getCombiner(), {load(buffers_[0]), load(buffers_[1])}, op_)));
+      const auto load = [&](Value buffer) {
+        return Elements::loaded(b_.load(buffer, place, {kTileRows, columns()}), element_);
+      };
+      b_.store(buffers_[2], place,
+               elements_.stored(elements_.apply(*op_.getCombiner(),
+                                                {load(buffers_[0]), load(buffers_[1])}, op_)));
       return Values();
     });
   }
@@ -171,7 +201,9 @@ class CollectiveKernel {
 
 }  // namespace
 
-mlir::OwningOpRef<ModuleOp> collectiveKernel(CollectiveOp collective, const CollectiveSchedule& schedule, const isa::Generation& chip) {
+mlir::OwningOpRef<ModuleOp> collectiveKernel(CollectiveOp collective,
+                                             const CollectiveSchedule& schedule,
+                                             const isa::Generation& chip) {
   return CollectiveKernel(collective, schedule, chip).write();
 }
 

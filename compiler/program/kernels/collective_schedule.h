@@ -51,10 +51,13 @@ struct CollectiveSchedule {
 };
 
 /// `chips` has the chip of each device of the mesh.
-CollectiveSchedule scheduleOf(CollectiveOp collective, const isa::Topology& topology, ArrayRef<int32_t> chips);
+CollectiveSchedule scheduleOf(CollectiveOp collective, const isa::Topology& topology,
+                              ArrayRef<int32_t> chips);
 
 /// Its operands are the table and the collective's. Its first result is the collective's, and any
 /// others are scratch.
-mlir::OwningOpRef<ModuleOp> collectiveKernel(CollectiveOp collective, const CollectiveSchedule& schedule, const isa::Generation& chip);
+mlir::OwningOpRef<ModuleOp> collectiveKernel(CollectiveOp collective,
+                                             const CollectiveSchedule& schedule,
+                                             const isa::Generation& chip);
 
 }  // namespace tpusim::program

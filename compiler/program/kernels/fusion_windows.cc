@@ -2,7 +2,8 @@
 
 namespace tpusim::program {
 
-FusionWindows::FusionWindows(const Iteration& iteration, const Tiling& tiling, ArrayRef<Value> tables)
+FusionWindows::FusionWindows(const Iteration& iteration, const Tiling& tiling,
+                             ArrayRef<Value> tables)
     : it_(iteration), tiling_(tiling), tables_(tables) {
   grid_ = llvm::filter_to_vector(tiling.order, [&](int variable) { return stepsOf(variable) > 1; });
 }
@@ -10,7 +11,8 @@ FusionWindows::FusionWindows(const Iteration& iteration, const Tiling& tiling, A
 SmallVector<KernelBuilder::GridAxis> FusionWindows::grid() const {
   return llvm::map_to_vector(grid_, [&](int variable) {
     const Variable& own = it_.variables[variable];
-    return KernelBuilder::GridAxis{stepsOf(variable), own.kind == Variable::kParallel && !own.is_ordered};
+    return KernelBuilder::GridAxis{stepsOf(variable),
+                                   own.kind == Variable::kParallel && !own.is_ordered};
   });
 }
 
@@ -19,11 +21,13 @@ Value FusionWindows::stepOf(KernelBuilder& b, int variable, ValueRange indices) 
   return found == grid_.end() ? b.number(0) : indices[found - grid_.begin()];
 }
 
-Value FusionWindows::startOf(KernelBuilder& b, int variable, ValueRange indices, ValueRange tables) const {
+Value FusionWindows::startOf(KernelBuilder& b, int variable, ValueRange indices,
+                             ValueRange tables) const {
   const Variable& own = it_.variables[variable];
   if (own.kind == Variable::kLookup) {
     const Value table = tables[llvm::find(tables_, own.table) - tables_.begin()];
-    return b.clamp(b.loadScalar(table, stepOf(b, own.along, indices)), 0, own.size + own.overhang - 1);
+    return b.clamp(b.loadScalar(table, stepOf(b, own.along, indices)), 0,
+                   own.size + own.overhang - 1);
   }
   const int64_t block = tiling_.blocks[variable];
   const Value start = b.mul(stepOf(b, variable, indices), b.number(block));
@@ -44,20 +48,25 @@ KernelBuilder::Window FusionWindows::windowOf(const Port& port) const {
   for (int64_t outer = countOf(port.array); const int64_t pitch : pitchesOf(port))
     window.array.shape.push_back(std::exchange(outer, pitch) / pitch);
   for (const int variable : port.bufferAxes(tiling_)) {
-    window.buffer.push_back(variable == kNoVariable ? 1 : port.extentOf(variable, tiling_.blocks[variable]));
+    window.buffer.push_back(
+        variable == kNoVariable ? 1 : port.extentOf(variable, tiling_.blocks[variable]));
     if (variable != kNoVariable) window.box.push_back(window.buffer.back());
   }
   window.box.resize(window.array.shape.size(), 1);
-  window.overhangs = llvm::any_of(port.at.strides, [&](const Stride& stride) { return it_.variables[stride.variable].overhang > 0; });
+  window.overhangs = llvm::any_of(port.at.strides, [&](const Stride& stride) {
+    return it_.variables[stride.variable].overhang > 0;
+  });
   return window;
 }
 
-Values FusionWindows::positionOf(KernelBuilder& b, const Port& port, ValueRange indices, ValueRange tables) const {
+Values FusionWindows::positionOf(KernelBuilder& b, const Port& port, ValueRange indices,
+                                 ValueRange tables) const {
   const Sizes pitches = pitchesOf(port);
   const Sizes shape = windowOf(port).array.shape;
   Values starts(pitches.size(), b.number(0));
   Sizes highest(pitches.size(), 0);
-  // A lookup may find the same place twice. Copying all the same keeps the time from depending on it.
+  // A lookup may find the same place twice. Copying all the same keeps the time from depending on
+  // it.
   Value visit = b.number(0);
   int64_t offset = port.at.offset;
   for (const Stride& stride : port.at.strides) {
@@ -70,7 +79,9 @@ Values FusionWindows::positionOf(KernelBuilder& b, const Port& port, ValueRange 
       start = b.sub(b.number(last), start);
     }
     if (own.along != kNoVariable) visit = stepOf(b, own.along, indices);
-    const size_t axis = llvm::find_if(pitches, [&](int64_t pitch) { return stride.step % pitch == 0; }) - pitches.begin();
+    const size_t axis =
+        llvm::find_if(pitches, [&](int64_t pitch) { return stride.step % pitch == 0; }) -
+        pitches.begin();
     const int64_t times = std::abs(stride.step) / pitches[axis];
     starts[axis] = b.add(starts[axis], b.mul(start, b.number(times)));
     highest[axis] += last / stride.run * times;

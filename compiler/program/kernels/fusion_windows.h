@@ -12,7 +12,9 @@ class FusionWindows {
   FusionWindows(const Iteration& iteration, const Tiling& tiling, ArrayRef<Value> tables);
 
   SmallVector<KernelBuilder::GridAxis> grid() const;
-  int64_t stepsOf(int variable) const { return ceilDiv(it_.sizeOf(variable), tiling_.blocks[variable]); }
+  int64_t stepsOf(int variable) const {
+    return ceilDiv(it_.sizeOf(variable), tiling_.blocks[variable]);
+  }
 
   /// These build scalars, from the grid's indices and the references of the tables.
   Value stepOf(KernelBuilder& b, int variable, ValueRange indices) const;
@@ -21,7 +23,8 @@ class FusionWindows {
 
   KernelBuilder::Window windowOf(const Port& port) const;
   /// As `KernelBuilder::IndexMap`.
-  Values positionOf(KernelBuilder& b, const Port& port, ValueRange indices, ValueRange tables) const;
+  Values positionOf(KernelBuilder& b, const Port& port, ValueRange indices,
+                    ValueRange tables) const;
 
  private:
   /// The strides of the axes of the shape in which the kernel sees the array.

@@ -10,11 +10,14 @@ using mlir::MemRefType;
 using mlir::VectorType;
 
 Type storedTypeOf(Type element) {
-  return element.isInteger() ? mlir::IntegerType::get(element.getContext(), storedBitsOf(element)) : element;
+  return element.isInteger() ? mlir::IntegerType::get(element.getContext(), storedBitsOf(element))
+                             : element;
 }
 
 KernelBuilder::KernelBuilder(Location location, StringRef name, ArrayRef<GridAxis> grid)
-    : ScalarBuilder(location, location.getContext()), module_(ModuleOp::create(location)), grid_(grid) {
+    : ScalarBuilder(location, location.getContext()),
+      module_(ModuleOp::create(location)),
+      grid_(grid) {
   setInsertionPointToEnd(module_->getBody());
   kernel_ = func::FuncOp::create(*this, "kernel", getFunctionType({}, {}));
   kernel_->setAttr(tpu::kNameAttr, getStringAttr(name));
@@ -93,10 +96,12 @@ mlir::OwningOpRef<ModuleOp> KernelBuilder::finish(const isa::Generation& chip) {
   kernel_.setType(getFunctionType(kernel_.front().getArgumentTypes(), {}));
   const auto semantics = llvm::map_to_vector(grid_, [&](GridAxis axis) -> mlir::Attribute {
     using enum tpu::DimensionSemantics;
-    return getAttr<tpu::DimensionSemanticsAttr>(axis.is_parallel && chip.megacore ? parallel : arbitrary);
+    return getAttr<tpu::DimensionSemanticsAttr>(axis.is_parallel && chip.megacore ? parallel
+                                                                                  : arbitrary);
   });
   const std::pair<StringRef, mlir::Attribute> attributes[] = {
-      {"iteration_bounds", getDenseI64ArrayAttr(llvm::map_to_vector(grid_, [](GridAxis axis) { return axis.steps; }))},
+      {"iteration_bounds",
+       getDenseI64ArrayAttr(llvm::map_to_vector(grid_, [](GridAxis axis) { return axis.steps; }))},
       {"scalar_prefetch", getI64IntegerAttr(static_cast<int64_t>(prefetches_))},
       {"scratch_operands", getI64IntegerAttr(scratches_)},
       {"window_params", getArrayAttr(windows_)},
@@ -114,7 +119,9 @@ mlir::OwningOpRef<ModuleOp> KernelBuilder::finish(const isa::Generation& chip) {
   setInsertionPointToStart(module_->getBody());
   auto main = func::FuncOp::create(*this, "main", signature);
   setInsertionPointToEnd(main.addEntryBlock());
-  func::ReturnOp::create(*this, tpu::LaunchOp::create(*this, results_, kernel_.getName(), main.getArguments()).getResults());
+  func::ReturnOp::create(
+      *this,
+      tpu::LaunchOp::create(*this, results_, kernel_.getName(), main.getArguments()).getResults());
   compiler::expandShorthands(*module_);
   return std::move(module_);
 }
@@ -146,11 +153,13 @@ void KernelBuilder::onlyIf(Value condition, llvm::function_ref<void()> body) {
 }
 
 Values KernelBuilder::asIndices(ValueRange starts) {
-  return llvm::map_to_vector(starts, [&](Value start) { return createOrFold<arith::IndexCastOp>(getIndexType(), start); });
+  return llvm::map_to_vector(
+      starts, [&](Value start) { return createOrFold<arith::IndexCastOp>(getIndexType(), start); });
 }
 
 Value KernelBuilder::load(Value buffer, ValueRange starts, std::array<int64_t, 2> shape) {
-  return vector::LoadOp::create(*this, VectorType::get(shape, elementOf(buffer)), buffer, asIndices(starts));
+  return vector::LoadOp::create(*this, VectorType::get(shape, elementOf(buffer)), buffer,
+                                asIndices(starts));
 }
 
 void KernelBuilder::store(Value buffer, ValueRange starts, Value value) {
@@ -161,7 +170,8 @@ Value KernelBuilder::loadScalar(Value buffer, ValueRange starts) {
   return mlir::memref::LoadOp::create(*this, buffer, asIndices(starts));
 }
 
-Value KernelBuilder::slice(Value reference, ValueRange starts, ArrayRef<int64_t> sizes, ArrayRef<Value> dynamic) {
+Value KernelBuilder::slice(Value reference, ValueRange starts, ArrayRef<int64_t> sizes,
+                           ArrayRef<Value> dynamic) {
   Sizes shape(sizes);
   Values given;
   for (const auto [size, value] : llvm::zip(shape, dynamic)) {
@@ -169,11 +179,13 @@ Value KernelBuilder::slice(Value reference, ValueRange starts, ArrayRef<int64_t>
     size = mlir::ShapedType::kDynamic;
     given.push_back(value);
   }
-  return tpu::SliceOp::create(*this, cast<MemRefType>(reference.getType()).clone(shape), reference, starts, given);
+  return tpu::SliceOp::create(*this, cast<MemRefType>(reference.getType()).clone(shape), reference,
+                              starts, given);
 }
 
 Value KernelBuilder::semaphoreAt(Value semaphores, Value number) {
-  return tpu::SqueezeOp::create(*this, cast<MemRefType>(semaphores.getType()).clone(ArrayRef<int64_t>()),
+  return tpu::SqueezeOp::create(*this,
+                                cast<MemRefType>(semaphores.getType()).clone(ArrayRef<int64_t>()),
                                 slice(semaphores, number, 1));
 }
 
@@ -187,7 +199,8 @@ Value KernelBuilder::broadcast(Value value, ArrayRef<int64_t> shape) {
 }
 
 Value KernelBuilder::iota(ArrayRef<int64_t> shape, int axis) {
-  return tpu::IotaOp::create(*this, VectorType::get(shape, getI32Type()), getDenseI32ArrayAttr(axis));
+  return tpu::IotaOp::create(*this, VectorType::get(shape, getI32Type()),
+                             getDenseI32ArrayAttr(axis));
 }
 
 Value KernelBuilder::part(Value vector, int axis, int64_t start, int64_t size) {
@@ -199,7 +212,8 @@ Value KernelBuilder::part(Value vector, int axis, int64_t start, int64_t size) {
 }
 
 Value KernelBuilder::gather(Value vector, Value indices, int axis) {
-  return tpu::GatherOp::create(*this, vector.getType(), vector, indices, getDenseI32ArrayAttr(axis));
+  return tpu::GatherOp::create(*this, vector.getType(), vector, indices,
+                               getDenseI32ArrayAttr(axis));
 }
 
 }  // namespace tpusim::program

@@ -50,7 +50,8 @@ class KernelBuilder : public compiler::ScalarBuilder {
   Value inputInHbm(const Array& array);
   Value output(const Window& window, IndexMap position, int64_t overwrites = -1);
   Value outputInHbm(const Array& array, int64_t overwrites = -1);
-  Value scratch(ArrayRef<int64_t> shape, Type element, tpu::MemorySpace space = tpu::MemorySpace::vmem);
+  Value scratch(ArrayRef<int64_t> shape, Type element,
+                tpu::MemorySpace space = tpu::MemorySpace::vmem);
   Value semaphores(int64_t count);
 
   int64_t operands() const { return std::ssize(operands_); }
@@ -59,17 +60,23 @@ class KernelBuilder : public compiler::ScalarBuilder {
   /// Runs `body` for each number below `count`, with `unroll` of them in each trip.
   void repeat(int64_t count, llvm::function_ref<void(Value)> body, int64_t unroll = 1);
   /// The same for a range that only the run knows, with values that each trip passes to the next.
-  Values loop(Value first, Value end, ValueRange carried, llvm::function_ref<Values(Value, ValueRange)> body);
+  Values loop(Value first, Value end, ValueRange carried,
+              llvm::function_ref<Values(Value, ValueRange)> body);
   void onlyIf(Value condition, llvm::function_ref<void()> body);
-  Value less(Value a, Value b) { return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, a, b); }
-  Value clamp(Value value, int64_t low, int64_t high) { return min(max(value, number(low)), number(high)); }
+  Value less(Value a, Value b) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, a, b);
+  }
+  Value clamp(Value value, int64_t low, int64_t high) {
+    return min(max(value, number(low)), number(high));
+  }
 
   /// Starts are i32. A vector has the last two axes of its buffer.
   Value load(Value buffer, ValueRange starts, std::array<int64_t, 2> shape);
   void store(Value buffer, ValueRange starts, Value value);
   Value loadScalar(Value buffer, ValueRange starts);
   /// A null entry of `dynamic` leaves that size static.
-  Value slice(Value reference, ValueRange starts, ArrayRef<int64_t> sizes, ArrayRef<Value> dynamic = {});
+  Value slice(Value reference, ValueRange starts, ArrayRef<int64_t> sizes,
+              ArrayRef<Value> dynamic = {});
   Value semaphoreAt(Value semaphores, Value number);
   void startCopy(Value source, Value target, Value semaphore);
   void waitFor(Value semaphore, Value bytes) { tpu::SemWaitOp::create(*this, semaphore, bytes); }
@@ -100,6 +107,8 @@ class KernelBuilder : public compiler::ScalarBuilder {
   SmallVector<mlir::Attribute> windows_;
 };
 
-inline ArrayRef<int64_t> vectorShapeOf(Value vector) { return cast<mlir::VectorType>(vector.getType()).getShape(); }
+inline ArrayRef<int64_t> vectorShapeOf(Value vector) {
+  return cast<mlir::VectorType>(vector.getType()).getShape();
+}
 
 }  // namespace tpusim::program

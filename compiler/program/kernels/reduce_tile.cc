@@ -23,29 +23,36 @@ std::optional<vector::CombiningKind> nativeKindOf(hlo::ReduceOp reduction) {
 
 }  // namespace
 
-Tiles reduceTile(KernelBuilder& b, Elements& elements, hlo::ReduceOp reduction, Tiles tiles, int axis) {
+Tiles reduceTile(KernelBuilder& b, Elements& elements, hlo::ReduceOp reduction, Tiles tiles,
+                 int axis) {
   Sizes shape(vectorShapeOf(tiles[0].vector));
   int64_t size = std::exchange(shape[axis], 1);
   if (size == 1) return tiles;
   if (const std::optional<vector::CombiningKind> kind = nativeKindOf(reduction)) {
     const Value words = elements.word(tiles[0]);
-    const Value first = elements.word(elements.broadcast(elements.constant(splatOf(reduction.getInits()[0])), shape));
+    const Value first = elements.word(
+        elements.broadcast(elements.constant(splatOf(reduction.getInits()[0])), shape));
     const Value total = vector::MultiDimReductionOp::create(
-        b, *kind, words, b.createOrFold<vector::ShapeCastOp>(mlir::VectorType::get(shape[1 - axis], elementOf(words)), first),
+        b, *kind, words,
+        b.createOrFold<vector::ShapeCastOp>(
+            mlir::VectorType::get(shape[1 - axis], elementOf(words)), first),
         ArrayRef<int64_t>(int64_t{axis}));
-    return {Elements::ofWord(vector::ShapeCastOp::create(b, first.getType(), total), tiles[0].element)};
+    return {
+        Elements::ofWord(vector::ShapeCastOp::create(b, first.getType(), total), tiles[0].element)};
   }
 
   // Any other function combines the two halves again and again. An odd element waits for the end.
   const auto partOf = [&](const Tiles& whole, int64_t start, int64_t length) {
     return llvm::map_to_vector<2>(whole, [&](const Tile& tile) {
-      return Elements::ofWord(b.part(elements.word(tile), axis, start, length), tile.element, tile.is_rounded);
+      return Elements::ofWord(b.part(elements.word(tile), axis, start, length), tile.element,
+                              tile.is_rounded);
     });
   };
   const auto combine = [&](Tiles first, const Tiles& second) {
     first.append(second);
     Tiles results = elements.call(reduction.getBody(), first);
-    for (Tile& result : results) result = elements.broadcast(result, vectorShapeOf(second[0].vector));
+    for (Tile& result : results)
+      result = elements.broadcast(result, vectorShapeOf(second[0].vector));
     return results;
   };
   SmallVector<Tiles> odd;

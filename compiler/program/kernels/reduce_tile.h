@@ -5,6 +5,7 @@
 namespace tpusim::program {
 
 /// Reduces one axis of the tiles of a reduction's inputs to size 1.
-Tiles reduceTile(KernelBuilder& b, Elements& elements, hlo::ReduceOp reduction, Tiles tiles, int axis);
+Tiles reduceTile(KernelBuilder& b, Elements& elements, hlo::ReduceOp reduction, Tiles tiles,
+                 int axis);
 
 }  // namespace tpusim::program

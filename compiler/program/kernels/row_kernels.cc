@@ -15,13 +15,17 @@ constexpr int64_t kScatteredElements = 1 << 19;
 
 /// `count` rows in even steps. The last step is moved back, if it has to be, to stay whole.
 struct Batches {
-  Batches(int64_t count, int64_t most) : count(count), steps(ceilDiv(count, most)), size(ceilDiv(count, steps)) {}
+  Batches(int64_t count, int64_t most)
+      : count(count), steps(ceilDiv(count, most)), size(ceilDiv(count, steps)) {}
 
-  Value startOf(KernelBuilder& b, Value step) const { return b.min(b.mul(step, b.number(size)), b.number(count - size)); }
+  Value startOf(KernelBuilder& b, Value step) const {
+    return b.min(b.mul(step, b.number(size)), b.number(count - size));
+  }
   Value indicesWindow(KernelBuilder& b, size_t grid_axis) const {
-    return b.input({{{count}, b.getI32Type()}, {size}, {size}, tpu::MemorySpace::smem}, [&](ValueRange grid, ValueRange /*tables*/) {
-      return Values{startOf(b, grid[grid_axis]), b.number(0)};
-    });
+    return b.input({{{count}, b.getI32Type()}, {size}, {size}, tpu::MemorySpace::smem},
+                   [&](ValueRange grid, ValueRange /*tables*/) {
+                     return Values{startOf(b, grid[grid_axis]), b.number(0)};
+                   });
   }
 
   int64_t count;
@@ -30,7 +34,9 @@ struct Batches {
 };
 
 KernelBuilder::Array arrayOf(Value value) { return {Sizes(shapeOf(value)), elementOf(value)}; }
-int64_t bytesIn(int64_t elements, Value like) { return ceilDiv(elements * storedBitsOf(elementOf(like)), 8); }
+int64_t bytesIn(int64_t elements, Value like) {
+  return ceilDiv(elements * storedBitsOf(elementOf(like)), 8);
+}
 
 /// The widest part of a row that divides it. A scatter cannot overlap its parts, as it may add.
 int64_t partWidthOf(int64_t width) {
@@ -56,10 +62,16 @@ KernelSet gatherKernel(GatherRowsOp gather, const isa::Generation& chip) {
   const Value landed = b.semaphoreAt(b.semaphores(1), b.number(0));
 
   const Value first = batches.startOf(b, b.indices()[0]);
-  const auto rowOf = [&](Value array, Value index) { return b.slice(array, {index, b.number(0), b.number(0)}, joined({int64_t{1}, row})); };
-  b.repeat(batches.size, [&](Value i) {
-    b.startCopy(rowOf(table, b.clamp(b.loadScalar(indices, i), 0, rows - 1)), rowOf(result, b.add(first, i)), landed);
-  }, std::gcd(batches.size, kGatherUnroll));
+  const auto rowOf = [&](Value array, Value index) {
+    return b.slice(array, {index, b.number(0), b.number(0)}, joined({int64_t{1}, row}));
+  };
+  b.repeat(
+      batches.size,
+      [&](Value i) {
+        b.startCopy(rowOf(table, b.clamp(b.loadScalar(indices, i), 0, rows - 1)),
+                    rowOf(result, b.add(first, i)), landed);
+      },
+      std::gcd(batches.size, kGatherUnroll));
   b.waitFor(landed, b.number(batches.size * row_bytes));
   return onlyKernel(b.finish(chip), {1, 0});
 }
@@ -71,14 +83,17 @@ KernelSet scatterKernel(ScatterRowsOp scatter, const isa::Generation& chip) {
   const int64_t rows = shapeOf(scatter)[0];
   const int64_t width = shapeOf(scatter)[1];
   const int64_t part = partWidthOf(width);
-  const Batches batches(shapeOf(scatter.getUpdates())[0], std::min(kScatteredPerStep, kScatteredElements / part));
+  const Batches batches(shapeOf(scatter.getUpdates())[0],
+                        std::min(kScatteredPerStep, kScatteredElements / part));
   KernelBuilder b(scatter.getLoc(), "scatter", {{width / part, true}, {batches.steps, false}});
   Elements elements(b, chip);
   const Sizes buffer{batches.size, 1, part};
   const Value indices = batches.indicesWindow(b, 1);
-  const Value updates = b.input({arrayOf(scatter.getUpdates()), {batches.size, part}, buffer}, [&](ValueRange grid, ValueRange /*tables*/) {
-    return Values{batches.startOf(b, grid[1]), b.mul(grid[0], b.number(part)), b.number(0)};
-  });
+  const Value updates = b.input({arrayOf(scatter.getUpdates()), {batches.size, part}, buffer},
+                                [&](ValueRange grid, ValueRange /*tables*/) {
+                                  return Values{batches.startOf(b, grid[1]),
+                                                b.mul(grid[0], b.number(part)), b.number(0)};
+                                });
   b.inputInHbm(arrayOf(scatter));
   const Value table = b.outputInHbm(arrayOf(scatter), /*overwrites=*/2);
   const Value slots = b.scratch(buffer, storedTypeOf(element));
@@ -86,10 +101,15 @@ KernelSet scatterKernel(ScatterRowsOp scatter, const isa::Generation& chip) {
 
   const Value zero = b.number(0);
   const Value column = b.mul(b.indices()[0], b.number(part));
-  const Value repeats = b.sub(b.mul(b.indices()[1], b.number(batches.size)), batches.startOf(b, b.indices()[1]));
+  const Value repeats =
+      b.sub(b.mul(b.indices()[1], b.number(batches.size)), batches.startOf(b, b.indices()[1]));
   const auto tableRow = [&](Value row) { return b.slice(table, {row, column}, {1, part}); };
-  const auto slot = [&](Value number) { return b.slice(slots, {number, zero, zero}, {1, 1, part}); };
-  const auto loadRow = [&](Value from, Value number) { return Elements::loaded(b.load(from, {number, zero, zero}, {1, part}), element); };
+  const auto slot = [&](Value number) {
+    return b.slice(slots, {number, zero, zero}, {1, 1, part});
+  };
+  const auto loadRow = [&](Value from, Value number) {
+    return Elements::loaded(b.load(from, {number, zero, zero}, {1, part}), element);
+  };
   const Value all_bytes = b.number(batches.size * bytesIn(part, scatter));
 
   Values targets;
@@ -104,16 +124,20 @@ KernelSet scatterKernel(ScatterRowsOp scatter, const isa::Generation& chip) {
   // The last slot among the first `end` that has the same row as slot i, or else that one.
   const auto latestOf = [&](int64_t i, int64_t first, int64_t end) {
     Value latest = b.number(i);
-    for (int64_t j = first; j < end; ++j) latest = b.select(b.equal(targets[i], targets[j]), b.number(j), latest);
+    for (int64_t j = first; j < end; ++j)
+      latest = b.select(b.equal(targets[i], targets[j]), b.number(j), latest);
     return latest;
   };
   for (int64_t i = 0; i < batches.size; ++i) {
     const Tile old = loadRow(slots, latestOf(i, 0, i));
     const Tile updated = elements.call(scatter.getBody(), {old, loadRow(updates, b.number(i))})[0];
-    const Value drops = elements.mask(Elements::ofWord(b.broadcast(b.asNumber(is_dropped[i]), {1, part}), b.getI1Type()));
-    b.store(slots, {b.number(i), zero, zero}, elements.stored(elements.select(drops, old, updated)));
+    const Value drops = elements.mask(
+        Elements::ofWord(b.broadcast(b.asNumber(is_dropped[i]), {1, part}), b.getI1Type()));
+    b.store(slots, {b.number(i), zero, zero},
+            elements.stored(elements.select(drops, old, updated)));
   }
-  for (int64_t i = 0; i < batches.size; ++i) b.startCopy(slot(latestOf(i, i + 1, batches.size)), tableRow(targets[i]), landed);
+  for (int64_t i = 0; i < batches.size; ++i)
+    b.startCopy(slot(latestOf(i, i + 1, batches.size)), tableRow(targets[i]), landed);
   b.waitFor(landed, all_bytes);
   return onlyKernel(b.finish(chip), {1, 2, 0});
 }

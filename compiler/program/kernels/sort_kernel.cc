@@ -1,10 +1,10 @@
-// A bitonic sort in VMEM. A block is some whole rows, laid end to end in lines of 128. In each round
-// every element meets the one whose position differs in one bit, and takes the lesser or the
+// A bitonic sort in VMEM. A block is some whole rows, laid end to end in lines of 128. In each
+// round every element meets the one whose position differs in one bit, and takes the lesser or the
 // greater of the two. That partner is in another lane or in another line, so one piece of code
 // serves all rounds: it loads the lines above and below, picks one, and permutes its lanes.
 //
-// Each element carries its first position. That breaks ties, so the sort is stable, and it sends the
-// padding to the end of its row.
+// Each element carries its first position. That breaks ties, so the sort is stable, and it sends
+// the padding to the end of its row.
 #include "compiler/program/kernels/elements.h"
 #include "compiler/program/kernels/kernels.h"
 
@@ -33,26 +33,33 @@ class SortKernel {
       return Values{b_.mul(grid[0], b_.number(lines_)), b_.number(0), b_.number(0)};
     };
     const auto windowOf = [&](Value array) {
-      return KernelBuilder::Window{{{all_lines_, kLanes}, elementOf(array)}, {lines_, kLanes}, {lines_, kLanes}};
+      return KernelBuilder::Window{
+          {{all_lines_, kLanes}, elementOf(array)}, {lines_, kLanes}, {lines_, kLanes}};
     };
-    const Values inputs = llvm::map_to_vector(sort_.getInputs(), [&](Value array) { return b_.input(windowOf(array), position); });
-    const Values outputs = llvm::map_to_vector(sort_.getInputs(), [&](Value array) { return b_.output(windowOf(array), position); });
+    const Values inputs = llvm::map_to_vector(
+        sort_.getInputs(), [&](Value array) { return b_.input(windowOf(array), position); });
+    const Values outputs = llvm::map_to_vector(
+        sort_.getInputs(), [&](Value array) { return b_.output(windowOf(array), position); });
     for (const Value array : sort_.getInputs()) types_.push_back(elementOf(array));
     types_.push_back(b_.getI32Type());
     // Rounds go from one half to the other. A margin lets a tile's neighbours be loaded whole.
-    for (const Type type : types_) work_.push_back(b_.scratch({2, lines_ + 2 * tile_[0], kLanes}, Elements::wordTypeOf(type)));
+    for (const Type type : types_)
+      work_.push_back(b_.scratch({2, lines_ + 2 * tile_[0], kLanes}, Elements::wordTypeOf(type)));
     if (std::ssize(types_) * lines_ * kLanes * 4 * 6 > chip_.memory.vmem_bytes)
-      unsupported(sort_, fmt::format("a sort of rows of {} elements, which do not fit in VMEM,", sort_.getLength()));
+      unsupported(sort_, fmt::format("a sort of rows of {} elements, which do not fit in VMEM,",
+                                     sort_.getLength()));
 
     forEachTile([&](Value line) {
       for (const auto [input, type, work] : llvm::zip(inputs, types_, work_))
-        store(work, b_.number(0), line, elements_.word(Elements::loaded(b_.load(input, {line, b_.number(0)}, tile_), type)));
+        store(work, b_.number(0), line,
+              elements_.word(Elements::loaded(b_.load(input, {line, b_.number(0)}, tile_), type)));
       store(work_.back(), b_.number(0), line, bitsOf(positionsAt(line), b_.number(width_ - 1)));
     });
     const Value half = runRounds();
     forEachTile([&](Value line) {
       for (const auto [output, type, work] : llvm::zip(outputs, types_, work_))
-        b_.store(output, {line, b_.number(0)}, elements_.stored(Elements::ofWord(load(work, half, line), type)));
+        b_.store(output, {line, b_.number(0)},
+                 elements_.stored(Elements::ofWord(load(work, half, line), type)));
     });
     return b_.finish(chip_);
   }
@@ -61,9 +68,15 @@ class SortKernel {
   void forEachTile(llvm::function_ref<void(Value line)> body) {
     b_.repeat(lines_ / tile_[0], [&](Value trip) { body(b_.mul(trip, b_.number(tile_[0]))); });
   }
-  Values placeOf(Value half, Value line) { return {half, b_.add(line, b_.number(tile_[0])), b_.number(0)}; }
-  Value load(Value work, Value half, Value line) { return b_.load(work, placeOf(half, line), tile_); }
-  void store(Value work, Value half, Value line, Value words) { b_.store(work, placeOf(half, line), words); }
+  Values placeOf(Value half, Value line) {
+    return {half, b_.add(line, b_.number(tile_[0])), b_.number(0)};
+  }
+  Value load(Value work, Value half, Value line) {
+    return b_.load(work, placeOf(half, line), tile_);
+  }
+  void store(Value work, Value half, Value line, Value words) {
+    b_.store(work, placeOf(half, line), words);
+  }
 
   Value splat(Value scalar) { return b_.broadcast(scalar, tile_); }
   Value bitsOf(Value words, Value mask) { return b_.both(words, splat(mask)); }
@@ -83,7 +96,9 @@ class SortKernel {
     return b_.loop(one, b_.number(stages + 1), b_.number(0), [&](Value stage, ValueRange outer) {
       return b_.loop(b_.number(0), stage, outer, [&](Value round, ValueRange inner) {
         const Value distance = power(b_.sub(b_.sub(stage, round), one));
-        forEachTile([&](Value line) { exchange(inner[0], line, distance, b_.both(power(stage), b_.number(width_ - 1))); });
+        forEachTile([&](Value line) {
+          exchange(inner[0], line, distance, b_.both(power(stage), b_.number(width_ - 1)));
+        });
         return Values{b_.sub(one, inner[0])};
       });
     })[0];
@@ -101,9 +116,11 @@ class SortKernel {
     Values partners;
     for (const Value work : work_) {
       own.push_back(load(work, half, line));
-      partners.push_back(b_.gather(b_.select(is_lower, load(work, half, above), load(work, half, below)), lanes, 1));
+      partners.push_back(b_.gather(
+          b_.select(is_lower, load(work, half, above), load(work, half, below)), lanes, 1));
     }
-    const Value wants_first = differ(differ(is_lower, lacks(positions, descending_bit)), splat(b_.truth(true)));
+    const Value wants_first =
+        differ(differ(is_lower, lacks(positions, descending_bit)), splat(b_.truth(true)));
     const Value swaps = differ(comesFirst(own, partners), wants_first);
     for (const auto [work, mine, theirs] : llvm::zip(work_, own, partners))
       store(work, b_.sub(b_.number(1), half), line, b_.select(swaps, theirs, mine));
@@ -119,8 +136,10 @@ class SortKernel {
   /// Just one of two elements does, whatever the comparator says.
   Value comesFirst(ValueRange a, ValueRange b) {
     const Value is_less = isBefore(a, b);
-    const Value are_real = b_.less(b_.max(a.back(), b.back()), splat(b_.number(static_cast<int64_t>(sort_.getLength()))));
-    return b_.select(b_.both(are_real, differ(is_less, isBefore(b, a))), is_less, b_.less(a.back(), b.back()));
+    const Value are_real = b_.less(b_.max(a.back(), b.back()),
+                                   splat(b_.number(static_cast<int64_t>(sort_.getLength()))));
+    return b_.select(b_.both(are_real, differ(is_less, isBefore(b, a))), is_less,
+                     b_.less(a.back(), b.back()));
   }
 
   SortRowsOp sort_;

@@ -29,17 +29,21 @@ class TilingSearch {
  public:
   TilingSearch(const Iteration& iteration, ArrayRef<Port> ports, const isa::Generation& chip)
       : it_(iteration), ports_(ports), chip_(chip), vreg_(kLanes * chip.sublanes) {
-    for (const int variable : {it_.planes[Stage::kOuter][0], it_.planes[Stage::kOuter][1], it_.depth}) {
+    for (const int variable :
+         {it_.planes[Stage::kOuter][0], it_.planes[Stage::kOuter][1], it_.depth}) {
       if (variable != kNoVariable) in_vregs_.push_back(variable);
     }
     SmallVector<int> order;
     for (int number = 0; number < std::ssize(it_.variables); ++number) {
-      if (it_.sizeOf(number) > 1 && it_.variables[number].kind != Variable::kLookup) order.push_back(number);
+      if (it_.sizeOf(number) > 1 && it_.variables[number].kind != Variable::kLookup)
+        order.push_back(number);
     }
-    llvm::stable_sort(order, [&](int a, int b) { return it_.variables[a].kind < it_.variables[b].kind; });
+    llvm::stable_sort(order,
+                      [&](int a, int b) { return it_.variables[a].kind < it_.variables[b].kind; });
     orders_.push_back(order);
     const auto [rows, columns] = it_.planes[Stage::kOuter];
-    if (rows != kNoVariable && columns != kNoVariable && it_.variables[rows].kind == it_.variables[columns].kind) {
+    if (rows != kNoVariable && columns != kNoVariable &&
+        it_.variables[rows].kind == it_.variables[columns].kind) {
       std::iter_swap(llvm::find(order, rows), llvm::find(order, columns));
       orders_.push_back(order);
     }
@@ -47,7 +51,9 @@ class TilingSearch {
       Operation* dot = it_.terms[*it_.dot].value.getDefiningOp();
       const Type streamed = elementOf(dot->getOperand(it_.streamed == Stage::kLhs ? 0 : 1));
       const isa::Format format = compiler::formatOf(streamed, dot);
-      multiplies_per_cycle_ = chip.peakOps(chip.mxu.multiply[format] > 0 ? format : isa::Format::kBf16) / 2e9 / chip.clock_ghz;
+      multiplies_per_cycle_ =
+          chip.peakOps(chip.mxu.multiply[format] > 0 ? format : isa::Format::kBf16) / 2e9 /
+          chip.clock_ghz;
       has_integers_ = streamed.isInteger();
     }
   }
@@ -57,13 +63,18 @@ class TilingSearch {
     longest_ = tiling.tiles;
     choose(tiling, 0);
     llvm::stable_sort(found_, [](const auto& a, const auto& b) { return a.first < b.first; });
-    const size_t wanted = it_.dot && found_.front().first > kWorthSearchingCycles ? kMostCandidates : 1;
+    const size_t wanted =
+        it_.dot && found_.front().first > kWorthSearchingCycles ? kMostCandidates : 1;
     SmallVector<Tiling, 0> best;
     for (const auto& [cycles, candidate] : found_) {
       const auto isAlike = [&](const Tiling& other) {
-        return llvm::all_of(in_vregs_, [&](int variable) { return other.blocks[variable] == candidate.blocks[variable]; });
+        return llvm::all_of(in_vregs_, [&](int variable) {
+          return other.blocks[variable] == candidate.blocks[variable];
+        });
       };
-      if (best.size() < wanted && cycles <= 1.15 * found_.front().first && llvm::none_of(best, isAlike)) best.push_back(candidate);
+      if (best.size() < wanted && cycles <= 1.15 * found_.front().first &&
+          llvm::none_of(best, isAlike))
+        best.push_back(candidate);
     }
     return best;
   }
@@ -75,13 +86,15 @@ class TilingSearch {
     for (const Port& port : ports_) {
       const Plane plane = port.bufferPlane();
       if (plane[1] == variable) unit = std::max(unit, kLanes);
-      if (plane[0] == variable) unit = std::max<int64_t>(unit, chip_.sublanes * 32 / storedBitsOf(elementOf(port.array)));
+      if (plane[0] == variable)
+        unit = std::max<int64_t>(unit, chip_.sublanes * 32 / storedBitsOf(elementOf(port.array)));
     }
     return std::lcm(unit, it_.variables[variable].run);
   }
 
   int64_t vregsOf(int64_t rows, int64_t columns) const {
-    return rows == 1 ? ceilDiv(columns, vreg_) : ceilDiv(rows, chip_.sublanes) * ceilDiv(columns, kLanes);
+    return rows == 1 ? ceilDiv(columns, vreg_)
+                     : ceilDiv(rows, chip_.sublanes) * ceilDiv(columns, kLanes);
   }
 
   /// By stage, for one tile.
@@ -89,7 +102,9 @@ class TilingSearch {
     EnumArray<Stage, int64_t> counts{};
     for (const Term& term : it_.terms) {
       const auto [rows, columns] = it_.planes[term.stage];
-      const auto extent = [&](int variable) { return term.at.find(variable) ? tiling.tileOf(variable) : 1; };
+      const auto extent = [&](int variable) {
+        return term.at.find(variable) ? tiling.tileOf(variable) : 1;
+      };
       Operation* op = term.value.getDefiningOp();
       const int cost = term.is_leaf ? 2 : isa<hlo::IotaOp>(op) ? 1 : costOf(op);
       counts[term.stage] += cost * vregsOf(extent(rows), extent(columns));
@@ -97,28 +112,34 @@ class TilingSearch {
     const auto [rows, columns] = it_.planes[Stage::kOuter];
     const int64_t vregs = vregsOf(tiling.tileOf(rows), tiling.tileOf(columns));
     for (const Output& output : it_.outputs) {
-      if (output.at.find(rows) && output.at.find(columns)) counts[it_.terms[output.term].stage] += 2 * vregs;
+      if (output.at.find(rows) && output.at.find(columns))
+        counts[it_.terms[output.term].stage] += 2 * vregs;
     }
     if (it_.reduction) {
       auto reduction = it_.terms[*it_.reduction].value.getDefiningOp<hlo::ReduceOp>();
       counts[Stage::kInner] += vregs * std::ssize(reduction.getBody().front().getOperations());
     }
-    if (it_.dot) counts[Stage::kLhs] += 2 * vregs * ceilDiv(tiling.tileOf(it_.depth), chip_.mxu.side);
+    if (it_.dot)
+      counts[Stage::kLhs] += 2 * vregs * ceilDiv(tiling.tileOf(it_.depth), chip_.mxu.side);
     return counts;
   }
 
   /// A dot and what follows it each have their own share of the budget.
   int64_t totalInstructions(const Tiling& tiling) const {
     const auto counts = instructionsOf(tiling);
-    return std::max(counts[Stage::kLhs] + counts[Stage::kRhs], (counts[Stage::kInner] + counts[Stage::kOuter]) * (it_.dot ? 2 : 1));
+    return std::max(counts[Stage::kLhs] + counts[Stage::kRhs],
+                    (counts[Stage::kInner] + counts[Stage::kOuter]) * (it_.dot ? 2 : 1));
   }
   int64_t budget() const { return it_.dot ? kDotInstructions : kVpuInstructions; }
 
   Sizes longestTiles() const {
     Tiling tiling{.tiles = Sizes(it_.variables.size(), 1)};
     for (const int variable : in_vregs_) {
-      int64_t longest = !it_.dot ? kLongestTile : variable == it_.depth && has_integers_ ? kLongestIntegerDepth : kLongestDotTile;
-      if (llvm::any_of(ports_, [&](const Port& port) { return port.at.stepOf(variable) < 0; })) longest = kLongestReversedTile;
+      int64_t longest = !it_.dot                                 ? kLongestTile
+                        : variable == it_.depth && has_integers_ ? kLongestIntegerDepth
+                                                                 : kLongestDotTile;
+      if (llvm::any_of(ports_, [&](const Port& port) { return port.at.stepOf(variable) < 0; }))
+        longest = kLongestReversedTile;
       tiling.tiles[variable] = std::min(it_.sizeOf(variable), std::max(longest, unitOf(variable)));
     }
     while (totalInstructions(tiling) > budget()) {
@@ -130,11 +151,14 @@ class TilingSearch {
         const int64_t weight = !it_.dot && variable == it_.planes[Stage::kOuter][0] ? 4 : 1;
         return tiling.tiles[variable] > unitOf(variable) ? weight * tiling.tiles[variable] : 0;
       };
-      const auto* longest = llvm::max_element(in_vregs_, [&](int a, int b) { return length(a) < length(b); });
+      const auto* longest =
+          llvm::max_element(in_vregs_, [&](int a, int b) { return length(a) < length(b); });
       if (longest == in_vregs_.end() || length(*longest) == 0) break;
       int64_t& tile = tiling.tiles[*longest];
-      tile = roundUp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(tile - 1))), unitOf(*longest));
-      if (tile > it_.sizeOf(*longest) / 2 && it_.variables[*longest].run > 1) tile = std::max(tile - unitOf(*longest), unitOf(*longest));
+      tile = roundUp(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(tile - 1))),
+                     unitOf(*longest));
+      if (tile > it_.sizeOf(*longest) / 2 && it_.variables[*longest].run > 1)
+        tile = std::max(tile - unitOf(*longest), unitOf(*longest));
     }
     return tiling.tiles;
   }
@@ -154,17 +178,22 @@ class TilingSearch {
     std::set<std::pair<int64_t, int64_t>> choices;
     const auto offer = [&](int64_t block) {
       if (block <= 0 || block > own.size || (own.is_whole && block != own.size)) return;
-      const int64_t tile = block <= longest || (own.is_whole && block % unit != 0) ? block : divisorOf(block, longest, unit);
+      const int64_t tile = block <= longest || (own.is_whole && block % unit != 0)
+                               ? block
+                               : divisorOf(block, longest, unit);
       if (tile > 0 && (own.run == 1 || tile == block)) choices.emplace(block, tile);
     };
     offer(own.size);
-    for (int64_t most = std::max(longest / 4, unit); most < std::min(own.size, 64 * longest); most *= 2) {
+    for (int64_t most = std::max(longest / 4, unit); most < std::min(own.size, 64 * longest);
+         most *= 2) {
       offer(divisorOf(own.size, most, unit) > most / 2 ? divisorOf(own.size, most, unit) : 0);
-      offer(divisorOf(own.size, most * 3 / 2, unit) > most ? divisorOf(own.size, most * 3 / 2, unit) : 0);
+      offer(divisorOf(own.size, most * 3 / 2, unit) > most ? divisorOf(own.size, most * 3 / 2, unit)
+                                                           : 0);
       // As even as blocks can be, when none divides the variable.
       const int64_t even = ceilDiv(own.size, ceilDiv(own.size, most));
       const int64_t tiles = ceilDiv(even, longest);
-      offer(tiles * std::min(roundUp(ceilDiv(even, tiles), unit), std::max(longest / unit, int64_t{1}) * unit));
+      offer(tiles * std::min(roundUp(ceilDiv(even, tiles), unit),
+                             std::max(longest / unit, int64_t{1}) * unit));
     }
     if (choices.empty()) choices.emplace(own.size, own.size);
     return choices;
@@ -176,7 +205,9 @@ class TilingSearch {
     return !own.is_stepped && own.run == 1 && !llvm::is_contained(in_vregs_, variable) &&
            llvm::all_of(ports_, [&](const Port& port) {
              const int64_t step = port.at.stepOf(variable);
-             return step == 0 || llvm::all_of(port.plane, [&](int inner) { return step > std::abs(port.at.stepOf(inner)); });
+             return step == 0 || llvm::all_of(port.plane, [&](int inner) {
+                      return step > std::abs(port.at.stepOf(inner));
+                    });
            });
   }
 
@@ -192,7 +223,8 @@ class TilingSearch {
     }
     Tiling grown = tiling;
     const auto instructions = instructionsOf(tiling);
-    grown.unroll = std::max<int64_t>(budget() / 2 / std::max<int64_t>(totalInstructions(tiling), 64), 1);
+    grown.unroll =
+        std::max<int64_t>(budget() / 2 / std::max<int64_t>(totalInstructions(tiling), 64), 1);
     Sizes before;
     for (int64_t outer = 1; outer <= kMostOuterTiles; outer *= 2) {
       int64_t left = outer;
@@ -208,12 +240,16 @@ class TilingSearch {
       if (excess > 0 && !found_.empty()) break;
       for (const SmallVector<int>& order : orders_) {
         grown.order = order;
-        found_.emplace_back(cyclesOf(grown, instructions) + 1e6 * static_cast<double>(std::max<int64_t>(excess, 0)), grown);
+        found_.emplace_back(
+            cyclesOf(grown, instructions) + 1e6 * static_cast<double>(std::max<int64_t>(excess, 0)),
+            grown);
       }
     }
   }
 
-  int64_t stepsOf(const Tiling& tiling, int variable) const { return ceilDiv(it_.sizeOf(variable), tiling.blocks[variable]); }
+  int64_t stepsOf(const Tiling& tiling, int variable) const {
+    return ceilDiv(it_.sizeOf(variable), tiling.blocks[variable]);
+  }
 
   /// Of the variables up to this kind.
   double productOver(Variable::Kind deepest, llvm::function_ref<int64_t(int)> factor) const {
@@ -242,13 +278,17 @@ class TilingSearch {
       bytes += 2 * countOf(shape) * bits / 8;
     }
     const auto padded = [&](int variable) {
-      return variable == it_.planes[Stage::kOuter][1] ? roundUp(tiling.blocks[variable], kLanes) : tiling.blocks[variable];
+      return variable == it_.planes[Stage::kOuter][1] ? roundUp(tiling.blocks[variable], kLanes)
+                                                      : tiling.blocks[variable];
     };
-    if (spans(tiling, Variable::kContracted)) bytes += 4 * std::llround(productOver(Variable::kReduced, padded));
+    if (spans(tiling, Variable::kContracted))
+      bytes += 4 * std::llround(productOver(Variable::kReduced, padded));
     if (spans(tiling, Variable::kReduced)) {
       const int columns = it_.planes[Stage::kOuter][1];
-      const bool is_column = columns == kNoVariable || it_.variables[columns].kind == Variable::kReduced;
-      bytes += 4 * std::llround(productOver(Variable::kParallel, padded)) * (is_column ? kLanes : 1);
+      const bool is_column =
+          columns == kNoVariable || it_.variables[columns].kind == Variable::kReduced;
+      bytes +=
+          4 * std::llround(productOver(Variable::kParallel, padded)) * (is_column ? kLanes : 1);
     }
     return bytes;
   }
@@ -257,33 +297,47 @@ class TilingSearch {
   double mxuCycles(const Tiling& tiling) const {
     const auto [rows, columns] = it_.planes[Stage::kOuter];
     const int64_t side = chip_.mxu.side;
-    return static_cast<double>(std::max(tiling.tileOf(rows), side / 2) * roundUp(tiling.tileOf(columns), side) *
-                               roundUp(tiling.tileOf(it_.depth), side)) / multiplies_per_cycle_;
+    return static_cast<double>(std::max(tiling.tileOf(rows), side / 2) *
+                               roundUp(tiling.tileOf(columns), side) *
+                               roundUp(tiling.tileOf(it_.depth), side)) /
+           multiplies_per_cycle_;
   }
 
   double resultTilesPerStep(const Tiling& tiling) const {
-    return productOver(Variable::kReduced, [&](int variable) { return tiling.blocks[variable] / tiling.tiles[variable]; });
+    return productOver(Variable::kReduced, [&](int variable) {
+      return tiling.blocks[variable] / tiling.tiles[variable];
+    });
   }
 
   /// It doubles the code, and each step finishes one tile more than it has.
-  bool isWorthOverlapping(const Tiling& tiling, const EnumArray<Stage, int64_t>& instructions) const {
+  bool isWorthOverlapping(const Tiling& tiling,
+                          const EnumArray<Stage, int64_t>& instructions) const {
     if (!it_.dot) return false;
     const auto [rows, columns] = it_.planes[Stage::kOuter];
     const int64_t after = instructions[Stage::kOuter] + instructions[Stage::kInner];
-    return after > kMostExposedInstructions * vregsOf(tiling.tileOf(rows), tiling.tileOf(columns)) &&
+    return after >
+               kMostExposedInstructions * vregsOf(tiling.tileOf(rows), tiling.tileOf(columns)) &&
            resultTilesPerStep(tiling) > 1 && tiling.tileOf(it_.depth) >= 4 * chip_.mxu.side;
   }
 
   /// What the core does, over all steps.
   double computeCycles(const Tiling& tiling, const EnumArray<Stage, int64_t>& instructions) const {
     const auto tilesOver = [&](Variable::Kind deepest) {
-      return productOver(deepest, [&](int variable) { return stepsOf(tiling, variable) * tiling.blocks[variable] / tiling.tiles[variable]; });
+      return productOver(deepest, [&](int variable) {
+        return stepsOf(tiling, variable) * tiling.blocks[variable] / tiling.tiles[variable];
+      });
     };
-    const double per_step = productOver(Variable::kContracted, [&](int variable) { return tiling.blocks[variable] / tiling.tiles[variable]; });
-    const double latency = chip_.latency[it_.dot ? isa::TimingClass::kMatMul : isa::TimingClass::kReduce] /
-                           std::min(static_cast<double>(tiling.unroll), per_step);
-    const auto onVpu = [&](Stage stage) { return static_cast<double>(instructions[stage]) / chip_.slots[isa::Slot::kVector]; };
-    const double after = onVpu(Stage::kInner) * tilesOver(Variable::kReduced) + onVpu(Stage::kOuter) * tilesOver(Variable::kParallel);
+    const double per_step = productOver(Variable::kContracted, [&](int variable) {
+      return tiling.blocks[variable] / tiling.tiles[variable];
+    });
+    const double latency =
+        chip_.latency[it_.dot ? isa::TimingClass::kMatMul : isa::TimingClass::kReduce] /
+        std::min(static_cast<double>(tiling.unroll), per_step);
+    const auto onVpu = [&](Stage stage) {
+      return static_cast<double>(instructions[stage]) / chip_.slots[isa::Slot::kVector];
+    };
+    const double after = onVpu(Stage::kInner) * tilesOver(Variable::kReduced) +
+                         onVpu(Stage::kOuter) * tilesOver(Variable::kParallel);
     if (!it_.dot) return after + latency * tilesOver(Variable::kReduced);
     const double mxu = mxuCycles(tiling);
     const double operands = onVpu(Stage::kLhs) + onVpu(Stage::kRhs);
@@ -293,12 +347,16 @@ class TilingSearch {
       const double room = std::max(mxu - operands, 0.0) * tilesOver(Variable::kReduced);
       return multiplying + std::max(after - room, 0.0) + after / resultTilesPerStep(tiling);
     }
-    // Within one tile, only the first of its columns are finished while the MXU works on the others.
-    return multiplying + (spans(tiling, Variable::kContracted) ? after : after - std::min(after, mxu * tiles) / 2);
+    // Within one tile, only the first of its columns are finished while the MXU works on the
+    // others.
+    return multiplying + (spans(tiling, Variable::kContracted)
+                              ? after
+                              : after - std::min(after, mxu * tiles) / 2);
   }
 
   double cyclesOf(const Tiling& tiling, const EnumArray<Stage, int64_t>& instructions) const {
-    const double steps = productOver(Variable::kContracted, [&](int variable) { return stepsOf(tiling, variable); });
+    const double steps =
+        productOver(Variable::kContracted, [&](int variable) { return stepsOf(tiling, variable); });
     double copying = 0;
     double one_round = 0;
     for (const Port& port : ports_) {
@@ -308,13 +366,19 @@ class TilingSearch {
       double bytes = storedBitsOf(elementOf(port.array)) / 8.0;
       for (const int variable : tiling.order) {
         so_far *= static_cast<double>(stepsOf(tiling, variable));
-        if ((port.at.find(variable) || it_.variables[variable].is_stepped) && stepsOf(tiling, variable) > 1) copies = so_far;
+        if ((port.at.find(variable) || it_.variables[variable].is_stepped) &&
+            stepsOf(tiling, variable) > 1)
+          copies = so_far;
         bytes *= static_cast<double>(port.extentOf(variable, tiling.blocks[variable]));
       }
       // A block that is narrower than its array comes in pieces, each a row of tiles.
       const int columns = port.bufferPlane()[1];
-      const double piece = columns == kNoVariable ? bytes : static_cast<double>(tiling.blocks[columns]) * chip_.sublanes * storedBitsOf(elementOf(port.array)) / 8;
-      const bool is_cut = columns != kNoVariable && stepsOf(tiling, columns) > 1 && piece < chip_.dma.free_piece_bytes;
+      const double piece = columns == kNoVariable
+                               ? bytes
+                               : static_cast<double>(tiling.blocks[columns]) * chip_.sublanes *
+                                     storedBitsOf(elementOf(port.array)) / 8;
+      const bool is_cut = columns != kNoVariable && stepsOf(tiling, columns) > 1 &&
+                          piece < chip_.dma.free_piece_bytes;
       const double cycles = bytes / (port.is_output ? chip_.dma.write_rate : chip_.dma.read_rate) +
                             (is_cut ? bytes / piece * chip_.dma.cycles_per_piece : 0);
       copying += copies * cycles;
@@ -323,16 +387,22 @@ class TilingSearch {
     int64_t shared = 1;
     for (const int variable : tiling.order) {
       const Variable& own = it_.variables[variable];
-      if (own.kind == Variable::kParallel && !own.is_ordered && shared % 2 != 0) shared = std::max(stepsOf(tiling, variable) % 2 == 0 ? 0 : shared, stepsOf(tiling, variable));
+      if (own.kind == Variable::kParallel && !own.is_ordered && shared % 2 != 0)
+        shared =
+            std::max(stepsOf(tiling, variable) % 2 == 0 ? 0 : shared, stepsOf(tiling, variable));
     }
-    const double share = static_cast<double>(ceilDiv(shared, chip_.cores())) / static_cast<double>(shared);
-    const double setup = steps * static_cast<double>(chip_.setup.grid_axis + chip_.setup.dma * std::ssize(ports_));
+    const double share =
+        static_cast<double>(ceilDiv(shared, chip_.cores())) / static_cast<double>(shared);
+    const double setup =
+        steps * static_cast<double>(chip_.setup.grid_axis + chip_.setup.dma * std::ssize(ports_));
     const double computing = (computeCycles(tiling, instructions) + setup) * share;
     // Two copies of a window are under way at a time, so each hides half the other's latency.
-    const double waiting = copying > 0 ? (copying + steps * share * static_cast<double>(chip_.dma.latency)) / 2 : 0;
+    const double waiting =
+        copying > 0 ? (copying + steps * share * static_cast<double>(chip_.dma.latency)) / 2 : 0;
     const double longest = std::max({computing, copying, waiting});
     // Neither overlaps the other perfectly, and not at all at the two ends.
-    return longest + 0.1 * std::min(computing, copying) + (computing > copying ? one_round : computing / steps + one_round / 4);
+    return longest + 0.1 * std::min(computing, copying) +
+           (computing > copying ? one_round : computing / steps + one_round / 4);
   }
 
   const Iteration& it_;
@@ -359,7 +429,8 @@ Plane Port::bufferPlane() const {
 SmallVector<int> Port::bufferAxes(const Tiling& tiling) const {
   SmallVector<int> axes;
   for (const Stride& stride : at.strides) {
-    if (tiling.blocks[stride.variable] > 1 && !llvm::is_contained(plane, stride.variable)) axes.push_back(stride.variable);
+    if (tiling.blocks[stride.variable] > 1 && !llvm::is_contained(plane, stride.variable))
+      axes.push_back(stride.variable);
   }
   llvm::sort(axes, [&](int a, int b) { return at.stepOf(a) > at.stepOf(b); });
   llvm::append_range(axes, bufferPlane());
@@ -371,7 +442,8 @@ int64_t Port::extentOf(int variable, int64_t count) const {
   return stride ? ceilDiv(count, stride->run) : 1;
 }
 
-SmallVector<Tiling, 0> candidateTilings(const Iteration& iteration, ArrayRef<Port> ports, const isa::Generation& chip) {
+SmallVector<Tiling, 0> candidateTilings(const Iteration& iteration, ArrayRef<Port> ports,
+                                        const isa::Generation& chip) {
   return TilingSearch(iteration, ports, chip).run();
 }
 

@@ -1,6 +1,6 @@
 // How a fusion's loops are cut. A *block* is what one step of the grid has in VMEM, and a *tile* is
-// what straight-line code works on. Loops inside the kernel take a block tile by tile, so blocks can
-// be large enough for HBM while the code stays short.
+// what straight-line code works on. Loops inside the kernel take a block tile by tile, so blocks
+// can be large enough for HBM while the code stays short.
 //
 // A block that does not divide its variable is moved back at the end, to overlap the one before. So
 // every block is whole and lies inside its arrays.
@@ -43,6 +43,7 @@ struct Port {
 
 /// The tilings that are worth timing, the most promising first. A rough count of cycles picks them,
 /// and is in no result.
-SmallVector<Tiling, 0> candidateTilings(const Iteration& iteration, ArrayRef<Port> ports, const isa::Generation& chip);
+SmallVector<Tiling, 0> candidateTilings(const Iteration& iteration, ArrayRef<Port> ports,
+                                        const isa::Generation& chip);
 
 }  // namespace tpusim::program

@@ -29,8 +29,10 @@ std::string nameOfFusion(FusionOp fusion) {
     if (isa<hlo::ReduceOp>(op) && !op.hasAttr(kKindAttr)) names.insert("reduce");
   }
   for (Operation& op : llvm::reverse(fusion.getBody().front().without_terminator())) {
-    if (isElementwise(&op) && !op.hasAttr(kKindAttr) && names.size() < kMostNamedOperations) names.insert(nameOf(&op));
-    if (movement == "copy" && !isa<hlo::ReshapeOp>(op)) movement = isa<hlo::ConstantOp, hlo::BroadcastInDimOp>(op) ? "broadcast" : nameOf(&op);
+    if (isElementwise(&op) && !op.hasAttr(kKindAttr) && names.size() < kMostNamedOperations)
+      names.insert(nameOf(&op));
+    if (movement == "copy" && !isa<hlo::ReshapeOp>(op))
+      movement = isa<hlo::ConstantOp, hlo::BroadcastInDimOp>(op) ? "broadcast" : nameOf(&op);
   }
   return names.empty() ? movement.str() : llvm::join(names, "_");
 }
@@ -40,15 +42,18 @@ std::vector<const void*> keyOf(Operation* root) {
   std::vector<const void*> key;
   DenseMap<Value, size_t> numbers;
   root->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    key.insert(key.end(), {op->getName().getAsOpaquePointer(), op->getAttrDictionary().getAsOpaquePointer()});
+    key.insert(key.end(),
+               {op->getName().getAsOpaquePointer(), op->getAttrDictionary().getAsOpaquePointer()});
     for (const Value operand : op->getOperands())
-      key.insert(key.end(), {operand.getType().getAsOpaquePointer(), std::bit_cast<const void*>(op == root ? 0 : numbers.lookup(operand))});
+      key.insert(key.end(), {operand.getType().getAsOpaquePointer(),
+                             std::bit_cast<const void*>(op == root ? 0 : numbers.lookup(operand))});
     for (const Value result : op->getResults()) {
       key.push_back(result.getType().getAsOpaquePointer());
       numbers.try_emplace(result, numbers.size() + 1);
     }
     for (mlir::Region& region : op->getRegions()) {
-      for (const Value argument : region.getArguments()) numbers.try_emplace(argument, numbers.size() + 1);
+      for (const Value argument : region.getArguments())
+        numbers.try_emplace(argument, numbers.size() + 1);
     }
   });
   return key;
@@ -56,7 +61,8 @@ std::vector<const void*> keyOf(Operation* root) {
 
 class KernelWriter {
  public:
-  KernelWriter(ModuleOp module, const isa::Generation& chip) : module_(module), chip_(chip), symbols_(module) {}
+  KernelWriter(ModuleOp module, const isa::Generation& chip)
+      : module_(module), chip_(chip), symbols_(module) {}
 
   void run() {
     for (Block* block : programBlocksOf(module_)) {
@@ -83,7 +89,8 @@ class KernelWriter {
       kernel->setName(fmt::format("kernel{}", count_++));
       names.push_back(mlir::FlatSymbolRefAttr::get(symbols_.insert(kernel.release())));
     }
-    return {mlir::ArrayAttr::get(module_.getContext(), names), std::move(set.operands), std::move(set.reuses)};
+    return {mlir::ArrayAttr::get(module_.getContext(), names), std::move(set.operands),
+            std::move(set.reuses)};
   }
 
   KernelSet kernelsOf(Operation* op, StringRef name) {
@@ -101,17 +108,24 @@ class KernelWriter {
     if (!written.names) written = adopt(kernelsOf(op, name));
     // An operand that is updated in place is the launch's last.
     const auto inLaunch = [&](int64_t operand) -> int64_t {
-      return operand < 0 ? -1 : llvm::find(llvm::reverse(written.operands), operand).base() - written.operands.begin() - 1;
+      return operand < 0 ? -1
+                         : llvm::find(llvm::reverse(written.operands), operand).base() -
+                               written.operands.begin() - 1;
     };
     ArrayBuilder b(op);
     auto launch = LaunchOp::create(b, op->getResultTypes(), written.names,
-                                   llvm::map_to_vector(written.operands, [&](int64_t operand) { return op->getOperand(operand); }));
+                                   llvm::map_to_vector(written.operands, [&](int64_t operand) {
+                                     return op->getOperand(operand);
+                                   }));
     launch->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     launch->setAttr(kNameAttr, b.getStringAttr(name));
-    launch->setAttr(kOverwritesAttr, b.getDenseI64ArrayAttr(llvm::map_to_vector(overwritesOf(op), inLaunch)));
-    launch->setAttr(kReusesAttr, b.getArrayAttr(llvm::map_to_vector(written.reuses, [&](const Sizes& operands) -> mlir::Attribute {
-      return b.getDenseI64ArrayAttr(llvm::map_to_vector(operands, inLaunch));
-    })));
+    launch->setAttr(kOverwritesAttr,
+                    b.getDenseI64ArrayAttr(llvm::map_to_vector(overwritesOf(op), inLaunch)));
+    launch->setAttr(kReusesAttr,
+                    b.getArrayAttr(llvm::map_to_vector(
+                        written.reuses, [&](const Sizes& operands) -> mlir::Attribute {
+                          return b.getDenseI64ArrayAttr(llvm::map_to_vector(operands, inLaunch));
+                        })));
     if (const auto listed = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kInVmemAttr)) {
       Sizes results;
       for (const int64_t number : listed.asArrayRef()) {
@@ -127,29 +141,37 @@ class KernelWriter {
     const size_t mesh = fragment ? fragment.getMesh() : 0;
     const int devices = meshesOf(module_).at(mesh).devices();
     const auto all = module_->getAttrOfType<mlir::ArrayAttr>(kChipsAttr);
-    const auto own = all && mesh < all.size() ? dyn_cast<mlir::DenseI32ArrayAttr>(all[mesh]) : nullptr;
-    return own && own.size() == devices ? SmallVector<int32_t>(own.asArrayRef()) : llvm::to_vector(llvm::seq<int32_t>(devices));
+    const auto own =
+        all && mesh < all.size() ? dyn_cast<mlir::DenseI32ArrayAttr>(all[mesh]) : nullptr;
+    return own && own.size() == devices ? SmallVector<int32_t>(own.asArrayRef())
+                                        : llvm::to_vector(llvm::seq<int32_t>(devices));
   }
 
   void launch(CollectiveOp collective) {
     const SmallVector<int32_t> chips = chipsOf(collective);
     const auto named = module_->getAttrOfType<mlir::StringAttr>(kTopologyAttr);
     const isa::Topology topology =
-        named ? isa::Topology::parse(named.getValue(), chip_) : isa::Topology::fitting(*llvm::max_element(chips) + 1, chip_);
+        named ? isa::Topology::parse(named.getValue(), chip_)
+              : isa::Topology::fitting(*llvm::max_element(chips) + 1, chip_);
     const CollectiveSchedule schedule = scheduleOf(collective, topology, chips);
     std::vector<const void*> key = keyOf(collective);
     key.push_back(schedule.table.getAsOpaquePointer());
     Written& written = written_[key];
-    if (!written.names) written = adopt(onlyKernel(collectiveKernel(collective, schedule, chip_), {}));
+    if (!written.names)
+      written = adopt(onlyKernel(collectiveKernel(collective, schedule, chip_), {}));
 
     ArrayBuilder b(collective);
-    const Value table = PerDeviceOp::create(b, RankedTensorType::get(schedule.table.getType().getShape().drop_front(), b.getI32Type()), schedule.table);
+    const Value table = PerDeviceOp::create(
+        b, RankedTensorType::get(schedule.table.getType().getShape().drop_front(), b.getI32Type()),
+        schedule.table);
     SmallVector<Type> results{collective.getType()};
     Sizes overwrites{collective.getKind() == Collective::AllReduce ? 1 : -1};
-    if (collective.getKind() == Collective::ReduceScatter) results.push_back(collective.getInput().getType());
+    if (collective.getKind() == Collective::ReduceScatter)
+      results.push_back(collective.getInput().getType());
     if (collective.getCombiner()) results.push_back(collective.getType().clone(schedule.landing));
     overwrites.resize(results.size(), -1);
-    auto launch = LaunchOp::create(b, results, written.names, ValueRange{table, collective.getInput()});
+    auto launch =
+        LaunchOp::create(b, results, written.names, ValueRange{table, collective.getInput()});
     launch->setAttr(kNameAttr, b.getStringAttr(stringifyCollective(collective.getKind())));
     launch->setAttr(kKindAttr, b.getStringAttr("collective"));
     launch->setAttr(kLinksAttr, b.getI64IntegerAttr(schedule.links));
@@ -168,6 +190,8 @@ class KernelWriter {
 
 }  // namespace
 
-void writeKernels(ModuleOp module, const isa::Generation& chip) { KernelWriter(module, chip).run(); }
+void writeKernels(ModuleOp module, const isa::Generation& chip) {
+  KernelWriter(module, chip).run();
+}
 
 }  // namespace tpusim::program

@@ -12,7 +12,8 @@ using Groups = mlir::DenseIntElementsAttr;
 Value allGather(ArrayBuilder& b, Value array, int64_t axis, Groups groups);
 Value reduceScatter(ArrayBuilder& b, Value array, int64_t axis, StringRef combiner, Groups groups);
 Value allReduce(ArrayBuilder& b, Value array, StringRef combiner, Groups groups);
-Value allToAll(ArrayBuilder& b, Value array, int64_t split_axis, int64_t concat_axis, Groups groups);
+Value allToAll(ArrayBuilder& b, Value array, int64_t split_axis, int64_t concat_axis,
+               Groups groups);
 
 /// What one of StableHLO's own collectives or ids stands for, on a mesh of this many devices. Empty
 /// if `op` is something else.

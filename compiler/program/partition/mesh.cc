@@ -27,16 +27,19 @@ std::optional<Axes> Mesh::axesOf(sdy::AxisRefAttr axis) const {
   int64_t before = 1;
   for (const auto [number, owner] : llvm::enumerate(owners_)) {
     if (owner.getName() != axis.getName()) continue;
-    if (axis.getSize() == 0 || (before >= axis.getPreSize() && before < axis.getPreSize() * axis.getSize()))
+    if (axis.getSize() == 0 ||
+        (before >= axis.getPreSize() && before < axis.getPreSize() * axis.getSize()))
       axes.push_back(static_cast<int>(number));
     before *= factors_.shape[number];
   }
-  return axis.getSize() == 0 || partsOf(axes) == axis.getSize() ? std::optional(axes) : std::nullopt;
+  return axis.getSize() == 0 || partsOf(axes) == axis.getSize() ? std::optional(axes)
+                                                                : std::nullopt;
 }
 
 SmallVector<sdy::AxisRefAttr> Mesh::namesOf(const Axes& axes) const {
   llvm::SetVector<sdy::AxisRefAttr> names;
-  for (const int axis : axes) names.insert(sdy::AxisRefAttr::get(owners_[axis].getContext(), owners_[axis].getName(), 1, 0));
+  for (const int axis : axes)
+    names.insert(sdy::AxisRefAttr::get(owners_[axis].getContext(), owners_[axis].getName(), 1, 0));
   return llvm::to_vector(names);
 }
 
@@ -47,8 +50,10 @@ mlir::DenseIntElementsAttr Mesh::groupsAlong(const Axes& axes, mlir::MLIRContext
   }
   llvm::append_range(order, axes);
   Sizes devices(factors_.devices());
-  for (int device = 0; device < factors_.devices(); ++device) devices[plan::partAt(factors_, order, device)] = device;
-  const auto type = RankedTensorType::get({factors_.devices() / partsOf(axes), partsOf(axes)}, mlir::IntegerType::get(context, 64));
+  for (int device = 0; device < factors_.devices(); ++device)
+    devices[plan::partAt(factors_, order, device)] = device;
+  const auto type = RankedTensorType::get({factors_.devices() / partsOf(axes), partsOf(axes)},
+                                          mlir::IntegerType::get(context, 64));
   return mlir::DenseIntElementsAttr::get(type, devices);
 }
 
@@ -59,9 +64,10 @@ SmallVector<int32_t> Mesh::offsetsAlong(const Axes& axes, int64_t size) const {
 }
 
 mlir::ArrayAttr attributeOf(const Sharding& sharding, mlir::MLIRContext* context) {
-  return mlir::ArrayAttr::get(context, llvm::map_to_vector(sharding, [&](const Axes& axes) -> mlir::Attribute {
-    return mlir::DenseI32ArrayAttr::get(context, axes);
-  }));
+  return mlir::ArrayAttr::get(
+      context, llvm::map_to_vector(sharding, [&](const Axes& axes) -> mlir::Attribute {
+        return mlir::DenseI32ArrayAttr::get(context, axes);
+      }));
 }
 
 Sharding shardingIn(mlir::Attribute attribute, int64_t rank, const plan::Mesh& mesh) {
@@ -71,7 +77,8 @@ Sharding shardingIn(mlir::Attribute attribute, int64_t rank, const plan::Mesh& m
   const auto isAxis = [&](int axis) { return axis >= 0 && axis < std::ssize(mesh.shape); };
   for (const auto [axes, entry] : llvm::zip(sharding, list)) {
     const auto own = dyn_cast<mlir::DenseI32ArrayAttr>(entry);
-    if (!own || !llvm::all_of(own.asArrayRef(), isAxis)) badInput("a {} must list axes of its mesh", kShardingAttr.str());
+    if (!own || !llvm::all_of(own.asArrayRef(), isAxis))
+      badInput("a {} must list axes of its mesh", kShardingAttr.str());
     axes = own.asArrayRef().vec();
   }
   return sharding;
@@ -85,7 +92,8 @@ std::vector<plan::Mesh> meshesOf(ModuleOp module) {
     const auto shape = dyn_cast<mlir::DenseI64ArrayAttr>(entry);
     plan::Mesh& mesh = meshes.emplace_back();
     for (const int64_t size : shape ? shape.asArrayRef() : ArrayRef<int64_t>()) {
-      if (size < 1 || size > limits::kChips / mesh.devices()) badInput("the module's {} are impossible", kMeshesAttr.str());
+      if (size < 1 || size > limits::kChips / mesh.devices())
+        badInput("the module's {} are impossible", kMeshesAttr.str());
       mesh.shape.push_back(size);
     }
   }

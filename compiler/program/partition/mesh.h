@@ -1,5 +1,6 @@
 // A mesh as the partitioner sees it. Shardy may split an array by part of an axis, so each axis is
-// cut into its prime factors: ["data"=4, "model"=3] has the shape 2x2x3, and "data" is axes 0 and 1.
+// cut into its prime factors: ["data"=4, "model"=3] has the shape 2x2x3, and "data" is axes 0
+// and 1.
 #pragma once
 
 #include "compiler/plan/sharding.h"

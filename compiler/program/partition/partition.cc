@@ -24,20 +24,25 @@ constexpr int64_t kFewestNoticedElements = 1 << 20;
 
 class Partitioner {
  public:
-  explicit Partitioner(ModuleOp module) : module_(module), main_(mainOf(module)), is_mpmd_(module->hasAttr(kNamedMeshesAttr)) {
+  explicit Partitioner(ModuleOp module)
+      : module_(module), main_(mainOf(module)), is_mpmd_(module->hasAttr(kNamedMeshesAttr)) {
     if (is_mpmd_) {
-      for (const auto pair : module->getAttrOfType<mlir::ArrayAttr>(kNamedMeshesAttr).getAsRange<mlir::ArrayAttr>())
-        meshes_.emplace_back(cast<sdy::MeshAttr>(pair[1]), cast<mlir::StringAttr>(pair[0]).getValue());
+      for (const auto pair :
+           module->getAttrOfType<mlir::ArrayAttr>(kNamedMeshesAttr).getAsRange<mlir::ArrayAttr>())
+        meshes_.emplace_back(cast<sdy::MeshAttr>(pair[1]),
+                             cast<mlir::StringAttr>(pair[0]).getValue());
       return;
     }
     meshes_.emplace_back(nullptr);
     module->walk([&](Operation* op) {
       op->getAttrDictionary().walk([&](sdy::MeshAttr named) {
-        if (const Mesh own(named); own.factors().devices() > meshes_[0].factors().devices()) meshes_[0] = own;
+        if (const Mesh own(named); own.factors().devices() > meshes_[0].factors().devices())
+          meshes_[0] = own;
       });
     });
     if (meshes_[0].factors().devices() > 1 && !module->hasAttr(kPropagatedAttr)) {
-      failAt(main_, ErrorKind::kInput, "the module is sharded, and Shardy has not yet said how each of its operations is.",
+      failAt(main_, ErrorKind::kInput,
+             "the module is sharded, and Shardy has not yet said how each of its operations is.",
              "Save the text that `tpusim.lower(function, *args)` gives.");
     }
   }
@@ -47,10 +52,13 @@ class Partitioner {
       const unsigned number = argument.getArgNumber();
       const auto own = main_.getArgAttrOfType<mlir::IntegerAttr>(number, kMeshAttr);
       mesh_ = own ? own.getInt() : 0;
-      const Sharding sharding = resolve(main_.getArgAttr(number, kSdyAttr), shapeOf(argument), main_).value_or(Sharding(rankOf(argument)));
+      const Sharding sharding =
+          resolve(main_.getArgAttr(number, kSdyAttr), shapeOf(argument), main_)
+              .value_or(Sharding(rankOf(argument)));
       bind(argument, {.shape = Sizes(shapeOf(argument)), .sharding = sharding});
       main_.removeArgAttr(number, kSdyAttr);
-      if (mesh().factors().devices() > 1) main_.setArgAttr(number, kShardingAttr, attributeOf(sharding, context()));
+      if (mesh().factors().devices() > 1)
+        main_.setArgAttr(number, kShardingAttr, attributeOf(sharding, context()));
     }
     visit(main_.front());
     Operation* terminator = &main_.front().back();
@@ -58,10 +66,14 @@ class Partitioner {
       const unsigned number = result.getOperandNumber();
       mesh_ = mesh_of_.lookup(result.get());
       const Part part = parts_.at(result.get());
-      const Sharding sharding = is_mpmd_ ? part.sharding : resolve(main_.getResultAttr(number, kSdyAttr), part.shape, terminator).value_or(part.sharding);
+      const Sharding sharding =
+          is_mpmd_ ? part.sharding
+                   : resolve(main_.getResultAttr(number, kSdyAttr), part.shape, terminator)
+                         .value_or(part.sharding);
       obtain(result, sharding);
       main_.removeResultAttr(number, mlir::StringAttr::get(context(), kSdyAttr));
-      if (mesh().factors().devices() > 1) main_.setResultAttr(number, kShardingAttr, attributeOf(sharding, context()));
+      if (mesh().factors().devices() > 1)
+        main_.setResultAttr(number, kShardingAttr, attributeOf(sharding, context()));
     }
     finish();
   }
@@ -72,26 +84,36 @@ class Partitioner {
 
   void finish() {
     for (Operation* op : llvm::reverse(replaced_)) op->erase();
-    for (sdy::MeshOp named : llvm::make_early_inc_range(module_.getOps<sdy::MeshOp>())) named.erase();
+    for (sdy::MeshOp named : llvm::make_early_inc_range(module_.getOps<sdy::MeshOp>()))
+      named.erase();
     mlir::Builder builder(context());
-    main_.setType(builder.getFunctionType(main_.front().getArgumentTypes(), main_.front().back().getOperandTypes()));
-    module_->setAttr(kMeshesAttr, builder.getArrayAttr(llvm::map_to_vector(meshes_, [&](const Mesh& each) -> mlir::Attribute {
-      return builder.getDenseI64ArrayAttr({each.factors().shape.data(), each.factors().shape.size()});
-    })));
+    main_.setType(builder.getFunctionType(main_.front().getArgumentTypes(),
+                                          main_.front().back().getOperandTypes()));
+    module_->setAttr(
+        kMeshesAttr,
+        builder.getArrayAttr(llvm::map_to_vector(meshes_, [&](const Mesh& each) -> mlir::Attribute {
+          return builder.getDenseI64ArrayAttr(
+              {each.factors().shape.data(), each.factors().shape.size()});
+        })));
     for (const auto& [number, operations] : replicated_) {
       const plan::Mesh& own = meshes_[number].factors();
-      Operation* largest = *llvm::max_element(operations, [](Operation* a, Operation* b) { return countOf(a->getResult(0)) < countOf(b->getResult(0)); });
+      Operation* largest = *llvm::max_element(operations, [](Operation* a, Operation* b) {
+        return countOf(a->getResult(0)) < countOf(b->getResult(0));
+      });
       compiler::warnAt(largest, "replicated",
-                       fmt::format("each of the {} chips of the mesh \"{}\" repeats the operations that are not partitioned, {} in all. "
+                       fmt::format("each of the {} chips of the mesh \"{}\" repeats the operations "
+                                   "that are not partitioned, {} in all. "
                                    "The largest is this {}. Shard the inputs to divide the work",
-                                   own.devices(), own.name, operations.size(), largest->getName().getStringRef().str()));
+                                   own.devices(), own.name, operations.size(),
+                                   largest->getName().getStringRef().str()));
     }
   }
 
   //===-- Shardings --------------------------------------------------------===//
 
   /// The axes of the present mesh that an axis of a sharding's own mesh stands for.
-  std::optional<Axes> axesOf(sdy::ShardingAttr sharding, sdy::AxisRefAttr axis, Operation* user) const {
+  std::optional<Axes> axesOf(sdy::ShardingAttr sharding, sdy::AxisRefAttr axis,
+                             Operation* user) const {
     if (is_mpmd_) return mesh().axesOf(axis);
     auto named = dyn_cast<sdy::MeshAttr>(sharding.getMesh());
     if (const auto name = dyn_cast<mlir::SymbolRefAttr>(sharding.getMesh())) {
@@ -105,21 +127,25 @@ class Partitioner {
   }
 
   /// What the mesh can do of a sharding. Axes that an enclosing `shard_map` has taken are left out.
-  std::optional<Sharding> resolve(mlir::Attribute attribute, ArrayRef<int64_t> shape, Operation* user) {
+  std::optional<Sharding> resolve(mlir::Attribute attribute, ArrayRef<int64_t> shape,
+                                  Operation* user) {
     const auto named = llvm::dyn_cast_or_null<sdy::ShardingAttr>(attribute);
     if (!named) return std::nullopt;
     Sharding sharding(shape.size());
     Axes taken = manual_;
-    for (const auto [number, dimension] : llvm::enumerate(named.getDims().take_front(shape.size()))) {
+    for (const auto [number, dimension] :
+         llvm::enumerate(named.getDims().take_front(shape.size()))) {
       for (const sdy::AxisRefAttr axis : dimension.getAxes()) {
         const std::optional<Axes> axes = axesOf(named, axis, user);
         if (axes && overlap(*axes, taken)) continue;
-        if (!axes || shape[number] % (mesh().partsOf(sharding[number]) * mesh().partsOf(*axes)) != 0) {
+        if (!axes ||
+            shape[number] % (mesh().partsOf(sharding[number]) * mesh().partsOf(*axes)) != 0) {
           // Shardy passes a sharding on to slices and indices of any size. Those are no loss.
           const bool is_inferred = !is_mpmd_ && !isa<func::FuncOp, sdy::ShardingConstraintOp>(user);
           if (is_inferred && (shape[number] == 1 || countOf(shape) < kFewestNoticedElements)) break;
           compiler::warnAt(user, "replicated",
-                           fmt::format("axis {} of an array is replicated, not split by \"{}\", which does not divide its size of {}",
+                           fmt::format("axis {} of an array is replicated, not split by \"{}\", "
+                                       "which does not divide its size of {}",
                                        number, axis.getName().str(), shape[number]));
           break;
         }
@@ -130,13 +156,16 @@ class Partitioner {
     return sharding;
   }
 
-  static bool overlap(const Axes& a, const Axes& b) { return llvm::any_of(a, [&](int axis) { return llvm::is_contained(b, axis); }); }
+  static bool overlap(const Axes& a, const Axes& b) {
+    return llvm::any_of(a, [&](int axis) { return llvm::is_contained(b, axis); });
+  }
 
   /// What Shardy has said of a result. It leaves unmarked those that are replicated.
   std::optional<Sharding> markOf(Operation* op, unsigned number) {
     const ArrayRef<int64_t> shape = shapeOf(op->getResult(number));
     const auto all = op->getAttrOfType<sdy::ShardingPerValueAttr>(kSdyAttr);
-    if (all && number < all.getShardings().size()) return resolve(all.getShardings()[number], shape, op);
+    if (all && number < all.getShardings().size())
+      return resolve(all.getShardings()[number], shape, op);
     return is_mpmd_ ? std::nullopt : std::optional(Sharding(shape.size()));
   }
 
@@ -144,7 +173,8 @@ class Partitioner {
 
   /// `value` itself becomes the device's part.
   void bind(Value value, Part part) {
-    value.setType(RankedTensorType::get(localShapeOf(mesh(), part.shape, part.sharding), elementOf(value)));
+    value.setType(
+        RankedTensorType::get(localShapeOf(mesh(), part.shape, part.sharding), elementOf(value)));
     part.local = value;
     define(value, std::move(part));
   }
@@ -165,7 +195,8 @@ class Partitioner {
       } else {
         const Part result = reshard(b, mesh(), part, sharding);
         copy = result.local;
-        if (!part.unreduced.empty() && part.local.getParentBlock() == copy.getParentBlock()) part = result;
+        if (!part.unreduced.empty() && part.local.getParentBlock() == copy.getParentBlock())
+          part = result;
       }
     }
     use.set(copy);
@@ -194,8 +225,10 @@ class Partitioner {
 
   void visit(Block& block) {
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block.without_terminator()))) {
-      if (!llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>)) compiler::unsupportedOperation(op);
-      const auto marks = llvm::map_to_vector(llvm::seq(op->getNumResults()), [&](unsigned number) { return markOf(op, number); });
+      if (!llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+        compiler::unsupportedOperation(op);
+      const auto marks = llvm::map_to_vector(llvm::seq(op->getNumResults()),
+                                             [&](unsigned number) { return markOf(op, number); });
       Operation* next = op->getNextNode();
       llvm::TypeSwitch<Operation*>(op)
           .Case<sdy::ManualComputationOp, FragmentOp, TransferOp>([&](auto own) { visit(own); })
@@ -223,14 +256,18 @@ class Partitioner {
     SmallVector<Part, 0> carried;
     for (const auto [use, mark] : llvm::zip(loop->getOpOperands(), marks)) {
       const Part own = parts_.at(use.get());
-      carried.push_back({obtain(use, mark.value_or(own.sharding)), own.shape, mark.value_or(own.sharding)});
+      carried.push_back(
+          {obtain(use, mark.value_or(own.sharding)), own.shape, mark.value_or(own.sharding)});
     }
     for (mlir::Region& region : loop->getRegions()) {
-      for (const auto [argument, part] : llvm::zip(region.getArguments(), carried)) bind(argument, part);
+      for (const auto [argument, part] : llvm::zip(region.getArguments(), carried))
+        bind(argument, part);
       visit(region.front());
     }
-    for (mlir::OpOperand& decision : loop.getCond().front().back().getOpOperands()) obtainAsItIs(decision);
-    for (const auto [use, result, part] : llvm::zip(loop.getBody().front().back().getOpOperands(), loop.getResults(), carried)) {
+    for (mlir::OpOperand& decision : loop.getCond().front().back().getOpOperands())
+      obtainAsItIs(decision);
+    for (const auto [use, result, part] :
+         llvm::zip(loop.getBody().front().back().getOpOperands(), loop.getResults(), carried)) {
       obtain(use, part.sharding);
       bind(result, part);
     }
@@ -241,17 +278,20 @@ class Partitioner {
     SmallVector<std::optional<Sharding>> shardings(marks);
     for (mlir::Region& branch : choice.getBranches()) {
       visit(branch.front());
-      for (const auto [use, sharding] : llvm::zip(branch.front().back().getOpOperands(), shardings)) {
+      for (const auto [use, sharding] :
+           llvm::zip(branch.front().back().getOpOperands(), shardings)) {
         if (!sharding) sharding = parts_.at(use.get()).sharding;
         obtain(use, *sharding);
       }
     }
     for (const auto [result, sharding] : llvm::zip(choice.getResults(), shardings))
-      bind(result, {.shape = Sizes(shapeOf(result)), .sharding = sharding.value_or(Sharding(rankOf(result)))});
+      bind(result, {.shape = Sizes(shapeOf(result)),
+                    .sharding = sharding.value_or(Sharding(rankOf(result)))});
   }
 
   void visit(hlo::BarrierOp barrier, Marks /*marks*/) {
-    for (const auto [use, result] : llvm::zip(barrier->getOpOperands(), barrier.getResults())) bind(result, obtainAsItIs(use));
+    for (const auto [use, result] : llvm::zip(barrier->getOpOperands(), barrier.getResults()))
+      bind(result, obtainAsItIs(use));
   }
 
   void visit(hlo::ReshapeOp reshape, Marks /*marks*/) {
@@ -267,23 +307,28 @@ class Partitioner {
     Block& body = map.getBody().front();
     const ArrayRef<sdy::ShardingAttr> in = map.getInShardings().getShardings();
     const ArrayRef<sdy::ShardingAttr> out = map.getOutShardings().getShardings();
-    if (in.size() != map.getNumOperands() || in.size() != body.getNumArguments() || out.size() != map.getNumResults() ||
-        out.size() != body.back().getNumOperands())
+    if (in.size() != map.getNumOperands() || in.size() != body.getNumArguments() ||
+        out.size() != map.getNumResults() || out.size() != body.back().getNumOperands())
       failAt(map, ErrorKind::kInput, "it needs a sharding for each operand and each result");
-    if (llvm::any_of(llvm::concat<const sdy::ShardingAttr>(in, out), [](sdy::ShardingAttr each) { return !each.getUnreduced().empty(); }))
+    if (llvm::any_of(llvm::concat<const sdy::ShardingAttr>(in, out),
+                     [](sdy::ShardingAttr each) { return !each.getUnreduced().empty(); }))
       unsupported(map, "unreduced arrays at the edge of a `shard_map`");
     const Axes outer = manual_;
     Axes inner = manual_;
-    for (const sdy::AxisRefAttr axis : in.empty() && out.empty() ? ArrayRef<sdy::AxisRefAttr>() : map.getManualAxes().getAxes())
+    for (const sdy::AxisRefAttr axis :
+         in.empty() && out.empty() ? ArrayRef<sdy::AxisRefAttr>() : map.getManualAxes().getAxes())
       llvm::append_range(inner, axesOf(in.empty() ? out[0] : in[0], axis, map).value_or(Axes()));
     const auto withoutManual = [&](Sharding sharding) {
-      for (Axes& axes : sharding) llvm::erase_if(axes, [&](int axis) { return llvm::is_contained(inner, axis); });
+      for (Axes& axes : sharding)
+        llvm::erase_if(axes, [&](int axis) { return llvm::is_contained(inner, axis); });
       return sharding;
     };
     const auto requireFit = [&](Value local, ArrayRef<int64_t> shape, const Sharding& sharding) {
-      if (shapeOf(local) != ArrayRef(localShapeOf(mesh(), shape, sharding))) failAt(map, ErrorKind::kInput, "its shardings do not fit its types");
+      if (shapeOf(local) != ArrayRef(localShapeOf(mesh(), shape, sharding)))
+        failAt(map, ErrorKind::kInput, "its shardings do not fit its types");
     };
-    for (const auto [use, argument, named] : llvm::zip(map->getOpOperands(), body.getArguments(), in)) {
+    for (const auto [use, argument, named] :
+         llvm::zip(map->getOpOperands(), body.getArguments(), in)) {
       const Sharding sharding = *resolve(named, parts_.at(use.get()).shape, map);
       define(argument, {obtain(use, sharding), Sizes(shapeOf(argument)), withoutManual(sharding)});
       requireFit(use.get(), shapeOf(argument), withoutManual(sharding));
@@ -291,13 +336,16 @@ class Partitioner {
     manual_ = inner;
     visit(body);
     manual_ = outer;
-    for (const auto [use, result, named] : llvm::zip(body.back().getOpOperands(), map.getResults(), out)) {
+    for (const auto [use, result, named] :
+         llvm::zip(body.back().getOpOperands(), map.getResults(), out)) {
       const Sharding sharding = *resolve(named, shapeOf(result), map);
       define(result, {obtain(use, withoutManual(sharding)), Sizes(shapeOf(result)), sharding});
       requireFit(use.get(), shapeOf(result), sharding);
     }
-    map->getBlock()->getOperations().splice(map->getIterator(), body.getOperations(), body.begin(), std::prev(body.end()));
-    replaced_.insert(replaced_.begin(), map);  // Operations that are erased before it use its arguments.
+    map->getBlock()->getOperations().splice(map->getIterator(), body.getOperations(), body.begin(),
+                                            std::prev(body.end()));
+    replaced_.insert(replaced_.begin(),
+                     map);  // Operations that are erased before it use its arguments.
   }
 
   void visit(FragmentOp fragment) {
@@ -321,7 +369,8 @@ class Partitioner {
       const auto dimensions = llvm::map_to_vector(input.sharding, [&](const Axes& axes) {
         return sdy::DimShardingAttr::get(context(), source.namesOf(axes), false, "");
       });
-      named = sdy::ShardingAttr::get(context(), sdy::MeshAttr::get(context(), {}, {}), dimensions, {}, {});
+      named = sdy::ShardingAttr::get(context(), sdy::MeshAttr::get(context(), {}, {}), dimensions,
+                                     {}, {});
     }
     mesh_ = transfer.getMesh();
     const Sharding sharding = *resolve(named, input.shape, transfer);
@@ -339,21 +388,27 @@ class Partitioner {
     Part sum = parts_.at(*found);
     const auto suits = [&](Value operand) {
       const Part& own = parts_.at(operand);
-      return !isUnreduced(operand) || (operand.hasOneUse() && own.combiner == "add" && own.unreduced == sum.unreduced && own.sharding == sum.sharding);
+      return !isUnreduced(operand) ||
+             (operand.hasOneUse() && own.combiner == "add" && own.unreduced == sum.unreduced &&
+              own.sharding == sum.sharding);
     };
     if (!llvm::all_of(op->getOperands(), suits)) return false;
     ArrayBuilder b(op);
     for (mlir::OpOperand& use : op->getOpOperands())
-      use.set(isUnreduced(use.get()) ? parts_.at(use.get()).local : onFirstDevice(b, mesh(), obtain(use, sum.sharding), sum.unreduced));
+      use.set(isUnreduced(use.get())
+                  ? parts_.at(use.get()).local
+                  : onFirstDevice(b, mesh(), obtain(use, sum.sharding), sum.unreduced));
     sum.shape = Sizes(shapeOf(op->getResult(0)));
-    if (auto transpose = dyn_cast<hlo::TransposeOp>(op)) sum.sharding = project(sum.sharding, transpose.getPermutation());
+    if (auto transpose = dyn_cast<hlo::TransposeOp>(op))
+      sum.sharding = project(sum.sharding, transpose.getPermutation());
     bind(op->getResult(0), sum);
     return true;
   }
 
   /// A summed factor is split where all its operands agree. Then the kept ones are, as the result
   /// is marked or else as the operands are, the larger first. Last come the other summed ones.
-  Split chooseSplit(Operation* op, const Factors& factors, const std::optional<Sharding>& mark) const {
+  Split chooseSplit(Operation* op, const Factors& factors,
+                    const std::optional<Sharding>& mark) const {
     Split split(factors.count);
     Axes taken;
     const auto offer = [&](int64_t factor, const Axes& axes) {
@@ -363,17 +418,26 @@ class Partitioner {
     };
     SmallVector<std::pair<int64_t, Axes>> held;
     Sizes order = sequence(0, op->getNumOperands());
-    const auto partOf = [&](int64_t operand) -> const Part& { return parts_.at(op->getOperand(operand)); };
-    llvm::stable_sort(order, [&](int64_t a, int64_t b) { return countOf(partOf(a).shape) > countOf(partOf(b).shape); });
+    const auto partOf = [&](int64_t operand) -> const Part& {
+      return parts_.at(op->getOperand(operand));
+    };
+    llvm::stable_sort(order, [&](int64_t a, int64_t b) {
+      return countOf(partOf(a).shape) > countOf(partOf(b).shape);
+    });
     for (const int64_t operand : order) {
-      for (const auto [factor, axes] : llvm::zip(factors.operands[operand], partOf(operand).sharding)) held.emplace_back(factor, axes);
+      for (const auto [factor, axes] :
+           llvm::zip(factors.operands[operand], partOf(operand).sharding))
+        held.emplace_back(factor, axes);
     }
     const auto isSummed = [&](int64_t factor) { return factor >= std::ssize(factors.result); };
     for (const auto& [factor, axes] : held) {
-      const auto agrees = [&](const auto& other) { return other.first != factor || other.second == axes; };
+      const auto agrees = [&](const auto& other) {
+        return other.first != factor || other.second == axes;
+      };
       if (isSummed(factor) && llvm::all_of(held, agrees)) offer(factor, axes);
     }
-    for (const auto [factor, axes] : llvm::zip(factors.result, mark.value_or(Sharding()))) offer(factor, axes);
+    for (const auto [factor, axes] : llvm::zip(factors.result, mark.value_or(Sharding())))
+      offer(factor, axes);
     for (const bool takes_summed : {false, true}) {
       for (const auto& [factor, axes] : held) {
         if (isSummed(factor) == takes_summed) offer(factor, axes);
@@ -383,11 +447,14 @@ class Partitioner {
   }
 
   void share(Operation* op, const std::optional<Sharding>& mark) {
-    const auto shapes = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return parts_.at(operand).shape; });
-    const auto wholes = llvm::map_to_vector(op->getResults(), [](Value result) { return Sizes(shapeOf(result)); });
+    const auto shapes = llvm::map_to_vector(
+        op->getOperands(), [&](Value operand) { return parts_.at(operand).shape; });
+    const auto wholes =
+        llvm::map_to_vector(op->getResults(), [](Value result) { return Sizes(shapeOf(result)); });
     const Factors factors = factorsOf(op, shapes);
     const Split split = chooseSplit(op, factors, mark);
-    for (const auto [use, own] : llvm::zip(op->getOpOperands(), factors.operands)) obtain(use, project(split, own));
+    for (const auto [use, own] : llvm::zip(op->getOpOperands(), factors.operands))
+      obtain(use, project(split, own));
     ArrayBuilder b(op);
     Values locals = expandCollective(b, op, mesh().factors().devices());
     if (locals.empty()) {
@@ -397,9 +464,13 @@ class Partitioner {
     }
     const bool is_split = !llvm::all_of(split, std::mem_fn(&Axes::empty));
     for (const auto [result, local, whole] : llvm::zip(op->getResults(), locals, wholes))
-      define(result, {local, whole, is_split ? project(split, factors.result) : Sharding(whole.size()), summedAxesOf(split, factors), factors.combiner});
-    const bool computes = isPallasCall(op) || isElementwise(op) || isa<hlo::DotGeneralOp, hlo::ReduceOp, hlo::ConvolutionOp>(op);
-    if (is_mpmd_ && computes && !is_split && manual_.empty() && mesh().factors().devices() > 1 && !wholes.empty() && countOf(wholes[0]) > 1)
+      define(result,
+             {local, whole, is_split ? project(split, factors.result) : Sharding(whole.size()),
+              summedAxesOf(split, factors), factors.combiner});
+    const bool computes = isPallasCall(op) || isElementwise(op) ||
+                          isa<hlo::DotGeneralOp, hlo::ReduceOp, hlo::ConvolutionOp>(op);
+    if (is_mpmd_ && computes && !is_split && manual_.empty() && mesh().factors().devices() > 1 &&
+        !wholes.empty() && countOf(wholes[0]) > 1)
       replicated_[mesh_].push_back(op);
   }
 
@@ -422,7 +493,8 @@ class Partitioner {
 
 void partition(ModuleOp module) {
   func::FuncOp main = mainOf(module);
-  if (!llvm::all_of(main.getArgumentTypes(), llvm::IsaPred<RankedTensorType>)) unsupported(main, "a program with ordered effects");
+  if (!llvm::all_of(main.getArgumentTypes(), llvm::IsaPred<RankedTensorType>))
+    unsupported(main, "a program with ordered effects");
   main.walk([](sdy::ConstantOp constant) {
     ArrayBuilder b(constant);
     auto plain = hlo::ConstantOp::create(b, constant.getType(), constant.getValue());

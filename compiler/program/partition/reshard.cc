@@ -44,7 +44,8 @@ class Resharder {
   void sliceWhatIsFree() {
     const auto isFree = [&](int mesh_axis) {
       return !llvm::is_contained(part_.unreduced, mesh_axis) &&
-             llvm::none_of(part_.sharding, [&](const Axes& own) { return llvm::is_contained(own, mesh_axis); });
+             llvm::none_of(part_.sharding,
+                           [&](const Axes& own) { return llvm::is_contained(own, mesh_axis); });
     };
     Sizes sizes(shapeOf(part_.local));
     Values starts;
@@ -55,24 +56,29 @@ class Resharder {
       llvm::append_range(part_.sharding[axis], more);
     }
     if (ArrayRef(sizes) != shapeOf(part_.local))
-      part_.local = hlo::DynamicSliceOp::create(b_, RankedTensorType::get(sizes, elementOf(part_.local)), part_.local, starts, sizes);
+      part_.local = hlo::DynamicSliceOp::create(
+          b_, RankedTensorType::get(sizes, elementOf(part_.local)), part_.local, starts, sizes);
   }
 
   void reduce() {
     for (const int64_t axis : axes()) {
-      const Axes more = nextAmong(axis, [&](int each) { return llvm::is_contained(part_.unreduced, each); });
+      const Axes more =
+          nextAmong(axis, [&](int each) { return llvm::is_contained(part_.unreduced, each); });
       part_.local = reduceScatter(b_, part_.local, axis, part_.combiner, groups(more));
       llvm::append_range(part_.sharding[axis], more);
       llvm::erase_if(part_.unreduced, [&](int each) { return llvm::is_contained(more, each); });
     }
     llvm::sort(part_.unreduced);
-    part_.local = allReduce(b_, part_.local, part_.combiner, groups(std::exchange(part_.unreduced, {})));
+    part_.local =
+        allReduce(b_, part_.local, part_.combiner, groups(std::exchange(part_.unreduced, {})));
   }
 
   void moveToAnotherAxis(int64_t from) {
     const Axes moved = surplusOf(from);
     for (const int64_t to : axes()) {
-      if (moved.empty() || to == from || nextAmong(to, [&](int each) { return llvm::is_contained(moved, each); }) != moved) continue;
+      if (moved.empty() || to == from ||
+          nextAmong(to, [&](int each) { return llvm::is_contained(moved, each); }) != moved)
+        continue;
       part_.local = allToAll(b_, part_.local, to, from, groups(moved));
       part_.sharding[from].resize(part_.sharding[from].size() - moved.size());
       llvm::append_range(part_.sharding[to], moved);
@@ -101,7 +107,8 @@ Part reshard(ArrayBuilder& b, const Mesh& mesh, Part part, const Sharding& wante
 
 /// An axis of the mesh cuts the elements, in row-major order, after so many equal runs of them. It
 /// survives if the result has a place with as many before it.
-Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& sharding, ArrayRef<int64_t> to) {
+Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& sharding,
+                        ArrayRef<int64_t> to) {
   Sharding result(to.size());
   for (const auto [axis, own] : llvm::enumerate(sharding)) {
     Axes kept;
@@ -109,7 +116,8 @@ Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& shar
       const int64_t runs = countOf(from.take_front(axis)) * mesh.partsOf(kept);
       const auto fits = [&](size_t place) {
         const int64_t parts = mesh.partsOf(result[place]);
-        return countOf(to.take_front(place)) * parts == runs && to[place] % (parts * mesh.partsOf({mesh_axis})) == 0;
+        return countOf(to.take_front(place)) * parts == runs &&
+               to[place] % (parts * mesh.partsOf({mesh_axis})) == 0;
       };
       const auto places = llvm::seq(to.size());
       const auto place = llvm::find_if(places, fits);
@@ -124,7 +132,8 @@ Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& shar
 
 Value onFirstDevice(ArrayBuilder& b, const Mesh& mesh, Value array, const Axes& axes) {
   if (axes.empty() || splatOf(array) == b.getZeroAttr(elementOf(array))) return array;
-  const Value is_first = b.compare(hlo::Direction::EQ, b.perDevice(mesh.offsetsAlong(axes, 1)), 0.0);
+  const Value is_first =
+      b.compare(hlo::Direction::EQ, b.perDevice(mesh.offsetsAlong(axes, 1)), 0.0);
   return b.select(b.broadcast(is_first, shapeOf(array)), array, b.splatLike(0, array));
 }
 

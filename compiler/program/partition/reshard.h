@@ -22,7 +22,8 @@ Sizes localShapeOf(const Mesh& mesh, ArrayRef<int64_t> shape, const Sharding& sh
 Part reshard(ArrayBuilder& b, const Mesh& mesh, Part part, const Sharding& wanted);
 
 /// Drops from `sharding` the axes that a reshape to `to` cannot keep, and returns the result's.
-Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& sharding, ArrayRef<int64_t> to);
+Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& sharding,
+                        ArrayRef<int64_t> to);
 
 /// The array on the first device along these axes, and zeros on the others.
 Value onFirstDevice(ArrayBuilder& b, const Mesh& mesh, Value array, const Axes& axes);

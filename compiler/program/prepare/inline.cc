@@ -22,12 +22,12 @@ Place placeWithin(const Place& caller, Location location) {
 }
 
 Location locationOf(const Place& place, mlir::MLIRContext* context) {
-  const Location line =
-      place.site.file.empty()
-          ? Location(mlir::UnknownLoc::get(context))
-          : mlir::FileLineColLoc::get(context, place.site.file, place.site.line, 0);
-  return place.scope.empty() ? line
-                             : mlir::NameLoc::get(mlir::StringAttr::get(context, place.scope), line);
+  const Location line = place.site.file.empty() ? Location(mlir::UnknownLoc::get(context))
+                                                : mlir::FileLineColLoc::get(
+                                                      context, place.site.file, place.site.line, 0);
+  return place.scope.empty()
+             ? line
+             : mlir::NameLoc::get(mlir::StringAttr::get(context, place.scope), line);
 }
 
 class Inliner {
@@ -62,7 +62,8 @@ class Inliner {
 
  private:
   void keepComparator(hlo::CustomCallOp call) {
-    const auto called = call ? call->getAttrOfType<mlir::ArrayAttr>("called_computations") : nullptr;
+    const auto called =
+        call ? call->getAttrOfType<mlir::ArrayAttr>("called_computations") : nullptr;
     if (!called) return;
     for (const mlir::Attribute name : called) {
       if (const auto symbol = dyn_cast<mlir::FlatSymbolRefAttr>(name))
@@ -82,8 +83,8 @@ class Inliner {
     mlir::IRMapping values;
     values.map(callee.getArguments(), call->getOperands());
     for (Operation& op : callee.front().without_terminator()) builder.clone(op, values);
-    call->replaceAllUsesWith(llvm::map_to_vector(callee.front().back().getOperands(),
-                                                 [&](Value result) { return values.lookup(result); }));
+    call->replaceAllUsesWith(llvm::map_to_vector(
+        callee.front().back().getOperands(), [&](Value result) { return values.lookup(result); }));
     visit(before ? std::next(before->getIterator()) : call->getBlock()->begin(),
           call->getIterator(), place);
     call->erase();

@@ -70,7 +70,8 @@ Value foldView(ArrayBuilder& b, Operation* op) {
       })
       .Case([&](hlo::TransposeOp transpose) -> Value {
         if (auto inner = input.getDefiningOp<hlo::TransposeOp>())
-          return b.transpose(inner.getInput(), pick(inner.getPermutation(), transpose.getPermutation()));
+          return b.transpose(inner.getInput(),
+                             pick(inner.getPermutation(), transpose.getPermutation()));
         if (!keepsOrder(transpose.getPermutation(), shapeOf(result))) return nullptr;
         return b.reshape(storageOf(input), shapeOf(result));
       })
@@ -89,8 +90,11 @@ Value fold(Operation* op) {
   if (nameOf(op).ends_with("convert") && op->getOperandTypes() == op->getResultTypes())
     return op->getOperand(0);
   // A cast of what a ragged dot has put together moves in front of that, where it joins the dot.
-  if (auto put = op->getOperand(0).getDefiningOp<PutSlabsOp>(); put && put->hasOneUse() && nameOf(op) == "convert")
-    return PutSlabsOp::create(b, op->getResultTypes()[0], b.convert(put.getSlabs(), elementOf(op->getResult(0))), put.getStarts());
+  if (auto put = op->getOperand(0).getDefiningOp<PutSlabsOp>();
+      put && put->hasOneUse() && nameOf(op) == "convert")
+    return PutSlabsOp::create(b, op->getResultTypes()[0],
+                              b.convert(put.getSlabs(), elementOf(op->getResult(0))),
+                              put.getStarts());
   return foldIntegers(b, op);
 }
 
@@ -119,7 +123,8 @@ void dropInvariants(hlo::WhileOp loop) {
     to.takeBody(from);
   }
   for (size_t next = 0; mlir::OpResult result : loop.getResults()) {
-    if (!is_invariant[result.getResultNumber()]) result.replaceAllUsesWith(smaller.getResult(next++));
+    if (!is_invariant[result.getResultNumber()])
+      result.replaceAllUsesWith(smaller.getResult(next++));
   }
   loop.erase();
 }

@@ -94,7 +94,9 @@ def lower_saved_kernel(ctx: Any, *operands: Any, call: KernelCall) -> Any:
     return values
 
 
-def call_back(ctx: Any, function: Callable[..., Any], operands: Sequence[Any], has_side_effect: bool = True) -> Any:
+def call_back(
+    ctx: Any, function: Callable[..., Any], operands: Sequence[Any], has_side_effect: bool = True
+) -> Any:
     values, _, _ = callback.emit_python_callback(
         ctx,
         function,

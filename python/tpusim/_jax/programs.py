@@ -81,7 +81,11 @@ def lower(function: Callable[..., Any], args: Sequence[Any], route: Route) -> Lo
     module = lowered.compiler_ir()
     count = _devices_of(module)
     devices = computation._device_list
-    chips = [device.id for device in devices] if count > 1 and devices and len(devices) == count else [*range(count)]
+    chips = (
+        [device.id for device in devices]
+        if count > 1 and devices and len(devices) == count
+        else [*range(count)]
+    )
     operation = _with_shardings_propagated(module) if count > 1 else module.operation
     leaves = _dynamic_leaves(jitted, args)
     return LoweredProgram(

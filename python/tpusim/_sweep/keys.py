@@ -25,8 +25,10 @@ def _model_digest() -> str:
         return hashlib.file_digest(library, "sha256").hexdigest() + jax.__version__
 
 
-def key_of(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any], is_whole_program: bool) -> str:
-    """For `estimate(function, *args, **options)`, or for `profile`. Any argument that has values may steer."""
+def key_of(
+    function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any], is_whole_program: bool
+) -> str:
+    """For `estimate(function, *args, **options)` or `profile`. Any argument with values may steer."""
     target = Target.named(options["device"], "on")
     route = _lowering_for(target, target.checked(options.get("topology")))
     if is_whole_program:

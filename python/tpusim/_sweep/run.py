@@ -56,7 +56,9 @@ def _points_of(space: Space) -> list[dict[str, Any]]:
     return [dict(zip(space, values, strict=True)) for values in itertools.product(*choices)]
 
 
-def _configurations(build: Builder, space: Space, devices: Device | Iterable[Device], whole_program: bool) -> list[Configuration]:
+def _configurations(
+    build: Builder, space: Space, devices: Device | Iterable[Device], whole_program: bool
+) -> list[Configuration]:
     if not callable(build):
         raise InputError(f"the builder must be a function, not {build!r}")
     names = [os.fspath(name) for name in ([devices] if isinstance(devices, str | os.PathLike) else devices)]

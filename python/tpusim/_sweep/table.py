@@ -114,7 +114,9 @@ class Sweep:
     def to_dataframe(self) -> Any:
         """A `pandas.DataFrame` with the columns of the CSV."""
         frame = _optional("pandas", "to_dataframe").DataFrame(self._records())
-        return frame.astype(dict.fromkeys(("rank", "cycles", *frame.filter(regex="^(vmem|(peak_)?hbm)_bytes$")), "Int64"))
+        return frame.astype(
+            dict.fromkeys(("rank", "cycles", *frame.filter(regex="^(vmem|(peak_)?hbm)_bytes$")), "Int64")
+        )
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, top: int = 30) -> Any:
         """A `matplotlib` figure with a bar for each of the `top` fastest, also saved if given a path."""
@@ -179,11 +181,25 @@ class Sweep:
     def _cells(self) -> list[list[str]]:
         """The table for people, with its heading."""
         names = self._names()
-        cells = [["rank", "device", *names, "time_us", "bound_by", "hbm_gib" if self._has_programs() else "vmem_mib", "note"]]
+        cells = [
+            [
+                "rank",
+                "device",
+                *names,
+                "time_us",
+                "bound_by",
+                "hbm_gib" if self._has_programs() else "vmem_mib",
+                "note",
+            ]
+        ]
         for rank, row in enumerate(self.rows, 1):
             setting = [row.device, *(str(_plain(row.params.get(name, ""))) for name in names)]
             if row.status == "ok":
-                memory = (row.vmem_bytes or 0) / 2**20 if row.peak_hbm_bytes is None else row.peak_hbm_bytes / 2**30
+                memory = (
+                    (row.vmem_bytes or 0) / 2**20
+                    if row.peak_hbm_bytes is None
+                    else row.peak_hbm_bytes / 2**30
+                )
                 figures = [f"{row.time_us:,.2f}", row.bound_by or "", f"{memory:.1f}"]
                 cells.append([str(rank), *setting, *figures, row.warnings])
             else:

@@ -104,7 +104,9 @@ def evaluate(pickled_builder: bytes, pickled_configuration: bytes, wants_key: bo
         function, args = _build(pickle.loads(pickled_builder), configuration)
         options = configuration.options()
         with contextlib.suppress(Exception):  # Then the run says what is wrong.
-            outcome = {"key": key_of(function, args, options, configuration.is_whole_program)} if wants_key else {}
+            outcome = (
+                {"key": key_of(function, args, options, configuration.is_whole_program)} if wants_key else {}
+            )
         figures = _of_program if configuration.is_whole_program else _of_kernels
         return outcome | {"status": "ok"} | figures(function, args, options)
     except (CompileError, KernelFault, UnsupportedError) as verdict:

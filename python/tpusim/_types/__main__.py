@@ -18,7 +18,9 @@ def main() -> int:
     parser.add_argument("--device", default="v5e", help="a generation or a device file (default: v5e)")
     parser.add_argument("--compat", default="on", choices=["on", "off", "all"])
     parser.add_argument("--csv", metavar="FILE", help="also write the table there")
-    parser.add_argument("--plot", metavar="FILE", help="also draw it there, such as types.png; needs matplotlib")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="also draw it there, such as types.png; needs matplotlib"
+    )
     args = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     try:

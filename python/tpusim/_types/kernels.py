@@ -67,24 +67,37 @@ def _blocked(left: Any, right: Any, has_scales: bool, casts: bool, sides: Sides,
         compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel", "parallel", "arbitrary")),
     )
     scales = jax.ShapeDtypeStruct((depth // _GROUP, 1, columns), jnp.float32) if has_scales else None
-    return function, (jax.ShapeDtypeStruct((rows, depth), left), jax.ShapeDtypeStruct((depth, columns), right), scales)
+    return function, (
+        jax.ShapeDtypeStruct((rows, depth), left),
+        jax.ShapeDtypeStruct((depth, columns), right),
+        scales,
+    )
 
 
 def _mxfp4(sides: Sides, block: Sides) -> Call:
     rows, depth, columns = sides
     scales = jax.ShapeDtypeStruct((columns, depth // 32), jnp.uint8)
     weights = jax.eval_shape(mx.pack, jax.ShapeDtypeStruct((*scales.shape, 16), jnp.uint8), scales)
-    return functools.partial(mx.matmul, blocks=block), (jax.ShapeDtypeStruct((rows, depth), jnp.bfloat16), weights)
+    return functools.partial(mx.matmul, blocks=block), (
+        jax.ShapeDtypeStruct((rows, depth), jnp.bfloat16),
+        weights,
+    )
 
 
 def _pair(left: Any, right: Any, has_scales: bool = False) -> Candidate:
     name = f"{jnp.dtype(left).name} x {jnp.dtype(right).name}" + f", a scale for {_GROUP}" * has_scales
     forms = {"": False} if left == right == jnp.bfloat16 else {"": False, "cast to bf16": True}
-    return Candidate(name, {note: functools.partial(_blocked, left, right, has_scales, casts) for note, casts in forms.items()})
+    return Candidate(
+        name,
+        {note: functools.partial(_blocked, left, right, has_scales, casts) for note, casts in forms.items()},
+    )
 
 
 CANDIDATES = [
-    *(_pair(jnp.bfloat16, right) for right in (jnp.bfloat16, jnp.int8, jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.int4)),
+    *(
+        _pair(jnp.bfloat16, right)
+        for right in (jnp.bfloat16, jnp.int8, jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.int4)
+    ),
     _pair(jnp.int8, jnp.int8),
     _pair(jnp.int8, jnp.int4),
     _pair(jnp.float8_e4m3fn, jnp.float8_e4m3fn),

@@ -25,7 +25,9 @@ _LONGEST_SIDE = 4096
 def _choices_for(sides: Sides) -> list[list[int]]:
     rows = -(-sides[0] // 8) * 8
     heights = sorted({min(rows, height) for height in (128, 256, 512, 1024, 2048)})
-    dividing = [[side for side in range(_UNIT, _LONGEST_SIDE + 1, _UNIT) if size % side == 0] for size in sides[1:]]
+    dividing = [
+        [side for side in range(_UNIT, _LONGEST_SIDE + 1, _UNIT) if size % side == 0] for size in sides[1:]
+    ]
     return [heights, *dividing]
 
 
@@ -54,10 +56,19 @@ def _row_of(candidate: Candidate, sides: Sides, device: str, compat: str) -> Swe
         return report.cycles if report else float("inf")
 
     choices = _choices_for(sides)
-    rows, depth, columns = (max(side for side in own if side <= most) for own, most in zip(choices, _FIRST_BLOCK, strict=True))
+    rows, depth, columns = (
+        max(side for side in own if side <= most) for own, most in zip(choices, _FIRST_BLOCK, strict=True)
+    )
     block = rows, depth, columns
     form = min(candidate.forms, key=lambda form: cycles_of(form, block))
-    while better := next((other for other in _neighbours(block, choices) if cycles_of(form, other) < 0.99 * cycles_of(form, block)), None):
+    while better := next(
+        (
+            other
+            for other in _neighbours(block, choices)
+            if cycles_of(form, other) < 0.99 * cycles_of(form, block)
+        ),
+        None,
+    ):
         block = better
     report = report_of(form, block)
     if report is None:

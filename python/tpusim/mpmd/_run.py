@@ -8,9 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import numpy as np
-
 from tpusim import _native, _page, _program
 from tpusim._errors import InputError
 from tpusim._kernel import LaunchOptions, Target
@@ -117,7 +114,9 @@ def _execute(
         raise InputError(f"config must be a tpusim.mpmd.Config, not {type(config).__name__}")
     text, results = _lower(function, args, shardings, target)
     program = _native.compile_pipeline(text, target.compile_options(), options.topology, config.to_json())
-    native, outputs = _program.run(program, _program.named_leaves(args), results, options, with_values=not timing_only)
+    native, outputs = _program.run(
+        program, _program.named_leaves(args), results, options, with_values=not timing_only
+    )
     return Run(native, outputs, program.explanation)
 
 

@@ -34,11 +34,13 @@ class _Plan:
     columns: int
     interpret: Any
 
-    def call(self, kernel: Any, name: str, shape: tuple[int, int], semantics: tuple[str, ...], **grid: Any) -> Any:
+    def call(
+        self, kernel: Any, name: str, shape: tuple[int, int], semantics: tuple[str, ...], **grid: Any
+    ) -> Any:
         return pl.pallas_call(
             functools.partial(kernel, self.product),
             jax.ShapeDtypeStruct(shape, jnp.float32),
-            grid_spec=pltpu.PrefetchScalarGridSpec(**{"num_scalar_prefetch": 0} | grid),
+            grid_spec=pltpu.PrefetchScalarGridSpec(grid.pop("num_scalar_prefetch", 0), **grid),
             compiler_params=pltpu.CompilerParams(dimension_semantics=semantics),  # type: ignore[arg-type]
             interpret=self.interpret,
             name=f"mxfp4_{name}",
@@ -63,31 +65,41 @@ def _largest_side(size: int, step: int, most: int) -> int:
     return max(side for side in range(step, most + 1, step) if size % side == 0)
 
 
-def _plan_for(rows: int, weights: Weights, is_bf16: bool, form: str | None, blocks: Blocks | None, interpret: Any) -> _Plan:
+def _plan_for(
+    rows: int, weights: Weights, is_bf16: bool, form: str | None, blocks: Blocks | None, interpret: Any
+) -> _Plan:
     # Without a chip to ask, as when exporting, the kernel is the one that any chip from v4 on runs.
     generation = pltpu.get_tpu_info().generation if pltpu.is_tpu_device() and not interpret else 4
     can_be_diagonal = is_bf16 and generation >= FIRST_WITH_E5M2
     if form is None:
-        form = "diagonal" if can_be_diagonal and (blocks[0] if blocks else rows) <= _MOST_DIAGONAL_ROWS[min(generation, 7)] else "dequantize"
+        form = (
+            "diagonal"
+            if can_be_diagonal and (blocks[0] if blocks else rows) <= _MOST_DIAGONAL_ROWS[min(generation, 7)]
+            else "dequantize"
+        )
     if form not in FORMS:
         raise InputError(f"form must be one of {', '.join(map(repr, FORMS))}, not {form!r}")
     if form == "diagonal" and not can_be_diagonal:
         raise InputError("the form 'diagonal' needs a bfloat16 x, and a chip from v5e on")
     depth, columns = weights._padded_sides()
     if blocks is None:
-        # Each step costs its setup, so there are few. The forms that go block by block unroll too far for that.
+        # Large blocks save the setup of grid steps, but the block-by-block forms would unroll too far.
         block_depth = _largest_side(depth, CHUNK, 1024 if form in ("direct", "factored") else 4096)
-        most_weights = 1024 * ({"diagonal": 2560 if generation >= 6 else 1536, "dequantize": 1536}.get(form, 512))
+        most_weights = 1024 * (
+            {"diagonal": 2560 if generation >= 6 else 1536, "dequantize": 1536}.get(form, 512)
+        )
         blocks = (
             round_up(pl.cdiv(rows, pl.cdiv(rows, _MOST_ROWS)), 8 if rows <= _MOST_ROWS else 64),
             block_depth,
             _largest_side(columns, LANES, min(most_weights // block_depth, 1536)),
         )
-    fits = len(blocks) == 3 and all(side > 0 and side % unit == 0 for side, unit in zip(blocks, (8, CHUNK, LANES), strict=True))
+    fits = len(blocks) == 3 and all(
+        side > 0 and side % unit == 0 for side, unit in zip(blocks, (8, CHUNK, LANES), strict=True)
+    )
     if not fits or depth % blocks[1] or columns % blocks[2]:
         raise InputError(
-            f"blocks must be (rows, depth, columns): a multiple of 8, a multiple of {CHUNK} that divides {depth}, "
-            f"and a multiple of {LANES} that divides {columns}. These are {blocks}"
+            f"blocks must be (rows, depth, columns): a multiple of 8, a multiple of {CHUNK} that divides "
+            f"{depth}, and a multiple of {LANES} that divides {columns}. These are {blocks}"
         )
     return _Plan(Product(form, generation), *blocks, interpret)
 
@@ -117,7 +129,9 @@ def _multiply(plan: _Plan, x: Any, weights: Weights) -> jax.Array:
     if isinstance(x, tuple):
         left = _packing.words_of_rows(x[0], height, depth)
         left_spec = pl.BlockSpec((plan.rows // PER_WORD, plan.depth), lambda i, j, k: (i, k))
-        left_scales = plan.codes(padded(x[1], height, depth // BLOCK).reshape(height, steps, -1).swapaxes(0, 1))
+        left_scales = plan.codes(
+            padded(x[1], height, depth // BLOCK).reshape(height, steps, -1).swapaxes(0, 1)
+        )
         left_scales_spec = pl.BlockSpec((None, plan.rows, plan.depth // BLOCK), lambda i, j, k: (k, i, 0))
     else:
         left = padded(x, height, depth)
@@ -136,7 +150,9 @@ def _multiply(plan: _Plan, x: Any, weights: Weights) -> jax.Array:
 
 def _gradient_kernel(product: Product, cotangent: Any, words: Any, scales: Any, out: Any) -> None:
     _clear_if(pl.program_id(2) == 0, out)
-    out[...] += product.dot(cotangent[...], product.dequantized(words[...], powers_of(scales[...])), right_depth=1)
+    out[...] += product.dot(
+        cotangent[...], product.dequantized(words[...], powers_of(scales[...])), right_depth=1
+    )
 
 
 def _pull_back(plan: _Plan, weights: Weights, cotangent: jax.Array) -> tuple[jax.Array, None]:
@@ -149,7 +165,10 @@ def _pull_back(plan: _Plan, weights: Weights, cotangent: jax.Array) -> tuple[jax
         (height, depth),
         ("parallel", "parallel", "arbitrary"),
         grid=(height // plan.rows, depth // plan.depth, width // plan.columns),
-        in_specs=[pl.BlockSpec((plan.rows, plan.columns), lambda i, k, j: (i, j)), *plan.weight_specs(lambda i, k, j: (k, j))],
+        in_specs=[
+            pl.BlockSpec((plan.rows, plan.columns), lambda i, k, j: (i, j)),
+            *plan.weight_specs(lambda i, k, j: (k, j)),
+        ],
         out_specs=pl.BlockSpec((plan.rows, plan.depth), lambda i, k, j: (i, k)),
     )(padded(cotangent, height, width), weights._words, plan.codes(weights._scales))
     return result[: len(cotangent), : weights.shape[1]].astype(jnp.bfloat16), None
@@ -176,9 +195,13 @@ def _check_weights(weights: Any, rank: int, length: int) -> None:
     if not isinstance(weights, Weights):
         raise InputError(f"weights must come from mx.pack(blocks, scales), not be a {type(weights).__name__}")
     if len(weights.shape) != rank:
-        raise InputError(f"mx.matmul takes one matrix, and mx.grouped_matmul a stack. These weights are {weights.shape}")
+        raise InputError(
+            f"mx.matmul takes one matrix, and mx.grouped_matmul a stack. These weights are {weights.shape}"
+        )
     if length != weights.shape[-1]:
-        raise InputError(f"the rows of x have {length} elements, and those of the weights {weights.shape[-1]}")
+        raise InputError(
+            f"the rows of x have {length} elements, and those of the weights {weights.shape[-1]}"
+        )
 
 
 def matmul(
@@ -203,12 +226,14 @@ def matmul(
     if is_bf16:
         result = _multiply_bf16(plan, jnp.reshape(x, (rows, length)), weights)
     else:
-        result = _multiply(plan, (jnp.reshape(x[0], (rows, -1, BLOCK // 2)), jnp.reshape(x[1], (rows, -1))), weights)
+        result = _multiply(
+            plan, (jnp.reshape(x[0], (rows, -1, BLOCK // 2)), jnp.reshape(x[1], (rows, -1))), weights
+        )
     return result.reshape(*batch, -1)
 
 
 def _visits_of(group_sizes: jax.Array, tiles: int, rows: int) -> tuple[jax.Array, ...]:
-    """A visit is one group's part of one tile of rows. For each: the tile, the group, its first row and its end.
+    """The tile, group, first row and end row of each visit: one group's part of one tile of rows.
 
     There are as many as any sizes could need. The spare ones stay on the last, and have no rows.
     """
@@ -224,7 +249,15 @@ def _visits_of(group_sizes: jax.Array, tiles: int, rows: int) -> tuple[jax.Array
 
 
 def _grouped_kernel(
-    product: Product, tiles: Any, _groups: Any, starts: Any, ends: Any, x: Any, words: Any, scales: Any, out: Any
+    product: Product,
+    tiles: Any,
+    _groups: Any,
+    starts: Any,
+    ends: Any,
+    x: Any,
+    words: Any,
+    scales: Any,
+    out: Any,
 ) -> None:
     visit = pl.program_id(1)
     is_new_tile = (visit == 0) | (tiles[visit] != tiles[jnp.maximum(visit - 1, 0)])
@@ -260,7 +293,9 @@ def grouped_matmul(
     _check_weights(weights, 3, shape[1])
     sizes = jnp.asarray(group_sizes)
     if sizes.shape != weights.shape[:1] or not jnp.issubdtype(sizes.dtype, jnp.integer):
-        raise InputError(f"group_sizes must be {weights.shape[0]} integers, not {sizes.dtype}{list(sizes.shape)}")
+        raise InputError(
+            f"group_sizes must be {weights.shape[0]} integers, not {sizes.dtype}{list(sizes.shape)}"
+        )
     experts, (depth, width) = weights.shape[0], weights._padded_sides()
     plan = _plan_for(min(pl.cdiv(shape[0], experts), _MOST_ROWS), weights, True, form, blocks, interpret)
     height, steps = round_up(shape[0], plan.rows), depth // plan.depth
@@ -278,8 +313,12 @@ def grouped_matmul(
         num_scalar_prefetch=len(tables),
         grid=(width // plan.columns, len(tables[0]), steps),
         in_specs=[
-            pl.BlockSpec((plan.rows, plan.depth), lambda j, v, k, tiles, _g, _s, ends: (tiles[v], depth_at(v, k, ends))),
-            *plan.weight_specs(lambda j, v, k, _t, groups, _s, ends: (groups[v], depth_at(v, k, ends), j), None),
+            pl.BlockSpec(
+                (plan.rows, plan.depth), lambda j, v, k, tiles, _g, _s, ends: (tiles[v], depth_at(v, k, ends))
+            ),
+            *plan.weight_specs(
+                lambda j, v, k, _t, groups, _s, ends: (groups[v], depth_at(v, k, ends), j), None
+            ),
         ],
         out_specs=pl.BlockSpec((plan.rows, plan.columns), lambda j, v, k, tiles, *_: (tiles[v], j)),
     )(*tables, padded(x, height, depth), weights._words, plan.codes(weights._scales))

@@ -38,7 +38,7 @@ class Weights:
 
     #: [..., depth / 8, columns]
     _words: jax.Array
-    #: [..., chunks, 8, columns]. A chunk has fewer scales than some tiles have rows, so each has its own index.
+    #: [..., chunks, 8, columns]. Chunks are an axis, as a tile may have more rows than a chunk has scales.
     _scales: jax.Array
     #: (..., out, in), without the padding.
     shape: tuple[int, ...] = field(metadata={"static": True})
@@ -64,7 +64,7 @@ def codes_of(blocks: Any) -> jax.Array:
 
 
 def pack(blocks: Any, scales: Any) -> Weights:
-    """Prepares a matrix [out, in], or a stack [experts, out, in], for the kernels. Do it once for each weight."""
+    """Prepares a matrix [out, in], or a stack [experts, out, in], for the kernels. Do it once."""
     check_layout(blocks, scales)
     if len(scales.shape) not in (2, 3) or 0 in scales.shape:
         raise InputError(
@@ -79,7 +79,9 @@ def pack(blocks: Any, scales: Any) -> Weights:
     pairs = signs[..., 0, :] << 7 | sizes[..., 1, :] << 4 | sizes[..., 0, :] << 1 | signs[..., 1, :]
     words = lax.bitcast_convert_type(pairs.reshape(*stack, columns, -1, 4), jnp.int32)
     all_scales = padded(jnp.asarray(scales), *stack, columns, depth // BLOCK)
-    return Weights(words.mT, all_scales.mT.reshape(*stack, -1, CHUNK // BLOCK, columns), (*stack, out, count * BLOCK))
+    return Weights(
+        words.mT, all_scales.mT.reshape(*stack, -1, CHUNK // BLOCK, columns), (*stack, out, count * BLOCK)
+    )
 
 
 def _in_each_byte(bits: int) -> np.int32:
@@ -99,7 +101,9 @@ def _with_usual_mantissas(words: jax.Array) -> jax.Array:
 def as_e5m2(words: jax.Array, allows_subnormals: bool) -> tuple[list[jax.Array], float]:
     """The two halves of the chunk that 32 rows of words hold, and what they are yet to be multiplied by."""
     if allows_subnormals:
-        return [pltpu.bitcast(half, jnp.float8_e5m2) for half in _halves(_with_usual_mantissas(words))], 2.0**14
+        return [
+            pltpu.bitcast(half, jnp.float8_e5m2) for half in _halves(_with_usual_mantissas(words))
+        ], 2.0**14
     halves = []
     for codes in _halves(words):
         # Any size but 0 carries into bit 6, which then lifts the exponent and inverts the mantissa.
@@ -130,7 +134,10 @@ def _value_of_top(top: jax.Array) -> jax.Array:
 
 def as_float32(words: jax.Array) -> list[jax.Array]:
     """The same two halves, with integer operations that every generation has."""
-    nibbles = [half & _in_each_byte(0x80) | (half & _in_each_byte(0x0E)) << 3 for half in _halves(_with_usual_mantissas(words))]
+    nibbles = [
+        half & _in_each_byte(0x80) | (half & _in_each_byte(0x0E)) << 3
+        for half in _halves(_with_usual_mantissas(words))
+    ]
     return [_value_of_top(_to_top(half, 8)) for half in nibbles]
 
 

@@ -23,7 +23,9 @@ class Product:
     generation: int
 
     def dot(self, left: jax.Array, right: jax.Array, right_depth: int = 0) -> jax.Array:
-        dtype = jnp.bfloat16 if self.generation >= 4 else jnp.float32  # Either holds a scaled element exactly.
+        dtype = (
+            jnp.bfloat16 if self.generation >= 4 else jnp.float32
+        )  # Either holds a scaled element exactly.
         return lax.dot_general(
             left.astype(dtype),
             right if right.dtype == jnp.float8_e5m2 else right.astype(dtype),
@@ -43,7 +45,12 @@ class Product:
         return (elements.reshape(len(powers), BLOCK, -1) * powers[:, None, :]).reshape(elements.shape)
 
     def add_to(
-        self, total: jax.Array, left: jax.Array, left_powers: jax.Array | None, words: jax.Array, powers: jax.Array
+        self,
+        total: jax.Array,
+        left: jax.Array,
+        left_powers: jax.Array | None,
+        words: jax.Array,
+        powers: jax.Array,
     ) -> jax.Array:
         """`total + left @ weights`. `left_powers` are the scales of a left operand in MXFP4."""
         if self.form == "diagonal":
@@ -51,12 +58,19 @@ class Product:
         if self.form != "dequantize":
             return self._add_by_blocks(total, left, left_powers, words, powers)
         if left_powers is not None:
-            spread = [jnp.broadcast_to(left_powers[:, b : b + 1], (len(left), BLOCK)) for b in range(len(powers))]
+            spread = [
+                jnp.broadcast_to(left_powers[:, b : b + 1], (len(left), BLOCK)) for b in range(len(powers))
+            ]
             left *= jnp.concatenate(spread, 1)
         return total + self.dot(left, self.dequantized(words, powers))
 
     def _add_by_blocks(
-        self, total: jax.Array, left: jax.Array, left_powers: jax.Array | None, words: jax.Array, powers: jax.Array
+        self,
+        total: jax.Array,
+        left: jax.Array,
+        left_powers: jax.Array | None,
+        words: jax.Array,
+        powers: jax.Array,
     ) -> jax.Array:
         halves = [half for chunk in _chunks(words) for half in _packing.as_float32(chunk)]
         for b in range(len(powers)):
@@ -69,7 +83,9 @@ class Product:
                 total += self.dot(a, w) * (w_power if a_power is None else a_power * w_power)
         return total
 
-    def _add_diagonally(self, total: jax.Array, left: jax.Array, words: jax.Array, powers: jax.Array) -> jax.Array:
+    def _add_diagonally(
+        self, total: jax.Array, left: jax.Array, words: jax.Array, powers: jax.Array
+    ) -> jax.Array:
         """Weights go to the MXU as bytes, unscaled. With few rows it has time to spare, so each block of
         the depth gets a copy of the rows, with zeros outside that block. One matmul then gives each
         block's sum apart, and only those are scaled.

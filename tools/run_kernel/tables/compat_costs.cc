@@ -19,7 +19,7 @@ struct Problem {
   std::array<int, 3> block;
 };
 constexpr Problem kProblems[] = {{"Decode", {16, 4096, 4096}, {16, 1024, 1024}},
-                                 {"Prefill", {2048, 4096, 4096}, {512, 1024, 512}}};
+                                 {"Prefill", {2048, 4096, 4096}, {1024, 512, 1024}}};
 
 struct OperandType {
   Format format;
