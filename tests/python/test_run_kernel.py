@@ -209,11 +209,9 @@ def test_a_truncated_file_is_named(name, folder):
         assert f"cut-{name}" in run_kernel(*args, status=2).stderr
 
 
-def test_a_host_operation_is_our_gap(folder):
-    (folder / "host.mlir").write_text(stablehlo_text(lambda x, y: jnp.cumsum(call(x, y)), X, Y))
-    assert re.search(
-        r"`stablehlo.\w+`.*gap.*\n.*\n  at host.mlir:\d+", run_kernel("host.mlir", status=2).stderr
-    )
+def test_an_operation_without_a_kernel_is_our_gap(folder):
+    (folder / "host.mlir").write_text(stablehlo_text(lambda x, y: jnp.fft.rfft(call(x, y)).real, X, Y))
+    assert re.search(r"(?s)gap.*at host.mlir:\d+", run_kernel("host.mlir", status=2).stderr)
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_mistakes_in_python(tmp_path):
     with pytest.raises(tpusim.InputError, match="launched no kernel"):
         tpusim.Run().save_html(tmp_path / "page.html")
     assert tpusim.Run()._repr_html_() is None
-    with pytest.raises(tpusim.InputError, match="a Report or a Run, not str"):
+    with pytest.raises(tpusim.InputError, match="or two Profiles, not str"):
         tpusim.compare("v5e", "v6e")
     with pytest.raises(tpusim.InputError, match="cannot write"):
         estimate(*traced.doubling(1)).save_html(tmp_path / "no" / "page.html")
