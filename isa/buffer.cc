@@ -24,7 +24,8 @@ int64_t linesPerPlane(const Buffer& buffer) {
 }  // namespace
 
 std::string_view nameOf(Space space) {
-  constexpr EnumArray<Space, std::string_view> kNames = {{"hbm", "vmem", "smem", "sflag"}};
+  constexpr EnumArray<Space, std::string_view> kNames = {
+      {"hbm", "vmem", "smem", "sflag", "subcore_vmem", "shared_vmem"}};
   return kNames[space];
 }
 

@@ -10,7 +10,12 @@
 
 namespace tpusim::isa {
 
-enum class Space : uint8_t { kHbm, kVmem, kSmem, kSemaphore, kCount };
+/// `kVmem` is a TensorCore's. A SparseCore has one `kSubcoreVmem` in each vector subcore, and one
+/// `kSharedVmem` for all its subcores. Those two have no tiles here, and are addressed by element.
+enum class Space : uint8_t { kHbm, kVmem, kSmem, kSemaphore, kSubcoreVmem, kSharedVmem, kCount };
+constexpr bool isSparseCoreVmem(Space space) {
+  return space == Space::kSubcoreVmem || space == Space::kSharedVmem;
+}
 std::string_view nameOf(Space space);
 
 /// What a buffer is for, in the order of the VMEM bill.

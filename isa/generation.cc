@@ -135,6 +135,17 @@ void readMemory(Figures& file, Generation& chip) {
   chip.dma.regular_semaphores = file.flag("dma.regular_semaphores");
 }
 
+void readSparseCore(Figures& file, Generation& chip) {
+  if (!file.has("sparse_core.count")) return;
+  auto& sparse = chip.sparse_core;
+  sparse.count = file.number("sparse_core.count", 0, 16);
+  sparse.subcores = file.number("sparse_core.subcores", 1, 64);
+  sparse.lanes = file.powerOfTwo("sparse_core.lanes", 2, VectorSubcore::kMostLanes);
+  sparse.vmem_bytes = int64_t{1024} * file.number("sparse_core.vmem_kib", 1, 1 << 20);
+  sparse.stream_rate = file.number("sparse_core.stream_gb_per_s", 0.001, 1e7) / chip.clock_ghz;
+  sparse.granule_bytes = file.number("sparse_core.granule_bytes", 1, 1 << 20);
+}
+
 void readLinks(Figures& file, Generation& chip, const std::string& path) {
   const auto rate = [&](const std::string& key) {
     return file.number(key, 0.001, 1e7) / chip.clock_ghz;
@@ -208,6 +219,7 @@ Generation readGeneration(Figures& file, std::string_view text, const std::strin
   readMxu(file, chip);
   readTypes(file, chip);
   readMemory(file, chip);
+  readSparseCore(file, chip);
   readLinks(file, chip, path);
   for (const OperandType type : all<OperandType>()) chip.accuracy[type] = readAccuracy(file, type);
   chip.assumed = file.finish();

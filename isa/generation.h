@@ -161,6 +161,18 @@ struct Generation {
     int64_t latency = 0;
   } dcn;
 
+  /// Of one device. A subcore is assumed to have the TensorCore's clock, registers, slots and
+  /// latencies.
+  struct {
+    int count = 0;     ///< Zero if Pallas has none to use.
+    int subcores = 0;  ///< The vector subcores of each.
+    int lanes = 0;
+    int64_t vmem_bytes = 0;  ///< Of one vector subcore.
+    /// A vector subcore starts its copies one after another at this rate, in whole granules.
+    double stream_rate = 0;
+    int64_t granule_bytes = 0;
+  } sparse_core;
+
   /// Keys of the figures that are marked assumed, or not marked at all.
   std::vector<std::string> assumed;
   EnumArray<OperandType, Accuracy> accuracy{};

@@ -24,8 +24,8 @@ bool isScalarSide(Opcode opcode) {
 }
 
 bool isPure(Opcode opcode) {
-  return infoOf(opcode).result != Kind::kNone && !isLoad(opcode) && opcode != Opcode::kSemRead &&
-         !isPop(opcode);
+  return infoOf(opcode).result != Kind::kNone && !isLoad(opcode) && !isLaneAccess(opcode) &&
+         opcode != Opcode::kSemRead && !isPop(opcode);
 }
 
 bool isPop(Opcode opcode) {

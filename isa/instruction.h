@@ -20,6 +20,11 @@ struct TensorCore {
   static constexpr int kLanes = 128;
 };
 
+struct VectorSubcore {
+  /// The generation says how many words a vreg has, up to this.
+  static constexpr int kMostLanes = 16;
+};
+
 enum class Opcode : uint8_t {
 #define INSTRUCTION(name, ...) k##name,
 #include "isa/instructions.def"
@@ -161,7 +166,23 @@ constexpr bool isLoad(Opcode opcode) {
   return opcode == Opcode::kVLoad || opcode == Opcode::kSLoad;
 }
 constexpr bool isStore(Opcode opcode) {
-  return infoOf(opcode).timing == TimingClass::kStore || opcode == Opcode::kSStore;
+  return opcode == Opcode::kVStore || opcode == Opcode::kVStoreMasked || opcode == Opcode::kSStore;
+}
+/// A vector subcore's accesses name a box, and so are neither of those two. Their first operand is
+/// the buffer too.
+constexpr bool isLaneStore(Opcode opcode) {
+  return opcode == Opcode::kVStoreLanes || opcode == Opcode::kVAddToLanes;
+}
+constexpr bool isLaneAccess(Opcode opcode) {
+  return opcode == Opcode::kVLoadLanes || isLaneStore(opcode);
+}
+constexpr bool writesMemory(Opcode opcode) { return isStore(opcode) || isLaneStore(opcode); }
+/// The scans and the sort.
+constexpr bool isScan(Opcode opcode) {
+  return opcode >= Opcode::kVScanAdd && opcode <= Opcode::kVSort;
+}
+constexpr bool isStream(Opcode opcode) {
+  return opcode == Opcode::kStream || opcode == Opcode::kStreamAdd;
 }
 constexpr bool isDma(Opcode opcode) { return infoOf(opcode).timing == TimingClass::kDma; }
 constexpr bool endsBlock(Opcode opcode) {

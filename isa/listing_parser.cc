@@ -171,6 +171,9 @@ void parseLine(Tokens& tokens, Program& program) {
     if (tokens.accept("device")) program.device = tokens.take();
     if (tokens.accept("vmem_limit")) program.vmem_limit_bytes = numberIn<int64_t>(tokens.take());
     if (tokens.accept("cores")) program.cores = numberIn<int>(tokens.take());
+    if (tokens.accept("sparse_cores")) program.subcores.sparse_cores = numberIn<int>(tokens.take());
+    if (tokens.accept("vector_subcores"))
+      program.subcores.vector_subcores = numberIn<int>(tokens.take());
     program.checks_bounds = !tokens.accept("no_bounds_checks");
     program.checks_semaphores = !tokens.accept("no_semaphore_checks");
     program.scheduled = tokens.accept("scheduled");

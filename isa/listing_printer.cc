@@ -82,6 +82,10 @@ std::string printListing(const Program& program) {
   out << kListingMagic << ' ' << kListingVersion << "\nkernel " << std::quoted(program.name)
       << " device:" << std::quoted(program.device) << " vmem_limit:" << program.vmem_limit_bytes
       << (program.cores > 1 ? fmt::format(" cores:{}", program.cores) : "")
+      << (program.isForSparseCores()
+              ? fmt::format(" sparse_cores:{} vector_subcores:{}", program.subcores.sparse_cores,
+                            program.subcores.vector_subcores)
+              : "")
       << (program.checks_bounds ? "" : " no_bounds_checks")
       << (program.checks_semaphores ? "" : " no_semaphore_checks")
       << (program.scheduled ? " scheduled" : "")

@@ -25,6 +25,19 @@ std::string Site::location() const {
 std::vector<const Buffer*> Program::inputs() const { return orderedBy(buffers, &Buffer::input); }
 std::vector<const Buffer*> Program::outputs() const { return orderedBy(buffers, &Buffer::output); }
 
+int Program::coresSharing(Space space) const {
+  if (space == Space::kHbm) return cores;
+  return space == Space::kSharedVmem && isForSparseCores() ? cores / subcores.sparse_cores : 1;
+}
+
+std::string Program::nameOfCore(int core) const {
+  if (!isForSparseCores()) return fmt::format("core {}", core);
+  const int sparse_core = core / coresSharing(Space::kSharedVmem);
+  const int subcore = core % coresSharing(Space::kSharedVmem);
+  if (!isVectorSubcore(core)) return fmt::format("SparseCore {}, scalar subcore", sparse_core);
+  return fmt::format("SparseCore {}, subcore {}", sparse_core, subcore);
+}
+
 bool Program::contains(Opcode opcode) const {
   return std::ranges::any_of(blocks, [&](const Block& block) {
     return std::ranges::count(block.instructions, opcode, &Instruction::opcode) > 0;
@@ -40,6 +53,17 @@ bool Program::communicates() const {
   return contains(Opcode::kDmaRemote) || contains(Opcode::kSignalRemote);
 }
 
+LaneOperands laneOperandsOf(const Instruction& access) {
+  const Operand* first = access.operands.data();
+  const Operand* mask = first + access.operands.size() - 3;
+  const bool stores = isLaneStore(access.opcode);
+  return {.box = {first[1].value, {first + 2, stores ? mask - 1 : mask}},
+          .value = stores ? mask[-1] : Operand(),
+          .mask = mask[0],
+          .positions = mask[1],
+          .lanes = mask[2].asSigned()};
+}
+
 DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma) {
   const Operand* next = dma.operands.data();
   const auto box = [&] {
@@ -50,8 +74,15 @@ DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma) {
   };
   const BoxOperands source = box();
   const BoxOperands target = box();
-  if (dma.opcode == Opcode::kDmaStart) return {source, target, next[0], next[1]};
-  return {source, target, next[0], next[1], next[2], next[3], next[4], next[5]};
+  if (dma.opcode == Opcode::kDmaRemote)
+    return {source, target, next[0], next[1], next[2], next[3], next[4], next[5]};
+  DmaOperands operands{source, target, next[0], next[1]};
+  if (!isStream(dma.opcode)) return operands;
+  next += 2;
+  const BoxOperands rows = box();
+  operands.stream = {rows, next[0].value, next[1].value, next[2].value != 0,
+                     next[4].value != 0 ? next[3] : Operand()};
+  return operands;
 }
 
 }  // namespace tpusim::isa

@@ -37,6 +37,15 @@ struct Block {
   bool in_body = false;
 };
 
+/// The subcores that run a program on SparseCores. They are numbered SparseCore by SparseCore: its
+/// vector subcores, and then its scalar subcore if that takes part.
+struct Subcores {
+  /// Zero for a program that runs on TensorCores.
+  int sparse_cores = 0;
+  /// Of each SparseCore.
+  int vector_subcores = 0;
+};
+
 /// Before scheduling, registers are virtual: any number, numbered across all three files. Each is
 /// written once, except those that carry a value around a loop or out of a branch.
 ///
@@ -51,8 +60,10 @@ struct Program {
   /// The cause whose instructions are free. Set only in the reruns that price a cause.
   std::optional<Cause> waived;
   int64_t vmem_limit_bytes = 0;
-  /// How many cores of each chip run it. They share its buffers in HBM, and no others.
+  /// How many cores of each chip run it. They share its buffers in HBM, and those of a SparseCore
+  /// share its shared VMEM.
   int cores = 1;
+  Subcores subcores;
   /// The chip's own checks at run time, which a kernel's compiler parameters can turn off.
   bool checks_bounds = true;
   bool checks_semaphores = true;
@@ -68,6 +79,14 @@ struct Program {
   /// The HBM buffers of the launch's operands, and of its results, in order.
   std::vector<const Buffer*> inputs() const;
   std::vector<const Buffer*> outputs() const;
+  bool isForSparseCores() const { return subcores.sparse_cores > 0; }
+  bool isVectorSubcore(int core) const {
+    return isForSparseCores() && core % coresSharing(Space::kSharedVmem) < subcores.vector_subcores;
+  }
+  /// How many cores in a row have one instance of a buffer in this memory. The first holds it.
+  int coresSharing(Space space) const;
+  /// Such as "core 1", or "SparseCore 1, subcore 3".
+  std::string nameOfCore(int core) const;
   bool contains(Opcode opcode) const;
   /// Whether it can reach another core, of its own chip or any other.
   bool communicates() const;
@@ -87,6 +106,27 @@ inline BoxOperands boxOperandsOf(const Instruction& instruction) {
   return {in[0].value, std::span(in.data(), in.size()).subspan(1)};
 }
 
+/// Of a vector subcore's load or store.
+struct LaneOperands {
+  BoxOperands box;
+  /// Absent for a load.
+  Operand value;
+  Operand mask;
+  Operand positions;
+  int lanes;
+};
+LaneOperands laneOperandsOf(const Instruction& access);
+
+/// What a `stream` has beyond an ordinary copy.
+struct StreamOperands {
+  BoxOperands rows;
+  uint32_t source_axis;
+  uint32_t target_axis;
+  bool scatters;
+  /// Absent if no row is left out.
+  Operand skipped;
+};
+
 struct DmaOperands {
   BoxOperands source;
   BoxOperands target;
@@ -97,6 +137,7 @@ struct DmaOperands {
   Operand sent_index;
   Operand device;
   Operand core;
+  std::optional<StreamOperands> stream;
 };
 DmaOperands dmaOperandsOf(const Program& program, const Instruction& dma);
 

@@ -7,6 +7,7 @@
 #include "isa/limits.h"
 #include "isa/listing.h"
 #include "isa/program.h"
+#include "isa/views.h"
 
 namespace tpusim::isa {
 namespace {
@@ -151,6 +152,31 @@ class Verifier {
       case Opcode::kSignal:
       case Opcode::kSignalRemote:
       case Opcode::kSemRead: return requireSpace(operands[0], Space::kSemaphore);
+      case Opcode::kVLoadLanes:
+      case Opcode::kVStoreLanes:
+      case Opcode::kVAddToLanes:
+        below(operands.size() - 1, chip_.sparse_core.lanes + 1);
+        require(baseOf(program_, operands[1].value) == operands[kBuffer].value &&
+                    !program_.buffers[operands[1].value].type.shape.empty(),
+                "its box must have an axis, and be in its buffer");
+        return requireSpace(operands[kBuffer], Space::kSubcoreVmem);
+      case Opcode::kVPermuteLanes:
+      case Opcode::kVScanAdd:
+      case Opcode::kVScanMin:
+      case Opcode::kVScanMax:
+      case Opcode::kVScanCount:
+      case Opcode::kVScanLast:
+      case Opcode::kVSort:
+        return require(
+            program_.isForSparseCores() && operands[2].asSigned() == chip_.sparse_core.lanes,
+            "it needs the lanes of a vector subcore");
+      case Opcode::kFetchAndAdd:
+        require(product(program_.buffers[operands[4].value].type.shape) == 1,
+                "it fetches one element");
+        requireSpace(operands[4], Space::kSmem);
+        return requireSpace(operands[0], Space::kSmem);
+      case Opcode::kStream:
+      case Opcode::kStreamAdd:
       case Opcode::kDmaStart:
       case Opcode::kDmaRemote: {
         const DmaOperands dma = dmaOperandsOf(program_, instruction);
@@ -159,6 +185,14 @@ class Verifier {
         require(source.space != Space::kSemaphore && target.space != Space::kSemaphore &&
                     bitsOf(source.type.format) == bitsOf(target.type.format),
                 "it cannot copy between these buffers");
+        if (dma.stream) {
+          const Buffer& rows = program_.buffers[dma.stream->rows.buffer];
+          require(
+              rows.space == Space::kSubcoreVmem && bitsOf(rows.type.format) == 32 &&
+                  dma.stream->source_axis < source.type.shape.size() &&
+                  dma.stream->target_axis < target.type.shape.size(),
+              "its rows must be words in a subcore's VMEM, and count along an axis of each box");
+        }
         if (dma.sent_semaphore) requireSpace(dma.sent_semaphore, Space::kSemaphore);
         return requireSpace(dma.semaphore, Space::kSemaphore);
       }
@@ -177,7 +211,7 @@ class Verifier {
       case Opcode::kCheckLoad:
       case Opcode::kDiscard: {
         const Buffer& buffer = program_.buffers[operands[0].value];
-        return require((buffer.space == Space::kVmem || buffer.space == Space::kSmem) &&
+        return require((buffer.space != Space::kHbm && buffer.space != Space::kSemaphore) &&
                            (buffer.view_of < 0 || instruction.opcode == Opcode::kCheckLoad),
                        "its buffer is in the wrong memory");
       }
@@ -268,6 +302,15 @@ void verifyPositions(const std::vector<const Buffer*>& buffers, int Buffer::* po
   }
 }
 
+void verifySubcores(const Program& program, const Generation& chip) {
+  const auto [sparse_cores, vector_subcores] = program.subcores;
+  const bool fits = sparse_cores <= chip.sparse_core.count && vector_subcores >= 0 &&
+                    vector_subcores <= chip.sparse_core.subcores && program.cores > 0 &&
+                    (program.cores == sparse_cores * vector_subcores ||
+                     program.cores == sparse_cores * (vector_subcores + 1));
+  if (!fits) badInput("kernel '{}' is for subcores that {} does not have", program.name, chip.name);
+}
+
 void verifyView(const Buffer& view, const Program& program) {
   const Buffer* base =
       view.view_of < &view - program.buffers.data() ? &program.buffers[view.view_of] : nullptr;
@@ -291,7 +334,9 @@ void verify(const Program& program, const Generation& chip) {
   }
   verifyPositions(program.inputs(), &Buffer::input, "operand");
   verifyPositions(program.outputs(), &Buffer::output, "result");
-  if (program.cores < 1 || program.cores > chip.cores()) {
+  if (program.isForSparseCores()) {
+    verifySubcores(program, chip);
+  } else if (program.cores < 1 || program.cores > chip.cores()) {
     badInput("kernel '{}' is for {} cores, and a launch on {} has {}", program.name, program.cores,
              chip.name, chip.cores());
   }

@@ -141,6 +141,7 @@ json::object objectOf(const Report& report) {
       {"dcn", objectOf(report.dcn)},
       {"topology", report.topology.str()},
       {"cores_per_chip", report.cores_per_chip},
+      {"sparse_cores", report.sparse_cores},
       {"chips", chips},
       {"slowest_chip", report.slowest_chip},
       {"links", links},

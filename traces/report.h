@@ -135,6 +135,8 @@ struct Report {
 
   isa::Topology topology;
   int cores_per_chip = 1;
+  /// How many SparseCores those are the subcores of. Zero if they are TensorCores.
+  int sparse_cores = 0;
   /// Those that ran the kernel, by number.
   std::vector<ChipUse> chips;
   int slowest_chip = 0;

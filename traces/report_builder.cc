@@ -59,13 +59,14 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
               .smem = {.limit_bytes = chip.memory.smem_bytes},
               .topology = topology,
               .cores_per_chip = program.cores,
+              .sparse_cores = program.subcores.sparse_cores,
               .warnings = program.warnings,
               .assumed = chip.assumed,
               .operand_type = narrowestOperandOf(program)},
       all_runs_by_block_(program.blocks.size()) {
   for (const isa::Site& site : program.sites)
     is_movement_.push_back(!movementOf(site.what).empty());
-  report_.accuracy = chip.accuracy[report_.operand_type];
+  if (!program.isForSparseCores()) report_.accuracy = chip.accuracy[report_.operand_type];
 }
 
 void ReportBuilder::gridRan(const Index& extents) {
@@ -218,13 +219,19 @@ void ReportBuilder::countInstructions() {
 void ReportBuilder::listBuffers() {
   for (const isa::Role role : all<isa::Role>()) {
     for (const isa::Buffer& buffer : program_.buffers) {
-      const bool in_vmem = buffer.space == isa::Space::kVmem;
+      const bool in_vmem =
+          buffer.space == isa::Space::kVmem || buffer.space == isa::Space::kSubcoreVmem;
       if ((!in_vmem && buffer.space != isa::Space::kSmem) || buffer.role != role ||
           buffer.bytes() == 0 || buffer.view_of >= 0)
         continue;
+      // A subcore's spills are kept in the simulator's vregs, which are far larger than its own.
+      const bool holds_vregs = program_.isForSparseCores() && buffer.space == isa::Space::kVmem;
+      const int64_t parts = holds_vregs
+                                ? isa::TensorCore::kLanes * chip_.sublanes / chip_.sparse_core.lanes
+                                : buffer.copies;
       (in_vmem ? report_.vmem : report_.smem)
-          .buffers.push_back({buffer.name, buffer.billedBytes() / buffer.copies,
-                              (buffer.billedBytes() - buffer.payloadBytes()) / buffer.copies,
+          .buffers.push_back({buffer.name, buffer.billedBytes() / parts,
+                              (buffer.billedBytes() - buffer.payloadBytes()) / parts,
                               buffer.copies});
     }
   }

@@ -127,11 +127,16 @@ std::string nameOfEnd(int chip) { return chip == isa::kDcn ? "DCN" : fmt::format
 
 /// Empty for a launch on one core.
 std::string chipsText(const Report& report) {
-  const std::string cores = report.cores_per_chip > 1
-                                ? fmt::format("{} cores", report.cores_per_chip)
-                                : std::string("1 core");
+  const std::string cores =
+      report.cores_per_chip > 1
+          ? fmt::format("{} {}", report.cores_per_chip,
+                        report.sparse_cores > 0 ? "subcores of SparseCores" : "cores")
+          : std::string("1 core");
   if (report.chips.size() <= 1)
-    return report.cores_per_chip > 1 ? fmt::format("Chip\n  {} share the grid\n", cores) : "";
+    return report.cores_per_chip > 1
+               ? fmt::format("Chip\n  {} {}\n", cores,
+                             report.sparse_cores > 0 ? "run the kernel" : "share the grid")
+               : "";
   const int64_t fastest = std::ranges::min(report.chips, {}, &ChipUse::cycles).cycles;
   std::string text = fmt::format(
       "Chips\n  used      {} of {}, with {} each\n  slowest   chip {} at ({}), {} cycles after the "
@@ -151,6 +156,8 @@ std::string chipsText(const Report& report) {
 }
 
 std::string accuracyText(const Report& report) {
+  if (report.sparse_cores > 0)
+    return "\nThe cycles of a SparseCore's kernel have not been checked against a chip.\n";
   const isa::Accuracy& accuracy = report.accuracy;
   const std::string_view operands = report.operand_type == isa::OperandType::kWide
                                         ? "16- and 32-bit"

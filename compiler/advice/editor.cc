@@ -137,7 +137,8 @@ std::vector<std::string> kernelModulesOf(ModuleOp module) {
 
 void makeVariants(ModuleOp module, const CompileOptions& options, const plan::Symptoms& symptoms,
                   const std::function<void(plan::Variant)>& take) {
-  if (kernelsOf(module).front()->hasAttr(tpu::kExpandedAttr)) return;
+  const func::FuncOp kernel = kernelsOf(module).front();
+  if (kernel->hasAttr(tpu::kExpandedAttr) || isForSparseCores(kernel)) return;
   Editor editor(module, options, take);
   tryBothCores(editor);
   tryScalingProducts(editor);

@@ -42,6 +42,14 @@ def ExpandGridPass : Tpu_Pass<"tpu-expand-grid"> {
   }];
 }
 
+def SplitSubcoreVectorsPass : Tpu_DevicePass<"tpu-split-subcore-vectors"> {
+  let summary = "In a SparseCore's kernel, cut each vector into the vregs of a vector subcore";
+  let description = [{
+    Afterwards each vector is one row of as many elements as a subcore has lanes. All that is left
+    is elementwise operations, scans, and the operations on lanes of sparse_core_ops.td.
+  }];
+}
+
 def LegalizePass : Tpu_DevicePass<"tpu-legalize", [
     Option<"compat", "compat", "std::string", "\"on\"", "Compat mode: on, off or all">]> {
   let summary = "Rewrite arithmetic, casts and matmuls into the types that the chip has";

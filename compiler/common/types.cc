@@ -61,12 +61,20 @@ isa::Space spaceOf(MemRefType type, Operation* user) {
       case tpu::MemorySpace::any:
       case tpu::MemorySpace::host:
       case tpu::MemorySpace::hbm: return isa::Space::kHbm;
-      case tpu::MemorySpace::vmem: return isa::Space::kVmem;
+      case tpu::MemorySpace::vmem:
+        return space.getCore() == tpu::CoreType::sc_vector_subcore ? isa::Space::kSubcoreVmem
+                                                                   : isa::Space::kVmem;
+      case tpu::MemorySpace::vmem_shared: return isa::Space::kSharedVmem;
       case tpu::MemorySpace::smem: return isa::Space::kSmem;
       default: break;
     }
   }
   unsupported(user, fmt::format("references in {}", textOf(type.getMemorySpace())));
+}
+
+isa::Subcores subcoresOf(func::FuncOp kernel) {
+  const auto counts = kernel->getAttrOfType<mlir::DenseI32ArrayAttr>(tpu::kSubcoresAttr);
+  return counts && counts.size() == 2 ? isa::Subcores{counts[0], counts[1]} : isa::Subcores();
 }
 
 bool isOnHost(MemRefType type) {

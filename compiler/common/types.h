@@ -6,6 +6,7 @@
 #include "compiler/common/mlir.h"
 #include "isa/buffer.h"
 #include "isa/instruction.h"
+#include "isa/program.h"
 
 namespace tpusim::compiler {
 
@@ -48,5 +49,7 @@ isa::Cause causeOf(Operation* op);
 /// The functions of a module that are kernels.
 SmallVector<func::FuncOp> kernelsOf(ModuleOp module);
 mlir::FunctionType signatureOf(func::FuncOp kernel);
+isa::Subcores subcoresOf(func::FuncOp kernel);
+inline bool isForSparseCores(func::FuncOp kernel) { return subcoresOf(kernel).sparse_cores > 0; }
 
 }  // namespace tpusim::compiler

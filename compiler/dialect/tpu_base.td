@@ -11,7 +11,7 @@ include "mlir/IR/OpBase.td"
 def Tpu_Dialect : Dialect {
   let name = "tpu";
   let cppNamespace = "::tpusim::tpu";
-  let summary = "TensorCore operations, as Pallas emits them";
+  let summary = "TensorCore and SparseCore operations, as Pallas emits them";
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 }
@@ -48,8 +48,12 @@ def Tpu_Precision : Tpu_Enum<"Precision", ["bf16", "fp32", "bf16x3", "bf16x9"]>;
 def Tpu_PrecisionAttr : Tpu_EnumAttr<Tpu_Precision, "contract_precision">;
 
 def Tpu_ReductionKind : Tpu_Enum<"ReductionKind",
-    ["sum", "max", "min", "arg_max", "arg_min", "find_first_set"]>;
+    ["sum", "max", "min", "arg_max", "arg_min", "find_first_set",
+     "maxf", "minf", "maxsi", "minsi", "maxui", "minui"]>;
 def Tpu_ReductionKindAttr : Tpu_EnumAttr<Tpu_ReductionKind, "reduction_kind">;
+
+def Tpu_PackFormat : Tpu_Enum<"PackFormat", ["compressed", "interleaved"]>;
+def Tpu_PackFormatAttr : Tpu_EnumAttr<Tpu_PackFormat, "pack_format">;
 
 def Tpu_MemorySpace : Tpu_Enum<"MemorySpace",
     ["any", "vmem", "smem", "hbm", "cmem", "semaphore_mem", "vmem_shared", "host"]>;

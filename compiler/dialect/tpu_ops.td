@@ -374,8 +374,8 @@ def Tpu_RequestPStateOp : Tpu_Op<"request_p_state", "Asks for another clock freq
   let arguments = (ins I32Attr:$p_state);
 }
 
-def Tpu_LogOp : Tpu_Op<"log", "Prints scalars: after the tag, or if `formatted`, in place of its $0, $x1 and so on"> {
-  let arguments = (ins Variadic<AnyTypeOf<[AnySignlessIntegerOrIndex, AnyFloat]>>:$inputs, StrAttr:$tag, Flag:$formatted);
+def Tpu_LogOp : Tpu_Op<"log", "Prints scalars, or a subcore's vector: after the tag, or if `formatted`, in place of its $0, $x1 and so on"> {
+  let arguments = (ins Variadic<AnyTypeOf<[AnySignlessIntegerOrIndex, AnyFloat, Vec]>>:$inputs, StrAttr:$tag, Flag:$formatted);
   let assemblyFormat = "$tag attr-dict (`:` `[` $inputs^ `]` `:` type($inputs))?";
 }
 
@@ -417,3 +417,5 @@ def Tpu_BodyOp : Tpu_Op<"body", "The kernel function, as against the pipeline ar
 
 def Tpu_RelayoutOp : Tpu_UnaryOp<"relayout", "The same vector in the layout of its `layout` attribute",
                                  Vec, [SameOperandsAndResultType]>;
+
+include "compiler/dialect/sparse_core_ops.td"

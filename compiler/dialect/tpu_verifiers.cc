@@ -28,6 +28,21 @@ LogicalResult verifyAccess(mlir::Operation* op, mlir::MemRefType ref, mlir::Valu
                  "needs the reference's element type, and an index for each of its axes");
 }
 
+template <typename Op>
+LogicalResult verifyIndexedAccess(Op op) {
+  const mlir::VectorType value = op.getValue().getType();
+  const bool fits = llvm::all_of(op->getOperandTypes(), [&](mlir::Type type) {
+    const auto vector = llvm::dyn_cast<mlir::VectorType>(type);
+    return !vector || vector.getShape() == value.getShape();
+  });
+  if (!fits) return op.emitOpError("needs indices and a mask of the value's shape");
+  const mlir::MemRefType ref = op.getBase().getType();
+  return require(op,
+                 ref.getRank() > 0 && std::ssize(op.getIndices()) == ref.getRank() &&
+                     value.getElementType() == ref.getElementType(),
+                 "needs the reference's element type, and an index for each of its axes");
+}
+
 /// Whether the three lists name each axis of `type` once.
 bool partitions(mlir::VectorType type, ArrayRef<int64_t> contracting, ArrayRef<int64_t> free,
                 ArrayRef<int64_t> batch) {
@@ -91,6 +106,21 @@ LogicalResult VectorStoreOp::verify() {
     return emitOpError("needs a mask of the value's shape");
   }
   return verifyAccess(*this, getBase().getType(), getIndices(), getValue().getType(), getStrides());
+}
+
+LogicalResult VectorLoadOp::verify() {
+  if (getMask() && getMask().getType().getShape() != getType().getShape())
+    return emitOpError("needs a mask of the result's shape");
+  return verifyAccess(*this, getBase().getType(), getIndices(), getType(), getStrides());
+}
+
+LogicalResult IndexedLoadOp::verify() { return verifyIndexedAccess(*this); }
+
+LogicalResult IndexedStoreOp::verify() { return verifyIndexedAccess(*this); }
+
+LogicalResult FetchAndAddOp::verify() {
+  return require(*this, std::ssize(getIndices()) == getBase().getType().getRank(),
+                 "needs an index for each axis");
 }
 
 LogicalResult StridedLoadOp::verify() {

@@ -67,7 +67,8 @@ class GridExpander {
     for (const StringRef name :
          {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr, tpu::kHbmBilledAttr,
           tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr, tpu::kNoBoundsChecksAttr,
-          tpu::kNoSemaphoreChecksAttr, tpu::kGeneratedAttr}) {
+          tpu::kNoSemaphoreChecksAttr, tpu::kGeneratedAttr, tpu::kSubcoresAttr,
+          tpu::kTensorCoreTilesAttr}) {
       if (const mlir::Attribute value = old->getAttr(name)) expanded->setAttr(name, value);
     }
     expanded->setAttr(tpu::kExpandedAttr, b_.getUnitAttr());
@@ -98,10 +99,12 @@ class GridExpander {
     for (const WindowSpec& window : kernel_.windows) {
       if (window.index_map) unused.insert(window.index_map);
     }
+    Operation* module = old->getParentOp();
     old.erase();
+    mlir::SymbolTableCollection tables;
+    const mlir::SymbolUserMap users(tables, module);
     for (Operation* index_map : unused) {
-      if (mlir::SymbolTable::symbolKnownUseEmpty(index_map, index_map->getParentOp()))
-        index_map->erase();
+      if (users.useEmpty(index_map)) index_map->erase();
     }
   }
 

@@ -16,7 +16,8 @@ void answerMemorySpaceQuestions(func::FuncOp kernel) {
   kernel.walk([](tpu::MemorySpaceIsOp question) {
     using enum tpu::MemorySpace;
     const isa::Buffer buffer = viewOf(question.getSource(), question).buffer;
-    constexpr EnumArray<isa::Space, tpu::MemorySpace> kNames = {{hbm, vmem, smem, semaphore_mem}};
+    constexpr EnumArray<isa::Space, tpu::MemorySpace> kNames = {
+        {hbm, vmem, smem, semaphore_mem, vmem, vmem_shared}};
     const tpu::MemorySpace actual = buffer.on_host ? host : kNames[buffer.space];
     ImplicitLocOpBuilder b(question.getLoc(), question);
     const bool answer = question.getMemorySpace().getValue() == actual;

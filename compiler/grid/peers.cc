@@ -99,7 +99,7 @@ void buildBarriers(ScalarBuilder& builder, func::FuncOp kernel, bool is_split) {
       names_core |= static_cast<bool>(sender.getCoreId());
     });
   });
-  const bool joins_cores = is_split && names_core;
+  const bool joins_cores = is_split && names_core && !isForSparseCores(kernel);
   if (!names_device && !joins_cores) return;
   EntryBarrier entry(builder);
   if (joins_cores) entry.joinCores();

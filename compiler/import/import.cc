@@ -13,6 +13,7 @@
 #include "compiler/import/parse.h"
 #include "compiler/import/shardings.h"
 #include "compiler/import/shorthands.h"
+#include "compiler/import/subcores.h"
 #include "isa/limits.h"
 
 namespace tpusim::compiler {
@@ -29,6 +30,7 @@ func::FuncOp prepare(ModuleOp mosaic, Provenance provenance) {
   if (isSerialized(mosaic)) deserialize(mosaic);
   verifyKernel(mosaic, provenance);
   expandShorthands(mosaic);
+  joinSubcoreFunctions(mosaic);
   return findKernel(mosaic);
 }
 
@@ -150,9 +152,6 @@ class Importer {
     if (!body || llvm::errorToBool(llvm::decodeBase64(*body, bytecode))) {
       badInput("{}: backend_config has no kernel body in base64, or it is cut short", place);
     }
-    if (config->getString("device_type").value_or("").contains_insensitive("sparsecore")) {
-      unsupported(call, "SparseCore kernels");
-    }
 
     try {
       auto mosaic = parseModule({bytecode.data(), bytecode.size()}, "the kernel's body",
@@ -206,6 +205,9 @@ class Importer {
       if (call_config.getBoolean(key).value_or(false))
         kernel->setAttr(attribute, builder_.getUnitAttr());
     }
+    if (const llvm::json::Object* sparse = config.getObject("sparse_core_config");
+        sparse && sparse->getString("tiling") == "TILING_COMPACT")
+      kernel->setAttr(tpu::kTensorCoreTilesAttr, builder_.getUnitAttr());
     copyColours(call_config, call.getNumOperands(), kernel);
     if (const llvm::json::Array* scoped = config.getArray("scoped_memory_configs");
         scoped && !scoped->empty()) {

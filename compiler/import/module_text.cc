@@ -71,7 +71,8 @@ void blankSurroundings(ModuleText& found) {
   for (size_t start = 0, number = 1; start < text.size(); ++number) {
     const llvm::StringRef line = llvm::StringRef(text).substr(start).split('\n').first;
     size_t from = 0;
-    if (!brackets.areOpen()) {
+    // Most lines outside a module are its locations, and the patterns are slow.
+    if (!brackets.areOpen() && !line.starts_with("#loc")) {
       const size_t opens = find(module, line);
       const size_t other = find(operation, line);
       from = std::min({opens, other, find(alias, line), find(comment, line)});

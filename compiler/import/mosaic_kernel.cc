@@ -93,8 +93,6 @@ MosaicKernel::MosaicKernel(func::FuncOp function) : function(function) {
 func::FuncOp findKernel(ModuleOp mosaic) {
   SmallVector<func::FuncOp> kernels;
   for (func::FuncOp function : mosaic.getOps<func::FuncOp>()) {
-    const auto core = function->getAttrOfType<tpu::CoreTypeAttr>("tpu.core_type");
-    if (core && core.getValue() != tpu::CoreType::tc) unsupported(function, "SparseCore kernels");
     if (function.getNumResults() == 0 && function.symbolKnownUseEmpty(mosaic))
       kernels.push_back(function);
   }

@@ -2,6 +2,7 @@
 
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
+#include "compiler/import/subcores.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -24,6 +25,32 @@ bool replaceWait(ImplicitLocOpBuilder& b, Operation* wait) {
   const size_t own = for_target.getValue() ? 2 : 0;
   if (!parts[0] || !parts[2] || !parts[own + 1]) return false;
   tpu::WaitDmaOp::create(b, parts[own + 1], parts[2 - own], parts[own], parts[4], parts[5]);
+  return true;
+}
+
+/// A subcore's loads and stores have a name for each form. Those that expand or compress are the
+/// older operations with a mask, and `tpu.load` and `tpu.store` are those without.
+bool replaceSubcoreAccess(ImplicitLocOpBuilder& b, Operation* op, StringRef name) {
+  const bool is_masked =
+      llvm::is_contained({"tpu.expand_load_vreg", "tpu.vector_expand_load",
+                          "tpu.compress_store_vreg", "tpu.vector_compress_store"},
+                         name);
+  if (!is_masked && name != "tpu.load" && name != "tpu.store") return false;
+  const bool stores = op->getNumResults() == 0;
+  const ValueRange operands = op->getOperands();
+  if (!isInSubcoreFunction(op) || operands.size() < 3 - (stores ? 0 : 1)) return false;
+  const Value base = operands[stores ? 1 : 0];
+  const auto indices =
+      llvm::filter_to_vector(operands, [](Value value) { return value.getType().isIndex(); });
+  const Value mask = is_masked ? operands.back() : Value();
+  const mlir::DenseI32ArrayAttr strides = b.getDenseI32ArrayAttr({});
+  if (stores) {
+    tpu::VectorStoreOp::create(b, operands[0], base, indices, strides, mask,
+                               op->getAttrOfType<mlir::BoolAttr>("add"));
+  } else {
+    op->getResult(0).replaceAllUsesWith(
+        tpu::VectorLoadOp::create(b, op->getResult(0).getType(), base, indices, strides, mask));
+  }
   return true;
 }
 
@@ -77,7 +104,7 @@ bool replaceNewerOperation(Operation* stable, StringRef name) {
   ImplicitLocOpBuilder b(stable->getLoc(), stable);
   if (name == "tpu.wait_dma") {
     if (stable->getNumResults() != 0 || !replaceWait(b, stable)) return false;
-  } else {
+  } else if (!replaceSubcoreAccess(b, stable, name)) {
     const bool is_unary = stable->getNumOperands() == 1 && stable->getNumResults() == 1;
     const Value replacement = is_unary ? replacementOfUnary(b, stable, name) : nullptr;
     if (!replacement) return false;

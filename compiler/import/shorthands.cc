@@ -144,10 +144,8 @@ void unroll(scf::ForOp loop, int64_t factor) {
   loop.getInitArgsMutable().assign(unrolled.getResults());
 }
 
-/// Older JAX unrolled such loops itself.
-void unrollIfMarked(scf::ForOp loop) {
-  const auto factor =
-      llvm::dyn_cast_or_null<mlir::IntegerAttr>(loop->removeAttr("tpu.late_unroll"));
+void unrollIfMarked(scf::ForOp loop, StringRef mark) {
+  const auto factor = llvm::dyn_cast_or_null<mlir::IntegerAttr>(loop->removeAttr(mark));
   if (!factor || factor.getValue().ule(1)) return;
   int64_t operations = 0;
   loop.walk([&](Operation* /*op*/) { ++operations; });
@@ -176,7 +174,11 @@ void expandShorthands(ModuleOp module) {
         .Case<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(
             [&](Operation* product) { replaceWith(expandWideProduct(b, product)); })
         .Case([&](tpu::AllocaUnionOp alloca) { replaceWith(expandUnion(b, alloca, unions++)); })
-        .Case([](scf::ForOp loop) { unrollIfMarked(loop); });
+        .Case([](scf::ForOp loop) {
+          // Older JAX unrolled the first kind itself. The second is `plsc.parallel_loop`.
+          for (const StringRef mark : {"tpu.late_unroll", "sc.loop_unroll_factor"})
+            unrollIfMarked(loop, mark);
+        });
   });
 }
 

@@ -150,11 +150,14 @@ class Rules : Assignment {
         })
         .Case([&](tpu::RandomBitsOp draw) { set(draw, upright(draw)); })
         .Case<tpu::GatherOp, tpu::PushRhsOp, tpu::AccumulateLhsOp, tpu::PopSumsOp, tpu::QueueLhsOp,
-              tpu::PopQueuedOp>([&](Operation* /*on whole vregs*/) {
-          for (mlir::OpOperand& operand : op->getOpOperands())
-            require(operand, native(operand.get()));
-          for (const Value result : op->getResults()) set(result, native(result));
-        })
+              tpu::PopQueuedOp, tpu::LoadLanesOp, tpu::StoreLanesOp, tpu::LaneDigitsOp,
+              tpu::PermuteLanesOp, tpu::ScanOp, tpu::ScanCountOp, tpu::SortLanesOp>(
+            [&](Operation* /*on whole vregs*/) {
+              for (mlir::OpOperand& operand : op->getOpOperands()) {
+                if (isVector(operand.get())) require(operand, native(operand.get()));
+              }
+              for (const Value result : op->getResults()) set(result, native(result));
+            })
         .Case([&](tpu::RelayoutOp relayout) {
           set(relayout, layoutOf(op, sublanes), relayout.getInput());
         })

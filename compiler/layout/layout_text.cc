@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Regex.h>
 
@@ -58,7 +59,7 @@ std::string Layout::str() const {
       basesText(strip_bases.subspan(slotBits())), isReplicated(kColumns) ? "0" : "c0..c6");
 }
 
-std::optional<Layout> Layout::parse(std::string_view text) {
+static std::optional<Layout> parseAnew(std::string_view text) {
   static const llvm::Regex kSyntax(
       R"(^axes\(([0-9]+|_),([0-9]+|_)\) offsets\(([0-9]+),([0-9]+)\) slot\(([^)]*)\) sublane\(([^)]*)\) lane\((0|c0\.\.c6)\)$)");
   llvm::SmallVector<llvm::StringRef, 8> parts;
@@ -81,6 +82,16 @@ std::optional<Layout> Layout::parse(std::string_view text) {
   }
   sound = sound && (layout.axes[kRows] != layout.axes[kColumns] || layout.axes[kRows] == kNoAxis);
   return sound ? std::optional(layout) : std::nullopt;
+}
+
+/// Every vector of a kernel has a layout as text, and few of them differ.
+std::optional<Layout> Layout::parse(std::string_view text) {
+  constexpr unsigned kMostRemembered = 4096;
+  thread_local llvm::StringMap<std::optional<Layout>> known;
+  if (known.size() == kMostRemembered) known.clear();
+  const auto [entry, is_new] = known.try_emplace(text);
+  if (is_new) entry->second = parseAnew(text);
+  return entry->second;
 }
 
 std::string Layout::brief(const Shape& shape) const {

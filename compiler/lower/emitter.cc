@@ -21,7 +21,8 @@ constexpr auto kAluOpcodes = [] {
   for (auto& file : table) file.fill(Opcode::kCount);
   for (const Opcode opcode : all<Opcode>()) {
     const isa::OpcodeInfo& info = isa::infoOf(opcode);
-    if (info.alu == Alu::kNone || info.timing == TimingClass::kReduce) continue;
+    if (info.alu == Alu::kNone || info.timing == TimingClass::kReduce || isa::isScan(opcode))
+      continue;
     const bool on_vregs = info.result != Kind::kScalar && info.timing != TimingClass::kMask;
     table[on_vregs ? Kind::kVector : info.result][info.alu] = opcode;
   }

@@ -58,7 +58,7 @@ class ControlFlow {
     enter(op);
     if (lowerElementwise(l_, op) || lowerCreation(l_, op) || lowerAccess(l_, op) ||
         lowerMovement(l_, op) || lowerCopyOrSignal(l_, op) || lowerExplicitMxu(l_, op) ||
-        lowerRandom(l_, op) || lowerDebugging(l_, op)) {
+        lowerRandom(l_, op) || lowerSubcoreOperation(l_, op) || lowerDebugging(l_, op)) {
       return;
     }
     llvm::TypeSwitch<Operation*>(op)
@@ -197,7 +197,9 @@ class ControlFlow {
     alias(region.getResults(), yielded(*region.getBody()));
     if (!isMemoryReusedAfter(region)) return;
     for (memref::AllocaOp scoped : region.getBody()->getOps<memref::AllocaOp>()) {
-      if (!isCopied(scoped)) continue;
+      // Another subcore may still be in this scope.
+      if (!isCopied(scoped) || spaceOf(scoped.getType(), scoped) == isa::Space::kSharedVmem)
+        continue;
       l_.setOrigin(siteOf(region.getLoc()), isa::Cause::kKernel);
       l_.emit(Opcode::kDiscard, {l_.bufferFor(scoped)});
     }
@@ -219,7 +221,8 @@ class ControlFlow {
 
   static bool isCopied(Operation* reference) {
     return llvm::any_of(reference->getUsers(), [](Operation* user) {
-      return llvm::isa<tpu::EnqueueDmaOp>(user) || (isView(user) && isCopied(user));
+      return llvm::isa<tpu::EnqueueDmaOp, tpu::EnqueueIndirectDmaOp>(user) ||
+             (isView(user) && isCopied(user));
     });
   }
 
@@ -236,7 +239,7 @@ class ControlFlow {
 int coresOf(func::FuncOp kernel, const isa::Generation& chip) {
   const auto wanted = kernel->getAttrOfType<mlir::IntegerAttr>(tpu::kCoresAttr);
   if (!wanted) return 1;
-  if (wanted.getValue().ugt(chip.cores())) {
+  if (!isForSparseCores(kernel) && wanted.getValue().ugt(chip.cores())) {
     refuse(kernel, "",
            fmt::format("the kernel maps over {} cores, and a device of {} has {}.", wanted.getInt(),
                        chip.name, chip.cores()),
@@ -253,6 +256,7 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip, bool with_d
                        .device = chip.name,
                        .vmem_limit_bytes = vmemLimitOf(kernel, chip),
                        .cores = coresOf(kernel, chip),
+                       .subcores = subcoresOf(kernel),
                        .checks_bounds = !kernel->hasAttr(tpu::kNoBoundsChecksAttr),
                        .checks_semaphores = !kernel->hasAttr(tpu::kNoSemaphoreChecksAttr),
                        .warnings = warningsOf(kernel)};

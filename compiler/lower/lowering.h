@@ -56,6 +56,7 @@ bool lowerCreation(Lowering& lowering, Operation* op);
 bool lowerMovement(Lowering& lowering, Operation* op);
 bool lowerExplicitMxu(Lowering& lowering, Operation* op);
 bool lowerRandom(Lowering& lowering, Operation* op);
+bool lowerSubcoreOperation(Lowering& lowering, Operation* op);
 bool lowerDebugging(Lowering& lowering, Operation* op);
 
 /// Call at the end of a kernel.

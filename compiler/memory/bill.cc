@@ -102,12 +102,24 @@ bool feedsLaneMerge(Operation* op) {
                          sizeText(buffer.billedBytes() - buffer.payloadBytes()), buffer.copies,
                          buffer.name, buffer.type.str());
   }
+  const std::string code = isForSparseCores(kernel) ? "E3000" : "E1001";
   failAt(kernel, ErrorKind::kRefusal,
-         fmt::format("E1001: Ran out of memory in memory space {0}: the kernel's buffers take {1} "
+         fmt::format("{5}: Ran out of memory in memory space {0}: the kernel's buffers take {1} "
                      "of {2}, and exceeded scoped {0} limit by {3}.\n{4}",
                      isa::nameOf(space), sizeText(bill.total), sizeText(limit),
-                     sizeText(bill.total - limit), table),
-         remedy, "E1001");
+                     sizeText(bill.total - limit), table, code),
+         remedy, code);
+}
+
+/// Shared VMEM is assumed to be as large as that of all the subcores together.
+void checkSparseCoreVmem(func::FuncOp kernel, const isa::Generation& chip) {
+  for (const Space space : {Space::kSubcoreVmem, Space::kSharedVmem}) {
+    const int64_t limit =
+        chip.sparse_core.vmem_bytes * (space == Space::kSharedVmem ? chip.sparse_core.subcores : 1);
+    if (const Bill bill = billOf(kernel, space); bill.total > limit)
+      refuseBill(kernel, bill, space, limit,
+                 "Use smaller buffers, or divide the work among more subcores.");
+  }
 }
 
 /// The operation with the largest result that the real compiler might have to keep whole, and the
@@ -133,6 +145,7 @@ std::pair<Operation*, int64_t> largestValue(func::FuncOp kernel, int sublanes) {
 }  // namespace
 
 int64_t vmemLimitOf(func::FuncOp kernel, const isa::Generation& chip) {
+  if (isForSparseCores(kernel)) return chip.sparse_core.vmem_bytes;
   const auto asked = kernel->getAttrOfType<mlir::IntegerAttr>(tpu::kVmemLimitAttr);
   return std::min(asked ? asked.getValue().getSExtValue() : chip.memory.scoped_vmem_bytes,
                   chip.memory.vmem_bytes);
@@ -146,6 +159,7 @@ void checkBills(func::FuncOp kernel, const isa::Generation& chip) {
                "Keep fewer scalars in SMEM at a time. Its last axis is padded to 128, so make the "
                "longest axis the last, or flatten it.");
 
+  if (isForSparseCores(kernel)) return checkSparseCoreVmem(kernel, chip);
   const Bill vmem = billOf(kernel, Space::kVmem);
   const int64_t limit = vmemLimitOf(kernel, chip);
   const std::string remedy =

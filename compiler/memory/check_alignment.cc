@@ -197,9 +197,29 @@ void checkCast(memref::MemorySpaceCastOp cast) {
          "Guard the cast with pltpu.has_memory_space.");
 }
 
+/// The one rule that SparseCores are known to share: with a TensorCore's tiles, a slice of a matrix
+/// in HBM takes whole tiles of columns. A narrower slice within one tile is assumed to be allowed.
+void checkSparseCoreSlice(tpu::SliceOp slice) {
+  const MemRefType whole = slice.getInput().getType();
+  if (whole.getRank() < 2 || spaceOf(whole, slice) != isa::Space::kHbm) return;
+  const int64_t size = slice.getType().getShape().back();
+  if (size <= kLanes || size % kLanes == 0 || size == whole.getShape().back()) return;
+  refuse(slice, "",
+         fmt::format("Slice sizes along tiled dimensions must be aligned to tiles. The size in "
+                     "dimension {} is {}, and must be a multiple of {}.",
+                     whole.getRank() - 1, size, kLanes),
+         fmt::format("Pad the array so that each slice has a multiple of {} columns, or set "
+                     "use_tc_tiling_on_sc=False.",
+                     kLanes));
+}
+
 void check(func::FuncOp kernel) {
   requireTiles(kernel);
   if (kernel->hasAttr(tpu::kGeneratedAttr)) return;
+  if (isForSparseCores(kernel)) {
+    if (kernel->hasAttr(tpu::kTensorCoreTilesAttr)) kernel.walk(checkSparseCoreSlice);
+    return;
+  }
   kernel.walk([](Operation* op) {
     if (!op->getParentOfType<tpu::BodyOp>()) {
       if (auto copy = dyn_cast<tpu::EnqueueDmaOp>(op)) checkWindow(copy);

@@ -1,6 +1,7 @@
 #include "compiler/memory/retype.h"
 
 #include "compiler/common/diagnostics.h"
+#include "compiler/common/types.h"
 #include "isa/instruction.h"
 
 namespace tpusim::compiler {
@@ -65,7 +66,7 @@ class Reshaper {
     const std::optional<int> rows = tileRowsFor(from_.buffer, shape_);
     if (!rows && from_.buffer.space != isa::Space::kHbm)
       unsupported(op_, "a reshape of a reference that would change its tiles");
-    if (!rows)
+    if (!rows && !isForSparseCores(op_->getParentOfType<func::FuncOp>()))
       warnAt(op_, kMayRefuse,
              "on a TPU this reshape would change the array's tiles. To be safe, reshape it outside "
              "the kernel");

@@ -11,6 +11,7 @@
 #include "compiler/import/parse.h"
 #include "compiler/import/shardings.h"
 #include "compiler/lower/lower.h"
+#include "compiler/pipeline/canonicalize.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -33,9 +34,11 @@ class PassRunner {
     const bool is_bound = module_->hasAttr(tpu::kDeviceAttr);
     run(createExpandGridPass());
     if (!is_bound) {
-      run(mlir::createCanonicalizerPass());
+      run(createLinearCanonicalizer());
       run(mlir::createCSEPass());
     }
+    if (llvm::any_of(kernelsOf(module_), isForSparseCores))
+      run(createSplitSubcoreVectorsPass({options_.device}));
     run(createLegalizePass({options_.device, options_.compat}));
     run(createTileMemoryPass({options_.device}));
     run(createCheckAlignmentPass());

@@ -24,6 +24,19 @@ void add(Dependences& list, std::optional<uint32_t> on, bool on_result) {
   if (on && (list.empty() || list.back().on != *on)) list.push_back({*on, on_result});
 }
 
+/// Whether two accesses of a vector subcore lie apart along some axis, by their constants alone.
+bool areApart(const Instruction& one, const Instruction& other) {
+  const isa::BoxOperands a = isa::laneOperandsOf(one).box;
+  const isa::BoxOperands b = isa::laneOperandsOf(other).box;
+  for (size_t i = 0; a.buffer == b.buffer && i < a.bounds.size(); i += 2) {
+    const std::array bounds{a.bounds[i], a.bounds[i + 1], b.bounds[i], b.bounds[i + 1]};
+    if (!std::ranges::all_of(bounds, &isa::Operand::isImmediate)) continue;
+    const int64_t distance = int64_t{bounds[2].asSigned()} - bounds[0].asSigned();
+    if (distance >= bounds[1].asSigned() || -distance >= bounds[3].asSigned()) return true;
+  }
+  return false;
+}
+
 /// The accesses to one buffer since its last `order`.
 class MemoryState {
  public:
@@ -38,6 +51,22 @@ class MemoryState {
       line.store = position;
       line.loads.clear();
     });
+    since_barrier_.push_back({position, stores});
+  }
+
+  /// `block` has the earlier accesses. Each is compared with those since the last barrier, so to
+  /// keep that linear, one now and then becomes a barrier itself.
+  void accessLanes(const isa::Block& block, uint32_t position, Dependences& list) {
+    constexpr size_t kMostCompared = 128;
+    if (since_barrier_.size() == kMostCompared) return barrier(position, list);
+    const Instruction& instruction = block.instructions[position];
+    const bool stores = isa::isLaneStore(instruction.opcode);
+    add(list, barrier_, false);
+    for (const Dependence& earlier : since_barrier_) {
+      const Instruction& other = block.instructions[earlier.on];
+      if ((stores || isa::isLaneStore(other.opcode)) && !areApart(instruction, other))
+        add(list, earlier.on, !stores);
+    }
     since_barrier_.push_back({position, stores});
   }
 
@@ -175,7 +204,7 @@ void separateUnrelatedAccesses(isa::Block& block) {
 std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Generation& chip) {
   std::map<uint32_t, MemoryState> written;
   for (const Instruction& instruction : block.instructions) {
-    if (isa::isStore(instruction.opcode) || instruction.opcode == Opcode::kDiscard)
+    if (isa::writesMemory(instruction.opcode) || instruction.opcode == Opcode::kDiscard)
       written[instruction.operands[isa::kBuffer].value];
   }
   std::map<std::pair<isa::Queue, int>, UnitState> units;
@@ -192,6 +221,9 @@ std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Gener
     if (isSequential(instruction)) {
       units[{queueOf(instruction), instruction.unit}].use(instruction, position, chip,
                                                           all[position]);
+    } else if (isa::isLaneAccess(instruction.opcode)) {
+      const auto memory = written.find(instruction.operands[isa::kBuffer].value);
+      if (memory != written.end()) memory->second.accessLanes(block, position, all[position]);
     } else if (isAccess(instruction) || instruction.opcode == Opcode::kOrder ||
                instruction.opcode == Opcode::kDiscard) {
       const auto memory = written.find(instruction.operands[isa::kBuffer].value);

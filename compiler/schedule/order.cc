@@ -122,7 +122,8 @@ class Orderer {
   std::vector<uint32_t> run() {
     for (uint32_t position = 0; position < nodes_.size(); ++position) {
       const isa::Opcode opcode = instructions_[position].opcode;
-      if (nodes_[position].is_needed && !isa::isStore(opcode) && opcode != isa::Opcode::kCheckLoad)
+      if (nodes_[position].is_needed && !isa::writesMemory(opcode) &&
+          opcode != isa::Opcode::kCheckLoad)
         continue;
       pull(position);
     }

@@ -91,11 +91,15 @@ void markSteering(isa::Program& program) {
   forEachInstruction(program, [&](const Instruction& instruction) {
     const bool is_access = isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode);
     if (is_access) steering.mark(instruction.operands[isa::kBase]);
+    if (isa::isLaneAccess(instruction.opcode)) {
+      for (const Operand bound : isa::laneOperandsOf(instruction).box.bounds) steering.mark(bound);
+    }
     if (isa::endsBlock(instruction.opcode) || instruction.opcode == Opcode::kSemRead ||
         instruction.info().timing == isa::TimingClass::kFree) {
       steering.markOperands(instruction);
     }
-    if (isa::isStore(instruction.opcode) || isa::isDma(instruction.opcode))
+    if (isa::writesMemory(instruction.opcode) || isa::isDma(instruction.opcode) ||
+        instruction.opcode == Opcode::kFetchAndAdd)
       memory_writers.push_back(&instruction);
   });
 
@@ -105,17 +109,23 @@ void markSteering(isa::Program& program) {
       grew |= !std::exchange(program.buffers[buffer].steers, true);
     };
     for (const Instruction* writer : memory_writers) {
-      if (!isa::isDma(writer->opcode)) {
-        if (program.buffers[writer->operands[isa::kBuffer].value].steers)
-          steering.markOperands(*writer);
-      } else if (const isa::DmaOperands dma = isa::dmaOperandsOf(program, *writer);
-                 program.buffers[isa::baseOf(program, dma.target.buffer)].steers) {
-        markBuffer(isa::baseOf(program, dma.source.buffer));
+      if (writer->opcode == Opcode::kFetchAndAdd) {
+        if (program.buffers[writer->operands.back().value].steers)
+          markBuffer(writer->operands[0].value);
+      } else if (isa::isDma(writer->opcode)) {
+        const isa::DmaOperands dma = isa::dmaOperandsOf(program, *writer);
+        if (dma.stream) markBuffer(isa::baseOf(program, dma.stream->rows.buffer));
+        if (program.buffers[isa::baseOf(program, dma.target.buffer)].steers)
+          markBuffer(isa::baseOf(program, dma.source.buffer));
+      } else if (program.buffers[writer->operands[isa::kBuffer].value].steers) {
+        steering.markOperands(*writer);
+        program.needs_values |= isa::isLaneStore(writer->opcode);
       }
     }
     while (const Instruction* writer = steering.next()) {
       steering.markOperands(*writer);
-      if (isa::isLoad(writer->opcode)) markBuffer(writer->operands[isa::kBuffer].value);
+      if (isa::isLoad(writer->opcode) || isa::isLaneAccess(writer->opcode))
+        markBuffer(writer->operands[isa::kBuffer].value);
       program.needs_values |= !isa::isScalarSide(writer->opcode);
       // A pop depends on whatever was fed to a unit of its kind.
       if (!isa::isPop(writer->opcode) || std::exchange(fed[writer->opcode], true)) continue;

@@ -32,7 +32,12 @@ std::map<std::string, int64_t> tpuInfoOf(const isa::Generation& chip) {
           {"bf16_ops_per_second", std::llround(chip.peakOps(kBf16))},
           {"int8_ops_per_second", std::llround(chip.peakOps(kS8))},
           {"fp8_ops_per_second", std::llround(chip.peakOps(kE5m2))},
-          {"int4_ops_per_second", std::llround(chip.peakOps(kS4))}};
+          {"int4_ops_per_second", std::llround(chip.peakOps(kS4))},
+          {"sparse_core.num_cores", chip.sparse_core.count},
+          {"sparse_core.num_subcores", chip.sparse_core.subcores},
+          {"sparse_core.num_lanes", chip.sparse_core.lanes},
+          {"sparse_core.vmem_capacity_bytes", chip.sparse_core.vmem_bytes},
+          {"sparse_core.dma_granule_size_bytes", chip.sparse_core.granule_bytes}};
 }
 
 /// For each of the first `devices` chips, its slice and its place there.

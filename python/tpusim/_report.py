@@ -176,6 +176,7 @@ class Report(Traceable):
         self.dcn = Traffic(**data["dcn"])
         self.topology: str = data["topology"]
         self.cores_per_chip: int = data["cores_per_chip"]
+        self.sparse_cores: int = data["sparse_cores"]
         self.chips = [Chip(**item) for item in data["chips"]]
         self.slowest_chip: int = data["slowest_chip"]
         self.links = [Link(**item) for item in data["links"]]

@@ -109,6 +109,18 @@ bool DataChecker::onCheckLoad(const Instruction& check) {
   return is_first;
 }
 
+bool DataChecker::onStrayLanes(const Instruction& load, const LaneAccess& access) {
+  context_.strays[load.site] = "a vector subcore reads " + access.stray;
+  const bool is_first = !out_of_bounds_;
+  outOfBounds();
+  return is_first;
+}
+
+void DataChecker::onLanes(const Instruction& instruction, const LaneAccess& access) {
+  if (unwritten_) unwritten_->onLanes(instruction, access);
+  if (out_of_bounds_) out_of_bounds_->onLanes(instruction, access);
+}
+
 void DataChecker::checkSteering(const Instruction& instruction, isa::Operand operand,
                                 std::string_view what) {
   const isa::Program& program = context_.program;
@@ -138,11 +150,11 @@ void DataChecker::checkSteering(const Instruction& instruction, isa::Operand ope
   }
 }
 
-void DataChecker::onCopy(const Box& source, DataChecker& receiver, const Box& target) {
-  if (unwritten_) unwritten_->onCopy(source, *receiver.unwritten_, target);
+void DataChecker::onCopy(const Box& source, DataChecker& receiver, const Box& target, bool adds) {
+  if (unwritten_) unwritten_->onCopy(source, *receiver.unwritten_, target, adds);
   // Both cores stand at the end of a block, so a new tracker has nothing to catch up with.
   if (out_of_bounds_ || receiver.out_of_bounds_)
-    outOfBounds().onCopy(source, receiver.outOfBounds(), target);
+    outOfBounds().onCopy(source, receiver.outOfBounds(), target, adds);
 }
 
 void DataChecker::onStrayCopy(const Instruction& copy, const Box& source, const Box& target) {

@@ -41,6 +41,10 @@ class DataChecker {
   /// In place of `onScalar`, for `check.load`. If it is the first to be out of bounds, it returns
   /// true, and `catchUp` must then see what the block has run so far.
   bool onCheckLoad(const isa::Instruction& check);
+  /// For a subcore's load that reaches outside its buffer, before `onLanes`. It returns the same.
+  bool onStrayLanes(const isa::Instruction& load, const LaneAccess& access);
+  /// In place of `onVector`, for a subcore's load or store.
+  void onLanes(const isa::Instruction& instruction, const LaneAccess& access);
   void catchUp(const isa::Instruction& instruction) { out_of_bounds_->catchUp(instruction); }
 
   /// The operand decides something, which `what` names: "a branch".
@@ -49,7 +53,7 @@ class DataChecker {
   }
 
   /// `receiver` checks the core that holds the target.
-  void onCopy(const Box& source, DataChecker& receiver, const Box& target);
+  void onCopy(const Box& source, DataChecker& receiver, const Box& target, bool adds);
   /// The box holds whatever it held before, which the kernel must not count on.
   void forget(const Box& box) {
     if (unwritten_ && context_.has_results) unwritten_->undefine(box);

@@ -23,6 +23,12 @@ void merge(VectorClock& known, const VectorClock& clock) {
                  [](uint32_t a, uint32_t b) { return std::max(a, b); });
 }
 
+/// By how much the slack could grow before part of this raise might be missing. Negative if it may
+/// be.
+int64_t marginOf(const Raise& raise, int64_t slack) {
+  return (raise.is_whole ? raise.amount - 1 : 0) - slack;
+}
+
 }  // namespace
 
 Ordering::Ordering(int cores) : clocks_(cores, VectorClock(cores, 0)) {
@@ -45,10 +51,17 @@ Endings Ordering::raise(int owner, const int64_t* semaphore, Raise raise) {
     past->margin -= raise.amount;
     if (past->margin >= 0) continue;
     if (past->raise.ending) doubted.push_back(*past->raise.ending);
-    ledger.open.insert(ledger.open.begin(), std::move(past->raise));
+    ledger.open_amount += past->raise.amount;
+    ledger.is_one_queue = false;
+    ledger.open.push_front(std::move(past->raise));
     past = ledger.concluded.erase(past);
   }
-  if (raise.ending || raise.sender != owner) ledger.open.push_back(std::move(raise));
+  if (!raise.ending && raise.sender == owner) return doubted;
+  const bool joins_queue =
+      ledger.open.empty() || (ledger.is_one_queue && ledger.open.back().channel == raise.channel);
+  ledger.is_one_queue = joins_queue && raise.sender == owner && (raise.channel || !raise.is_whole);
+  ledger.open_amount += raise.amount;
+  ledger.open.push_back(std::move(raise));
   return doubted;
 }
 
@@ -77,12 +90,34 @@ void Ordering::learnClocks(int owner, const Ledger& ledger) {
   }
 }
 
+void Ordering::conclude(int owner, Ledger& ledger, Raise raise, int64_t margin,
+                        Endings& sure) const {
+  sure.push_back(*raise.ending);
+  if (clocks_.size() > 1) ledger.concluded.push_back({std::move(raise), now(owner).epoch, margin});
+  if (ledger.concluded.size() > kConclusionsKept) ledger.concluded.pop_front();
+}
+
+Endings Ordering::waitInOneQueue(int owner, Ledger& ledger) const {
+  Endings sure;
+  while (!ledger.open.empty()) {
+    Raise& first = ledger.open.front();
+    const int64_t margin =
+        marginOf(first, ledger.slack) + (first.channel ? ledger.open_amount - first.amount : 0);
+    if (margin < 0) break;
+    ledger.open_amount -= first.amount;
+    conclude(owner, ledger, std::move(first), margin, sure);
+    ledger.open.pop_front();
+  }
+  return sure;
+}
+
 Endings Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
   const auto found = ledgers_.find(semaphore);
   if (found == ledgers_.end()) return {};
   Ledger& ledger = found->second;
   // What an earlier launch sent is not in the ledger.
   ledger.slack = std::max<int64_t>(ledger.slack - amount, 0);
+  if (ledger.is_one_queue) return waitInOneQueue(owner, ledger);
   if (std::ranges::any_of(ledger.open, [&](const Raise& raise) { return raise.sender != owner; }))
     learnClocks(owner, ledger);
 
@@ -91,7 +126,7 @@ Endings Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
   boost::container::small_vector<int64_t, 8> margins(ledger.open.size());
   for (size_t i = margins.size(); i-- > 0;) {
     const Raise& raise = ledger.open[i];
-    margins[i] = (raise.is_whole ? raise.amount - 1 : 0) - ledger.slack;
+    margins[i] = marginOf(raise, ledger.slack);
     if (!raise.channel) continue;
     margins[i] += following[*raise.channel];
     following[*raise.channel] += raise.amount;
@@ -99,14 +134,13 @@ Endings Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
 
   Endings sure;
   size_t open = 0;
+  ledger.open_amount = 0;
   for (size_t i = 0; i < margins.size(); ++i) {
     Raise& raise = ledger.open[i];
     if (raise.ending && margins[i] >= 0) {
-      sure.push_back(*raise.ending);
-      if (clocks_.size() > 1)
-        ledger.concluded.push_back({std::move(raise), now(owner).epoch, margins[i]});
-      if (ledger.concluded.size() > kConclusionsKept) ledger.concluded.pop_front();
+      conclude(owner, ledger, std::move(raise), margins[i], sure);
     } else if (raise.ending || tellsMore(*raise.clock, clocks_[owner])) {
+      ledger.open_amount += raise.amount;
       if (open != i) ledger.open[open] = std::move(raise);
       ++open;
     }

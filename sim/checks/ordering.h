@@ -8,13 +8,15 @@
 //     sent: copies A and B of 4 KiB    wait 4 KiB: slack 4 KiB, so neither is known to have landed
 //                                      wait 4 KiB: slack 0, so both are
 //
-// Copies from one core to a core of another chip share a *channel*, and land in order. Had A and B
-// shared one, the first wait would have been sure of A: B alone uses up the slack.
+// Copies from one core to a core of another chip share a *channel*, and land in order. So do a
+// vector subcore's copies in one direction. Had A and B shared one, the first wait would have been
+// sure of A: B alone uses up the slack.
 //
 // The simulator meets a wait before it has seen every sender. If a later one turns out not to come
 // after that wait, it adds to the slack that the wait had, and may take back a conclusion.
 #pragma once
 
+#include <boost/container/devector.hpp>
 #include <boost/container/small_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 
@@ -82,11 +84,18 @@ class Ordering {
   struct Ledger {
     int64_t slack = 0;
     /// Those that the owner can still learn something from, in the order sent.
-    std::vector<Raise> open;
+    boost::container::devector<Raise> open;
+    int64_t open_amount = 0;
+    /// Whether they are all the owner's own copies, on one channel or all trickling in on none.
+    /// Then they become sure in their order, and a wait need not look at the rest.
+    bool is_one_queue = true;
     std::deque<Concluded> concluded;
   };
 
   void learnClocks(int owner, const Ledger& ledger);
+  /// For a raise of `owner`'s that a wait has made sure of, with so much slack to spare.
+  void conclude(int owner, Ledger& ledger, Raise raise, int64_t margin, Endings& sure) const;
+  Endings waitInOneQueue(int owner, Ledger& ledger) const;
 
   std::vector<VectorClock> clocks_;
   boost::unordered_flat_map<const int64_t*, Ledger> ledgers_;

@@ -13,6 +13,11 @@ struct TrackedCopy {
   int core;
   const isa::Instruction* instruction;
   SentClock clock;
+  StreamPart part;
+  /// In the order in which their data moved.
+  int64_t number;
+  /// Whether it has been found to write only what was there already.
+  bool changes_nothing = false;
   std::optional<int> channel;
   /// The waits that first made sure of each.
   std::optional<Moment> sent;
@@ -27,6 +32,11 @@ struct TrackedCopy {
 namespace {
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
+
+/// Whether no load or store can reach it.
+bool isOnlyCopied(const Box& box) {
+  return isInHbm(box) || box.buffer().space == isa::Space::kSharedVmem;
+}
 
 /// Without an early exit, so that it compiles to SIMD.
 bool anyUsers(std::span<const int32_t> users) {
@@ -87,9 +97,9 @@ RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores,
   for (size_t number = 0; number < program.buffers.size(); ++number) {
     const isa::Buffer& buffer = program.buffers[number];
     sizes_.push_back(addressesIn(buffer));
+    shared_[number] = shared_[number] || program.coresSharing(buffer.space) > 1;
     if (buffer.space != isa::Space::kHbm) continue;
     const bool is_aliased = buffer.input >= 0 && buffer.output >= 0;
-    shared_[number] = shared_[number] || program.cores > 1;
     watched_[number] = copied_to[number] && (watched_[number] || is_aliased || shared_[number]);
   }
 }
@@ -98,15 +108,51 @@ uint32_t RaceChecker::numberOf(const Box& box) const {
   return &box.storage->buffer() - program_.buffers.data();
 }
 
+std::pair<int64_t, int64_t> RaceChecker::History::cellsOf(const Box& box) {
+  const Shape& shape = box.storage->buffer().type.shape;
+  if (cell.empty()) cell = box.view || box.isEmpty() ? Shape(shape.size(), 1) : box.size;
+  Index first = box.start;
+  Index last = box.start;
+  if (box.view) {
+    // Between its first element and its last, it may have any.
+    const auto [from, to] = box.extent();
+    first = unflatten(from, shape);
+    last = unflatten(to, shape);
+    for (size_t axis = std::ranges::mismatch(first, last).in1 - first.begin() + 1;
+         axis < shape.size(); ++axis) {
+      first[axis] = 0;
+      last[axis] = shape[axis] - 1;
+    }
+  } else {
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      last[axis] += std::max<int64_t>(box.size[axis] - 1, 0);
+  }
+  std::pair<int64_t, int64_t> cells;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t count = ceilDiv(shape[axis], cell[axis]);
+    cells = {cells.first * count + first[axis] / cell[axis],
+             cells.second * count + last[axis] / cell[axis]};
+  }
+  return cells;
+}
+
+std::optional<int> RaceChecker::channelOf(int core, const CopyEnd& target) const {
+  if (cores_[core].chip != cores_[target.owner].chip)
+    return core * static_cast<int>(cores_.size()) + target.owner;
+  // Kernels that ship count on this order, and say so.
+  if (core != target.owner || !program_.isVectorSubcore(cores_[core].core)) return std::nullopt;
+  return -1 - 2 * core - (isOnlyCopied(target.memory.box) ? 1 : 0);
+}
+
 RaceChecker::UseRange RaceChecker::usesNear(const HeldBox& memory) {
   History& history = historyOf(memory);
-  const auto [first, last] = memory.box.extent();
+  const auto [first, last] = history.cellsOf(memory.box);
   return {history.uses.lower_bound(first - history.reach), history.uses.upper_bound(last)};
 }
 
 std::string RaceChecker::on(int core) const {
   if (cores_.size() == 1) return "";
-  return fmt::format(" on chip {}, core {}", cores_[core].chip, cores_[core].core);
+  return fmt::format(" on chip {}, {}", cores_[core].chip, program_.nameOfCore(cores_[core].core));
 }
 
 std::string RaceChecker::originOf(const TrackedCopy& copy) const {
@@ -124,8 +170,8 @@ std::string RaceChecker::describe(const Use& use) const {
 }
 
 std::string RaceChecker::describeRace(const std::string& action, const Use& other) const {
-  const bool is_split_output = program_.cores > 1 && !program_.communicates() &&
-                               isInHbm(other.memory().box) &&
+  const bool is_split_output = program_.cores > 1 && !program_.isForSparseCores() &&
+                               !program_.communicates() && isInHbm(other.memory().box) &&
                                other.memory().box.storage->buffer().output >= 0;
   return fmt::format(
       "{} while a copy may still be {} {}\n  That copy was started {}. Wait for it "
@@ -136,11 +182,11 @@ std::string RaceChecker::describeRace(const std::string& action, const Use& othe
                       : "");
 }
 
-void RaceChecker::report(uint32_t site, uint32_t other_site, bool both_write,
+void RaceChecker::report(uint32_t site, uint32_t other_site, bool needs_values,
                          const std::function<std::string()>& describe) {
-  if (!reported_.emplace(site, other_site, both_write).second) return;
+  if (!reported_.emplace(site, other_site, needs_values).second) return;
   std::string text = describe();
-  const bool is_doubtful = both_write && !policy_.has_values;
+  const bool is_doubtful = needs_values && !policy_.has_values;
   if (!is_doubtful && policy_.races == Races::kFault) {
     throw Error({.kind = ErrorKind::kFault,
                  .message = "data race: " + text,
@@ -156,18 +202,34 @@ void RaceChecker::report(uint32_t site, uint32_t other_site, bool both_write,
 }
 
 void RaceChecker::reportAccess(const isa::Instruction& access, const Use& other) {
-  const bool stores = isa::isStore(access.opcode);
+  const bool stores = isa::writesMemory(access.opcode);
   report(access.site, other.copy->instruction->site, stores && other.writes, [&] {
-    return describeRace(fmt::format("the kernel {} {} at {}", stores ? "writes" : "reads",
-                                    program_.buffers[access.operands[isa::kBuffer].value].name,
-                                    program_.locationOf(access.site)),
-                        other);
+    return describeRace(
+        fmt::format("the kernel {} {} at {}", stores ? "writes" : "reads",
+                    other.memory().box.storage->buffer().name, program_.locationOf(access.site)),
+        other);
   });
 }
 
 bool RaceChecker::writesTheSame(const Use& use, const Box& within, bool is_starting) const {
-  return policy_.has_values && is_starting &&
+  return policy_.has_values && is_starting && !use.copy->part.adds &&
          !copyWouldChange(use.copy->ends[0].box, use.memory().box, within);
+}
+
+bool RaceChecker::isUnaffected(const Use& use, const Use& other, bool is_starting) {
+  if (use.writes) {
+    use.copy->changes_nothing =
+        use.copy->changes_nothing || writesTheSame(use, use.memory().box, is_starting);
+    return use.copy->changes_nothing && !other.copy->part.adds;
+  }
+  // The reader may have waited for a later write of the same bytes.
+  return other.copy->changes_nothing ||
+         std::ranges::any_of(usesNear(use.memory()), [&](const auto& entry) {
+           const Use& later = entry.second;
+           return later.writes && later.copy->changes_nothing &&
+                  later.copy->number > other.copy->number && later.isOverFor(*use.copy->clock) &&
+                  later.memory().box.contains(use.memory().box);
+         });
 }
 
 void RaceChecker::check(const Use& use, bool is_starting) {
@@ -177,16 +239,20 @@ void RaceChecker::check(const Use& use, bool is_starting) {
     const Box& others = other.memory().box;
     if ((!use.writes && !other.writes) || !others.overlaps(box)) continue;
     const bool both_write = use.writes && other.writes;
+    const bool are_subcores = program_.isForSparseCores() && copy.core != other.copy->core;
     if (other.copy == use.copy) {
       // A copy may not shift data within a buffer, as it could overwrite what it has yet to read.
       if (other.writes == use.writes || (box.contains(others) && others.contains(box))) continue;
     } else if (other.isOverFor(*copy.clock) ||
                (both_write && copy.channel && copy.channel == other.copy->channel) ||
-               (both_write && writesTheSame(use, others, is_starting)) ||
+               (both_write && copy.part.adds && other.copy->part.adds) ||
+               (copy.part.stream != 0 && copy.part.stream == other.copy->part.stream) ||
+               (are_subcores && isUnaffected(use, other, is_starting)) ||
+               (both_write && !other.copy->part.adds && writesTheSame(use, others, is_starting)) ||
                (use.writes && !other.writes && isRefill(copy, *other.copy))) {
       continue;
     }
-    report(copy.instruction->site, other.copy->instruction->site, both_write, [&] {
+    report(copy.instruction->site, other.copy->instruction->site, both_write || are_subcores, [&] {
       const std::string action = fmt::format("a copy, started {}, {} {}", originOf(copy),
                                              use.writes ? "writes" : "reads", describe(use));
       if (other.copy != use.copy) return describeRace(action, other);
@@ -194,7 +260,7 @@ void RaceChecker::check(const Use& use, bool is_starting) {
                          action, describe(other));
     });
   }
-  if (use.writes && !isInHbm(box)) checkAccesses(use, is_starting);
+  if (use.writes && !isOnlyCopied(box)) checkAccesses(use, is_starting);
 }
 
 void RaceChecker::checkAccesses(const Use& use, bool is_starting) {
@@ -230,7 +296,8 @@ void RaceChecker::checkOverwrites() {
 
 void RaceChecker::setCounted(const Use& use, bool is_counted) {
   const Box& box = use.memory().box;
-  if (isInHbm(box) || std::exchange(use.copy->is_counted[use.writes], is_counted) == is_counted)
+  if (isOnlyCopied(box) ||
+      std::exchange(use.copy->is_counted[use.writes], is_counted) == is_counted)
     return;
   LineTable<int32_t>& users = historyOf(use.memory()).users[use.writes];
   for (const Stretch& stretch : use.stretches()) {
@@ -256,7 +323,7 @@ void RaceChecker::record(const Use& use) {
       ++entry;
     }
   }
-  const auto [first, last] = use.memory().box.extent();
+  const auto [first, last] = history.cellsOf(use.memory().box);
   history.reach = std::max(history.reach, last - first);
   history.uses.emplace(first, use);
 }
@@ -266,8 +333,9 @@ void RaceChecker::retire(const Use& use) {
   if (!use.copy->is_recorded[use.writes]) return;
   setCounted(use, false);
   if (shared_[numberOf(use.memory().box)]) return;
-  auto& uses = historyOf(use.memory()).uses;
-  auto entry = uses.lower_bound(use.memory().box.extent().first);
+  History& history = historyOf(use.memory());
+  auto& uses = history.uses;
+  auto entry = uses.lower_bound(history.cellsOf(use.memory().box).first);
   while (entry->second.copy != use.copy || entry->second.writes != use.writes) ++entry;
   uses.erase(entry);
   use.copy->is_recorded[use.writes] = false;
@@ -295,14 +363,12 @@ void RaceChecker::raise(int owner, const int64_t* semaphore, Raise raise) {
 }
 
 void RaceChecker::started(int core, const CopyEnd& source, const CopyEnd& target,
-                          const isa::Instruction& dma) {
+                          const isa::Instruction& dma, StreamPart part) {
   if (!watched_[numberOf(source.memory.box)] && !watched_[numberOf(target.memory.box)]) return;
-  const auto copy = std::make_shared<TrackedCopy>(
-      TrackedCopy{{source.memory, target.memory}, core, &dma, order_.release(core)});
-  if (cores_[core].chip != cores_[target.owner].chip) {
-    copy->channel = core * static_cast<int>(cores_.size()) + target.owner;
-    channels_[*copy->channel].push_back(copy);
-  }
+  const auto copy = std::make_shared<TrackedCopy>(TrackedCopy{
+      {source.memory, target.memory}, core, &dma, order_.release(core), part, copies_++});
+  copy->channel = channelOf(core, target);
+  if (copy->channel) channels_[*copy->channel].push_back(copy);
   for (const CopyEnd* end : {&source, &target}) {
     if (!end->semaphore) continue;
     raise(end->owner, end->semaphore,
@@ -326,8 +392,9 @@ void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {
     if (ending.is_landing && ending.copy->channel) {
       // Those ahead of it in its channel have landed too, whatever their semaphores.
       auto& channel = channels_[*ending.copy->channel];
-      const auto last = std::ranges::find(channel, ending.copy);
-      if (last != channel.end()) {
+      const auto last =
+          std::ranges::lower_bound(channel, ending.copy->number, {}, &TrackedCopy::number);
+      if (last != channel.end() && *last == ending.copy) {
         std::for_each(channel.begin(), last, [&](const auto& ahead) { conclude(core, {ahead}); });
         channel.erase(channel.begin(), last + 1);
       }
@@ -337,9 +404,9 @@ void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {
 }
 
 /// The counts say that a copy may be using the stretch. The core may know better, from a signal.
-void RaceChecker::resolve(int core, const isa::Instruction& instruction, Stretch stretch) {
-  const uint32_t buffer = instruction.operands[isa::kBuffer].value;
-  const bool stores = isa::isStore(instruction.opcode);
+void RaceChecker::resolve(int core, const isa::Instruction& instruction, uint32_t buffer,
+                          Stretch stretch) {
+  const bool stores = isa::writesMemory(instruction.opcode);
   for (const auto& [first, use] : histories_[core][buffer].uses) {
     if (use.isOverFor(order_.clockOf(core))) {
       setCounted(use, false);
@@ -365,7 +432,7 @@ void RaceChecker::discard(int core, const isa::Instruction& instruction) {
   const uint32_t buffer = instruction.operands[isa::kBuffer].value;
   for (const auto& [first, use] : histories_[core][buffer].uses) {
     if (use.isOverFor(order_.clockOf(core))) continue;
-    report(instruction.site, use.copy->instruction->site, /*both_write=*/false, [&] {
+    report(instruction.site, use.copy->instruction->site, /*needs_values=*/false, [&] {
       return describeRace(
           fmt::format("the memory of {} goes to another buffer at {}",
                       program_.buffers[buffer].name, program_.locationOf(instruction.site)),
@@ -374,17 +441,17 @@ void RaceChecker::discard(int core, const isa::Instruction& instruction) {
   }
 }
 
-void RaceChecker::access(int core, const isa::Instruction& instruction, Stretch stretch) {
-  const uint32_t number = instruction.operands[isa::kBuffer].value;
-  const bool stores = isa::isStore(instruction.opcode);
-  History& history = histories_[core][number];
-  if (shared_[number]) {
-    std::ranges::fill(history.accesses[stores].write(stretch, sizes_[number]),
+void RaceChecker::access(int core, const isa::Instruction& instruction, uint32_t buffer,
+                         Stretch stretch) {
+  const bool stores = isa::writesMemory(instruction.opcode);
+  History& history = histories_[core][buffer];
+  if (shared_[buffer]) {
+    std::ranges::fill(history.accesses[stores].write(stretch, sizes_[buffer]),
                       Access{order_.now(core).epoch, instruction.site});
   }
   auto& [readers, writers] = history.users;
   if (anyUsers(writers.read(stretch)) || (stores && anyUsers(readers.read(stretch))))
-    resolve(core, instruction, stretch);
+    resolve(core, instruction, buffer, stretch);
 }
 
 }  // namespace tpusim::sim

@@ -12,6 +12,13 @@
 //   - A core refills a buffer from the array that it is still writing that buffer back to. JAX's
 //     `emit_pipeline` does so for every window that is both an input and an output. It is assumed
 //     that the engine has read the buffer before the new data arrives from HBM.
+//
+// On SparseCores there are three more:
+//
+//   - Two copies that add. They are atomic.
+//   - Two rows of one scatter. It is assumed that the later wins.
+//   - A write that changes nothing, against a read. Subcores often all fill the same shared buffer
+//     with the same data, and each reads it once its own copy has landed.
 #pragma once
 
 #include <deque>
@@ -26,7 +33,7 @@
 
 namespace tpusim::sim {
 
-/// A box, and the core that holds it. A chip's first core holds its HBM.
+/// A box, and the core that holds it. Of cores that share a buffer, the first holds it.
 struct HeldBox {
   Box box;
   int core;
@@ -39,6 +46,13 @@ struct CopyEnd {
   int owner;
   int64_t amount;
   bool is_whole;
+};
+
+/// Of a copy that is one row of a gather or a scatter.
+struct StreamPart {
+  /// The same for all the rows. Zero for any other copy.
+  int64_t stream = 0;
+  bool adds = false;
 };
 
 struct RacePolicy {
@@ -61,7 +75,7 @@ class RaceChecker {
   bool knowsOf(int core, int other) const { return order_.clockOf(core)[other] > 0; }
 
   /// `instruction` stands for the accesses that touch the stretch.
-  void access(int core, const isa::Instruction& instruction, Stretch stretch);
+  void access(int core, const isa::Instruction& instruction, uint32_t buffer, Stretch stretch);
   /// The buffer's memory goes to another, so no copy may still be using it.
   void discard(int core, const isa::Instruction& instruction);
   /// Call after the accesses of each block.
@@ -69,7 +83,8 @@ class RaceChecker {
     if (!overwrites_.empty()) checkOverwrites();
   }
   /// Call before the copy's data moves.
-  void started(int core, const CopyEnd& source, const CopyEnd& target, const isa::Instruction& dma);
+  void started(int core, const CopyEnd& source, const CopyEnd& target, const isa::Instruction& dma,
+               StreamPart part = {});
   void signalled(int core, int owner, const int64_t* semaphore, int64_t amount);
   void waited(int core, const int64_t* semaphore, int64_t amount);
 
@@ -94,10 +109,15 @@ class RaceChecker {
     std::array<LineTable<int32_t>, 2> users;
     /// For each line, its last load, and its last store, if other cores can write to it.
     std::array<LineTable<Access>, 2> accesses;
-    /// By the row-major position of their first element. No last element is further on than
-    /// `reach`.
+    /// The buffer is cut into cells of the size of the first box that was copied, numbered in
+    /// row-major order. The uses are by their first cell, and no last cell is further on than
+    /// `reach`. So a block of a grid meets just its own cell, whichever way the grid runs.
+    Shape cell;
     std::multimap<int64_t, Use> uses;
     int64_t reach = 0;
+
+    /// The first and the last cell that a box has any part of.
+    std::pair<int64_t, int64_t> cellsOf(const Box& box);
   };
   /// A store to memory that a copy may still be writing, and what the memory held before it.
   struct Overwrite {
@@ -112,6 +132,8 @@ class RaceChecker {
   History& historyOf(const HeldBox& memory) {
     return histories_[memory.core][numberOf(memory.box)];
   }
+  /// Copies of one channel land in order; see ordering.h.
+  std::optional<int> channelOf(int core, const CopyEnd& target) const;
   /// At least those that overlap.
   UseRange usesNear(const HeldBox& memory);
   /// `is_starting` if the copy's data has yet to move, so that it can be compared with the memory.
@@ -120,12 +142,15 @@ class RaceChecker {
   void checkOverwrites();
   /// Of a copy's write and an earlier one to `within`: whether they are known to be the same bytes.
   bool writesTheSame(const Use& use, const Box& within, bool is_starting) const;
+  /// Whether a read of a subcore's gets the same bytes whenever the other's write lands, or the
+  /// other way round.
+  bool isUnaffected(const Use& use, const Use& other, bool is_starting);
   void record(const Use& use);
   void setCounted(const Use& use, bool is_counted);
   void retire(const Use& use);
   void conclude(int core, const Ending& ending);
   void raise(int owner, const int64_t* semaphore, Raise raise);
-  void resolve(int core, const isa::Instruction& instruction, Stretch stretch);
+  void resolve(int core, const isa::Instruction& instruction, uint32_t buffer, Stretch stretch);
 
   /// Such as " on chip 2, core 0". Empty in a launch of one core.
   std::string on(int core) const;
@@ -134,7 +159,8 @@ class RaceChecker {
   std::string describe(const Use& use) const;
   std::string describeRace(const std::string& action, const Use& other) const;
   /// `describe` is called only for the first race between two sites.
-  void report(uint32_t site, uint32_t other_site, bool both_write,
+  /// `needs_values` if the two may be harmless, depending on their bytes.
+  void report(uint32_t site, uint32_t other_site, bool needs_values,
               const std::function<std::string()>& describe);
   void reportAccess(const isa::Instruction& access, const Use& other);
 
@@ -150,6 +176,7 @@ class RaceChecker {
   std::vector<bool> shared_;  ///< More than one core can reach it.
   /// By core and buffer.
   std::vector<std::vector<History>> histories_;
+  int64_t copies_ = 0;
   /// By channel, the copies that are not known to have landed.
   std::map<int, std::deque<std::shared_ptr<TrackedCopy>>> channels_;
 };

@@ -118,6 +118,37 @@ void ShadowMemory::write(const Index& start, int count, const uint32_t* codes,
   settle(place.line);
 }
 
+std::optional<uint32_t> ShadowMemory::read(const Box& box, const Index& first, int count,
+                                           uint32_t* codes) {
+  std::fill_n(codes, count, 0);
+  std::optional<uint32_t> site;
+  if (isPristine()) return site;
+  box.forEachPart(first, count, [&](const isa::ViewPart& part) {
+    uint32_t own[kLanes];
+    const std::optional<uint32_t> found = read(part.base, part.count, own);
+    for (int i = 0; found && i < part.count; ++i) codes[part.first + i] |= own[i];
+    if (found) site = found;
+  });
+  return site;
+}
+
+void ShadowMemory::write(const Box& box, const Index& first, int count, const uint32_t* codes,
+                         std::optional<uint32_t> site) {
+  if (!site && isPristine()) return;
+  box.forEachPart(first, count, [&](const isa::ViewPart& part) {
+    write(part.base, part.count, codes + part.first, site);
+  });
+}
+
+void ShadowMemory::add(const Box& box, const Index& first, int count, const uint32_t* codes,
+                       std::optional<uint32_t> site) {
+  if (!site) return;
+  uint32_t sums[kLanes];
+  read(box, first, count, sums);
+  for (int i = 0; i < count; ++i) sums[i] |= codes[i];
+  write(box, first, count, sums, site);
+}
+
 void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& target) {
   if (!to.is_tracked_ || (from.isPristine() && to.isPristine())) return;
   // The usual copy, of defined data into whole lines or elements, goes by ranges.
@@ -132,17 +163,7 @@ void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& ta
   forEachStretch(source, target, [&](const Index& here, const Index& there, int count) {
     if (!source.view && !target.view)
       return to.write(there, count, codes.data(), from.read(here, count, codes.data()));
-    // Through a view, an element of the base is defined or undefined as a whole.
-    std::array<uint32_t, kLanes> any{};
-    std::optional<uint32_t> site;
-    source.forEachPart(here, count, [&](const isa::ViewPart& part) {
-      const std::optional<uint32_t> found = from.read(part.base, part.count, codes.data());
-      for (int i = 0; found && i < part.count; ++i) any[part.first + i] |= codes[i];
-      if (found) site = found;
-    });
-    target.forEachPart(there, count, [&](const isa::ViewPart& part) {
-      to.write(part.base, part.count, &any[part.first], site);
-    });
+    to.write(target, there, count, codes.data(), from.read(source, here, count, codes.data()));
   });
 }
 

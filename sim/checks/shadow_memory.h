@@ -41,6 +41,17 @@ class ShadowMemory {
   /// Replaces those where `mask` is set, or all of them if it is null. Null `bits` are all defined.
   void writeLine(int64_t line, const uint32_t* bits, const uint32_t* mask, uint32_t site);
 
+  /// For elements along the last axis of a box: a nonzero code for each that is undefined, and the
+  /// site if there is any. Through a view, an element of the base is defined or undefined as a
+  /// whole.
+  std::optional<uint32_t> read(const Box& box, const Index& first, int count, uint32_t* codes);
+  /// Without a site, every element becomes defined.
+  void write(const Box& box, const Index& first, int count, const uint32_t* codes,
+             std::optional<uint32_t> site);
+  /// The same, but what is undefined already stays so, as in a sum.
+  void add(const Box& box, const Index& first, int count, const uint32_t* codes,
+           std::optional<uint32_t> site);
+
   friend void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& target);
 
   /// For HBM: how many elements are undefined, and the first of them.

@@ -19,6 +19,20 @@ void smear(const uint32_t* in, int bits, uint32_t* out, size_t count) {
   }
 }
 
+/// A running result depends on the selected lanes up to its own, and the other scans on all of
+/// them.
+void spreadOverLanes(const isa::Instruction& scan, const uint32_t* mask, const uint32_t* in_values,
+                     const uint32_t* in_mask, uint32_t* out) {
+  const int lanes = scan.operands[2].asSigned();
+  const bool looks_ahead =
+      scan.opcode == isa::Opcode::kVScanLast || scan.opcode == isa::Opcode::kVSort;
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (in_mask[lane] == 0 && (mask[lane] == 0 || in_values[lane] == 0)) continue;
+    std::fill(out + (looks_ahead ? 0 : lane), out + lanes, ~0U);
+    return;
+  }
+}
+
 }  // namespace
 
 void spread(const isa::Instruction& instruction, const Inputs& values, const Inputs& undefined,
@@ -36,10 +50,15 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
     return merge(a);
   }
   if (instruction.opcode == isa::Opcode::kVGatherSublane ||
-      instruction.opcode == isa::Opcode::kVGatherLane) {
+      instruction.opcode == isa::Opcode::kVGatherLane ||
+      instruction.opcode == isa::Opcode::kVPermuteLanes) {
     compute(instruction, {a, values[1]}, core, destination);
     for (size_t i = 0; i < count; ++i) out[i] |= b[i] ? ~0U : 0;
     return;
+  }
+  if (isa::isScan(instruction.opcode)) {
+    std::fill_n(out, count, 0);
+    return spreadOverLanes(instruction, values[1], a, b, out);
   }
   if (info.formats == isa::Formats::kPack || info.formats == isa::Formats::kUnpack) {
     const int bits = isa::bitsOf(instruction.format);

@@ -122,7 +122,9 @@ void UndefinedTracker::onScalar(const Instruction& instruction) {
 
 /// Nothing was undefined then, so all that matters is how full the queues are.
 void UndefinedTracker::catchUp(const Instruction& instruction) {
-  if (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode)) return;
+  if (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode) ||
+      isa::isLaneAccess(instruction.opcode))
+    return;
   isa::isScalarSide(instruction.opcode) ? onScalar(instruction) : onVector(instruction, {});
 }
 
@@ -226,6 +228,61 @@ void UndefinedTracker::store(const Instruction& instruction, const uint32_t* mas
   });
 }
 
+void UndefinedTracker::onLanes(const Instruction& instruction, const LaneAccess& access) {
+  if (isa::isLaneStore(instruction.opcode)) return storeLanes(instruction, access);
+  deliver(instruction, loadLanes(instruction, access));
+}
+
+UndefinedTracker::Shadow UndefinedTracker::loadLanes(const Instruction& instruction,
+                                                     const LaneAccess& access) {
+  Shadow shadow;
+  const auto undefine = [&](int lane, uint32_t site) {
+    if (!shadow.bits) shadow = filled(0, site == kUnread ? instruction.site : site);
+    shadow.bits[lane] = ~0U;
+  };
+  for (const LaneRun& run : access.runs) {
+    if (!run.is_inside) {
+      if (sources_) undefine(run.lane, instruction.site);
+      continue;
+    }
+    uint32_t codes[isa::VectorSubcore::kMostLanes];
+    const std::optional<uint32_t> site =
+        shadowOf(access.box).read(access.box, run.first, run.count, codes);
+    for (int i = 0; site && i < run.count; ++i) {
+      if (codes[i] != 0) undefine(run.lane + i, *site);
+    }
+  }
+  const isa::LaneOperands operands = isa::laneOperandsOf(instruction);
+  for (const Shadow unsure : {of(operands.mask), of(operands.positions)}) {
+    for (int lane = 0; unsure.bits && lane < operands.lanes; ++lane) {
+      if (unsure.bits[lane] != 0) undefine(lane, unsure.site);
+    }
+  }
+  return shadow;
+}
+
+void UndefinedTracker::storeLanes(const Instruction& instruction, const LaneAccess& access) {
+  const isa::LaneOperands operands = isa::laneOperandsOf(instruction);
+  const uint32_t element = isa::lowBits(isa::bitsOf(access.box.buffer().type.format));
+  for (const LaneRun& run : access.runs) {
+    std::array<uint32_t, isa::VectorSubcore::kMostLanes> codes{};
+    std::optional<uint32_t> site;
+    for (const auto& [shadow, bits] : {std::pair(of(operands.positions), ~0U),
+                                       {of(operands.mask), ~0U},
+                                       {of(operands.value), element}}) {
+      for (int i = 0; shadow.bits && i < run.count; ++i) {
+        codes[i] |= shadow.bits[run.lane + i] & bits;
+        if ((shadow.bits[run.lane + i] & bits) != 0) site = shadow.site;
+      }
+    }
+    if (instruction.opcode == Opcode::kVAddToLanes) {
+      shadowOf(access.box).add(access.box, run.first, run.count, codes.data(), site);
+    } else {
+      shadowOf(access.box).write(access.box, run.first, run.count, codes.data(), site);
+    }
+  }
+}
+
 void UndefinedTracker::feedTranspose(const Instruction& instruction) {
   std::vector<Shadow>& fed = transposing_[instruction.unit];
   Shadow& copy = fed.emplace_back(of(instruction.operands[0]));
@@ -316,8 +373,14 @@ void UndefinedTracker::multiply(const Instruction& instruction) {
   }
 }
 
-void UndefinedTracker::onCopy(const Box& source, UndefinedTracker& receiver, const Box& target) {
-  copy(shadowOf(source), source, receiver.shadowOf(target), target);
+void UndefinedTracker::onCopy(const Box& source, UndefinedTracker& receiver, const Box& target,
+                              bool adds) {
+  if (!adds) return copy(shadowOf(source), source, receiver.shadowOf(target), target);
+  forEachStretch(source, target, [&](const Index& from, const Index& to, int count) {
+    uint32_t codes[kLanes];
+    receiver.shadowOf(target).add(target, to, count, codes,
+                                  shadowOf(source).read(source, from, count, codes));
+  });
 }
 
 void UndefinedTracker::undefine(const Box& box, uint32_t site) {

@@ -13,6 +13,7 @@
 #include "sim/checks/shadow_memory.h"
 #include "sim/checks/stray_loads.h"
 #include "sim/semantics/compute.h"
+#include "sim/semantics/lanes.h"
 
 namespace tpusim::sim {
 
@@ -33,10 +34,11 @@ class UndefinedTracker {
 
   void onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values);
+  void onLanes(const isa::Instruction& instruction, const LaneAccess& access);
   /// For a tracker that is made in the middle of a block: an instruction that ran before that.
   void catchUp(const isa::Instruction& instruction);
   /// `receiver` follows the core that holds the target.
-  void onCopy(const Box& source, UndefinedTracker& receiver, const Box& target);
+  void onCopy(const Box& source, UndefinedTracker& receiver, const Box& target, bool adds);
   /// These make data undefined. `site` is where it was read, if it has been.
   void undefine(const Box& box, uint32_t site = kUnread);
   void undefine(uint32_t buffer) {
@@ -87,6 +89,8 @@ class UndefinedTracker {
   Shadow computed(const isa::Instruction& instruction, const Inputs& values);
   Shadow load(const isa::Instruction& instruction);
   void store(const isa::Instruction& instruction, const uint32_t* mask);
+  Shadow loadLanes(const isa::Instruction& instruction, const LaneAccess& access);
+  void storeLanes(const isa::Instruction& instruction, const LaneAccess& access);
   void feedTranspose(const isa::Instruction& instruction);
   void push(const isa::Instruction& instruction);
   void multiply(const isa::Instruction& instruction);

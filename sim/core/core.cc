@@ -12,13 +12,13 @@ using isa::Instruction;
 using isa::Opcode;
 using isa::Operand;
 
-/// The buffers that a core holds. A chip's first core holds its HBM.
+/// The buffers that a core holds. Of cores that share a buffer, the first holds it.
 static std::vector<Storage> memoryOf(const LaunchContext& context, CoreId id,
                                      const LaunchArrays& arrays) {
   std::vector<Storage> memory;
   memory.reserve(context.program.buffers.size());
   for (const isa::Buffer& buffer : context.program.buffers) {
-    if ((buffer.space == isa::Space::kHbm && id.core > 0) || buffer.view_of >= 0) {
+    if (id.core % context.program.coresSharing(buffer.space) > 0 || buffer.view_of >= 0) {
       memory.emplace_back(buffer);
     } else {
       memory.emplace_back(buffer, arrays, context.with_values, context.options.fresh_memory);
@@ -60,8 +60,15 @@ Stop Core::run(int64_t now) {
 
 void Core::receive(const Payload& payload, const Box& target) {
   if (payload.source.isEmpty()) return;
-  payload.source_checker.onCopy(payload.source, checker_, target);
-  copy(payload.source, target, payload.site, payload.in_halves);
+  const bool adds = payload.adds != isa::Format::kNone;
+  payload.source_checker.onCopy(payload.source, checker_, target, adds);
+  if (!adds) return copy(payload.source, target, payload.site, payload.in_halves);
+  if (!payload.source.storage->exists() || !target.storage->exists()) return;
+  forEachStretch(payload.source, target, [&](const Index& from, const Index& to, int count) {
+    alignas(64) uint32_t codes[isa::TensorCore::kLanes];
+    payload.source.read(from, count, codes);
+    addTo(target, to, count, payload.adds, codes);
+  });
 }
 
 InHalves Core::helpers() {
@@ -134,6 +141,8 @@ void Core::execute(const DecodedInstruction& decoded) {
     context_.races->discard(position().number, instruction);
   if (instruction.opcode == Opcode::kCheckLoad) {
     checkLoad(decoded);
+  } else if (isa::isLaneAccess(instruction.opcode)) {
+    accessLanes(decoded);
   } else if (decoded.is_scalar_side) {
     if (checker_.onScalar(instruction)) executeScalar(instruction, state_, stray_loads_);
   } else if (vectors_) {
@@ -146,22 +155,56 @@ void Core::execute(const DecodedInstruction& decoded) {
 
 void Core::showRaceChecker(const DecodedInstruction& decoded) {
   const Instruction& access = *decoded.instruction;
+  const uint32_t buffer = access.operands[isa::kBuffer].value;
   if (stray_loads_.includes(access)) {
     // What it finds outside its buffer is undefined, whether or not a copy is writing there.
     for (const Stretch& lines : stray_loads_.linesInside(access))
-      context_.races->access(position().number, access, lines);
+      context_.races->access(position().number, access, buffer, lines);
     return;
   }
   const int64_t base = state_.readSigned(access.operands[isa::kBase]);
   for (const auto& [first, end] : *decoded.footprint)
-    context_.races->access(position().number, access, {base + first, base + end});
+    context_.races->access(position().number, access, buffer, {base + first, base + end});
 }
 
 void Core::checkLoad(const DecodedInstruction& decoded) {
-  if (!checker_.onCheckLoad(*decoded.instruction)) return;
+  if (checker_.onCheckLoad(*decoded.instruction)) catchUp(decoded);
+}
+
+void Core::catchUp(const DecodedInstruction& decoded) {
   const DecodedInstruction* first = context_.decoded->block(state_.block).data();
   for (const DecodedInstruction& earlier : std::span(first, &decoded))
     checker_.catchUp(*earlier.instruction);
+}
+
+/// A timing-only launch has no masks or positions, and comes here only with an access that needs
+/// none.
+void Core::accessLanes(const DecodedInstruction& decoded) {
+  const Instruction& instruction = *decoded.instruction;
+  for (const Operand bound : isa::laneOperandsOf(instruction).box.bounds)
+    checker_.steers(instruction, bound, "an address");
+  const Inputs inputs = vectors_ ? vectors_->inputsOf(instruction) : Inputs();
+  const LaneAccess access = laneAccessOf(instruction, state_, inputs[1], inputs[2]);
+  if (!access.stray.empty() && isa::isLaneStore(instruction.opcode))
+    fail(ErrorKind::kFault, "out of bounds: a store names {}", access.stray);
+  for (const LaneRun& run : access.runs) {
+    if (run.is_inside)
+      showRaceChecker(instruction, instruction.operands[isa::kBuffer].value, access.box, run.first,
+                      run.count);
+  }
+  if (!vectors_) return;
+  if (!access.stray.empty() && checker_.onStrayLanes(instruction, access)) catchUp(decoded);
+  checker_.onLanes(instruction, access);
+  vectors_->accessLanes(instruction, access, inputs[0]);
+}
+
+void Core::showRaceChecker(const Instruction& instruction, uint32_t buffer, const Box& box,
+                           const Index& first, int count) {
+  if (!context_.races || !context_.races->watches(buffer)) return;
+  box.forEachPart(first, count, [&](const isa::ViewPart& part) {
+    const int64_t element = flatten(part.base, box.storage->buffer().type.shape);
+    context_.races->access(position().number, instruction, buffer, {element, element + part.count});
+  });
 }
 
 //===-- At the end of a block ----------------------------------------------===//
@@ -176,10 +219,17 @@ std::optional<Stop> Core::leaveBlock(const Instruction& last, int64_t now) {
       if ((state_.read(in[1]) != 0) != (last.opcode == Opcode::kBranch)) break;
       state_.block = in[0].value;
       return stop;
+    case Opcode::kStream:
+    case Opcode::kStreamAdd:
     case Opcode::kDmaStart:
     case Opcode::kDmaRemote: stop = copyRequestOf(last); break;
     case Opcode::kSignal:
     case Opcode::kSignalRemote: stop = signalRequestOf(last); break;
+    case Opcode::kFetchAndAdd:
+      stop = fetchAndAddRequestOf(last);
+      // The way there and back is assumed to take as long as two signals.
+      clock_.waitUntil(clock_.now() + 2 * context_.chip.ici.signal_latency, state_.block);
+      break;
     case Opcode::kWait:
       is_waiting_ = !wait(last, now);
       if (is_waiting_) stop = Waiting();
@@ -270,7 +320,36 @@ CopyRequest Core::copyRequestOf(const Instruction& instruction) {
   }
   for (const Operand index : {dma.semaphore_index, dma.sent_index})
     checker_.steers(instruction, index, "the semaphore of a copy");
+  if (dma.stream) request.rows = rowsOf(instruction, *dma.stream);
   return request;
+}
+
+StreamRows Core::rowsOf(const Instruction& instruction, const isa::StreamOperands& stream) {
+  StreamRows rows{{}, stream.source_axis, stream.target_axis, stream.scatters};
+  const Box list = state_.boxOf(state_.regionOf(stream.rows));
+  if (list.isEmpty()) return rows;
+  if (!list.inBounds())
+    fail(ErrorKind::kFault, "out of bounds: a copy takes its rows from {}", list.str());
+  if (!list.storage->exists())
+    badInput("{} numbers the rows of a copy, but is not marked as steering", list.buffer().name);
+  forEachStretch(list, list, [&](const Index& first, const Index& /*same*/, int count) {
+    showRaceChecker(instruction, isa::baseOf(state_.program, stream.rows.buffer), list, first,
+                    count);
+    alignas(64) uint32_t codes[isa::TensorCore::kLanes];
+    list.read(first, count, codes);
+    for (const uint32_t code : std::span(codes, count)) {
+      const bool is_skipped = stream.skipped && code == state_.read(stream.skipped);
+      rows.numbers.push_back(is_skipped ? std::nullopt : std::optional(static_cast<int32_t>(code)));
+    }
+  });
+  return rows;
+}
+
+FetchAndAddRequest Core::fetchAndAddRequestOf(const Instruction& instruction) {
+  const isa::Operands& in = instruction.operands;
+  checker_.steers(instruction, in[1], "an address");
+  return {peerAt(isa::imm(position().device), in[3]), in[0].value, state_.readSigned(in[1]),
+          state_.read(in[2]), in[4].value};
 }
 
 SignalRequest Core::signalRequestOf(const Instruction& instruction) {

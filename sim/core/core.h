@@ -1,6 +1,7 @@
-// One TensorCore, as a machine that can be resumed. It follows the program's control flow, giving
-// each block to the units for its values and to the clock for its time, and stops when it needs the
-// outside. It knows no SystemC, no thread of the run's and no other core.
+// One TensorCore or one subcore of a SparseCore, as a machine that can be resumed. It follows the
+// program's control flow, giving each block to the units for its values and to the clock for its
+// time, and stops when it needs the outside. It knows no SystemC, no thread of the run's and no
+// other core.
 #pragma once
 
 #include <memory>
@@ -21,6 +22,8 @@ struct Payload {
   DataChecker& source_checker;
   uint32_t site;
   InHalves in_halves;
+  /// If set, the elements are added to the target's, in this format.
+  isa::Format adds = isa::Format::kNone;
 };
 
 class Core {
@@ -54,7 +57,13 @@ class Core {
   void executeInspected(std::span<const DecodedInstruction> block, Inspector& inspector);
   void execute(const DecodedInstruction& decoded);
   void showRaceChecker(const DecodedInstruction& decoded);
+  /// For elements along the last axis of a box in a subcore's VMEM.
+  void showRaceChecker(const isa::Instruction& instruction, uint32_t buffer, const Box& box,
+                       const Index& first, int count);
   void checkLoad(const DecodedInstruction& decoded);
+  /// Shows a new tracker of undefined data the instructions of the block before this one.
+  void catchUp(const DecodedInstruction& decoded);
+  void accessLanes(const DecodedInstruction& decoded);
   /// Executes the instruction that ends a block, and goes to the next block unless it has to wait.
   std::optional<Stop> leaveBlock(const isa::Instruction& last, int64_t now);
   /// Returns false if the semaphore does not hold enough yet.
@@ -62,7 +71,9 @@ class Core {
 
   std::optional<int> namedChip(isa::Operand device);
   CopyRequest copyRequestOf(const isa::Instruction& instruction);
+  StreamRows rowsOf(const isa::Instruction& instruction, const isa::StreamOperands& stream);
   SignalRequest signalRequestOf(const isa::Instruction& instruction);
+  FetchAndAddRequest fetchAndAddRequestOf(const isa::Instruction& instruction);
   /// The number of the core that the operands name. Its own if they are absent.
   int peerAt(isa::Operand device, isa::Operand core);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "sim/core/log.h"
 
@@ -58,12 +59,13 @@ Box slotOf(const Box& box) {
 }  // namespace
 
 HeldBox Courier::boxIn(const Core& core, const Region& region) const {
-  const bool is_shared = context_.program.buffers[region.buffer].space == isa::Space::kHbm;
-  const int holder = core.position().number - (is_shared ? core.position().id.core : 0);
+  const int sharing = context_.program.coresSharing(context_.program.buffers[region.buffer].space);
+  const int holder = core.position().number - core.position().id.core % sharing;
   return {cores_[holder]->state().boxOf(region), holder};
 }
 
 void Courier::carry(Core& sender, const CopyRequest& request) {
+  if (request.rows) return carryRows(sender, request, *request.rows);
   Core& receiver = *cores_[request.receiver];
   CopyEnd source{boxIn(sender, request.source), nullptr, sender.position().number};
   CopyEnd target{boxIn(receiver, request.target), nullptr, request.receiver};
@@ -97,7 +99,77 @@ void Courier::carry(Core& sender, const CopyRequest& request) {
   if (context_.races)
     context_.races->started(sender.position().number, source, target, *sender.state().current);
   if (!from.isEmpty()) moveData(sender, request.is_automatic, source.memory, target.memory);
-  send(sender, receiver, std::move(message), request.named_chip);
+  const int64_t start = issueOf(sender, message.transfer.bytes);
+  send(sender, receiver, std::move(message), request.named_chip, start);
+}
+
+void Courier::carryRows(Core& sender, const CopyRequest& request, const StreamRows& rows) {
+  const int number = sender.position().number;
+  const isa::Instruction& instruction = *sender.state().current;
+  const HeldBox sources = boxIn(sender, request.source);
+  const HeldBox targets = boxIn(sender, request.target);
+  const auto rowOf = [](HeldBox all, size_t axis, int64_t row) {
+    all.box.start[axis] += row;
+    all.box.size[axis] = 1;
+    return all;
+  };
+  const Box& own = rows.scatters ? sources.box : targets.box;
+  const Box& indexed = rows.scatters ? targets.box : sources.box;
+  const int64_t own_rows = own.size[rows.scatters ? rows.source_axis : rows.target_axis];
+  const int64_t indexed_rows = indexed.size[rows.scatters ? rows.target_axis : rows.source_axis];
+  const Box first_source = rowOf(sources, rows.source_axis, 0).box;
+  const Box first_target = rowOf(targets, rows.target_axis, 0).box;
+  if (own_rows != std::ssize(rows.numbers) ||
+      product(first_source.size) != product(first_target.size)) {
+    fail(ErrorKind::kFault, "DMA source and target shape mismatch: {} rows of {}, and {}",
+         rows.numbers.size(), indexed.str(), own.str());
+  }
+
+  Semaphore& semaphore = semaphoreToRaise(sender, sender, request.landed);
+  const int64_t row_bytes = bytesOf(first_source);
+  const StreamPart part{++streams_, instruction.format != isa::Format::kNone};
+  int64_t moved = 0;
+  for (int64_t row = 0; row < own_rows; ++row) {
+    const std::optional<int32_t> named = rows.numbers[row];
+    if (!named) continue;
+    if ((*named < 0 || *named >= indexed_rows) &&
+        (context_.program.checks_bounds || rows.scatters)) {
+      fail(ErrorKind::kFault, "out of bounds: index {} of a {} is {}, and {} has {} rows", row,
+           rows.scatters ? "scatter" : "gather", *named, indexed.str(), indexed_rows);
+    }
+    CopyEnd source{rowOf(sources, rows.source_axis, rows.scatters ? row : *named), nullptr, number};
+    CopyEnd target{rowOf(targets, rows.target_axis, rows.scatters ? *named : row),
+                   &semaphore.count(), number, row_bytes};
+    ++moved;
+    if (row_bytes > 0) fitToBuffers(sender, /*is_automatic=*/false, source.memory, target.memory);
+    if (context_.races) context_.races->started(number, source, target, instruction, part);
+    cores_[target.memory.core]->receive({source.memory.box,
+                                         cores_[source.memory.core]->checker(),
+                                         instruction.site,
+                                         {},
+                                         instruction.format},
+                                        target.memory.box);
+  }
+
+  // The rows that were left out count as having arrived.
+  if (context_.races && moved < own_rows)
+    context_.races->signalled(number, number, &semaphore.count(), (own_rows - moved) * row_bytes);
+  Message message{.transfer = transferBetween(first_source, first_target),
+                  .on_landed = flagOf(sender, semaphore, bytesOf(own))};
+  message.transfer.bytes = moved * row_bytes;
+  const int64_t start =
+      issueOf(sender, moved * roundUp(row_bytes, context_.chip.sparse_core.granule_bytes));
+  send(sender, sender, std::move(message), std::nullopt, start);
+}
+
+int64_t Courier::issueOf(const Core& sender, int64_t bytes) {
+  if (!context_.program.isVectorSubcore(sender.position().id.core)) return sender.now();
+  const auto& sparse = context_.chip.sparse_core;
+  int64_t& until = issued_until_[sender.position().number];
+  until =
+      std::max(until, sender.now()) +
+      std::llround(static_cast<double>(roundUp(bytes, sparse.granule_bytes)) / sparse.stream_rate);
+  return until;
 }
 
 void Courier::carry(Core& sender, const SignalRequest& request) {
@@ -113,8 +185,21 @@ void Courier::carry(Core& sender, const SignalRequest& request) {
   } else {
     send(sender, receiver,
          {.is_signal = true, .on_landed = flagOf(receiver, semaphore, request.amount)},
-         request.named_chip);
+         request.named_chip, sender.now());
   }
+}
+
+void Courier::carry(Core& sender, const FetchAndAddRequest& request) {
+  Core& receiver = *cores_[request.receiver];
+  Storage& storage = receiver.state().memory[request.buffer];
+  checkAddress(storage, request.index);
+  const Shape& shape = storage.buffer().type.shape;
+  const Box element{&storage, unflatten(request.index, shape), Shape(shape.size(), 1)};
+  Storage& old = sender.state().memory[request.old];
+  const Shape& whole = old.buffer().type.shape;
+  sender.receive({element, receiver.checker(), sender.state().current->site},
+                 {&old, Index(whole.size(), 0), whole});
+  storage.word(request.index) += request.amount;
 }
 
 void Courier::carry(Core& sender, const PrintRequest& request) const {
@@ -216,12 +301,12 @@ void Courier::moveData(Core& sender, bool is_automatic, const HeldBox& source,
 }
 
 void Courier::send(Core& sender, const Core& receiver, Message message,
-                   std::optional<int> named_chip) {
+                   std::optional<int> named_chip, int64_t start) {
   Transfer& transfer = message.transfer;
   transfer.from = sender.position().id;
   transfer.to = receiver.position().id;
   transfer.instruction = sender.state().current;
-  transfer.start = sender.now();
+  transfer.start = start;
   if (const int target = named_chip.value_or(transfer.to.chip); target != transfer.from.chip)
     transfer.route = context_.topology.route(transfer.from.chip, target);
   for (const std::optional<Flag>* flag : {&message.on_sent, &message.on_landed}) {

@@ -6,6 +6,7 @@
 // later.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -22,6 +23,7 @@ class Courier {
 
   void carry(Core& sender, const CopyRequest& request);
   void carry(Core& sender, const SignalRequest& request);
+  void carry(Core& sender, const FetchAndAddRequest& request);
   void carry(Core& sender, const PrintRequest& request) const;
 
   /// The fabric has raised a flag that has a `count`.
@@ -41,6 +43,10 @@ class Courier {
   };
 
   HeldBox boxIn(const Core& core, const Region& region) const;
+  /// Carries a gather or a scatter as a copy for each row, and as one message.
+  void carryRows(Core& sender, const CopyRequest& request, const StreamRows& rows);
+  /// Holds a vector subcore's copy back until its earlier ones, and this one, have been issued.
+  int64_t issueOf(const Core& sender, int64_t bytes);
   /// Faults if a copy is out of bounds, or else cuts its ends to the elements that exist.
   void fitToBuffers(Core& sender, bool is_automatic, HeldBox& source, HeldBox& target) const;
   /// The pipeline's copy of an array that is `in_vmem`, which takes no time.
@@ -48,12 +54,17 @@ class Courier {
   void checkRoute(Core& sender, const Core& receiver, const Box& target);
   void moveData(Core& sender, bool is_automatic, const HeldBox& source,
                 const HeldBox& target) const;
-  void send(Core& sender, const Core& receiver, Message message, std::optional<int> named_chip);
+  /// The message leaves in cycle `start`.
+  void send(Core& sender, const Core& receiver, Message message, std::optional<int> named_chip,
+            int64_t start);
 
   LaunchContext& context_;
   const Cores& cores_;
   std::vector<DeferredCopy> deferred_;
   int64_t raises_due_ = 0;
+  /// By core: when a vector subcore has issued its last copy.
+  std::map<int, int64_t> issued_until_;
+  int64_t streams_ = 0;
 };
 
 }  // namespace tpusim::sim

@@ -4,6 +4,13 @@
 
 namespace tpusim::sim {
 
+/// Whether it is a subcore's access whose elements the scalar side knows.
+static bool isPlainLaneAccess(const isa::Instruction& instruction) {
+  if (!isa::isLaneAccess(instruction.opcode)) return false;
+  const isa::LaneOperands operands = isa::laneOperandsOf(instruction);
+  return operands.mask == isa::kAllOnes && !operands.positions;
+}
+
 DecodedProgram::DecodedProgram(const isa::Program& program, bool with_values,
                                const RaceChecker* races) {
   const auto isWatched = [&](uint32_t buffer) { return races && races->watches(buffer); };
@@ -18,7 +25,8 @@ DecodedProgram::DecodedProgram(const isa::Program& program, bool with_values,
       if (const auto found = footprints.find(&instruction); found != footprints.end()) {
         executed.push_back(
             {&instruction, &footprints_.emplace_back(std::move(found->second)), may_borrow});
-      } else if (with_values || isa::isScalarSide(instruction.opcode)) {
+      } else if (with_values || isa::isScalarSide(instruction.opcode) ||
+                 isPlainLaneAccess(instruction)) {
         executed.push_back({&instruction, nullptr, may_borrow});
       }
     }

@@ -64,10 +64,10 @@ void checkSemaphores(LaunchContext& context, const Cores& cores, const Position&
                     context.program.locationOf(semaphore.raised_by->site)});
       continue;
     }
-    const std::string whose =
-        semaphore.raised_on == owner.number
-            ? ""
-            : fmt::format(" of chip {}, core {}", owner.id.chip, owner.id.core);
+    const std::string whose = semaphore.raised_on == owner.number
+                                  ? ""
+                                  : fmt::format(" of chip {}, {}", owner.id.chip,
+                                                context.program.nameOfCore(owner.id.core));
     throw Error({.kind = ErrorKind::kFault,
                  .message = fmt::format(
                      "E0200: semaphore {}{} has a nonzero value upon exit from a Mosaic kernel: {}",
@@ -82,8 +82,8 @@ void checkSemaphores(LaunchContext& context, const Cores& cores, const Position&
 
 void checkOutputs(LaunchContext& context, Core& core) {
   const CoreId id = core.position().id;
-  std::vector<Warning> warnings =
-      core.checker().checkOutputs(fmt::format("chip {}, core {}", id.chip, id.core));
+  std::vector<Warning> warnings = core.checker().checkOutputs(
+      fmt::format("chip {}, {}", id.chip, context.program.nameOfCore(id.core)));
   // Chips mostly have the same to say, so only the first that has anything says it.
   if (std::ranges::count(context.warnings, "undefined-output", &Warning::code) > 0) return;
   for (Warning& warning : warnings) {

@@ -14,6 +14,15 @@ struct SemaphoreAddress {
   int64_t index;
 };
 
+/// Makes a copy a gather or a scatter.
+struct StreamRows {
+  /// For each row of the end in VMEM, its row of the other end. Empty where one is left out.
+  std::vector<std::optional<int32_t>> numbers;
+  uint32_t source_axis;
+  uint32_t target_axis;
+  bool scatters;
+};
+
 struct CopyRequest {
   /// The number of the core that the copy is for, which may be the sender's.
   int receiver;
@@ -28,6 +37,7 @@ struct CopyRequest {
   std::optional<SemaphoreAddress> sent;
   /// In a folded topology, where device i is chip i: the chip that the receiver stands in for.
   std::optional<int> named_chip;
+  std::optional<StreamRows> rows;
 };
 
 struct SignalRequest {
@@ -36,6 +46,15 @@ struct SignalRequest {
   int64_t amount;
   /// As for a copy.
   std::optional<int> named_chip;
+};
+
+/// For an element of SMEM. Its old value goes to the sender's buffer `old`.
+struct FetchAndAddRequest {
+  int receiver;
+  uint32_t buffer;
+  int64_t index;
+  uint32_t amount;
+  uint32_t old;
 };
 
 /// The region may be in HBM, which another core of the chip holds.
@@ -50,6 +69,7 @@ struct Waiting {
 
 struct Finished {};
 
-using Stop = std::variant<Finished, Waiting, CopyRequest, SignalRequest, PrintRequest>;
+using Stop =
+    std::variant<Finished, Waiting, CopyRequest, SignalRequest, FetchAndAddRequest, PrintRequest>;
 
 }  // namespace tpusim::sim

@@ -24,8 +24,9 @@ double ownBytesOf(const isa::Program& program, bool with_values) {
     } else if (buffer.space == isa::Space::kHbm) {
       if (buffer.input < 0 && (buffer.steers || (with_values && buffer.output < 0)))
         bytes += elements * isa::hostBytesOf(buffer.type.format);
-    } else if (buffer.view_of < 0 && (with_values || buffer.space == isa::Space::kSmem)) {
-      bytes += static_cast<double>(buffer.bytes()) * program.cores;
+    } else if (buffer.view_of < 0 && isHeld(buffer, with_values)) {
+      bytes +=
+          static_cast<double>(buffer.bytes()) * program.cores / program.coresSharing(buffer.space);
     }
   }
   return bytes;
@@ -132,6 +133,8 @@ std::optional<int64_t> RunningLaunch::runToWait(Core& core, int64_t now) try {
       courier_.carry(core, *copy);
     } else if (const auto* signal = std::get_if<SignalRequest>(&stop)) {
       courier_.carry(core, *signal);
+    } else if (const auto* fetch = std::get_if<FetchAndAddRequest>(&stop)) {
+      courier_.carry(core, *fetch);
     } else if (const auto* print = std::get_if<PrintRequest>(&stop)) {
       courier_.carry(core, *print);
     } else {

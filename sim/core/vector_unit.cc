@@ -71,6 +71,10 @@ Inputs VectorUnit::inputsOf(const Instruction& instruction) {
   if (isa::isStore(instruction.opcode))
     return {read(in[isa::kStored]),
             in.size() > isa::kStoreMask ? read(in[isa::kStoreMask]) : nullptr};
+  if (isa::isLaneAccess(instruction.opcode)) {
+    const isa::LaneOperands operands = isa::laneOperandsOf(instruction);
+    return {read(operands.value), read(operands.mask), read(operands.positions)};
+  }
   Inputs inputs{};
   for (size_t i = 0; i < isa::vectorOperandsOf(instruction.opcode); ++i) inputs[i] = read(in[i]);
   return inputs;
@@ -172,6 +176,35 @@ void VectorUnit::store(const Instruction& instruction, const uint32_t* value,
       }
     }
   });
+}
+
+void VectorUnit::accessLanes(const Instruction& instruction, const LaneAccess& access,
+                             const uint32_t* value) {
+  const Box& box = access.box;
+  if (!isa::isLaneStore(instruction.opcode)) {
+    Vreg out = pool_.take();
+    std::fill_n(out, pool_.words(), 0);
+    for (const LaneRun& run : access.runs) {
+      if (run.is_inside) {
+        box.read(run.first, run.count, out + run.lane);
+      } else {
+        out[run.lane] = box.storage->freshWord();
+      }
+    }
+    return deliver(instruction, out);
+  }
+  for (const LaneRun& run : access.runs) {
+    if (instruction.opcode == Opcode::kVAddToLanes) {
+      addTo(box, run.first, run.count, instruction.format, value + run.lane);
+    } else {
+      box.write(run.first, run.count, value + run.lane);
+    }
+    if (box.storage->origins().empty()) continue;
+    box.forEachPart(run.first, run.count, [&](const isa::ViewPart& part) {
+      std::fill_n(&box.storage->origins()[box.storage->originOf(part.base)], part.count,
+                  instruction.site);
+    });
+  }
 }
 
 void VectorUnit::feedTranspose(const Instruction& instruction, const uint32_t* words) {

@@ -10,6 +10,7 @@
 #include "sim/checks/stray_loads.h"
 #include "sim/core/mxu.h"
 #include "sim/semantics/compute.h"
+#include "sim/semantics/lanes.h"
 
 namespace tpusim::sim {
 
@@ -23,9 +24,12 @@ class VectorUnit {
   /// The core's vector registers go with it.
   ~VectorUnit() { core_.vectors = {}; }
 
-  /// Of a store: its value, and its mask if it has one.
+  /// Of a store: its value, and its mask if it has one. Of a subcore's access, also its positions.
   Inputs inputsOf(const isa::Instruction& instruction);
   void execute(const isa::Instruction& instruction, const Inputs& inputs);
+  /// In place of `execute`, for a vector subcore's load or store.
+  void accessLanes(const isa::Instruction& instruction, const LaneAccess& access,
+                   const uint32_t* value);
   /// In place of `execute`, for a load that borrowing.h allows to. False if it has to copy anyway.
   bool borrow(const isa::Instruction& load);
   /// Its threads also serve copies.

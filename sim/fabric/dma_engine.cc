@@ -78,6 +78,7 @@ void DmaEngine::start(Message& message) {
 
 void DmaEngine::hold(Message& message) {
   held_.emplace(keyOf(message), &message);
+  if (message.pause_left > 0) pausable_.emplace(message.transfer.start, &message);
   notifyAt(next_, message.due);
 }
 
@@ -107,21 +108,21 @@ void DmaEngine::settle() {
 }
 
 void DmaEngine::pauseReads(int64_t since) {
-  std::vector<Message*> paused;
-  std::erase_if(held_, [&](const auto& entry) {
-    Message& read = *entry.second;
+  for (auto entry = pausable_.begin(); entry != pausable_.end() && entry->first < updated_;) {
+    Message& read = *entry->second;
     const int64_t pause =
         std::min(read.pause_left, updated_ - std::max(since, read.transfer.start));
-    if (pause <= 0) return false;
+    auto held = held_.extract(keyOf(read));
     read.pause_left -= pause;
     read.due += pause;
-    paused.push_back(&read);
-    return true;
-  });
-  for (Message* read : paused) held_.emplace(keyOf(*read), read);
+    held.key() = keyOf(read);
+    held_.insert(std::move(held));
+    entry = read.pause_left > 0 ? std::next(entry) : pausable_.erase(entry);
+  }
 }
 
 void DmaEngine::admit(Message& message) {
+  if (message.pause_left > 0) pausable_.erase({message.transfer.start, &message});
   if (message.has_crossed) return hooks_.landed(message);
   if (message.transfer.route.empty()) {
     message.transfer.first_byte = updated_;

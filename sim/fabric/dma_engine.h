@@ -16,6 +16,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "isa/generation.h"
 
@@ -64,6 +65,8 @@ class DmaEngine : public sc_core::sc_module {
   const Hooks& hooks_;
   /// By when they are due, their core and their sequence.
   std::map<std::tuple<int64_t, CoreId, uint64_t>, Message*> held_;
+  /// Of those, the reads that a write may still put off, by their start.
+  std::set<std::pair<int64_t, Message*>> pausable_;
   std::array<MessageQueue, kQueues.size()> queues_;
   /// The share of HBM's time that copies between chips take.
   double network_load_ = 0;

@@ -255,6 +255,10 @@ void Box::forEachRange(const std::function<void(int64_t, int64_t)>& visit) const
   Shape counts = addressCounts();
   const int64_t count = product(counts);
   if (count == 0) return;
+  if (view && view->space != isa::Space::kVmem) {
+    for (const auto& [first, end] : intervalsOf(*this)) visit(first, end);
+    return;
+  }
   Index index = start;
   for (size_t axis = 0; axis < index.size(); ++axis) index[axis] += size[axis] - 1;
   if (const int64_t first = addressOf(start); addressOf(index) == first + count - 1)

@@ -31,6 +31,11 @@ int64_t addressesIn(const isa::Buffer& buffer) {
                                       : product(buffer.type.shape);
 }
 
+bool isHeld(const isa::Buffer& buffer, bool with_values) {
+  return with_values || buffer.space == Space::kSmem ||
+         (buffer.steers && isa::isSparseCoreVmem(buffer.space));
+}
+
 Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values,
                  FreshMemory fresh)
     : buffer_(&buffer),
@@ -64,7 +69,7 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
       }
       host_ = writable_host_;
     }
-  } else if (with_values || buffer.space == Space::kSmem) {
+  } else if (isHeld(buffer, with_values)) {
     const size_t count = buffer.bytes() / 4;
     words_ = hwy::AllocateAligned<uint32_t>(count + 1);
     if (!words_) throw std::bad_alloc();

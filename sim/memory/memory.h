@@ -19,6 +19,9 @@ constexpr uint32_t wordOf(FreshMemory fresh) { return fresh == FreshMemory::kZer
 /// Its lines if it is in VMEM, or else its elements.
 int64_t addressesIn(const isa::Buffer& buffer);
 
+/// Whether a launch keeps the contents of a buffer on the chip.
+bool isHeld(const isa::Buffer& buffer, bool with_values);
+
 struct Semaphore {
   int64_t own_count = 0;
   /// For one that outlives the launch, its count and its handle in the `LastingState`. Otherwise

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/semantics/lanes.h"
 #include "sim/simd/simd.h"
 
 namespace tpusim::sim {
@@ -33,6 +34,7 @@ void compute(const isa::Instruction& instruction, const Inputs& inputs, CoreView
   const isa::Format format = instruction.format;
   const size_t words = size_t{isa::TensorCore::kLanes} * out.sublanes;
   const auto number = [&](size_t position) { return core.readSigned(operands[position]); };
+  if (isa::isScan(instruction.opcode)) return scanLanes(instruction, a, b, out);
   switch (instruction.opcode) {
     case Opcode::kVSelect: return simd::select(a, b, c, out.words, words);
     case Opcode::kVSplat: return std::fill(out.words, out.words + words, core.read(operands[0]));
@@ -50,6 +52,9 @@ void compute(const isa::Instruction& instruction, const Inputs& inputs, CoreView
       return permuteSublanes(a, operands[1].value | uint64_t{operands[2].value} << 32, out);
     case Opcode::kVGatherSublane: return gatherSublanes(a, b, out);
     case Opcode::kVGatherLane: return gatherLanes(a, b, out);
+    case Opcode::kVLaneDigits:
+      return spreadDigits(operands[0].value | uint64_t{operands[1].value} << 32, out);
+    case Opcode::kVPermuteLanes: return permuteLanes(a, b, number(2), out);
     case Opcode::kVCombineLow: return combineHalves(a, b, 0, out);
     case Opcode::kVCombineHigh: return combineHalves(a, b, 1, out);
     case Opcode::kVRotLane: return rotateLanes(a, number(1), out);

@@ -53,6 +53,18 @@ void pack(Format from, Format to, const uint32_t* low, const uint32_t* high, Des
 
 void unpack(Format from, Format to, const uint32_t* in, int part, Destination out) {
   const int strips = out.sublanes * isa::packingOf(to);
+  if (isa::isFloat(from) && to == Format::kBf16) {
+    const int packing = isa::packingOf(from);
+    for (int sublane = 0; sublane < out.sublanes; ++sublane) {
+      const int first = part * strips + 2 * sublane;
+      alignas(64) uint32_t pair[2][kLanes];
+      for (const int half : {0, 1})
+        simd::widen(from, first % packing + half, sublaneOf(in, first / packing), pair[half],
+                    kLanes);
+      simd::packBf16(pair[0], pair[1], sublaneOf(out.words, sublane), kLanes);
+    }
+    return;
+  }
   for (int strip = 0; strip < strips; ++strip) {
     moveStrip(from, to, in, part * strips + strip, out.words, strip);
   }

@@ -96,10 +96,29 @@ HWY_INLINE void withWidening(Format format, Action action) {
     action(code);
   } else if (spare <= 16) {
     action([=](Words w, int bit) HWY_ATTR { return hn::And(raised(w, bit), words(~0U << spare)); });
-  } else {
-    const uint32_t* table = wideningTable(format);
-    action([=](Words w, int bit)
+  } else if (spare > 24 || format == Format::kE8m0) {
+    action([=, table = wideningTable(format)](Words w, int bit)
                HWY_ATTR { return hn::GatherIndex(WordTag(), table, asInts(code(w, bit))); });
+  } else {
+    // A gather is slow, so only a vector with an infinity or a NaN takes one.
+    const isa::FloatFields fields = isa::fieldsOf(format);
+    const float least = std::ldexp(1.0F, 1 - fields.bias - fields.mantissa);
+    action([=, table = wideningTable(format)](Words w, int bit) HWY_ATTR {
+      const Words own = code(w, bit);
+      const Ints size = asInts(hn::And(own, words(0x7f)));
+      const auto is_special =
+          fields.lacks_minus_zero
+              ? hn::Eq(asInts(own), ints(0x80))
+              : hn::Gt(size, ints(static_cast<int32_t>(fields.on_overflow) - 1));
+      if (HWY_UNLIKELY(!hn::AllFalse(IntTag(), is_special)))
+        return hn::GatherIndex(WordTag(), table, asInts(own));
+      const Ints normal =
+          hn::Add(hn::ShiftLeftSame(size, 23 - fields.mantissa), ints((127 - fields.bias) << 23));
+      const Ints small = asInts(hn::Mul(hn::ConvertTo(FloatTag(), size), floats(least)));
+      const Words magnitude =
+          asWords(hn::IfThenElse(hn::Lt(size, ints(1 << fields.mantissa)), small, normal));
+      return hn::Or(magnitude, hn::And(raised(w, bit), words(isa::kSignBit)));
+    });
   }
 }
 

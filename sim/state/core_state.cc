@@ -36,11 +36,12 @@ Whereabouts CoreState::whereIs(const isa::Instruction* instruction) const {
   const isa::Site site = instruction ? program.sites[instruction->site] : isa::Site{};
   const bool is_automatic =
       instruction && instruction->cause == isa::Cause::kPipeline && site.file.empty();
-  const std::string step =
-      grid_step.empty() ? "" : fmt::format(", during grid step ({})", fmt::join(grid_step, ", "));
+  const std::string step = grid_step.empty() || program.isForSparseCores()
+                               ? ""
+                               : fmt::format(", during grid step ({})", fmt::join(grid_step, ", "));
   return {is_automatic ? "the grid's pipeline" : site.location(),
-          fmt::format("in kernel '{}' on chip {}, core {}{}", program.name, position.id.chip,
-                      position.id.core, step)};
+          fmt::format("in kernel '{}' on chip {}, {}{}", program.name, position.id.chip,
+                      program.nameOfCore(position.id.core), step)};
 }
 
 }  // namespace tpusim::sim

@@ -41,7 +41,7 @@ struct VectorRegister {
 struct CoreState {
   const isa::Program& program;
   const Position position;
-  /// By buffer. A chip's HBM is in the memory of its first core.
+  /// By buffer. One that cores share is in the memory of the first of them.
   std::vector<Storage> memory;
   std::vector<uint32_t> scalars;
   /// Vregs and masks. A timing-only launch has none.

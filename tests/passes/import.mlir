@@ -95,7 +95,7 @@ module attributes {stable_mosaic.version = 24 : i64} {
 }
 
 //--- sparse.mlir
-// SPARSE: does not support SparseCore kernels yet. This is a gap in the simulator
+// SPARSE: does not support a SparseCore kernel with a grid or windows of its own, {{.*}} yet. This is a gap in the simulator
 func.func @sparse() attributes {tpu.core_type = #tpu.core_type<sc_vector_subcore>} {
   return
 }

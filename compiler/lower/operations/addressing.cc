@@ -64,6 +64,20 @@ Operand sizeOf(Lowering& lowering, const ViewAxis& axis) {
   return axis.dynamic_size ? lowering.operand(axis.dynamic_size) : imm(axis.size);
 }
 
+isa::Operands boxOf(Lowering& l, const RefView& view) {
+  isa::Operands box{l.bufferFor(view)};
+  for (const ViewAxis& axis : view.axes) box.insert(box.end(), {startOf(l, axis), sizeOf(l, axis)});
+  return box;
+}
+
+isa::Operands semaphoreOperands(Lowering& l, Value semaphore, Operation* user) {
+  const RefView view = viewOf(semaphore, user);
+  // Without this check, the simulator still faults on one that is used and is outside its buffer.
+  if (l.program().checks_bounds) requireInBounds(l, view);
+  const Address address = elementAddress(l, view);
+  return {address.buffer, l.scalar(kAdd, address.base, imm(address.offset))};
+}
+
 Address elementAddress(Lowering& lowering, const RefView& view) {
   Address address{lowering.bufferFor(view.root), imm(0)};
   for (const auto [axis, size] : llvm::zip(view.axes, view.buffer.type.shape)) {

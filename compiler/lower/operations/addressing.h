@@ -11,6 +11,11 @@ Operand dynamicStart(Lowering& lowering, const ViewAxis& axis);
 Operand startOf(Lowering& lowering, const ViewAxis& axis);
 Operand sizeOf(Lowering& lowering, const ViewAxis& axis);
 
+/// The operands of a `%w`: the view's buffer, and a start and a size for each axis.
+isa::Operands boxOf(Lowering& lowering, const RefView& view);
+/// The buffer and the index.
+isa::Operands semaphoreOperands(Lowering& lowering, Value semaphore, Operation* user);
+
 /// Emits the checks that make it a fault for the view to leave its buffer.
 void requireInBounds(Lowering& lowering, const RefView& view);
 /// For a view that is about to be loaded, and so may leave its buffer: emits `check.load`, unless

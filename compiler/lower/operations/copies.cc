@@ -8,15 +8,6 @@ namespace {
 
 using enum isa::Alu;
 
-/// The buffer and the index.
-isa::Operands semaphoreOperands(Lowering& l, Value semaphore, Operation* user) {
-  const RefView view = viewOf(semaphore, user);
-  // Without this check, the simulator still faults on one that is used and is outside its buffer.
-  if (l.program().checks_bounds) requireInBounds(l, view);
-  const Address address = elementAddress(l, view);
-  return {address.buffer, l.scalar(kAdd, address.base, imm(address.offset))};
-}
-
 void emitOnSemaphore(Lowering& l, Opcode opcode, Operation* op, Value semaphore, Operand amount) {
   isa::Operands operands = semaphoreOperands(l, semaphore, op);
   operands.push_back(amount);
@@ -67,9 +58,7 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
     // A copy may run into the padding of the last tiles in any case.
     if (view.unpadded) view.buffer.type.shape = *view.unpadded;
     if (ref == dma.getTarget()) l.claimMemory(view);
-    operands.push_back(l.bufferFor(view));
-    for (const ViewAxis& axis : view.axes)
-      operands.insert(operands.end(), {startOf(l, axis), sizeOf(l, axis)});
+    llvm::append_range(operands, boxOf(l, view));
   }
   llvm::append_range(operands, semaphoreOperands(l, semaphore, dma));
   if (is_remote) {

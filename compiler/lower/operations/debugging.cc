@@ -29,6 +29,7 @@ void lowerLog(Lowering& l, tpu::LogOp log) {
   std::string text;
   SmallVector<Value> printed;
   const auto field = [&](Value value, char style) {
+    if (llvm::isa<VectorType>(value.getType())) unsupported(log, "a vector among printed scalars");
     Format format = formatOf(value.getType(), log);
     if (style == 'u' && !isa::isFloat(format))
       format = isa::integerFormat(isa::bitsOf(format), false);
@@ -66,8 +67,7 @@ void lowerLog(Lowering& l, tpu::LogOp log) {
 void lowerLogBuffer(Lowering& l, tpu::LogBufferOp log) {
   const RefView view = viewOf(log.getInput(), log);
   if (view.buffer.space == isa::Space::kSemaphore) unsupported(log, "printing semaphores");
-  isa::Operands box{l.bufferFor(view)};
-  for (const ViewAxis& axis : view.axes) box.insert(box.end(), {startOf(l, axis), sizeOf(l, axis)});
+  const isa::Operands box = boxOf(l, view);
   say(l, log,
       fmt::format("{}{{array {}}}", literal(log.getTag()),
                   isa::nameOf(formatOf(log.getInput().getType(), log))));

@@ -137,7 +137,11 @@ def _tpu_info(usual: Callable[..., Any], version: Any, cores: int) -> Any:
         return info
     if version != tpu_info.chip_version_from_device_kind(route.target.jax_device_kind):
         return info
-    return dataclasses.replace(info, **_what_if_figures(route.target))
+    figures: dict[str, Any] = dict(_what_if_figures(route.target))
+    of_sparse_core = {name.partition(".")[2]: figures.pop(name) for name in [*figures] if "." in name}
+    if info.sparse_core is not None:
+        figures["sparse_core"] = dataclasses.replace(info.sparse_core, **of_sparse_core)
+    return dataclasses.replace(info, **figures)
 
 
 def _answer(name: str, answer: Callable[[Target], Any]) -> None:
