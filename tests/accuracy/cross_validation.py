@@ -79,7 +79,9 @@ def fitted_figures(device: str) -> dict[str, Any]:
                     [(prefix + key, value["fitted"])] if "fitted" in value else walk(value, f"{prefix}{key}.")
                 )
 
-    return dict(walk(tomllib.loads((GENERATIONS / f"{device}.toml").read_text()), ""))
+    tables = tomllib.loads((GENERATIONS / f"{device}.toml").read_text())
+    tables.pop("sparse_core", None)  # No row here runs on one.
+    return dict(walk(tables, ""))
 
 
 def _time_with(row: Measurement, figures: dict[str, Any]) -> float:
