@@ -7,18 +7,19 @@
 
 namespace tpusim::compiler {
 
-/// Making a context takes longer than parsing a kernel does, so one is kept between compilations.
-/// It never frees what it has interned, and so is replaced now and then.
+/// Lends an MLIR context to one compilation. Creating a context takes longer than parsing a kernel,
+/// so one spare context is kept between compilations. A context never frees the attributes and
+/// types that it has interned, so it is discarded after a few MiB of input.
 class BorrowedContext {
  public:
   explicit BorrowedContext(size_t input_bytes) {
     {
       const std::scoped_lock lock(spare().mutex);
       context_ = std::move(spare().context);
-      wear_ = context_ ? spare().wear : 0;
+      bytes_parsed_ = context_ ? spare().bytes_parsed : 0;
     }
-    constexpr size_t kLeastWear = 64 << 10;
-    wear_ += std::max(input_bytes, kLeastWear);
+    constexpr size_t kLeastBytesCounted = 64 << 10;
+    bytes_parsed_ += std::max(input_bytes, kLeastBytesCounted);
     if (context_) return;
     mlir::DialectRegistry registry;
     registerDialects(registry);
@@ -30,13 +31,14 @@ class BorrowedContext {
   }
   BorrowedContext(const BorrowedContext&) = delete;
   BorrowedContext& operator=(const BorrowedContext&) = delete;
-  /// An exception may have passed through MLIR, which does not clean up after one.
+  /// Returns the context as the spare one, unless an exception is in flight. MLIR does not clean up
+  /// after an exception, so that context could be inconsistent.
   ~BorrowedContext() {
-    constexpr size_t kMostWear = 4 << 20;
-    if (std::uncaught_exceptions() > 0 || wear_ > kMostWear) return;
+    constexpr size_t kMostBytesParsed = 4 << 20;
+    if (std::uncaught_exceptions() > 0 || bytes_parsed_ > kMostBytesParsed) return;
     const std::scoped_lock lock(spare().mutex);
     spare().context.swap(context_);
-    spare().wear = wear_;
+    spare().bytes_parsed = bytes_parsed_;
   }
 
   mlir::MLIRContext* get() const { return context_.get(); }
@@ -45,7 +47,7 @@ class BorrowedContext {
   struct Spare {
     std::mutex mutex;
     std::unique_ptr<mlir::MLIRContext> context;
-    size_t wear = 0;
+    size_t bytes_parsed = 0;
   };
   /// Never destroyed, as MLIR's own globals may go first.
   static Spare& spare() {
@@ -54,7 +56,7 @@ class BorrowedContext {
   }
 
   std::unique_ptr<mlir::MLIRContext> context_;
-  size_t wear_ = 0;
+  size_t bytes_parsed_ = 0;
 };
 
 }  // namespace tpusim::compiler

@@ -37,9 +37,9 @@ plan::Plan compileKernels(ModuleOp module, const CompileOptions& options) {
   const std::optional<Warning> warning =
       importModule(module, options.input_shapes, options.provenance);
   applyXlaFlags(module, options.xla_flags);
-  if (!options.bills_hbm) {
+  if (!options.checks_hbm) {
     for (func::FuncOp kernel : kernelsOf(module))
-      kernel->setAttr(tpu::kHbmBilledAttr, mlir::UnitAttr::get(module.getContext()));
+      kernel->setAttr(tpu::kHbmPlannedAttr, mlir::UnitAttr::get(module.getContext()));
   }
   plan::Plan plan = compileImported(module, options);
   if (warning) plan.warnings.push_back(*warning);
@@ -52,7 +52,7 @@ class VariantSource {
   VariantSource(std::string_view contents, CompileOptions options)
       : contents_(contents), options_(std::move(options)), device_written_(deviceWritten()) {}
 
-  void make(size_t kernel, const plan::Symptoms& symptoms,
+  void make(size_t kernel, const plan::Bottlenecks& bottlenecks,
             const std::function<void(plan::Variant)>& take) {
     if (deviceWritten() != device_written_) return;  // The variants would be for another chip.
     std::call_once(has_read_, [&] {
@@ -63,7 +63,7 @@ class VariantSource {
       kernels_ = kernelModulesOf(*module);
     });
     const BorrowedContext context(kernels_.at(kernel).size());
-    makeVariants(*parse(kernels_[kernel], context), options_, symptoms, take);
+    makeVariants(*parse(kernels_[kernel], context), options_, bottlenecks, take);
   }
 
  private:
@@ -72,7 +72,7 @@ class VariantSource {
     return std::filesystem::last_write_time(options_.device, is_no_file);
   }
 
-  /// It has been read safely once.
+  /// The text has been parsed safely once, so no child process is needed this time.
   static mlir::OwningOpRef<ModuleOp> parse(std::string_view text, const BorrowedContext& context) {
     return parseModule(text, "the kernel", context.get(), Provenance::kThisProcess);
   }

@@ -6,8 +6,8 @@
 
 namespace tpusim::compiler {
 
-/// Gives each imported kernel that sets no `vmem_limit_bytes` the limit of
-/// `--xla_tpu_scoped_vmem_limit_kib`. Other flags are for the rest of XLA, and are passed over.
+/// Applies `--xla_tpu_scoped_vmem_limit_kib` to each imported kernel that sets no
+/// `vmem_limit_bytes` of its own. The other flags concern the rest of XLA, and are ignored.
 void applyXlaFlags(ModuleOp module, StringRef flags);
 
 }  // namespace tpusim::compiler

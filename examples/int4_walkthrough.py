@@ -1,4 +1,4 @@
-"""From a slow int4 matmul to a fast one, as docs/walkthrough.md tells it.
+"""From a slow int4 matmul to a fast one, as docs/tutorial/walkthrough.md tells it.
 
 python examples/int4_walkthrough.py [FOLDER]
 """

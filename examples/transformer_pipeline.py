@@ -1,7 +1,7 @@
 """A training step of a transformer, one block per stage, on four meshes.
 
 `python examples/transformer_pipeline.py` prints the comparison of schedules and networks that
-docs/mpmd.md shows. It is timing only, so no array is ever allocated.
+docs/how-to/mpmd.md shows. It is timing only, so no array is ever allocated.
 """
 
 from collections.abc import Callable

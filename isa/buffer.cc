@@ -16,7 +16,7 @@ int64_t rowsOf(const Buffer& buffer) {
                                  : shape[shape.size() - 2];
 }
 
-/// Lines in one index of all the untiled axes.
+/// The lines that one matrix of the tiled axes occupies.
 int64_t linesPerPlane(const Buffer& buffer) {
   return ceilDiv(rowsOf(buffer), buffer.tiling.rows) * buffer.linesPerTileRow();
 }
@@ -75,7 +75,7 @@ int64_t Buffer::bytes() const {
 }
 
 /// Mosaic tiles SMEM as it does VMEM. It is assumed that no tile there is over 8 rows of words.
-int64_t Buffer::billedBytes() const {
+int64_t Buffer::chipBytes() const {
   if (space == Space::kVmem) return bytes();
   // The first axis of a window counts its copies.
   const size_t first = role == Role::kInput || role == Role::kOutput ? 1 : 0;

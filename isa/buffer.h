@@ -18,7 +18,7 @@ constexpr bool isSparseCoreVmem(Space space) {
 }
 std::string_view nameOf(Space space);
 
-/// What a buffer is for, in the order of the VMEM bill.
+/// What a buffer is for. Reports list buffers in this order.
 enum class Role : uint8_t { kInput, kOutput, kScratch, kInternal, kCount };
 std::string_view nameOf(Role role);
 
@@ -64,18 +64,23 @@ struct Buffer {
   /// Semaphores that have either outlive the launch, and the array holds a handle for each.
   int input = -1;
   int output = -1;
-  /// Whether its contents can reach a branch, an address or the size of a DMA.
-  bool steers = false;
-  /// If it is only another buffer seen in another shape or width: that one's number, or else -1.
-  /// Such a *view* has no memory of its own, and only boxes name it.
+  /// Whether it is a *control input*: its contents can affect a branch, an address or the size of a
+  /// DMA. A timing-only run needs the values of these buffers and of no others.
+  bool is_control_input = false;
+  /// If this is a *view* of another buffer in a different shape or element width, that buffer's
+  /// number. Otherwise -1. A view has no memory of its own, and only boxes refer to it.
   int view_of = -1;
-  /// For an operand or a result that XLA keeps in VMEM. The chip's window would be the array
-  /// itself, so the pipeline's copies of it take no time.
+  /// Whether this is an operand or a result that XLA keeps in VMEM. On the chip, the kernel's
+  /// window would be the array itself, so the pipeline's copies of it take no time.
   bool in_vmem = false;
-  /// For an operand or a result in the host's memory. It is held as one in HBM is, but its copies
-  /// cross the link to the host.
+  /// Whether this is an operand or a result in the host's memory. It is stored like one in HBM, but
+  /// its copies cross the link to the host.
   bool on_host = false;
-  /// For semaphores: a copy adds 1 to these, and to any others its bytes.
+  /// Whether the buffer is out of scope when the use of its memory peaks. It then shares space with
+  /// larger buffers, and adds nothing to the peak.
+  bool off_peak = false;
+  /// Whether these are regular semaphores, to which a copy adds 1. To a DMA semaphore, a copy adds
+  /// its size in bytes.
   bool regular = false;
   /// For the barrier semaphore, which outlives the launch too: its `collective_id`. Otherwise -1.
   int barrier = -1;
@@ -92,11 +97,12 @@ struct Buffer {
   /// Only for tiled buffers.
   Place placeOf(const Index& index) const;
 
-  /// Of all copies, with padding.
+  /// The size of all its copies, with padding.
   int64_t bytes() const;
-  /// What the chip would take for it. The chip packs and pads SMEM, though the model does not.
-  int64_t billedBytes() const;
-  /// Of all copies, without padding.
+  /// The size that it would have on the chip. This differs from `bytes` for SMEM, which the chip
+  /// packs and pads and the model does not.
+  int64_t chipBytes() const;
+  /// The size of all its copies, without padding.
   int64_t payloadBytes() const { return ceilDiv(product(type.shape) * bitsOf(type.format), 8); }
 };
 

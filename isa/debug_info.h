@@ -1,9 +1,9 @@
 // Where the values of a kernel's source lines are in its program, for watches and debuggers.
 //
-// The lowering notes each value as a *variable*, held in some virtual registers. The scheduler
-// gives those registers physical ones, but leaves each instruction its `virtual_result`. So whoever
-// copies the results as the program runs can put the variables together, and the program is the
-// usual one.
+// The lowering records each value of the kernel as a *variable*, which is held in some virtual
+// registers. The scheduler assigns physical registers, but each instruction remembers its
+// `virtual_result`. An inspector that copies each result as the program runs can therefore
+// reassemble the variables, and the program needs no extra instructions.
 #pragma once
 
 #include <functional>
@@ -27,8 +27,8 @@ struct ElementPlace {
 struct Variable {
   enum class Role : uint8_t {
     kConstant,
-    kInput,        ///< It is loaded, carried by a loop, or made of other bits.
-    kElementwise,  ///< Each element comes of the same element of the operands.
+    kInput,        ///< It is loaded, carried by a loop, or bitcast from another value.
+    kElementwise,  ///< Each element is computed from the same element of each operand.
     kOther,
   };
 
@@ -42,7 +42,7 @@ struct Variable {
   bool leaves_its_line = false;
   /// Positions in `DebugInfo::variables`.
   std::vector<uint32_t> operands;
-  /// At the end of this block it is complete. Empty if no block computes it.
+  /// The block at whose end the variable is complete. Empty if no block computes it.
   std::optional<uint32_t> block;
   std::vector<Operand> holders;
   std::function<ElementPlace(const Index&)> placeOf;
@@ -51,8 +51,9 @@ struct Variable {
 struct DebugInfo {
   /// In the order of the source.
   std::vector<Variable> variables;
-  /// By block: targets and sources that are assigned all at once as the block ends, for a loop or a
-  /// branch. The scheduler removes most of those moves, so they are listed here.
+  /// For each block, the parallel assignments (target, source) that happen at its end, for the
+  /// values that a loop carries or a branch yields. They are listed here because the scheduler
+  /// removes most of those moves.
   std::map<uint32_t, std::vector<std::pair<Operand, Operand>>> assignments;
 };
 

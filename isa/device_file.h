@@ -1,4 +1,4 @@
-// Apart from generation.h, because only `loadGeneration` and the fuzzer need to parse one.
+// Parses device files. This is separate from generation.h, because few callers need it.
 #pragma once
 
 #include "isa/generation.h"
@@ -13,10 +13,11 @@ struct WhatIf {
   std::string key;
   double usual;
   double changed;
-  /// Of its device file.
+  /// The text of its device file.
   std::string text;
 };
-/// Each assumed number of a device halved, and doubled, where a device can have that value.
+/// Variants of a device, with each assumed figure halved and with it doubled. Values that a device
+/// cannot have are left out.
 std::vector<WhatIf> whatIfsOf(const std::string& name_or_path);
 
 }  // namespace tpusim::isa

@@ -38,10 +38,10 @@ struct ErrorFields {
   std::string location;
   /// Whether the message already names the location, so that the text need not.
   bool message_has_location = false;
-  /// Of a fault: such as "in kernel 'k' on chip 0, core 0".
+  /// For a fault, where it happened, such as "in kernel 'k' on chip 0, core 0".
   std::string context;
-  /// An MLIR operation with its types. Of a fault, the instruction's mnemonic, which the text
-  /// leaves out.
+  /// The MLIR operation with its types. For a fault it is the instruction's mnemonic, which the
+  /// text leaves out.
   std::string operation;
 };
 
@@ -55,12 +55,14 @@ class Error : public std::runtime_error {
 
   /// The same error, with "`prefix`: " before its message.
   Error prefixed(std::string_view prefix) const;
-  /// The same, where the prefix is a file or a line. That is its location unless it has one.
+  /// Like `prefixed`, where the prefix is a file or a line. It also becomes the error's location,
+  /// if the error has none.
   Error within(std::string_view place) const;
-  /// The error as a gap of ours, for when it is about something that tpusim made itself.
+  /// Turns the error into `kUnsupported`. Use it when the faulty input is something that tpusim
+  /// made itself.
   Error asOurGap(std::string_view what_failed) const;
 
-  /// Carry an error through a channel that takes only bytes.
+  /// Pass an error through a channel that takes only bytes, such as the pipe from a child process.
   std::string serialize() const;
   static Error deserialize(std::string_view bytes);
 

@@ -17,7 +17,7 @@ namespace tpusim::isa {
 /// `key = value` or `key = { <mark> = value, source = "..." }`. Errors name the file and the line.
 class Figures {
  public:
-  /// Each later file is the one that the last extends.
+  /// Adds a file. Each file after the first is the one that the previous file `extends`.
   void addFile(std::string_view text, const std::string& path);
 
   bool has(const std::string& key) const { return find(key).node != nullptr; }
@@ -56,16 +56,18 @@ class Figures {
     double value;
     bool is_whole;
   };
-  /// Those that have been read.
+  /// The numbers that have been read so far, by key.
   const std::map<std::string, Number>& numbers() const { return numbers_; }
 
-  /// Refuses misspelt keys, and returns those that rest on no source.
+  /// Throws if a file has a key that nothing has read, which is probably misspelt. Returns the keys
+  /// of the assumed figures.
   std::vector<std::string> finish();
 
  private:
   struct Found {
     const toml::node* node = nullptr;
-    bool is_borrowed = false;  ///< From a file that the one before it takes as a guess.
+    /// Whether it is inherited through a file that says `inherited = "assumed"`.
+    bool is_borrowed = false;
   };
 
   Found find(const std::string& key) const;

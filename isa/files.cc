@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 
 using File = std::unique_ptr<FILE, int (*)(FILE*)>;
 
-/// Puts off the signals that would end the process, as far as they come to this thread.
+/// Blocks the signals that would end the process, on this thread, for as long as it lives.
 class Uninterrupted {
  public:
   Uninterrupted() {
@@ -47,8 +47,8 @@ bool writeAll(const std::string& path, std::string_view contents) {
          std::fclose(file.release()) == 0;
 }
 
-/// Standard output or standard error, if the path leads to its file, as /dev/stdout does. To
-/// replace that file would lose what else has gone there.
+/// Returns standard output or standard error if the path leads to its file, as /dev/stdout does.
+/// Replacing that file would lose the other output that has gone there.
 FILE* standardStreamAt(const std::string& path) {
   struct stat named{};
   if (stat(path.c_str(), &named) != 0) return nullptr;
@@ -85,7 +85,8 @@ std::string readUpTo(const std::string& path, int64_t limit, std::string_view wh
 
 }  // namespace
 
-/// Whoever reads the file then holds its contents twice, and a string that grows does so anyway.
+/// A file may take only a part of the host's memory, because its reader holds the contents twice,
+/// and so does a string while it grows.
 std::string readFile(const std::string& path) {
   return readUpTo(path, limits::hostMemory() / 3, "a third of this machine's memory");
 }
@@ -95,7 +96,8 @@ std::string readText(const std::string& path) {
 }
 
 std::string decodeText(std::string_view contents, const std::string& path) {
-  // The C library reads the mark itself, but has to be told the family of encodings.
+  // `iconv` reads the byte-order mark itself, but must be told whether the text is UTF-16 or
+  // UTF-32.
   constexpr std::pair<std::string_view, const char*> kMarks[] = {{{"\xff\xfe\0\0", 4}, "UTF-32"},
                                                                  {{"\0\0\xfe\xff", 4}, "UTF-32"},
                                                                  {"\xff\xfe", "UTF-16"},

@@ -7,8 +7,8 @@
 namespace tpusim {
 
 std::string readFile(const std::string& path);
-/// For a file that people edit: UTF-8 without a byte-order mark, even if it was saved with one, or
-/// as UTF-16 or UTF-32. Anything else comes as it is.
+/// Reads a text file that people may have edited, and returns UTF-8 without a byte-order mark. A
+/// mark at the start selects UTF-8, UTF-16 or UTF-32. A file without one is returned unchanged.
 std::string readText(const std::string& path);
 std::string decodeText(std::string_view contents, const std::string& path);
 

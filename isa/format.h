@@ -66,7 +66,8 @@ struct FloatFields {
   uint32_t largest_finite;
   uint32_t on_overflow;
   uint32_t on_nan;
-  /// Whether the code of -0 is NaN instead, in which case the last two are that code.
+  /// Whether the bit pattern of -0 means NaN instead. `on_overflow` and `on_nan` are then that
+  /// pattern.
   bool lacks_minus_zero;
 };
 FloatFields fieldsOf(Format format);

@@ -166,7 +166,8 @@ void readLinks(Figures& file, Generation& chip, const std::string& path) {
   chip.dcn.latency = cycles("dcn.latency_ns");
 }
 
-/// A file that extends a generation describes another chip, so it does not inherit the error.
+/// A file that extends a generation describes another chip, so it does not inherit the measured
+/// accuracy.
 Accuracy readAccuracy(Figures& file, OperandType type) {
   const std::string table =
       type == OperandType::kWide ? "accuracy." : fmt::format("accuracy.{}.", nameOf(type));

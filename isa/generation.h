@@ -1,4 +1,4 @@
-// One TPU generation, as read from its TOML file. docs/devices.md describes the keys.
+// One TPU generation, as read from its TOML file. docs/reference/devices.md describes the keys.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,8 @@ namespace tpusim::isa {
 
 using FormatPair = std::pair<Format, Format>;
 
-/// What the real compiler does only on some generations. On narrow vectors: without widening them.
+/// Things that the real compiler does only on some generations. A feature for a narrow type means
+/// that the operation is done in that type, without widening it.
 enum class Feature : uint8_t {
   kBf16Arithmetic,  ///< Add, subtract, multiply, minimum and maximum.
   kBf16Functions,   ///< Power, tanh, exp, log, square roots, rounding and reductions.
@@ -33,7 +34,7 @@ enum class Feature : uint8_t {
 };
 std::string_view nameOf(Feature feature);
 
-/// How the MXU sums the products of one block, in the terms of docs/numerics.md.
+/// How the MXU sums the products of one block, in the terms of docs/reference/numerics.md.
 struct Summation {
   int aligned_bits =
       0;             ///< Kept below the largest product of a group. Zero if the chip's is unknown.
@@ -44,13 +45,14 @@ struct Summation {
   bool operator==(const Summation&) const = default;
 };
 
-/// The classes of kernels, by their narrowest operands, that have an error of their own.
+/// The classes of kernel for which accuracy is measured separately, by their narrowest operand.
 enum class OperandType : uint8_t { kWide, kInt8, kFp8, kInt4, kFp4, kCount };
 /// Such as "fp8". Wide operands, of 16 or 32 bits, are "wide".
 std::string_view nameOf(OperandType type);
 OperandType operandTypeOf(Format format);
 
-/// How far simulated times are from those measured on a real chip. docs/accuracy.md has the method.
+/// How far simulated times are from those measured on a real chip. docs/reference/accuracy.md has
+/// the method.
 struct Accuracy {
   int measurements = 0;  ///< Zero if there are none.
   double median_percent = 0;
@@ -66,7 +68,8 @@ struct Generation {
   int sublanes = 0;
   int xlus = 0;
   bool megacore = false;  ///< A launch can use two of these cores.
-  /// Each is modelled as a chip of its own. This only says how many a topology has room for.
+  /// How many JAX devices one physical chip has. Each device is modelled as a chip of its own, so
+  /// this only affects how many devices fit in a topology.
   int devices_per_chip = 1;
 
   EnumArray<Kind, int> registers{};
@@ -84,8 +87,8 @@ struct Generation {
     int count = 0;
     int side = 0;
     int queue_depth = 0;  ///< Result vregs that may wait for their pop.
-    /// Sums of `sublanes` by `side` that the MXU can keep. Without any, the VPU sums over the
-    /// depth.
+    /// How many sums of `sublanes` by `side` elements the MXU can hold. If it has none, the VPU
+    /// adds the partial products along the contracted axis.
     int accumulators = 0;
     EnumArray<Format, Summation> summation{};
     std::set<FormatPair> native;
@@ -107,9 +110,10 @@ struct Generation {
 
   /// The matmuls that the real compiler emulates.
   struct {
-    std::set<FormatPair> known;              ///< By its last public source.
-    std::set<FormatPair> documented;         ///< Only by XLA's page on E2001.
-    Format integers_become = Format::kNone;  ///< Beside a float operand.
+    std::set<FormatPair> known;       ///< Known from the compiler's last public source.
+    std::set<FormatPair> documented;  ///< Known only from XLA's page on error E2001.
+    /// What an integer operand is cast to when the other operand is a float.
+    Format integers_become = Format::kNone;
   } compat;
 
   struct {
@@ -124,20 +128,22 @@ struct Generation {
   } memory;
 
   struct {
-    int64_t latency = 0;  ///< Of a small copy that does not write to HBM.
+    int64_t latency = 0;  ///< The latency of a small copy that does not write to HBM.
     int64_t write_latency = 0;
-    /// What the latency grows by, in proportion to a copy's size up to `ramp_bytes`.
+    /// The latency grows by up to this much, in proportion to a copy's size, until the size reaches
+    /// `ramp_bytes`.
     double read_ramp = 0;
     double write_ramp = 0;
     double ramp_bytes = 0;
-    /// The longest that a read's latency stands still while HBM takes a write.
+    /// The longest that a write to HBM can delay the start of a read.
     int64_t read_pause = 0;
     double read_rate = 0;
     double write_rate = 0;
     double mixed_rate = 0;  ///< Reads and writes together, while both are under way.
     double local_rate = 0;  ///< Copies that do not touch HBM.
     double host_rate = 0;   ///< Copies to and from the host. Zero if the file does not give it.
-    /// A further contiguous piece costs this if it is tiny, and nothing from `free_piece_bytes` on.
+    /// Each contiguous piece of a copy after the first costs this many cycles if it is tiny. The
+    /// cost falls to nothing for pieces of `free_piece_bytes`.
     double cycles_per_piece = 0;
     double free_piece_bytes = 0;
     bool regular_semaphores = false;  ///< Whether a copy may add 1 to a regular semaphore.
@@ -148,26 +154,27 @@ struct Generation {
     /// An axis wraps around if it is this long, or if the slice is made of cubes of this side.
     int wrap_length = 0;
     int cube = 0;
-    bool power_of_two_offsets = false;  ///< Copies are documented to reach no other chips.
-    double link_rate = 0;               ///< Of one direction.
+    /// Whether copies are documented to reach only chips at offsets that are powers of two.
+    bool power_of_two_offsets = false;
+    double link_rate = 0;  ///< The rate of a link in one direction.
     int64_t hop_latency = 0;
-    /// Beside those of its hops.
+    /// The latency of a copy and of a signal, in addition to that of their hops.
     int64_t copy_latency = 0;
     int64_t signal_latency = 0;
   } ici;
 
   struct {
-    double rate = 0;  ///< Out of one chip, and again into it.
+    double rate = 0;  ///< The rate out of one chip, and also the rate into it.
     int64_t latency = 0;
   } dcn;
 
-  /// Of one device. A subcore is assumed to have the TensorCore's clock, registers, slots and
-  /// latencies.
+  /// The SparseCores of one device. A subcore is assumed to have the TensorCore's clock, registers,
+  /// slots and latencies.
   struct {
     int count = 0;     ///< Zero if Pallas has none to use.
-    int subcores = 0;  ///< The vector subcores of each.
+    int subcores = 0;  ///< How many vector subcores each SparseCore has.
     int lanes = 0;
-    int64_t vmem_bytes = 0;  ///< Of one vector subcore.
+    int64_t vmem_bytes = 0;  ///< The VMEM of one vector subcore.
     /// A vector subcore starts its copies one after another at this rate, in whole granules.
     double stream_rate = 0;
     int64_t granule_bytes = 0;
@@ -191,6 +198,7 @@ struct Generation {
 constexpr const char* kDefaultDevice = "v5e";
 
 /// The generation with this name or alias, in any case, or the one in this TOML file.
+/// Throws if there is neither.
 Generation loadGeneration(const std::string& name_or_path);
 const std::vector<Generation>& builtInGenerations();
 

@@ -13,8 +13,8 @@
 
 namespace tpusim::isa {
 
-/// What is the same for one kind of core on every generation, and so is known when tpusim is built.
-/// Code names the kind of core that it is written for.
+/// Constants of one kind of core that are the same on every generation, and so are fixed when
+/// tpusim is built. Code names the kind of core that it is written for.
 struct TensorCore {
   /// Words in a line of VMEM, and in a sublane of a vreg.
   static constexpr int kLanes = 128;
@@ -98,8 +98,8 @@ enum class Formats : uint8_t {
   kNone,
   kFloat,       ///< f32.
   kInteger,     ///< s32 or u32.
-  kWord,        ///< Any of those three.
-  kArithmetic,  ///< Those, or bf16.
+  kWord,        ///< f32, s32 or u32.
+  kArithmetic,  ///< A word format, or bf16.
   kAny,
   kConvert,  ///< Two: a word format, then any.
   kPack,     ///< Two, the second half as wide as the first.
@@ -168,8 +168,8 @@ constexpr bool isLoad(Opcode opcode) {
 constexpr bool isStore(Opcode opcode) {
   return opcode == Opcode::kVStore || opcode == Opcode::kVStoreMasked || opcode == Opcode::kSStore;
 }
-/// A vector subcore's accesses name a box, and so are neither of those two. Their first operand is
-/// the buffer too.
+/// A vector subcore's loads and stores name a box and not a line, so `isLoad` and `isStore` are
+/// false for them. Their first operand is also the buffer.
 constexpr bool isLaneStore(Opcode opcode) {
   return opcode == Opcode::kVStoreLanes || opcode == Opcode::kVAddToLanes;
 }

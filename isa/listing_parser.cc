@@ -1,3 +1,6 @@
+// Parses a listing, whose syntax listing.h shows. Each line is split into tokens, and its first
+// word says what it declares. An instruction's operands are read as its row in instructions.def
+// describes them.
 #include <cctype>
 #include <charconv>
 #include <deque>
@@ -155,8 +158,9 @@ Buffer parseBuffer(Tokens& tokens) {
   buffer.in_vmem = tokens.accept("in_vmem");
   tokens.accept("cleared");  // Version 1 excused races on such a buffer. Now the values decide.
   buffer.on_host = tokens.accept("on_host");
+  buffer.off_peak = tokens.accept("off_peak");
   buffer.regular = tokens.accept("regular");
-  buffer.steers = tokens.accept("steers");
+  buffer.is_control_input = tokens.accept("steers");
   return buffer;
 }
 

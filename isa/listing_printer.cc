@@ -1,3 +1,4 @@
+// Prints a program as a listing, whose syntax listing.h shows.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -35,8 +36,9 @@ void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
   if (buffer.barrier >= 0) out << " barrier:" << buffer.barrier;
   if (buffer.in_vmem) out << " in_vmem";
   if (buffer.on_host) out << " on_host";
+  if (buffer.off_peak) out << " off_peak";
   if (buffer.regular) out << " regular";
-  out << (buffer.steers ? " steers\n" : "\n");
+  out << (buffer.is_control_input ? " steers\n" : "\n");
 }
 
 }  // namespace

@@ -1,4 +1,15 @@
-// What each core runs for one launch: the compiler's output and the simulator's input.
+// The `isa` folder says what a TPU is, and depends on no other folder. The compiler and the
+// simulator communicate only through its types:
+//
+//     format.h, alu.h       number formats, and arithmetic on one word
+//     generation.h          the figures of one generation, read from generations/*.toml
+//     instructions.def      the table of instructions, for instruction.h and timing.h
+//     buffer.h, program.h   a compiled kernel, which listing.h prints and parses
+//     topology.h            how chips are linked
+//     error.h, files.h      what every folder needs, along with limits.h
+//
+// This header is the program that each core runs in one launch: the compiler's output and the
+// simulator's input.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +28,7 @@ namespace tpusim::isa {
 struct DebugInfo;
 struct Generation;
 
-/// Where instructions come from.
+/// The source of some instructions: a line of Python, and the operation on it.
 struct Site {
   std::string file;
   int line = 0;
@@ -55,10 +66,12 @@ struct Program {
   std::string name;
   std::string device;
   bool scheduled = false;
-  /// Whether vector data steers the launch, so that it cannot be timed without its values.
+  /// Whether vector data affects control flow or addresses, so that the launch cannot be timed
+  /// without computing its values.
   bool needs_values = false;
-  /// The cause whose instructions are free. Set only in the reruns that price a cause.
-  std::optional<Cause> waived;
+  /// The cause whose instructions take no time. Set only in the reruns that measure the cost of a
+  /// cause.
+  std::optional<Cause> free_cause;
   int64_t vmem_limit_bytes = 0;
   /// How many cores of each chip run it. They share its buffers in HBM, and those of a SparseCore
   /// share its shared VMEM.
@@ -68,7 +81,7 @@ struct Program {
   bool checks_bounds = true;
   bool checks_semaphores = true;
 
-  /// From the compiler, for every report.
+  /// The compiler's warnings, which every report of this program repeats.
   std::vector<Warning> warnings;
   std::vector<Buffer> buffers;
   std::vector<Site> sites;
@@ -83,14 +96,16 @@ struct Program {
   bool isVectorSubcore(int core) const {
     return isForSparseCores() && core % coresSharing(Space::kSharedVmem) < subcores.vector_subcores;
   }
-  /// How many cores in a row have one instance of a buffer in this memory. The first holds it.
+  /// How many consecutive cores share one instance of a buffer in this memory. The first of them
+  /// stores it.
   int coresSharing(Space space) const;
   /// Such as "core 1", or "SparseCore 1, subcore 3".
   std::string nameOfCore(int core) const;
   bool contains(Opcode opcode) const;
   /// Whether it can reach another core, of its own chip or any other.
   bool communicates() const;
-  /// The place of a site. The grid's pipeline has no line, and so takes the kernel's first.
+  /// The location of a site, as "file:line". The grid's pipeline has no line of its own, and takes
+  /// the kernel's first.
   std::string locationOf(uint32_t site) const;
 };
 
@@ -106,7 +121,7 @@ inline BoxOperands boxOperandsOf(const Instruction& instruction) {
   return {in[0].value, std::span(in.data(), in.size()).subspan(1)};
 }
 
-/// Of a vector subcore's load or store.
+/// The operands of a vector subcore's load or store.
 struct LaneOperands {
   BoxOperands box;
   /// Absent for a load.
@@ -117,13 +132,13 @@ struct LaneOperands {
 };
 LaneOperands laneOperandsOf(const Instruction& access);
 
-/// What a `stream` has beyond an ordinary copy.
+/// The operands that a gather or a scatter (`stream`) has in addition to those of an ordinary copy.
 struct StreamOperands {
   BoxOperands rows;
   uint32_t source_axis;
   uint32_t target_axis;
   bool scatters;
-  /// Absent if no row is left out.
+  /// The index that marks a row to be skipped. Absent if no row is.
   Operand skipped;
 };
 
@@ -132,7 +147,7 @@ struct DmaOperands {
   BoxOperands target;
   Operand semaphore;
   Operand semaphore_index;
-  /// These are absent unless it is remote.
+  /// These four are absent unless the copy is remote.
   Operand sent_semaphore;
   Operand sent_index;
   Operand device;

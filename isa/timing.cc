@@ -119,14 +119,14 @@ int queuedResults(const Generation& chip, const Instruction& instruction) {
 }
 
 Timing timingOf(const Generation& chip, const Instruction& instruction,
-                std::optional<Cause> waived) {
+                std::optional<Cause> free_cause) {
   if (instruction.opcode == Opcode::kGridIndex)
     return {.slot = Slot::kScalar, .setup = chip.setup.grid_axis};
   TimingClass timing_class = instruction.info().timing;
   if (timing_class == TimingClass::kVectorAdd && !isFloat(instruction.format))
     timing_class = TimingClass::kVector;
   if (timing_class == TimingClass::kFree ||
-      (instruction.cause == waived && !endsBlock(instruction.opcode))) {
+      (instruction.cause == free_cause && !endsBlock(instruction.opcode))) {
     return {.free = true};
   }
   const TimingClassInfo& info = infoOf(timing_class);

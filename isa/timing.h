@@ -12,7 +12,7 @@ namespace tpusim::isa {
 
 struct Generation;
 
-/// A kind of place in a bundle.
+/// The kinds of issue slot in a bundle.
 enum class Slot : uint8_t { kScalar, kVector, kLoad, kStore, kExtended, kPop, kMisc, kCount };
 std::string_view nameOf(Slot slot);
 
@@ -36,15 +36,16 @@ enum class Queue : uint8_t { kNone, kEup, kPermute, kReduce, kScalar, kTranspose
 
 /// The most MXUs or XLUs that a core may have.
 constexpr int kMaxUnits = 16;
-/// Of each MXU.
+/// How many staging registers each MXU has for weights that wait to be latched.
 constexpr int kStagingRegisters = 2;
-/// The one that a push or a latch names.
+/// The staging register that a push or a latch names.
 inline uint32_t stagingRegisterOf(const Instruction& instruction) {
   return instruction.operands.back().value;
 }
 
-/// Of the `sublanes` of an access, a bit each, those that it can reach at once: the first in each
-/// bank of VMEM. Line n is in bank n mod `vmem_banks`.
+/// `sublanes` has a bit for each sublane of an access. Returns the sublanes that one instruction
+/// can reach without a bank conflict, which are the first in each bank of VMEM. Line n is in bank n
+/// mod `vmem_banks`.
 uint32_t sublanesWithoutConflict(const Generation& chip, int64_t stride, uint32_t sublanes);
 
 struct TimingClassInfo {
@@ -82,8 +83,9 @@ struct Timing {
   int setup = 0;
 };
 
-/// Instructions whose cause is `waived` are free: that is how a report prices a cause.
+/// The timing of an instruction. If its cause is `free_cause`, it takes no time, which is how a
+/// report measures the cost of a cause.
 Timing timingOf(const Generation& chip, const Instruction& instruction,
-                std::optional<Cause> waived);
+                std::optional<Cause> free_cause);
 
 }  // namespace tpusim::isa

@@ -28,7 +28,8 @@ bool isWholeCubes(const Shape& shape, const Generation& chip) {
          std::ranges::all_of(shape, [&](int64_t size) { return size % chip.ici.cube == 0; });
 }
 
-/// Optical switches join cubes in any shape. Any other slice is cut out of the pod.
+/// Whether a slice of this shape exists. Optical switches can join whole cubes in any shape, and
+/// any other slice must be a part of the pod.
 bool fitsPod(Shape shape, const Generation& chip) {
   Shape pod = chip.ici.pod;
   if (isWholeCubes(shape, chip)) return product(shape) <= product(pod);
@@ -111,7 +112,8 @@ Index Topology::offsetBetween(int source, int target) const {
     if (!wraps(axis)) continue;
     const int64_t size = shape_[axis];
     const int64_t forward = (offset[axis] + size) % size;
-    // Half way round, alternate chips go opposite ways, so that both directions carry as much.
+    // For a chip exactly half way round the ring, alternate sources go opposite ways, so that both
+    // directions carry the same load.
     const bool goes_back = 2 * forward == size ? from[axis] % 2 == 1 : 2 * forward > size;
     offset[axis] = goes_back ? forward - size : forward;
   }

@@ -51,15 +51,18 @@ class Topology {
 
   /// The signed steps along each axis between two chips of a slice, the shorter way round.
   Index offsetBetween(int source, int target) const;
-  /// Dimension-ordered within a slice. Empty from a chip to itself.
+  /// The links from one chip to another, taking the axes in order within a slice. Empty from a chip
+  /// to itself.
   Route route(int source, int target) const;
 
-  /// For traffic that repeats itself along each axis: one slice of which only the first `cell` is
-  /// simulated. What leaves the cell on one side comes back on the other, so each of its links
-  /// carries just what it would in the whole slice. Throws unless the cell tiles the slice.
+  /// A folded topology, for traffic that repeats itself along each axis. Only the first `cell` of
+  /// the slice is simulated. What leaves the cell on one side comes back on the other, so each of
+  /// its links carries exactly what it would in the whole slice. Throws unless the cell tiles the
+  /// slice.
   Topology foldedTo(const Shape& cell) const;
   bool isFolded() const { return !cell_.empty(); }
-  /// The chip of the cell that stands for this one, and its row-major position in the cell.
+  /// In a folded topology: the chip of the cell that stands for `chip`, and its row-major position
+  /// in the cell.
   int standInFor(int chip) const;
   int positionInCell(int chip) const;
 

@@ -1,4 +1,5 @@
-// `verify`: everything that the scheduler and the simulator take for granted about a program.
+// Implements `verify`, which checks everything that the scheduler and the simulator assume about a
+// program.
 #include <algorithm>
 #include <bit>
 
@@ -257,7 +258,7 @@ class Verifier {
     require(queued_[Queue::kMat][instruction.unit] <= chip_.mxu.queue_depth, "its queue overflows");
 
     if (!instruction.joins_bundle) slots_.fill(0);
-    const Timing timing = timingOf(chip_, instruction, program_.waived);
+    const Timing timing = timingOf(chip_, instruction, program_.free_cause);
     require(timing.free || ++slots_[timing.slot] <= chip_.slots[timing.slot],
             "its bundle has no slot left");
   }
@@ -266,7 +267,7 @@ class Verifier {
   const Generation& chip_;
   EnumArray<Queue, std::array<int, kMaxUnits>> queued_{};
   EnumArray<Slot, int> slots_{};
-  /// By virtual register.
+  /// The register file of each virtual register.
   std::vector<Kind> files_;
 };
 

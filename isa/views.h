@@ -1,7 +1,10 @@
-// What it means for one buffer to be a view of another; see `Buffer::view_of`.
+// Maps the elements of a reshaped or bitcast view to the elements of the buffer under it, which is
+// called its base; see `Buffer::view_of`.
 //
-// Both count the elements of the wider format in row-major order. One of those is adjacent rows of
-// the narrower format, the lowest row in the low bits.
+// The view and the base have the same words in the same row-major order. If their formats differ in
+// width, one element of the wider format holds the elements of adjacent rows of the narrower
+// format, with the lowest row in the low bits. So element [0, 5] of a u32 view of a bf16 buffer is
+// the elements [0, 5] and [1, 5].
 #pragma once
 
 #include <algorithm>
@@ -16,7 +19,8 @@ inline uint32_t baseOf(const Program& program, uint32_t number) {
   return base < 0 ? number : base;
 }
 
-/// Some bits of each of `count` elements along the last axis, as the view and its base have them.
+/// A run of `count` elements along the last axis. The bits from `shift` on in the view's elements
+/// are the bits from `base_shift` on in the base's elements, which start at index `base`.
 struct ViewPart {
   int first;  ///< Counted from the first element that was asked for.
   int count;

@@ -25,14 +25,14 @@ class Ring:
         return jax.lax.rem(jax.lax.axis_index(self.axis) - self.direction * steps + self.size, self.size)
 
     def copy(self, source: Any, target: Any, sent: Any, received: Any) -> Any:
-        """To the next device. Its `wait_recv` awaits the same copy from the one before."""
+        """A copy to the next device. Its `wait_recv` waits for the same copy from the previous device."""
         return pltpu.make_async_remote_copy(source, target, sent, received, {self.axis: self.behind(-1)})
 
     def signal_sender(self, semaphore: Any) -> None:
         pl.semaphore_signal(semaphore, device_id={self.axis: self.behind(1)})
 
     def meet_neighbours(self) -> None:
-        """Until both have entered the kernel, their buffers and semaphores are not ours to touch."""
+        """Waits until both neighbours have entered the kernel. Before that, their buffers are not ready."""
         barrier = pltpu.get_barrier_semaphore()
         for steps in (1, -1):
             pl.semaphore_signal(barrier, device_id={self.axis: self.behind(steps)})

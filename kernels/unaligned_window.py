@@ -1,4 +1,4 @@
-"""Three ways to read 128 columns from a place that only the run knows, without meeting E2003.
+"""Three ways to read 128 columns from a position that is known only at run time, without error E2003.
 
 Each takes `x` and `starts`, and returns the sum of `x[:, s:s + 128]` over the `s` of `starts`.
 """

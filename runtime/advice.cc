@@ -7,12 +7,13 @@ namespace {
 
 using traces::Unit;
 
-/// A smaller share of the launch is not worth a change, and may be the scheduler's luck.
+/// A saving below this share of the launch is not reported. It is not worth a change, and may be an
+/// accident of scheduling.
 constexpr double kLeastSaving = 0.02;
 constexpr double kNearlyAlwaysBusy = 0.9;
 constexpr size_t kMostQuickInstructions = 60'000;
 
-plan::Symptoms symptomsOf(const traces::Report& report, const isa::Program& program) {
+plan::Bottlenecks bottlenecksOf(const traces::Report& report, const isa::Program& program) {
   int64_t array_bytes = 0;
   for (const isa::Buffer* input : program.inputs()) array_bytes += input->payloadBytes();
   const bool refetches = report.hbm_read_bytes > array_bytes * std::ssize(report.chips);
@@ -39,7 +40,7 @@ std::vector<traces::Advice> adviceFor(const Launch& launch) {
   const traces::Report& report = launch.report();
   if (!kernel.variants()) return {};
   std::map<std::string, traces::Advice> by_subject;
-  kernel.variants()(symptomsOf(report, kernel.program()), [&](plan::Variant variant) {
+  kernel.variants()(bottlenecksOf(report, kernel.program()), [&](plan::Variant variant) {
     const std::optional<int64_t> cycles = launch.cyclesOf(std::move(variant.program));
     const int64_t saving = report.cycles - cycles.value_or(report.cycles);
     if (report.shareOf(saving) >= kLeastSaving && saving > by_subject[variant.subject].saves_cycles)

@@ -6,9 +6,10 @@
 
 namespace tpusim::runtime {
 
-/// The largest saving first.
+/// Tries the changes, and returns those that save cycles, the largest saving first.
 std::vector<traces::Advice> adviceFor(const Launch& launch);
-/// Whether the kernel is small enough to be compiled a dozen more times without being asked.
+/// Whether the kernel is small enough that a dozen more compilations are acceptable when the user
+/// has not asked for advice.
 bool isQuickToAdvise(const Kernel& kernel);
 
 }  // namespace tpusim::runtime

@@ -20,8 +20,8 @@ struct Array {
 
 struct Output {
   Array array;
-  /// If the run asked for them: for each element, the store that gave it, as an index into `sites`,
-  /// or `sim::kNoOrigin`.
+  /// Set if the run tracked origins. For each element, the store that produced it, as an index into
+  /// `sites`, or `sim::kNoOrigin`.
   std::vector<uint32_t> origins;
   std::vector<isa::Site> sites;
 };

@@ -44,18 +44,19 @@ void Demand::visit(const plan::Block& block, const Kernels& kernels) {
 
 void Demand::visitLaunch(const plan::Step& step, const plan::Launch& launch,
                          const isa::Program& program) {
-  // The handles of semaphores steer, but a timing-only launch gives those too.
+  // The handles of semaphores are control inputs, but a timing-only launch produces those too.
   const auto needsValues = [&](const isa::Buffer* output) {
     return needs(step.results[output->output]) && !output->outlivesLaunch();
   };
   if (std::ranges::any_of(program.outputs(), needsValues)) computes_[step.results.front()] = true;
   for (const isa::Buffer* input : program.inputs()) {
-    if ((input->steers && !launch.hasFixedTime()) || computes(step))
+    if ((input->is_control_input && !launch.hasFixedTime()) || computes(step))
       need(step.operands[input->input]);
   }
 }
 
-/// What one trip needs, the trip before has to give, so this goes round until nothing is added.
+/// What one iteration needs, the previous iteration must compute. So this repeats until no more
+/// arrays become needed.
 void Demand::visitLoop(const plan::Step& step, const plan::Loop& loop, const Kernels& kernels) {
   const auto needCarried = [&](std::span<const plan::ArrayId> users) {
     needSources(step.operands, users);

@@ -1,11 +1,12 @@
 // Which arrays of a plan a run needs the values of.
 //
-// A timing-only run needs those that can reach a branch, an address or the size of a copy: inside a
-// kernel, where the compiler has marked them as `steers`, or in the plan's own loops and branches.
-// A step that makes such an array has to compute, and so needs all its operands:
+// A timing-only run needs only the arrays that can affect a branch, an address or the size of a
+// copy. That may happen inside a kernel, where the compiler has marked the array as a control
+// input, or in the plan's own loops and branches. A step that makes such an array has to compute
+// its values, and so needs all its operands too:
 //
 //     a2 = launch routing (a0)        computes: a0 and a2 are needed
-//     a3 = launch experts (a1, a2)    a2 steers; a1 and a3 are never allocated
+//     a3 = launch experts (a1, a2)    a2 is a control input; a1 and a3 are never allocated
 #pragma once
 
 #include <memory>
@@ -41,7 +42,7 @@ class Demand {
   void visitLoop(const plan::Step& step, const plan::Loop& loop, const Kernels& kernels);
 
   std::vector<bool> is_needed_;
-  /// By array: whether the step that has it as its first result computes.
+  /// For each array that is the first result of a step, whether that step computes values.
   std::vector<bool> computes_;
   size_t needed_count_ = 0;
 };

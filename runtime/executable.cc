@@ -18,20 +18,21 @@ void collectLaunches(plan::Block& block, std::vector<plan::Launch*>& launches) {
   }
 }
 
-/// Zeros stand for the operands that steer, since any others would take as long.
+/// Times a kernel of fixed time. Its control inputs are given as zeros, since any other values
+/// would take equally long.
 std::shared_ptr<const Launch> timed(const std::shared_ptr<const Kernel>& kernel,
                                     std::function<void()> poll) {
   size_t bytes = 0;
   for (const isa::Buffer* input : kernel->program().inputs())
-    bytes = std::max(bytes, input->steers ? hostBytesOf(input->type) : 0);
+    bytes = std::max(bytes, input->is_control_input ? hostBytesOf(input->type) : 0);
   const std::vector<std::byte> zeros(bytes);
   Part part;
   for (const isa::Buffer* input : kernel->program().inputs())
-    part.arrays.inputs.push_back(input->steers ? zeros.data() : nullptr);
+    part.arrays.inputs.push_back(input->is_control_input ? zeros.data() : nullptr);
   const auto launch = std::make_shared<Launch>(
       kernel, std::span(&part, 1), isa::Topology(),
       sim::LaunchOptions{.max_cycles = INT64_MAX / 2, .checks = false, .poll = std::move(poll)},
-      sim::LastingState());
+      sim::PersistentState());
   launch->run({&part, 1}, nullptr);
   return launch;
 }

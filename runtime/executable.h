@@ -10,7 +10,7 @@
 
 namespace tpusim::runtime {
 
-/// It never changes, so sessions and threads may share one.
+/// An executable is immutable, so sessions and threads may share one.
 class Executable {
  public:
   /// For a plan with one mesh, whose device i is chip i. `topology` is as for `topologyFor`.
@@ -18,21 +18,24 @@ class Executable {
   /// Throws if a whole program does not fit in HBM.
   Executable(plan::Plan plan, Placement placement, const compiler::Progress& progress = nullptr);
 
-  /// Its kernels have moved to `kernels`, and each launch has the fastest of its alternatives.
+  /// The plan. Its programs have been moved into `kernels`, and each launch names the fastest of
+  /// its alternative tilings.
   const plan::Plan& plan() const { return plan_; }
   const Kernels& kernels() const { return kernels_; }
-  /// Of a kernel that `plan::Launch::hasFixedTime`: its launch on one chip.
+  /// The timing on one chip of a kernel for which `plan::Launch::hasFixedTime` holds.
   const Launch& timingOf(size_t kernel) const { return *timings_[kernel]; }
   const Placement& placement() const { return placement_; }
   const Demand& timingDemand() const { return *timing_demand_; }
-  /// Only of a whole program on one mesh.
+  /// Available only for a whole program on one mesh.
   const HbmPlan& hbm() const { return hbm_; }
 
-  /// These, and the arrays that a session takes and gives, are the whole arrays.
+  /// The types of the whole arrays, before sharding. A session also takes and returns whole arrays.
   std::vector<isa::ArrayType> inputTypes() const;
   std::vector<isa::ArrayType> outputTypes() const;
   /// Whether a timing-only run needs the values of this input.
-  bool steers(size_t input) const { return timing_demand_->needs(plan_.main.parameters[input]); }
+  bool isControlInput(size_t input) const {
+    return timing_demand_->needs(plan_.main.parameters[input]);
+  }
 
  private:
   void prepare(const compiler::Progress& progress);
@@ -40,7 +43,7 @@ class Executable {
   Placement placement_;
   plan::Plan plan_;
   Kernels kernels_;
-  /// By kernel.
+  /// Indexed by kernel. Null for a kernel whose time is not fixed.
   std::vector<std::shared_ptr<const Launch>> timings_;
   std::optional<Demand> timing_demand_;
   HbmPlan hbm_;

@@ -41,7 +41,7 @@ Hbm::Values Hbm::scatter(const std::vector<Array>& inputs) const {
     const isa::ArrayType whole{plan_.arrays[id].type.format, port.shape};
     if (number >= inputs.size() || inputs[number].bytes.size() != hostBytesOf(whole))
       badInput("the run needs the values of input {}, a {}", number, whole.str());
-    const plan::Spread spread{plan_.meshOf(id), port.sharding, port.shape};
+    const plan::ShardedArray spread{plan_.meshOf(id), port.sharding, port.shape};
     const Shape local = spread.localShape();
     const std::byte* bytes = inputs[number].bytes.data();
     values[number] =
@@ -70,7 +70,7 @@ std::vector<Output> Hbm::gather(Values results) const {
 Output Hbm::gather(size_t output, std::shared_ptr<Contents> contents) const {
   const plan::ArrayId id = plan_.main.results[output];
   const plan::Port& port = plan_.outputs[output];
-  const plan::Spread spread{plan_.meshOf(id), port.sharding, port.shape};
+  const plan::ShardedArray spread{plan_.meshOf(id), port.sharding, port.shape};
   const Shape local = spread.localShape();
   Output whole{{{plan_.arrays[id].type.format, port.shape}}};
   if (contents->sites) whole.sites = *contents->sites;
@@ -83,7 +83,7 @@ Output Hbm::gather(size_t output, std::shared_ptr<Contents> contents) const {
   }
   whole.array.bytes.resize(hostBytesOf(whole.array.type));
   if (!first.origins.empty()) whole.origins.resize(product(port.shape));
-  // Of the devices that hold the same part, the first gives it.
+  // When several devices hold the same part, it is taken from the first.
   std::set<Index> gathered;
   const Index zeros(local.size(), 0);
   for (int device = 0; const Shard& shard : contents->shards) {
@@ -132,7 +132,8 @@ Hbm::Contents& Hbm::allocate(plan::ArrayId array) {
   return *values_[array];
 }
 
-/// An update in place of an array that nothing else holds costs the host no copy either.
+/// Lets a result reuse the host memory of the operand that it updates in place, if nothing else
+/// holds that operand. This saves the host a copy.
 void Hbm::shareOverwritten(const plan::Step& launch) {
   const std::vector<int>& overwrites = std::get<plan::Launch>(launch.work).overwrites;
   for (size_t result = 0; result < std::min(overwrites.size(), launch.results.size()); ++result) {

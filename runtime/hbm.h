@@ -22,25 +22,26 @@ class Hbm {
     /// If they are tracked: for each element, the store that gave it, as an index into `sites`.
     std::vector<uint32_t> origins;
   };
-  /// An array on all the devices of its mesh.
+  /// The shards of one array, one for each device of its mesh.
   struct Contents {
     std::vector<Shard> shards;
     const std::vector<isa::Site>* sites = nullptr;
   };
-  /// Null for an array that has no values.
+  /// The contents of several arrays. An entry is null if the run does not compute that array.
   using Values = std::vector<std::shared_ptr<Contents>>;
 
   Hbm(const plan::Plan& plan, const Demand& demand, bool tracks_origins);
 
-  /// Splits the user's arrays, which must outlive this. Throws if one that is needed has no bytes.
+  /// Splits the user's arrays into shards. The arrays must outlive this object. Throws if the run
+  /// needs an array that has no bytes.
   Values scatter(const std::vector<Array>& inputs) const;
   /// Puts the results of the plan's main block together from the devices' parts.
   std::vector<Output> gather(Values results) const;
 
   void enter(const plan::Block& block, Values arguments);
-  /// Returns its results.
+  /// Ends a block, and returns its results.
   Values leave(const plan::Block& block) { return take(block.results); }
-  /// Counts as one reading of each, after which the last reader's copy is the only one.
+  /// Reads arrays. After an array's last reader has taken it, this object no longer holds it.
   Values take(std::span<const plan::ArrayId> arrays);
   void put(std::span<const plan::ArrayId> arrays, Values values);
 
@@ -60,7 +61,7 @@ class Hbm {
   const plan::Plan& plan_;
   const Demand& demand_;
   bool tracks_origins_;
-  /// By array.
+  /// Both are indexed by array: its contents, and how many readers it has left.
   Values values_;
   std::vector<int> readers_;
 };

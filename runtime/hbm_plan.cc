@@ -134,7 +134,7 @@ class HbmPlanner {
   HbmPlan result_;
   int64_t total_ = 0;
   std::list<Allocation> live_;
-  /// Both by array.
+  /// Both are keyed by array.
   Handles held_;
   std::vector<int> readers_;
 };

@@ -1,8 +1,8 @@
 // What a whole program holds in the HBM of each chip, step by step.
 //
-// An array is there from the step that makes it to the last that reads it. An input stays
-// throughout unless it is donated. A result takes the memory of an operand that it updates in
-// place, or that it lies over element by element, if nothing needs that operand later.
+// An array occupies HBM from the step that makes it to the last step that reads it. An input stays
+// throughout, unless it is donated. A result reuses the memory of an operand that nothing needs
+// later, if it updates that operand in place or is computed from it element by element.
 #pragma once
 
 #include <unordered_map>
@@ -16,7 +16,7 @@ struct HbmPlan {
   int64_t peak_bytes = 0;
   /// The largest first.
   std::vector<traces::LiveArray> arrays_at_peak;
-  /// By the first result of each launch: all that is held while it runs.
+  /// The bytes in HBM while each launch runs, keyed by the launch's first result.
   std::unordered_map<plan::ArrayId, int64_t> bytes_during;
 };
 

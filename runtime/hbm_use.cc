@@ -9,7 +9,8 @@ constexpr int64_t kForever = INT64_MAX;
 
 struct Change {
   int64_t cycle;
-  /// Negative for a release, which so comes first within a cycle.
+  /// The change in bytes. A release is negative, and so sorts before the allocations of the same
+  /// cycle.
   int64_t bytes;
   size_t array;
 
@@ -73,7 +74,8 @@ std::vector<std::vector<HbmLevel>> hbmLevels(const plan::Plan& plan,
 }
 
 void checkHbm(const plan::Plan& plan) {
-  // Steps take a cycle each. A transfer keeps nothing alive, and arrives just as it is needed.
+  // This is the best case: each step takes one cycle, and a transfer keeps nothing alive and
+  // arrives just when it is needed.
   const int64_t count = plan.main.steps.size();
   std::vector<sim::Span> steps(count);
   std::vector<int64_t> first_use(plan.arrays.size(), count + 1);

@@ -1,6 +1,6 @@
-// How much each chip holds in HBM, of the arrays of an MPMD program's main block. An array is there
-// from the start of the step that makes it to the end of the last that reads it; inputs and
-// constants are there throughout, and outputs stay.
+// Computes the use of HBM over time in an MPMD program, from the arrays of its main block. An array
+// occupies HBM from the start of the step that makes it to the end of the last step that reads it.
+// Inputs and constants are there throughout, and outputs stay to the end.
 #pragma once
 
 #include "compiler/plan/plan.h"
@@ -13,12 +13,13 @@ struct HbmLevel {
   int64_t bytes;
 };
 
-/// By mesh, each change in what one of its chips holds, given when each step ran. Throws if that is
-/// ever more than a chip has.
+/// For each mesh, the bytes that one of its chips holds after each change, given when each step
+/// ran. Throws if that ever exceeds the chip's HBM.
 std::vector<std::vector<HbmLevel>> hbmLevels(const plan::Plan& plan,
                                              const std::vector<sim::Span>& steps);
 
-/// Throws if the program cannot fit however its transfers are timed. It spares a hopeless run.
+/// Throws if the program cannot fit in HBM however its transfers are timed. Call it first, to avoid
+/// a long run that is bound to fail.
 void checkHbm(const plan::Plan& plan);
 
 }  // namespace tpusim::runtime

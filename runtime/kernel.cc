@@ -42,9 +42,9 @@ Kernel::Kernel(plan::Plan& plan, size_t number)
 const isa::Program& Kernel::programWithout(isa::Cause cause) const {
   const std::scoped_lock lock(mutex_);
   if (!without_.contains(cause)) {
-    isa::Program waived = lowered_;
-    waived.waived = cause;
-    without_[cause] = compiler::schedule(std::move(waived), chip_);
+    isa::Program free_cause = lowered_;
+    free_cause.free_cause = cause;
+    without_[cause] = compiler::schedule(std::move(free_cause), chip_);
   }
   return without_[cause];
 }

@@ -9,7 +9,7 @@
 
 namespace tpusim::runtime {
 
-/// Threads may share one.
+/// Several threads may use one kernel at the same time.
 class Kernel {
  public:
   Kernel(isa::Program lowered, isa::Generation chip);
@@ -17,17 +17,19 @@ class Kernel {
   Kernel(plan::Plan& plan, size_t number);
 
   const isa::Generation& chip() const { return chip_; }
-  /// As the compiler gave it, which is before scheduling unless it came from such a listing.
+  /// The program as the compiler produced it. It is unscheduled, unless the input was a scheduled
+  /// listing.
   const isa::Program& lowered() const { return lowered_; }
   const isa::Program& program() const { return program_; }
   /// Whether its launches neither reach other cores nor have semaphores that outlive them. Devices
   /// may then run it one at a time.
   bool isIndependent() const { return is_independent_; }
-  /// For a kernel with the best layouts, the same with Mosaic's. Otherwise null.
+  /// For a kernel compiled with `layouts` "best", the same kernel with Mosaic's layouts. Otherwise
+  /// null.
   const std::shared_ptr<const Kernel>& baseline() const { return baseline_; }
-  /// Null if the kernel cannot be changed and compiled again.
+  /// Makes changed copies of the kernel, for advice. Null if the kernel cannot be compiled again.
   const plan::VariantMaker& variants() const { return variants_; }
-  /// Scheduled again with the instructions of one cause free.
+  /// The program scheduled again as if the instructions of one cause took no time.
   const isa::Program& programWithout(isa::Cause cause) const;
 
  private:

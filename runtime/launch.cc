@@ -15,7 +15,7 @@
 namespace tpusim::runtime {
 
 Launch::Launch(std::shared_ptr<const Kernel> kernel, std::span<const Part> parts,
-               isa::Topology topology, sim::LaunchOptions options, sim::LastingState before)
+               isa::Topology topology, sim::LaunchOptions options, sim::PersistentState before)
     : kernel_(std::move(kernel)),
       topology_(std::move(topology)),
       options_(std::move(options)),
@@ -23,7 +23,7 @@ Launch::Launch(std::shared_ptr<const Kernel> kernel, std::span<const Part> parts
   for (const Part& part : parts) keep(part);
 }
 
-sim::LastingState Launch::run(std::span<const Part> parts, const InspectorFactory& inspect) {
+sim::PersistentState Launch::run(std::span<const Part> parts, const InspectorFactory& inspect) {
   const auto search = kernel_->baseline() ? std::optional(takeFasterLayouts()) : std::nullopt;
   const bool one_will_do = parts.front().arrays.outputs.empty() && devicesAreAlike();
   traces::ReportBuilder builder(kernel_->program(), kernel_->chip(), topology_);
@@ -71,7 +71,8 @@ Launch Launch::joined(std::span<const Launch> launches) {
 }
 
 std::string namedScopesIn(std::string_view path) {
-  // JAX adds parts of its own for calls, control flow and the kernel's primitive.
+  // These are the parts of a path that JAX adds itself, for calls, control flow and the kernel's
+  // primitive.
   static const std::regex kJaxsOwn(
       R"(|p?jit\(.*\)|while|body|cond|branch_\d+_fun|closed_call|shard_map|checkpoint|rematted_computation|pallas_call|mpmd_map|core_map)");
   std::vector<std::string> scopes;
@@ -86,13 +87,13 @@ void Launch::setCaller(std::string_view path, std::string call_site) {
 }
 
 void Launch::keep(const Part& part) {
-  Kept& kept = kept_.emplace_back(Kept{part.device});
+  SavedPart& kept = kept_.emplace_back(SavedPart{part.device});
   for (const isa::Buffer* input : kernel_->program().inputs()) {
     const std::byte* data = part.arrays.inputs.at(input->input);
     const size_t bytes = hostBytesOf(input->type);
-    if (!data && bytes > 0 && (input->steers || !part.arrays.outputs.empty()))
+    if (!data && bytes > 0 && (input->is_control_input || !part.arrays.outputs.empty()))
       badInput("kernel '{}' needs the values of {}", kernel_->program().name, input->name);
-    kept.inputs.emplace_back(data, input->steers ? data + bytes : data);
+    kept.inputs.emplace_back(data, input->is_control_input ? data + bytes : data);
   }
 }
 
@@ -112,12 +113,12 @@ bool Launch::devicesAreAlike() const {
   if (kept_.size() == 1) return true;
   return kernel_->isIndependent() && before_.empty() &&
          !kernel_->program().contains(isa::Opcode::kSDevice) &&
-         std::ranges::count(kept_, kept_.front().inputs, &Kept::inputs) == std::ssize(kept_);
+         std::ranges::count(kept_, kept_.front().inputs, &SavedPart::inputs) == std::ssize(kept_);
 }
 
 std::vector<Part> Launch::keptParts(size_t count) const {
   std::vector<Part> parts;
-  for (const Kept& kept : std::span(kept_).first(count)) {
+  for (const SavedPart& kept : std::span(kept_).first(count)) {
     Part& part = parts.emplace_back(Part{kept.device});
     for (const std::vector<std::byte>& input : kept.inputs)
       part.arrays.inputs.push_back(input.empty() ? nullptr : input.data());
@@ -140,12 +141,13 @@ int64_t Launch::cyclesOf(isa::Cause cause) const {
 }
 
 std::optional<int64_t> Launch::cyclesOf(isa::Program lowered) const {
-  const auto steersAlike = [](const isa::Buffer* theirs, const isa::Buffer* own) {
-    return !theirs->steers || (own->steers && theirs->type == own->type);
+  const auto needsNoOtherValues = [](const isa::Buffer* theirs, const isa::Buffer* own) {
+    return !theirs->is_control_input || (own->is_control_input && theirs->type == own->type);
   };
   try {
     const Kernel other(std::move(lowered), kernel_->chip());
-    if (!std::ranges::equal(other.program().inputs(), kernel_->program().inputs(), steersAlike))
+    if (!std::ranges::equal(other.program().inputs(), kernel_->program().inputs(),
+                            needsNoOtherValues))
       return std::nullopt;
     return simulate(other.program(), partsToTime(), nullptr).cycles;
   } catch (const Error&) {

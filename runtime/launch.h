@@ -6,13 +6,13 @@
 
 #include "runtime/kernel.h"
 #include "sim/inspect/inspector.h"
-#include "sim/lasting_state.h"
+#include "sim/persistent_state.h"
 #include "sim/run.h"
 #include "traces/report.h"
 
 namespace tpusim::runtime {
 
-/// What one device brings to a launch.
+/// One device's part of a launch: its chip and its arrays.
 struct Part {
   sim::Device device;
   sim::LaunchArrays arrays;
@@ -21,35 +21,39 @@ struct Part {
 /// Makes the inspector for a launch with values. It may return null.
 using InspectorFactory = std::function<std::unique_ptr<sim::Inspector>(const Kernel&)>;
 
-/// Of JAX's whole path to an operation, such as "jit(f)/layer0/pallas_call", the user's own scopes.
+/// Extracts the user's own `named_scope`s from JAX's path to an operation. For
+/// "jit(f)/layer0/pallas_call" that is "layer0".
 std::string namedScopesIn(std::string_view path);
 
 class Launch {
  public:
-  /// `before` is what earlier launches have left on the chips. It has no report until `run`.
+  /// `before` is the state that earlier launches left on the chips. The launch has no report until
+  /// `run` is called.
   Launch(std::shared_ptr<const Kernel> kernel, std::span<const Part> parts, isa::Topology topology,
-         sim::LaunchOptions options, sim::LastingState before);
-  /// Makes one launch of those of an independent kernel on different chips of a topology.
+         sim::LaunchOptions options, sim::PersistentState before);
+  /// Merges the separate launches of an independent kernel, on different chips of one topology,
+  /// into one launch.
   static Launch joined(std::span<const Launch> launches);
 
-  /// Simulates it with nothing else on the chips, and returns what it leaves there.
-  sim::LastingState run(std::span<const Part> parts, const InspectorFactory& inspect);
-  /// For its report. `path` is as for `namedScopesIn`.
+  /// Simulates the launch with nothing else running, and returns the state that it leaves on the
+  /// chips.
+  sim::PersistentState run(std::span<const Part> parts, const InspectorFactory& inspect);
+  /// Records the caller, for the report. `path` is as for `namedScopesIn`.
   void setCaller(std::string_view path, std::string call_site);
 
   std::vector<sim::Hit> takeHits() { return std::move(hits_); }
   const Kernel& kernel() const { return *kernel_; }
   const sim::Handles& handles() const { return handles_; }
-  /// Its overheads lack their cycles.
+  /// The report, without the cycles of its overheads.
   const traces::Report& report() const { return report_; }
   /// The cycles that the launch would save if this cause's instructions were free.
   int64_t cyclesOf(isa::Cause cause) const;
-  /// The cycles of another kernel in this one's place, with the same steering inputs. Empty if it
-  /// faults.
+  /// The cycles that another kernel takes with the same control inputs. Empty if it faults.
   std::optional<int64_t> cyclesOf(isa::Program lowered) const;
-  /// The first call compiles and times the changed kernels.
+  /// The advice on this launch. The first call compiles and times the changed kernels.
   const std::vector<traces::Advice>& advice() const;
-  /// With the cycles of its overheads, and with its advice unless that would take long.
+  /// The report with the cycles of its overheads, and with its advice unless the kernel is too
+  /// large to advise on quickly.
   traces::Report fullReport() const;
   /// Runs `kernel().program()` again, timing only.
   void replay(sim::Listener& listener) const;
@@ -57,25 +61,26 @@ class Launch {
   void compute(std::span<const Part> parts) const;
 
  private:
-  /// A part, with only the inputs that steer.
-  struct Kept {
+  /// A device's part, reduced to its control inputs, which are all that a rerun needs.
+  struct SavedPart {
     sim::Device device;
     std::vector<std::vector<std::byte>> inputs;
   };
 
   void keep(const Part& part);
-  /// Times the kernel and its baseline, and goes on with the faster. The search only estimated.
+  /// Times the kernel with the searched layouts and with Mosaic's, and keeps the faster. The search
+  /// itself only estimates the cycles.
   traces::LayoutSearch takeFasterLayouts();
-  /// Whether every device takes just the time of the first.
+  /// Whether all devices are certain to take the same time, so that timing the first is enough.
   bool devicesAreAlike() const;
   /// The first `count` parts, for timing only.
   std::vector<Part> keptParts(size_t count) const;
-  /// As many of those as it takes to time the launch.
+  /// The fewest parts that give the time of the whole launch.
   std::vector<Part> partsToTime() const { return keptParts(devicesAreAlike() ? 1 : kept_.size()); }
 
   struct Outcome {
     int64_t cycles;
-    sim::LastingState after;
+    sim::PersistentState after;
     sim::Handles handles;
   };
   Outcome simulate(const isa::Program& program, std::span<const Part> parts,
@@ -84,8 +89,8 @@ class Launch {
   std::shared_ptr<const Kernel> kernel_;
   isa::Topology topology_;
   sim::LaunchOptions options_;
-  std::vector<Kept> kept_;
-  sim::LastingState before_;
+  std::vector<SavedPart> kept_;
+  sim::PersistentState before_;
   sim::Handles handles_;
   std::vector<sim::Hit> hits_;
   traces::Report report_;

@@ -1,4 +1,4 @@
-// From the text of a program that spans several meshes to an executable.
+// Compiles the text of a program that spans several meshes into an executable.
 #pragma once
 
 #include <functional>

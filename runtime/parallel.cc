@@ -12,7 +12,8 @@ namespace tpusim::runtime {
 void inParallel(size_t count, const std::function<void(size_t, const std::function<void()>&)>& work,
                 const std::function<void(size_t)>& watch) {
   constexpr std::chrono::milliseconds kBetweenReports(100);
-  // What a job makes may keep `poll`.
+  // The flag is shared, because an object that a job creates may keep `poll` after this function
+  // returns.
   const auto is_given_up = std::make_shared<std::atomic<bool>>(false);
   const std::function<void()> poll = [is_given_up] {
     if (*is_given_up) fail(ErrorKind::kFault, "the work was interrupted");

@@ -15,7 +15,7 @@ class TaskBuilder {
 
   std::vector<sim::Task> tasks;
 
-  /// A task for each move.
+  /// Adds a task for each move of a transfer.
   void addTransfer(const Step& step) {
     const plan::Array& source = plan_.arrays[step.operands[0]];
     const std::vector<Arrival> sent_after = arrivals_[step.operands[0]];
@@ -31,7 +31,7 @@ class TaskBuilder {
     }
   }
 
-  /// One task.
+  /// Adds one task for a whole fragment.
   void addFragment(std::span<const Step> steps, int64_t cycles) {
     sim::Task task{sim::Pause{cycles}};
     if (const std::optional<size_t> before =
@@ -57,7 +57,7 @@ class TaskBuilder {
 
   const plan::Plan& plan_;
   const Placement& placement_;
-  /// By mesh: its last fragment.
+  /// The task of each mesh's latest fragment.
   std::vector<std::optional<size_t>> latest_;
   /// By array: the tasks that make its parts.
   std::unordered_map<plan::ArrayId, std::vector<Arrival>> arrivals_;

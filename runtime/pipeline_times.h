@@ -1,4 +1,4 @@
-// When each step of an MPMD program runs, from one run of the simulator over its transfers.
+// Finds when each step of an MPMD program runs, by simulating all its transfers in one run.
 //
 // A mesh runs its fragments in order. A fragment is one executable to a real runtime, so it starts
 // once all its inputs have arrived, and its results are sent once it has ended. Transfers use no
@@ -11,8 +11,8 @@
 
 namespace tpusim::runtime {
 
-/// Both are by step of the main block. `in_turn` has their times if each fragment followed the one
-/// before.
+/// Returns the time of each step of the main block. `in_turn` has the times that the steps would
+/// have if the fragments ran strictly one after another.
 std::vector<sim::Span> timesInPipeline(const plan::Plan& plan, const Placement& placement,
                                        std::span<const sim::Span> in_turn,
                                        const sim::LaunchOptions& options);

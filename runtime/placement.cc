@@ -11,7 +11,7 @@
 namespace tpusim::runtime {
 namespace {
 
-/// By mesh.
+/// The placement that the config asks for, for each mesh.
 std::vector<mpmd::Placement> requestsOf(const std::vector<plan::Mesh>& meshes,
                                         const mpmd::Config& config) {
   std::vector<mpmd::Placement> requests(meshes.size());
@@ -40,7 +40,8 @@ isa::Topology smallestFor(const std::vector<plan::Mesh>& meshes,
   return isa::Topology::fitting(std::min<int64_t>(most, INT32_MAX), chip, used.rbegin()->first + 1);
 }
 
-/// The chip at this step of a path on which each is next to the one before.
+/// The chip at a step of a path that snakes through the slice, so that each chip is adjacent to the
+/// previous one.
 int alongPath(int step, const Shape& shape) {
   Index index = unflatten(step, shape);
   int64_t row = 0;
@@ -58,7 +59,8 @@ isa::Topology topologyFor(const std::string& text, int devices, const isa::Gener
   if (text.empty()) return isa::Topology::fitting(devices, chip);
   isa::Topology topology = isa::Topology::parse(text, chip);
   if (devices > topology.chips() && devices <= topology.chips() * chip.devices_per_chip) {
-    // The name counts real chips. The devices of each become neighbours along the last axis.
+    // A topology's name counts physical chips. The devices of one chip become neighbours along the
+    // last axis.
     Shape shape = topology.shape();
     shape.back() *= chip.devices_per_chip;
     return isa::Topology::parse(fmt::format("{}:{}", fmt::join(shape, "x"), topology.slices()),
@@ -128,7 +130,7 @@ Placement place(const std::vector<plan::Mesh>& meshes, const mpmd::Config& confi
     if (std::ssize(chips) < needed)
       doesNotFit(mesh, fmt::format("it needs {} chips, and slice {} has {} left", needed,
                                    requests[mesh].slice, chips.size()));
-    // Equal meshes then face each other device by device.
+    // With sorted chips, the devices of two equal meshes are at matching positions.
     std::ranges::sort(chips);
   }
   return placement;

@@ -1,4 +1,4 @@
-// Which chip each device of each mesh is.
+// Assigns a chip to each device of each mesh.
 #pragma once
 
 #include "compiler/mpmd/config.h"
@@ -9,7 +9,7 @@ namespace tpusim::runtime {
 
 struct Placement {
   isa::Topology topology;
-  /// By mesh and by device, as `topology` numbers them.
+  /// The chip of each device of each mesh, as `topology` numbers the chips.
   std::vector<std::vector<int>> chips;
 };
 
@@ -21,9 +21,10 @@ isa::Topology topologyFor(const std::string& text, int devices, const isa::Gener
 Placement placeInOrder(const plan::Mesh& mesh, const std::string& topology,
                        const isa::Generation& chip);
 
-/// A mesh that the config does not place takes the next free chips of its slice, along a path that
-/// turns at the end of each row, so that one mesh is next to the one before. Without any placement,
-/// the meshes are shared evenly among the slices. An empty `topology` is the smallest usual one.
+/// Places the meshes of an MPMD program. A mesh that the config does not place takes the next free
+/// chips of its slice, along a path that snakes through the rows, so each mesh is adjacent to the
+/// previous one. If the config places nothing, the meshes are divided evenly among the slices. An
+/// empty `topology` selects the smallest usual one.
 ///
 /// Throws if meshes overlap or do not fit.
 Placement place(const std::vector<plan::Mesh>& meshes, const mpmd::Config& config,

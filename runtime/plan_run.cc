@@ -55,7 +55,7 @@ class PlanRun {
   sim::Span runStep(const Step& step) {
     if (const auto* launch = std::get_if<plan::Launch>(&step.work)) {
       const size_t number =
-          launch->hasFixedTime() ? runFixed(step, *launch) : runSteered(step, *launch);
+          launch->hasFixedTime() ? runFixed(step, *launch) : runWithControlInputs(step, *launch);
       const StepClock::Call& call = clock_.add(step, number, result_.launches[number].report());
       return {call.start, call.end};
     }
@@ -92,8 +92,8 @@ class PlanRun {
   void noteWarnings(const Step& step, const Launch& launch) {
     for (Warning warning : launch.report().warnings) {
       if (std::get<plan::Launch>(step.work).kind != plan::WorkKind::kKernel) {
-        // XLA's collectives reach any chip. It is assumed that they lose no time by passing data
-        // on.
+        // XLA's collectives can reach any chip. We assume that relaying the data costs them no
+        // time.
         if (warning.code == "no-such-route") continue;
         warning.location = step.site.location();
       }
@@ -101,7 +101,7 @@ class PlanRun {
     }
   }
 
-  /// Both return a position among the run's launches.
+  /// This and the next function return an index into the run's launches.
   size_t runFixed(const Step& step, const plan::Launch& work) {
     const std::shared_ptr<const Kernel>& kernel = executable_.kernels()[work.kernel];
     if (demand_.computes(step))
@@ -112,7 +112,7 @@ class PlanRun {
     return known->second;
   }
 
-  size_t runSteered(const Step& step, const plan::Launch& work) {
+  size_t runWithControlInputs(const Step& step, const plan::Launch& work) {
     const std::shared_ptr<const Kernel>& kernel = executable_.kernels()[work.kernel];
     std::vector<Part> parts = partsOf(step);
     const bool is_folded = !work.cell.empty() && !demand_.computes(step);
@@ -123,9 +123,10 @@ class PlanRun {
       });
       for (Part& part : parts) part.device.id = topology.positionInCell(part.device.chip);
     }
-    // What an earlier launch has left under way could change this one's time.
+    // A launch can be reused only if the chips are idle, because copies left in flight could change
+    // its time.
     const bool stands_alone = plan_.is_program && session_.isIdle();
-    const Key key{work.kernel, step.mesh, stands_alone ? steeringOf(*kernel, parts) : ""};
+    const Key key{work.kernel, step.mesh, stands_alone ? controlInputsOf(*kernel, parts) : ""};
     const auto known = stands_alone ? simulated_.find(key) : simulated_.end();
     if (known != simulated_.end() && !demand_.computes(step)) {
       hbm_.finishLaunch(step, kernel->program(), {});
@@ -144,10 +145,10 @@ class PlanRun {
     return number;
   }
 
-  static std::string steeringOf(const Kernel& kernel, std::span<const Part> parts) {
+  static std::string controlInputsOf(const Kernel& kernel, std::span<const Part> parts) {
     std::string bytes;
     for (const isa::Buffer* input : kernel.program().inputs()) {
-      for (const Part& part : input->steers ? parts : parts.first(0))
+      for (const Part& part : input->is_control_input ? parts : parts.first(0))
         bytes.append(reinterpret_cast<const char*>(part.arrays.inputs[input->input]),
                      hostBytesOf(input->type));
     }
@@ -163,7 +164,8 @@ class PlanRun {
     return hbm_.leave(block);
   }
 
-  /// Whether a trip gets no values from the one before, and so all take the same time.
+  /// Whether no iteration needs values from the previous one, so that all of them take the same
+  /// time.
   bool tripsAreAlike(const plan::Block& body) const {
     for (size_t i = 0; i < body.parameters.size(); ++i) {
       if (body.results[i] != body.parameters[i] && demand_.needs(body.results[i])) return false;
@@ -186,7 +188,8 @@ class PlanRun {
         clock_.repeat(first_call, start, *loop.trips);
         break;
       }
-      // A trip that launches nothing counts too.
+      // Each iteration counts as at least one cycle, so that an endless loop without launches also
+      // reaches the limit.
       if (loop.trips || clock_.now() - start + trip <= session_.options().max_cycles) continue;
       throw Error({.kind = ErrorKind::kFault,
                    .message = fmt::format(
@@ -222,7 +225,7 @@ class PlanRun {
     return word;
   }
 
-  /// A kernel, its mesh, and the bytes that steer it.
+  /// Identifies a launch by its kernel, its mesh, and the bytes of its control inputs.
   using Key = std::tuple<size_t, int, std::string>;
 
   Session& session_;

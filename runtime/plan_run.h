@@ -1,7 +1,7 @@
 // Walks a plan, step after step, with its loops and its branches.
 //
-// In a whole program, a launch is simulated once for each set of values that steer it. A counted
-// loop whose trips need no values is walked once, whatever its length.
+// In a whole program, a kernel is simulated once for each distinct set of control inputs. A counted
+// loop whose iterations need no values is walked only once, however many iterations it has.
 #pragma once
 
 #include "runtime/session.h"

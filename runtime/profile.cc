@@ -13,7 +13,7 @@ void addCall(traces::ProfiledOperation& operation, const StepClock::Call& call,
              const traces::Report& report, const plan::Plan& plan) {
   const auto& work = std::get<plan::Launch>(call.step->work);
   const int64_t devices = plan.meshes.front().devices();
-  // Some of the chips may have stood for all.
+  // The simulated chips may stand for all the chips of the mesh.
   const int64_t copies = call.count * devices / std::ssize(report.chips);
   operation.calls += call.count;
   operation.time_us += plan.chip.microseconds(call.count * call.own_cycles);
@@ -59,7 +59,8 @@ traces::Profile profileOf(const Executable& executable, const StepClock& clock,
            .kind = std::string(plan::nameOf(kind)),
            .location = step.site.line > 0 ? step.site.location() : "",
            .scope = namedScopesIn(step.scope.substr(0, step.scope.rfind('/') + 1)),
-           .bound_by = std::string(bound ? nameOf(*bound) : "latency")});
+           .bound_by = std::string(bound ? nameOf(*bound) : "latency"),
+           .on_sparse_cores = report.sparse_cores > 0});
     }
     profile.peak_vmem_bytes = std::max(profile.peak_vmem_bytes, report.vmem.peakBytes());
     addCall(profile.operations[entry->second], call, report, plan);

@@ -1,4 +1,4 @@
-// From the calls of a whole program to its profile.
+// Builds the profile of a whole program from its timed calls.
 #pragma once
 
 #include "runtime/session.h"
@@ -9,8 +9,8 @@ namespace tpusim::runtime {
 traces::Profile profileOf(const Executable& executable, const StepClock& clock,
                           std::span<const Launch> launches);
 
-/// Gives the run's profile its overheads, unless it has them. Each kernel that has any is timed
-/// again.
+/// Computes the overheads of the run's profile, unless that has been done. Each kernel that has
+/// overhead instructions is timed again without them.
 void priceOverheads(Result& result, const compiler::Progress& progress = nullptr);
 
 }  // namespace tpusim::runtime

@@ -26,7 +26,7 @@ void Rendezvous::launch(CallSite site, int device, const std::shared_ptr<const K
       meeting.arrivals[device] = {{.chip = chips_.at(device), .id = device}, std::move(arrays)};
   if (!meeting.is_joint) {
     run(meeting, device, {own}, lock);
-    // In a scope the others may never come, and this device has no need of them.
+    // Inside a scope the other devices may never arrive, and this launch does not need them.
     if (site.scope != CallSite::kNoScope && faults_.empty() && !is_abandoned_ && !stop_reason_)
       return;
   } else if (meeting.arrivals.size() == meeting.expected.size()) {
@@ -111,7 +111,7 @@ void Rendezvous::stopIfAllWait() {
 }
 
 Error Rendezvous::deadlockIn(int scope) const {
-  // A launch says more than a check-in does.
+  // A meeting for a launch makes a better message than one for a check-in.
   const Meeting* stuck = nullptr;
   for (const std::vector<const Meeting*>& waits : waits_) {
     for (const Meeting* meeting : waits) {

@@ -30,23 +30,24 @@ Launch Session::launch(std::shared_ptr<const Kernel> kernel, std::span<const Par
   options.side_by_side = hints.side_by_side;
   options.checks = options.checks && !hints.is_generated;
   std::unique_lock lock(mutex_);
-  Launch launch(std::move(kernel), parts, topology, std::move(options), lasting_);
+  Launch launch(std::move(kernel), parts, topology, std::move(options), persistent_);
   const InspectorFactory inspect = hints.is_generated ? nullptr : inspect_;
-  // Such a launch finds nothing on the chips and leaves nothing, so others need not wait for it.
-  if (launch.kernel().isIndependent() && lasting_.empty()) lock.unlock();
-  sim::LastingState after = launch.run(parts, inspect);
-  if (lock.owns_lock()) lasting_ = std::move(after);
+  // An independent launch on idle chips neither reads nor leaves any state, so other threads need
+  // not wait for it.
+  if (launch.kernel().isIndependent() && persistent_.empty()) lock.unlock();
+  sim::PersistentState after = launch.run(parts, inspect);
+  if (lock.owns_lock()) persistent_ = std::move(after);
   return launch;
 }
 
 bool Session::allowsSeparateLaunches(const Kernel& kernel) {
   const std::scoped_lock lock(mutex_);
-  return kernel.isIndependent() && lasting_.empty();
+  return kernel.isIndependent() && persistent_.empty();
 }
 
 bool Session::isIdle() {
   const std::scoped_lock lock(mutex_);
-  return lasting_.empty();
+  return persistent_.empty();
 }
 
 void Session::inspectWith(InspectorFactory inspect) {
@@ -56,7 +57,7 @@ void Session::inspectWith(InspectorFactory inspect) {
 
 void Session::requireIdle() {
   const std::scoped_lock lock(mutex_);
-  lasting_.requireEmpty();
+  persistent_.requireEmpty();
 }
 
 }  // namespace tpusim::runtime

@@ -31,29 +31,31 @@ enum class Mode : uint8_t {
 };
 
 struct Result {
-  /// In the order of the program. In a whole program, one stands for all that are alike.
+  /// The launches, in program order. In a whole program, identical launches are kept only once.
   std::vector<Launch> launches;
-  /// For each launch that the run made, its position among those.
+  /// For each launch that the run made, its index in `launches`.
   std::vector<size_t> order;
   /// Empty in `kTimingOnly`.
   std::vector<Output> outputs;
   /// From the start of the first step to the end of the last.
   int64_t cycles = 0;
-  /// Only an MPMD program has one.
+  /// Set only for an MPMD program.
   std::optional<traces::PipelineReport> pipeline;
-  /// Only a whole program on one mesh has one.
+  /// Set only for a whole program on one mesh.
   std::optional<traces::Profile> profile;
-  /// By launch, with the cycles of their overheads. Empty until `priceOverheads`.
+  /// The report of each launch, with the cycles of its overheads. Empty until `priceOverheads` has
+  /// been called.
   std::vector<traces::Report> priced_reports;
 
-  /// Those of the launches. Their overheads lack their cycles.
+  /// The reports of the launches, without the cycles of their overheads.
   std::vector<traces::Report> reports() const;
 };
 
 struct LaunchHints {
   /// How many launches the caller is making at once.
   int side_by_side = 1;
-  /// The kernel is the compiler's own, so it is neither checked nor inspected.
+  /// Whether the compiler generated the kernel. Such a kernel is not checked for races, and is not
+  /// inspected.
   bool is_generated = false;
 };
 
@@ -63,8 +65,8 @@ class Session {
  public:
   explicit Session(sim::LaunchOptions options = {});
 
-  /// Runs a whole program, which must leave nothing under way. In `kTimingOnly`, an input that does
-  /// not steer may have no bytes.
+  /// Runs a whole plan, which must leave no copy in flight and no semaphore raised. In
+  /// `kTimingOnly`, only the control inputs need their bytes.
   Result run(const Executable& executable, const std::vector<Array>& inputs, Mode mode);
 
   /// Launches a kernel on arrays that the caller holds.
@@ -77,9 +79,9 @@ class Session {
   /// Faults if a semaphore is still raised, or is about to be.
   void requireIdle();
 
-  /// For the launches from now on.
+  /// Attaches an inspector to each later launch.
   void inspectWith(InspectorFactory inspect);
-  /// While this is set, from any thread, the session's launches soon fail.
+  /// While this is set, the session's launches stop with an error. Any thread may set it.
   void setInterrupted(bool is_interrupted) { *is_interrupted_ = is_interrupted; }
   const sim::LaunchOptions& options() const { return options_; }
 
@@ -87,9 +89,9 @@ class Session {
   /// Launches keep the options, and may outlive the session.
   std::shared_ptr<std::atomic<bool>> is_interrupted_ = std::make_shared<std::atomic<bool>>(false);
   sim::LaunchOptions options_;
-  /// Held for as long as a run uses `lasting_`.
+  /// Held for as long as a run uses `persistent_`.
   std::mutex mutex_;
-  sim::LastingState lasting_;
+  sim::PersistentState persistent_;
   InspectorFactory inspect_;
 };
 

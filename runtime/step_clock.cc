@@ -1,5 +1,7 @@
 #include "runtime/step_clock.h"
 
+#include <cmath>
+
 namespace tpusim::runtime {
 
 const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
@@ -11,11 +13,13 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
     const auto made = made_at_.find(id);
     if (made == made_at_.end()) continue;
     all_ready = std::max(all_ready, made->second);
-    // An index decides where the first copy is from, wherever it is kept.
+    // A scalar operand may decide the address of the first copy, so it must be ready even if it is
+    // kept in VMEM.
     if (plan_.arrays[id].hbm_bytes > 0 || product(plan_.arrays[id].type.shape) == 1)
       ready_in_hbm = std::max(ready_in_hbm, made->second);
   }
 
+  const bool uses_links = report.ici.copies + report.dcn.copies > 0;
   Call call{&step, launch};
   if (work.kind == plan::WorkKind::kCollective) {
     call.start = std::max(now_, all_ready);
@@ -24,8 +28,18 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
     }
     call.end = links_free_[work.links] = call.start + report.cycles;
     under_way_.emplace(call.end, calls_.size());
+  } else if (report.sparse_cores > 0) {
+    if (uses_links) drain();
+    call.start = std::max(now_, all_ready);
+    if (!sparse_core_loads_.empty())
+      call.start = std::max(call.start, sparse_core_loads_.back().end);
+    call.end = call.start + report.cycles;
+    sparse_core_loads_.push_back({call.start, call.end, report.utilization(traces::Unit::kHbm)});
+    // One that uses the links keeps the collectives off them.
+    if (uses_links) links_free_[~int64_t{0}] = call.end;
+    under_way_.emplace(call.end, calls_.size());
   } else {
-    if (report.ici.copies + report.dcn.copies > 0) drain();
+    if (uses_links) drain();
     waitUntil(all_ready);
     int64_t begun = now_;
     if (work.hasFixedTime())
@@ -33,15 +47,17 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
           std::min(now_, std::max({now_ - report.ends.first_landing,
                                    hbm_free_ - report.ends.hbm_start, ready_in_hbm, drained_at_}));
     call.start = now_;
-    call.end = now_ = begun + report.cycles;
+    call.end = now_ =
+        std::max(begun + report.cycles, hbmServedBy(begun, report.busy_cycles[traces::Unit::kHbm]));
     call.own_cycles = call.end - call.start;
-    if (report.ends.hbm_end > 0) hbm_free_ = begun + report.ends.hbm_end;
+    if (report.ends.hbm_end > 0) hbm_free_ = call.end - report.cycles + report.ends.hbm_end;
   }
   for (const plan::ArrayId id : step.results) made_at_[id] = call.end;
   return calls_.emplace_back(call);
 }
 
-/// The wait is charged to the collectives, in the order that they end.
+/// Makes the core wait until `cycle`. The waiting time is charged to the background launches, in
+/// the order in which they end.
 void StepClock::waitUntil(int64_t cycle) {
   while (!under_way_.empty() && under_way_.begin()->first <= std::max(cycle, now_)) {
     const auto [end, number] = *under_way_.begin();
@@ -51,10 +67,29 @@ void StepClock::waitUntil(int64_t cycle) {
   }
 }
 
+int64_t StepClock::hbmServedBy(int64_t start, int64_t busy_cycles) {
+  while (!sparse_core_loads_.empty() && sparse_core_loads_.front().end <= start)
+    sparse_core_loads_.pop_front();
+  int64_t cycle = start;
+  auto left = static_cast<double>(busy_cycles);
+  for (const HbmLoad& load : sparse_core_loads_) {
+    const auto before = static_cast<double>(std::max<int64_t>(load.start - cycle, 0));
+    if (left <= before) break;
+    left -= before;
+    cycle = std::max(cycle, load.start);
+    const double spare = static_cast<double>(load.end - cycle) * (1 - load.share);
+    if (left <= spare) return cycle + std::llround(left / (1 - load.share));
+    left -= spare;
+    cycle = load.end;
+  }
+  return cycle + std::llround(left);
+}
+
 void StepClock::drain() {
   waitUntil(INT64_MAX);
   drained_at_ = hbm_free_ = now_;
   made_at_.clear();
+  sparse_core_loads_.clear();
 }
 
 void StepClock::repeat(size_t first, int64_t start, int64_t trips) {
@@ -71,7 +106,8 @@ void StepClock::forEachCall(const std::function<bool(const Call&, int64_t)>& vis
   visitRange(0, calls_.size(), 0, 0, visit);
 }
 
-/// `depth` of the loops that start at `first` have been entered.
+/// Visits the calls from `first` to `end`. The outermost `depth` of the loops that start at `first`
+/// have already been entered.
 bool StepClock::visitRange(size_t first, size_t end, size_t depth, int64_t delay,
                            const std::function<bool(const Call&, int64_t)>& visit) const {
   for (size_t number = first; number < end; depth = 0) {

@@ -55,7 +55,7 @@ void addBubbles(const plan::Plan& plan, traces::PipelineReport& report) {
   for (size_t number = 0; number < plan.fragments.size(); ++number) {
     traces::FragmentSpan& fragment = report.fragments[number];
     const int mesh = plan.fragments[number].mesh;
-    // One that only renames arrays takes no time.
+    // A fragment that only renames arrays has no kernels, and takes no time.
     fragment.start_us = fragment.kernels.empty()
                             ? now[mesh]
                             : std::max(now[mesh], fragment.kernels.front().start_us);

@@ -1,4 +1,4 @@
-// From when each step ran to the report of a pipeline.
+// Builds the report of an MPMD pipeline from the times at which its steps ran.
 #pragma once
 
 #include "compiler/plan/plan.h"

@@ -9,17 +9,18 @@
 namespace tpusim::runtime {
 namespace {
 
-/// However many launches share the limits, each keeps this part of them.
+/// The launches of a page share its limits, but each gets at least one part in this many.
 constexpr int64_t kSmallestShare = 64;
 
-/// Launches of one program differ only by what steers them, and by what was left under way.
+/// Two launches of one program can differ only through their control inputs, or through what
+/// earlier launches left in flight.
 bool areAlike(const Launch& first, const Launch& second) {
   return &first.kernel().program() == &second.kernel().program() &&
          first.report().topology.str() == second.report().topology.str() &&
          first.report().scope == second.report().scope &&
          first.report().call_site == second.report().call_site &&
          first.report().cycles == second.report().cycles &&
-         std::ranges::none_of(first.kernel().program().inputs(), &isa::Buffer::steers);
+         std::ranges::none_of(first.kernel().program().inputs(), &isa::Buffer::is_control_input);
 }
 
 traces::Timeline timelineOf(const Launch& launch, int64_t share) {

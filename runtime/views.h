@@ -1,5 +1,5 @@
-// Pages and traces of finished launches. Each launch is run again, timing only, with a recorder
-// listening. So a launch that nobody looks at pays nothing.
+// Makes pages and traces of finished launches. Each launch is run again, without values and with a
+// recorder listening, so a launch that nobody looks at costs nothing extra.
 #pragma once
 
 #include "runtime/session.h"
@@ -12,9 +12,9 @@ struct ViewedRun {
   std::vector<const Launch*> launches;
 };
 
-/// Of one run, or of two side by side. Throws if one has no launch.
+/// The page of one run, or of two side by side. Throws if a run has no launch.
 std::string pageOf(std::span<const ViewedRun> runs, const traces::SourceReader& read);
-/// The same of whole programs, each with its label. It prices their overheads.
+/// The page of one or two whole programs, each with its label. It computes their overheads first.
 std::string pageOf(std::span<const std::pair<std::string, Result*>> profiled,
                    const traces::SourceReader& read, const compiler::Progress& progress = nullptr);
 std::string traceOf(const ViewedRun& run);

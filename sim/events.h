@@ -1,4 +1,5 @@
-// What the simulator announces. Listeners only watch, so adding one cannot change a cycle.
+// The events that the simulator announces. Listeners only observe, so adding one cannot change a
+// cycle count.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ struct CoreId {
 };
 
 /// Where a core was when something happened, for messages.
-struct Whereabouts {
+struct CoreLocation {
   std::string location;  ///< Such as "k.py:3".
   std::string context;   ///< Such as "in kernel 'k' on chip 0, core 0, during grid step (2)".
 
@@ -30,8 +31,8 @@ enum class Stall : uint8_t { kNone, kOperand, kPipe, kQueue, kStoreToLoad, kBran
 
 struct BundleIssue {
   int64_t offset;  ///< Cycles from the start of the block.
-  /// The instruction that stalled it, or else its most telling one. It owns the cycles since the
-  /// bundle before.
+  /// The instruction that is charged with the cycles since the previous bundle: the one that
+  /// stalled this bundle or, if none did, the one on the scarcest unit.
   uint32_t owner;
   Stall stall;
 };
@@ -57,46 +58,48 @@ struct Transfer {
   const isa::Instruction* instruction = nullptr;
   bool reads_hbm = false;
   bool writes_hbm = false;
-  bool crosses_to_host = false;  ///< Its other end is in the host's memory, in either direction.
+  bool crosses_to_host = false;  ///< Whether the source or the target is in the host's memory.
   int64_t bytes = 0;
-  int64_t pieces = 0;       ///< Contiguous stretches of HBM.
-  double stride_ratio = 1;  ///< The distance from one of those to the next, in its own lengths.
+  int64_t pieces = 0;  ///< How many contiguous pieces of HBM it reads or writes.
+  /// The distance between the starts of two pieces, divided by the length of a piece.
+  double stride_ratio = 1;
   Path path = Path::kOnChip;
-  /// It has a share of each of these from its first byte to its last. Empty within a chip.
+  /// The links that it uses, all at once, from its first byte to its last. Empty for a copy within
+  /// a chip.
   isa::Route route;
 
   int64_t start = 0;
-  int64_t first_byte = 0;  ///< It reached the head of its queue.
-  int64_t last_byte = 0;   ///< It left the queue.
-  int64_t end = 0;         ///< It landed.
+  int64_t first_byte = 0;  ///< When it reached the head of its queue.
+  int64_t last_byte = 0;   ///< When it left the queue.
+  int64_t end = 0;         ///< When it landed.
 };
 
-/// Hears of one task. A core's `blockRan` and `waited` add up to the cycles from the start of the
-/// launch to its `coreFinished`. Each core's events come in order, but a core runs ahead of the
-/// others and of its copies.
+/// Receives the events of one task. The cycles of a core's `blockRan` and `waited` events add up to
+/// the time from the start of the launch to its `coreFinished`. Each core's events come in order,
+/// but a core may run ahead of other cores and of its own copies.
 class Listener {
  public:
   virtual ~Listener() = default;
 
-  /// Whether to call `blockIssued`, which is asked once for each core.
+  /// Whether the listener wants `blockIssued`, which is slower. Each core asks once.
   virtual bool followsBlocks() const { return false; }
 
   virtual void coreStarted(CoreId /*core*/, int64_t /*cycle*/) {}
   virtual void coreFinished(CoreId /*core*/, int64_t /*cycle*/) {}
-  /// As a core finishes: for each axis of the grid, one more than the highest index that it has
-  /// run.
+  /// Called when a core finishes. For each axis of the grid, `extents` is one more than the highest
+  /// index that the core ran.
   virtual void gridRan(const Index& /*extents*/) {}
   /// One run of a block. Runs and cores with equal timing mostly share the object.
   virtual void blockIssued(CoreId /*core*/, const std::shared_ptr<const BlockTiming>& /*timing*/,
                            int64_t /*start*/) {}
   /// Runs with equal timing are announced together, some time after they happened.
   virtual void blockRan(CoreId /*core*/, const BlockTiming& /*timing*/, int64_t /*runs*/) {}
-  /// The core stood at the wait that ends `block`.
+  /// The core was blocked at the wait that ends `block`.
   virtual void waited(CoreId /*core*/, uint32_t /*block*/, int64_t /*start*/, int64_t /*cycles*/) {}
-  /// Of a copy that outlives the run, the times still to come are given as the end of the run.
+  /// A copy has landed. If the run ends first, its remaining times are given as the end of the run.
   virtual void transferEnded(const Transfer& /*transfer*/) {}
   virtual void warned(const Warning& /*warning*/) {}
-  /// A chip's HBM served its own queues without a pause.
+  /// A chip's HBM was busy without a break, with copies within the chip.
   virtual void hbmWasBusy(int /*chip*/, int64_t /*start*/, int64_t /*cycles*/) {}
 };
 

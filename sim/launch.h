@@ -1,4 +1,4 @@
-// What a launch works on, and how. sim/run.h runs it.
+// Describes a launch: its program, its devices, its arrays and its options. sim/run.h runs it.
 #pragma once
 
 #include <cstddef>
@@ -17,16 +17,17 @@ class Inspector;
 
 /// Row-major host arrays, in the order of `Program::inputs` and `Program::outputs`.
 struct LaunchArrays {
-  /// In a timing-only launch, those that do not steer may be null.
+  /// In a timing-only launch, only the control inputs need to be given, and the others may be null.
   std::vector<const std::byte*> inputs;
   /// Empty for a timing-only launch, which counts the same cycles and computes no results.
   std::vector<std::byte*> outputs;
-  /// If not empty, each receives for one result the site that stored each element, or `kNoOrigin`.
+  /// Optional. For each output, receives the site that stored each element, or `kNoOrigin`.
   std::vector<std::vector<uint32_t>*> origins;
 };
 constexpr uint32_t kNoOrigin = UINT32_MAX;
 
-/// For each result of a kernel that is an array of semaphores, their handles; see lasting_state.h.
+/// For each result of a kernel that is an array of semaphores, their handles; see
+/// persistent_state.h.
 using Handles = std::map<int, std::vector<int32_t>>;
 
 /// One chip's part in a launch.
@@ -37,13 +38,13 @@ struct Device {
   int id = 0;
 };
 
-/// A scheduled program that passes `isa::verify`, on every core that it uses of some chips. It
-/// starts on all of them at once, after the launches before it in the run that use any of them.
+/// Runs a scheduled program, which must pass `isa::verify`, on some chips. It starts on all its
+/// cores at once, when the earlier launches of the run that use any of those chips have ended.
 struct Launch {
   const isa::Program* program;
   std::vector<Device> devices;
-  /// Asked as the launch starts, for each position in `devices`. The arrays must last until it
-  /// ends.
+  /// Returns the arrays of the device at a position in `devices`. It is called when the launch
+  /// starts, and the arrays must stay valid until it ends.
   std::function<LaunchArrays(size_t device)> arrays;
   /// If set, receives the semaphores that the kernel returns. A timing-only launch has them too.
   Handles* handles = nullptr;
@@ -59,7 +60,7 @@ enum class MxuNumerics : uint8_t {
 /// Throws unless the name is "auto", "fast" or "exact".
 MxuNumerics mxuNumericsNamed(std::string_view name);
 
-/// What a data race is.
+/// Whether a data race is a fault or a warning.
 enum class Races : uint8_t { kFault, kWarn };
 /// Throws unless the name is "fault" or "warn".
 Races racesNamed(std::string_view name);
@@ -75,11 +76,13 @@ struct LaunchOptions {
   FreshMemory fresh_memory = FreshMemory::kUndefined;
   /// A launch that runs longer is taken never to end.
   int64_t max_cycles = 20'000'000'000;
-  /// How many block timings are remembered. It changes the host's time alone.
+  /// The capacity of the cache of block timings. It affects only the host's speed.
   size_t timing_cache_bundles = 1 << 22;
-  /// How many host threads compute values, or 0 for as many as help. It changes no bit.
+  /// How many host threads compute values, or 0 to choose automatically. The results do not depend
+  /// on it.
   int threads = 0;
-  /// For that default: how many launches the caller runs at once, which share the host's cores.
+  /// How many launches the caller runs at the same time. The automatic number of threads divides
+  /// the host's cores among them.
   int side_by_side = 1;
   /// Whether to look for races and for unwritten memory. Only the benchmark of their cost clears
   /// it.

@@ -8,7 +8,7 @@
 #include "sim/core/running_launch.h"
 #include "sim/fabric/fabric.h"
 #include "sim/fabric/systemc_kernel.h"
-#include "sim/lasting_state.h"
+#include "sim/persistent_state.h"
 
 namespace tpusim::sim {
 namespace {
@@ -31,7 +31,7 @@ class DefaultFloats {
 
 /// Those that the run needs an engine for. Throws if a task names one that the topology lacks.
 std::set<int> chipsOf(std::span<const Task> tasks, const isa::Topology& topology,
-                      const LastingState& lasting) {
+                      const PersistentState& persistent) {
   std::set<int> chips;
   for (const Task& task : tasks) {
     if (std::holds_alternative<Pause>(task.work)) {
@@ -54,7 +54,7 @@ std::set<int> chipsOf(std::span<const Task> tasks, const isa::Topology& topology
     badInput("there is no chip {}: the topology {} has only {} chips", chip, topology.str(),
              topology.chips());
   }
-  for (const Message& message : lasting.messages())
+  for (const Message& message : persistent.messages())
     chips.insert({message.transfer.from.chip, message.transfer.to.chip});
   return chips;
 }
@@ -67,14 +67,14 @@ class Machine : public sc_core::sc_module {
   SC_HAS_PROCESS(Machine);
   Machine(const sc_core::sc_module_name& name, SystemCKernel& kernel, std::span<const Task> tasks,
           const std::set<int>& chips, const isa::Generation& chip, const isa::Topology& topology,
-          const LaunchOptions& options, LastingState& lasting)
+          const LaunchOptions& options, PersistentState& persistent)
       : sc_module(name),
         kernel_(kernel),
         tasks_(tasks),
         chip_(chip),
         topology_(topology),
         options_(options),
-        lasting_(lasting),
+        persistent_(persistent),
         timings_(chip, options.timing_cache_bundles),
         fabric_("fabric", chips, chip,
                 {.sent = [this](Message& message) { raise(message, message.on_sent); },
@@ -94,7 +94,7 @@ class Machine : public sc_core::sc_module {
       if (state.running) state.running->reportDeadlock();
     }
     if (ended_ < tasks_.size()) badInput("the tasks of the run wait for one another in a circle");
-    lasting_.suspend(fabric_.suspend());
+    persistent_.suspend(fabric_.suspend());
     return std::move(spans_);
   }
 
@@ -142,16 +142,16 @@ class Machine : public sc_core::sc_module {
     notifyAt(next_, cycle);
   }
 
-  void raise(const Message& message, std::optional<Flag>& pending) {
-    const std::optional<Flag> flag = std::exchange(pending, std::nullopt);
-    if (!flag) return;
-    if (flag->count && message.task) {
-      *flag->count += flag->amount;
+  void raise(const Message& message, std::optional<SemaphoreUpdate>& pending) {
+    const std::optional<SemaphoreUpdate> update = std::exchange(pending, std::nullopt);
+    if (!update) return;
+    if (update->count && message.task) {
+      *update->count += update->amount;
       states_[*message.task].running->noteRaise();
     } else {
-      lasting_.semaphore(flag->handle, flag->owner).count += flag->amount;
+      persistent_.semaphore(update->handle, update->owner).count += update->amount;
     }
-    wake(flag->owner, currentCycle());
+    wake(update->owner, currentCycle());
   }
 
   void land(Message& message) {
@@ -180,7 +180,7 @@ class Machine : public sc_core::sc_module {
     }
     const auto& launch = std::get<Launch>(tasks_[task].work);
     states_[task].running = std::make_unique<RunningLaunch>(
-        launch, RunContext{chip_, topology_, options_, listenerOf(task), timings_, lasting_,
+        launch, RunContext{chip_, topology_, options_, listenerOf(task), timings_, persistent_,
                            [this, task](Message message) { send(task, std::move(message)); }, now});
     for (size_t position = 0; position < launch.devices.size(); ++position) {
       const int chip = launch.devices[position].chip;
@@ -234,7 +234,7 @@ class Machine : public sc_core::sc_module {
 
   void advance() {
     if (!std::exchange(has_begun_, true)) {
-      for (Message message : lasting_.messages()) {
+      for (Message message : persistent_.messages()) {
         message.listener = &nobody_;
         fabric_.resume(std::move(message));
       }
@@ -260,7 +260,7 @@ class Machine : public sc_core::sc_module {
   const isa::Generation& chip_;
   const isa::Topology& topology_;
   const LaunchOptions& options_;
-  LastingState& lasting_;
+  PersistentState& persistent_;
   Listener nobody_;
   TimingCache timings_;
   Fabric fabric_;
@@ -285,10 +285,10 @@ class Machine : public sc_core::sc_module {
 
 std::vector<Span> run(std::span<const Task> tasks, const isa::Generation& chip,
                       const isa::Topology& topology, const LaunchOptions& options,
-                      LastingState* lasting) {
+                      PersistentState* persistent) {
   if (tasks.empty()) return {};
-  LastingState own;
-  LastingState& used = lasting ? *lasting : own;
+  PersistentState own;
+  PersistentState& used = persistent ? *persistent : own;
   const std::set<int> chips = chipsOf(tasks, topology, used);
   const DefaultFloats floats;
   SystemCKernel kernel;

@@ -1,5 +1,6 @@
-// The simulator's one entry point. A run is a list of tasks on the chips of a topology: launches of
-// kernels, and copies that the runtime makes between chips. Each folder uses only those above it:
+// The `sim` folder executes compiled programs and counts their cycles, and this header is its only
+// entry point. A run is a list of tasks on the chips of a topology: launches of kernels, and copies
+// that the runtime makes between chips. Each subfolder uses only those above it:
 //
 //     simd/       loops over the words of a vreg
 //     memory/     buffers, and boxes of their elements
@@ -21,7 +22,7 @@
 
 namespace tpusim::sim {
 
-class LastingState;
+class PersistentState;
 
 /// The traffic of a copy from one chip's HBM to another's: over ICI, or DCN between slices. It uses
 /// no core, and shares links and HBM with everything else. It carries no data.
@@ -31,7 +32,7 @@ struct Copy {
   int64_t bytes;
 };
 
-/// Work that has been simulated already, and only takes its time here.
+/// Work that has been simulated already. It only takes up its cycles in this run.
 struct Pause {
   int64_t cycles;
 };
@@ -43,7 +44,7 @@ struct Task {
   Listener* listener = nullptr;
 };
 
-/// In cycles of the run.
+/// When a task ran, in cycles from the start of the run.
 struct Span {
   int64_t start = 0;
   int64_t end = 0;
@@ -52,10 +53,10 @@ struct Span {
 /// Returns when each task ran. A fault ends the whole run. Runs on different threads compute side
 /// by side, and take turns only for the events of the fabric.
 ///
-/// With `lasting`, the run starts from the copies and semaphores that an earlier one left there,
-/// and leaves its own. Without, it must leave none.
+/// If `persistent` is given, the run starts with the semaphores and the copies in flight that an
+/// earlier run left there, and leaves its own there when it ends. Otherwise it must leave none.
 std::vector<Span> run(std::span<const Task> tasks, const isa::Generation& chip,
                       const isa::Topology& topology, const LaunchOptions& options,
-                      LastingState* lasting = nullptr);
+                      PersistentState* persistent = nullptr);
 
 }  // namespace tpusim::sim

@@ -12,11 +12,11 @@
 
 namespace {
 
-/// What MLIR's own driver does, but with the input as `run-kernel` would take it.
+/// Does what MLIR's own driver does, but reads the input in the same way as `run-kernel`.
 bool run(const std::string& input, const std::string& output, mlir::DialectRegistry& registry) {
   const std::string name = input == "-" ? "<stdin>" : input;
   const std::string contents = tpusim::readText(input == "-" ? "/dev/stdin" : input);
-  const std::string text = tpusim::compiler::vettedText(
+  const std::string text = tpusim::compiler::checkedText(
       tpusim::compiler::findModules(contents, name).text, name, registry);
   auto buffer = llvm::MemoryBuffer::getMemBufferCopy(text, name);
   std::string result;

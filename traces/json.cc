@@ -1,3 +1,4 @@
+// Writes reports, advice and errors as JSON. docs/reference/reports.md defines the keys.
 #include <boost/json.hpp>
 #include <boost/locale/encoding_utf.hpp>
 
@@ -25,7 +26,8 @@ json::object objectOf(const MemoryUse& memory) {
     buffers.push_back({{"name", buffer.name},
                        {"bytes", buffer.bytes},
                        {"padding_bytes", buffer.padding_bytes},
-                       {"copies", buffer.copies}});
+                       {"copies", buffer.copies},
+                       {"at_peak", buffer.at_peak}});
   }
   return {{"peak_bytes", memory.peakBytes()},
           {"limit_bytes", memory.limit_bytes},

@@ -1,4 +1,4 @@
-// What a run of a program over several meshes came to. docs/mpmd.md defines each figure.
+// The result of running a program over several meshes. docs/how-to/mpmd.md defines each figure.
 #pragma once
 
 #include <cstdint>
@@ -18,13 +18,13 @@ struct HbmSample {
 struct MeshReport {
   std::string name;
   int slice = 0;
-  /// Their numbers within the slice.
+  /// The numbers of the mesh's chips within their slice.
   std::vector<int> chips;
-  /// Spent in fragments.
+  /// The time that the mesh spent running fragments.
   double busy_us = 0;
   /// The share of the run that the mesh spent outside fragments.
   double bubble = 0;
-  /// Of one chip.
+  /// The most that one chip of the mesh holds in HBM.
   int64_t peak_hbm_bytes = 0;
   std::vector<HbmSample> hbm;
 };
@@ -41,7 +41,7 @@ struct FragmentSpan {
   std::string mesh;
   /// Such as "stage1'#2": stage1, backward, microbatch 2.
   std::string name;
-  /// -1 outside the microbatches.
+  /// -1 for a fragment that belongs to no microbatch.
   int microbatch = -1;
   bool backward = false;
   double start_us = 0;
@@ -54,7 +54,7 @@ struct TransferSpan {
   std::string target;
   /// "ici" or "dcn".
   std::string network;
-  /// Over all chips.
+  /// The total over all chips.
   int64_t bytes = 0;
   double start_us = 0;
   double end_us = 0;
@@ -64,10 +64,10 @@ struct PipelineReport {
   std::string device;
   std::string schedule;
   double time_us = 0;
-  /// The mean over the meshes that run anything.
+  /// The mean of the bubbles of the meshes that run anything.
   double bubble = 0;
   std::vector<MeshReport> meshes;
-  /// Those of one mesh are in the order that they ran.
+  /// The fragments of each mesh are in the order in which they ran.
   std::vector<FragmentSpan> fragments;
   std::vector<TransferSpan> transfers;
   std::vector<Warning> warnings;

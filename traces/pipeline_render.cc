@@ -13,7 +13,7 @@ namespace {
 namespace json = boost::json;
 
 constexpr int kPictureWidth = 56;
-constexpr size_t kDearestKernels = 6;
+constexpr size_t kSlowestKernels = 6;
 
 std::string pictureOf(const PipelineReport& report, const std::string& mesh) {
   std::string picture(kPictureWidth, '.');
@@ -67,8 +67,8 @@ std::string kernelsText(const PipelineReport& report) {
   std::vector<std::pair<Kind, Total>> sorted(kinds.begin(), kinds.end());
   std::ranges::sort(
       sorted, {}, [](const auto& entry) { return std::pair(-entry.second.time_us, entry.first); });
-  sorted.resize(std::min(sorted.size(), kDearestKernels));
-  std::string text = fmt::format("\n  {:<32} {:>6} {:>8}\n", "dearest steps", "runs", "of busy");
+  sorted.resize(std::min(sorted.size(), kSlowestKernels));
+  std::string text = fmt::format("\n  {:<32} {:>6} {:>8}\n", "slowest steps", "runs", "of busy");
   for (const auto& [kind, total] : sorted)
     text += fmt::format("  {:<32} {:>6} {:>7.0f}%  {}\n", kind.first, total.count,
                         100 * total.time_us / busy_us, kind.second);

@@ -1,4 +1,4 @@
-// The report of a pipeline for a person:
+// Prints the report of an MPMD pipeline as text or as JSON. The text starts like this:
 //
 //     1F1B on 2 meshes of v5e: 52.10 us, bubble 35%
 //
@@ -6,11 +6,11 @@
 //       m0        0      1    33.80     35%   1.25 MiB  000111......aaaaa....bbbbb
 //       m1        0      1    33.90     35%   1.00 MiB  ...000aaaaaa111bbbbbb.....
 //
-// In the picture a digit is a microbatch going forwards, a letter one going backwards (a is 0), #
-// other work and a dot idle time: the bubble. Each route's transfers and the dearest kernels
-// follow.
+// In the picture, a digit is the forward pass of that microbatch, and a letter is a backward pass
+// (a is microbatch 0). `#` is other work, and a dot is idle time, which is called the bubble. After
+// the picture come the transfers on each route and the slowest kernels.
 //
-// And the same for a program, as JSON.
+// The JSON has the same figures, under the keys that docs/how-to/mpmd.md lists.
 #pragma once
 
 #include <span>

@@ -66,7 +66,8 @@ json::object objectOf(const ProfiledOperation& operation) {
           {"flops", operation.flops},
           {"hbm_bytes", operation.hbm_bytes},
           {"ici_bytes", operation.ici_bytes},
-          {"bound_by", operation.bound_by}};
+          {"bound_by", operation.bound_by},
+          {"on_sparse_cores", operation.on_sparse_cores}};
 }
 
 }  // namespace

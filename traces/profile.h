@@ -1,11 +1,12 @@
-// What one run of a whole program came to. docs/profile.md defines each figure.
+// The result of running a whole program: its time, its operations and its use of HBM.
+// docs/how-to/profile.md defines each figure.
 #pragma once
 
 #include "traces/report.h"
 
 namespace tpusim::traces {
 
-/// One launch of the plan, over all the times that it ran.
+/// One operation of the program, with totals over all its calls.
 struct ProfiledOperation {
   std::string name;
   /// "matmul", "convolution", "collective", "kernel" or "other".
@@ -13,16 +14,19 @@ struct ProfiledOperation {
   std::string location;
   std::string scope;
   int64_t calls = 0;
-  /// What the step waited for it. For a collective, that is only the part that nothing hid.
+  /// The time that it added to the step. For a collective, that is only the part that did not
+  /// overlap with other work.
   double time_us = 0;
-  /// From start to end, whatever overlapped.
+  /// The time from its start to its end, including any overlap.
   double duration_us = 0;
-  /// Over all chips.
+  /// These three are totals over all chips.
   int64_t flops = 0;
   int64_t hbm_bytes = 0;
   int64_t ici_bytes = 0;
   std::string bound_by;
-  /// The run's launches that it was, each with how many of the calls.
+  /// Whether it ran on the SparseCores, beside the TensorCore's work.
+  bool on_sparse_cores = false;
+  /// The launches that simulated this operation, each with the number of calls that it stands for.
   std::vector<std::pair<size_t, int64_t>> launches;
 };
 
@@ -31,9 +35,10 @@ struct ProfileSpan {
   size_t operation;
   double start_us;
   double end_us;
-  /// The last part of that, in which the core ran it or waited for it.
+  /// How much of the interval the core spent running the call or waiting for it. That part lies at
+  /// the end.
   double own_us;
-  /// What a chip holds meanwhile.
+  /// The bytes that each chip holds in HBM during the call.
   int64_t hbm_bytes;
 };
 
@@ -53,32 +58,33 @@ struct Profile {
   int64_t cycles = 0;
   double time_us = 0;
   int64_t flops = 0;
-  /// Of all the chips, in bf16.
+  /// The bf16 peak of all the chips together.
   double peak_flops_per_us = 0;
-  /// Of one chip.
+  /// The HBM bandwidth of one chip.
   double peak_hbm_bytes_per_us = 0;
 
-  /// Of one chip.
+  /// The most that one chip holds in HBM at any time.
   int64_t peak_hbm_bytes = 0;
   int64_t hbm_capacity_bytes = 0;
-  /// Of the kernel that needs the most.
+  /// The VMEM of the kernel that needs the most.
   int64_t peak_vmem_bytes = 0;
-  /// The largest first.
+  /// The arrays that are alive at the peak of HBM, the largest first.
   std::vector<LiveArray> arrays_at_peak;
 
   /// In the order of their first calls.
   std::vector<ProfiledOperation> operations;
-  /// In the order of the program. A long run has only its first, up to `spans_end_us`.
+  /// The calls, in program order. A long run keeps only the calls up to `spans_end_us`.
   std::vector<ProfileSpan> spans;
   double spans_end_us = 0;
-  /// Empty until the kernels have been timed again without each cause.
+  /// The time that each cause of overhead adds. Empty until the kernels have been timed again
+  /// without it.
   std::optional<EnumArray<isa::Cause, double>> overhead_us;
   std::vector<Warning> warnings;
 
   double mxuShare() const {
     return time_us > 0 ? static_cast<double>(flops) / time_us / peak_flops_per_us : 0;
   }
-  /// The `bound_by` whose operations take the most time, and their share of the step.
+  /// The resource that bounds the largest share of the step's time, and that share.
   std::pair<std::string, double> bound() const;
 };
 

@@ -1,4 +1,4 @@
-// A report for a person:
+// Prints a report as text or as JSON. The text starts like this:
 //
 //     matmul on v5e: 14.61 us, 21,916 cycles, bound by mxu
 //
@@ -10,7 +10,7 @@
 // An overhead's cycles are what the launch would save if those instructions were free, which is
 // often far less than their number, because they hide behind other work.
 //
-// And the same for a program, as JSON.
+// The JSON has the same figures, under the keys that docs/reference/reports.md lists.
 #pragma once
 
 #include <span>
@@ -20,10 +20,10 @@
 
 namespace tpusim::traces {
 
-/// Every overhead must have its cycles.
+/// The cycles of every overhead must have been computed.
 std::string toText(const Report& report);
 
-/// One object. An overhead that lacks its cycles has null.
+/// One JSON object. The cycles of an overhead are null if they have not been computed.
 std::string toJson(const Report& report);
 std::string toJson(const std::vector<Advice>& advice);
 /// The whole document for a run of several launches.
@@ -35,7 +35,8 @@ std::string toJson(const Error& error);
 /// The version of the JSON of reports and of profiles.
 constexpr int kSchema = 1;
 
-/// A path need not be valid UTF-8, and the strings of JSON and of protobuf have to be.
+/// Replaces the bytes that are not valid UTF-8. A path may have such bytes, and the strings of JSON
+/// and protobuf may not.
 std::string validUtf8(const std::string& text);
 /// Such as "1.50 GiB".
 std::string sizeText(int64_t bytes);

@@ -36,8 +36,8 @@ std::optional<Unit> Report::bound() const {
   const Unit mover = busiestOf({Unit::kHbm, Unit::kIci});
   const Unit worker =
       busiestOf({Unit::kMxu, Unit::kVpu, Unit::kXlu, Unit::kEup, Unit::kVmem, Unit::kScalar});
-  // Faster copies save only the time that the core waits for them. A faster core, or shorter
-  // latencies, save nothing beyond the time that the copies need.
+  // Faster copies can save only the time that the core waits for them. A faster core, or shorter
+  // latencies, cannot bring the launch below the time that the copies need.
   const int64_t by_mover = std::min(busy_cycles[mover], wait_cycles);
   const int64_t by_worker = busy_cycles[worker];
   const int64_t by_latency = cycles - by_mover - by_worker;
@@ -93,7 +93,8 @@ Report joined(std::span<const Report> parts) {
 
 int64_t MemoryUse::peakBytes() const {
   int64_t total = 0;
-  for (const BufferUse& buffer : buffers) total += buffer.bytes * buffer.copies;
+  for (const BufferUse& buffer : buffers)
+    total += buffer.at_peak ? buffer.bytes * buffer.copies : 0;
   return total;
 }
 

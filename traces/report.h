@@ -1,4 +1,13 @@
-// What one launch came to. docs/reports.md defines each figure.
+// The `traces` folder turns the simulator's events into things that people read. It only listens,
+// so nothing here can change a value or a cycle. Its parts:
+//
+//     report.h          the totals of one launch, which report_builder.h adds up from the events
+//     render.h          a report as text and as JSON
+//     profile.h         the totals of a whole program; pipeline.h has those of an MPMD program
+//     timeline/         what happened in each cycle, with repeats folded
+//     views.h           a timeline as a page, a trace for Perfetto or a file for XProf
+//
+// This header is the report of one launch. docs/reference/reports.md defines each figure.
 #pragma once
 
 #include <array>
@@ -21,22 +30,25 @@ namespace tpusim::traces {
 enum class Unit : uint8_t { kMxu, kVpu, kXlu, kEup, kVmem, kScalar, kHbm, kIci, kCount };
 std::string_view nameOf(Unit unit);
 
-/// The causes that a report prices.
+/// The causes whose cost a report gives.
 constexpr std::array kOverheads = {isa::Cause::kCompat, isa::Cause::kCast, isa::Cause::kRelayout,
                                    isa::Cause::kSpill};
 
 struct Overhead {
   int64_t instructions = 0;
-  /// Saved by a rerun in which these instructions are free. Empty until that has been done.
+  /// The cycles saved by a rerun in which these instructions take no time. Empty until that rerun
+  /// has been made.
   std::optional<int64_t> cycles;
 };
 
-/// The sizes are of one copy.
+/// A buffer in VMEM or SMEM. `bytes` and `padding_bytes` are the size of one of its copies.
 struct BufferUse {
   std::string name;
   int64_t bytes;
   int64_t padding_bytes;
   int copies;
+  /// False if it shares its space with larger buffers, and so adds nothing to the peak.
+  bool at_peak = true;
 };
 
 struct MemoryUse {
@@ -63,7 +75,8 @@ struct Advice {
 /// What the search for layouts gained over Mosaic's.
 struct LayoutSearch {
   int64_t saved_cycles = 0;
-  /// What each line saved, the most first. They add up to `saved_cycles`, so some may be negative.
+  /// The saving of each line, the largest first. They add up to `saved_cycles`, and some may be
+  /// negative.
   std::vector<LineCycles> lines;
 };
 
@@ -72,11 +85,11 @@ struct Rewrite {
   std::string what;
   std::string location;
   int64_t instructions;
-  /// Those that its instructions own. Work that hides beside the MXU's owns none.
+  /// The cycles charged to its instructions. Work that overlaps with the MXU's is charged none.
   int64_t cycles;
 };
 
-/// The times are those of its slowest core.
+/// One chip's part in a launch. The cycles are those of its slowest core.
 struct ChipUse {
   int chip;
   int64_t cycles = 0;
@@ -85,7 +98,7 @@ struct ChipUse {
   int64_t received_bytes = 0;
 };
 
-/// Between chips, counted once whatever the hops.
+/// Traffic between chips. A copy counts once, however many hops it takes.
 struct Traffic {
   int64_t sent_bytes = 0;
   int64_t copies = 0;
@@ -111,15 +124,16 @@ struct Report {
   int64_t cycles = 0;
   double time_us = 0;
   int64_t body_cycles = 0;
-  int64_t wait_cycles = 0;  ///< In which the core stood still for a copy or a semaphore.
+  int64_t wait_cycles = 0;  ///< Cycles in which the core waited for a copy or a semaphore.
   EnumArray<Unit, int64_t> busy_cycles{};
-  /// The cycles in which the core issued nothing. Those of `kWait` are `wait_cycles`.
+  /// The cycles in which the core issued nothing, by reason. The entry for `kWait` equals
+  /// `wait_cycles`.
   EnumArray<StallReason, int64_t> stalls{};
   EnumArray<isa::Cause, Overhead> overhead{};
 
-  /// Cycles from the start, which say how far the launch could overlap with its neighbours: when
-  /// its first read of HBM had landed, and when HBM began and ended its work. Zero if there was
-  /// none.
+  /// Three cycles that say how far the launch could overlap with its neighbours: when its first
+  /// read of HBM landed, when HBM started work, and when it stopped. Zero if the launch did not use
+  /// HBM.
   struct {
     int64_t first_landing = 0;
     int64_t hbm_start = 0;
@@ -135,26 +149,28 @@ struct Report {
 
   isa::Topology topology;
   int cores_per_chip = 1;
-  /// How many SparseCores those are the subcores of. Zero if they are TensorCores.
+  /// How many SparseCores the cores belong to. Zero if the cores are TensorCores.
   int sparse_cores = 0;
-  /// Those that ran the kernel, by number.
+  /// The chips that ran the kernel, in the order of their numbers.
   std::vector<ChipUse> chips;
   int slowest_chip = 0;
-  /// Those that carried any bytes, the busiest first.
+  /// The links that carried any bytes, the busiest first.
   std::vector<LinkUse> links;
 
-  /// The dearest first. They add up to `cycles`.
+  /// The cycles of each source line, the slowest line first. They add up to `cycles`.
   std::vector<LineCycles> lines;
   std::vector<Rewrite> rewrites;
-  /// Those that take any instructions, the most first. Each says which operations disagreed.
+  /// The relayouts that need instructions, the largest first. Each names the two operations that
+  /// wanted different layouts.
   std::vector<Rewrite> relayouts;
-  /// The relayouts, and the kernel's own reshapes, transposes and the like. The dearest first.
+  /// All data movement, the slowest first: the relayouts, and the kernel's own reshapes, transposes
+  /// and the like.
   std::vector<Rewrite> movements;
-  /// Of those that ran, by mnemonic. The most first.
+  /// How many instructions of each mnemonic ran, the most frequent first.
   std::vector<std::pair<std::string, int64_t>> instructions;
   /// The largest saving first. Empty until the changes have been tried.
   std::optional<std::vector<Advice>> advice;
-  /// Only with the best layouts.
+  /// Set only if the kernel was compiled with `layouts` "best".
   std::optional<LayoutSearch> layout_search;
   std::vector<Warning> warnings;
   /// The keys of the device file that are guesses.
@@ -163,14 +179,14 @@ struct Report {
   isa::OperandType operand_type = isa::OperandType::kWide;
   isa::Accuracy accuracy;
 
-  /// Of the launch's cycles.
+  /// `part` as a fraction of the launch's cycles.
   double shareOf(int64_t part) const;
   double utilization(Unit unit) const { return shareOf(busy_cycles[unit]); }
   /// The unit whose speeding up would save the most, or nothing if shorter latencies would.
   std::optional<Unit> bound() const;
 };
 
-/// What `report` saves over `baseline`, a launch of the same kernel.
+/// What `report` saves compared with `baseline`, which is a launch of the same kernel.
 LayoutSearch savingOver(const Report& baseline, const Report& report);
 
 /// One report for launches of a kernel that ran side by side on different chips, and sent nothing

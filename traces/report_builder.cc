@@ -30,13 +30,13 @@ std::string_view movementOf(std::string_view operation) {
   return found == std::end(kMovements) ? "" : found->second;
 }
 
-/// Of the launch's arrays, and of what it unpacks or multiplies: four bits often come in bytes.
-/// Tables that only steer do not count.
+/// The narrowest type among the launch's arrays and the values that it unpacks or multiplies. The
+/// latter matter because 4-bit data is often passed in bytes. Control inputs do not count.
 isa::OperandType narrowestOperandOf(const isa::Program& program) {
   isa::OperandType type = isa::OperandType::kWide;
   const auto note = [&](isa::Format format) { type = std::max(type, isa::operandTypeOf(format)); };
   for (const isa::Buffer& buffer : program.buffers) {
-    if (buffer.space == isa::Space::kHbm && !buffer.steers) note(buffer.type.format);
+    if (buffer.space == isa::Space::kHbm && !buffer.is_control_input) note(buffer.type.format);
   }
   for (const isa::Block& block : program.blocks) {
     for (const isa::Instruction& instruction : block.instructions) {
@@ -93,7 +93,8 @@ void ReportBuilder::coreFinished(sim::CoreId core, int64_t /*cycle*/) {
     slowest_ = std::move(tally);
 }
 
-/// Spilling what a movement has half made is part of its cost.
+/// The listed site that an instruction counts towards. Spills of a movement's intermediate values
+/// count as part of that movement.
 std::optional<ReportBuilder::ListedSite> ReportBuilder::listingOf(
     const isa::Instruction& instruction) const {
   using enum isa::Cause;
@@ -169,7 +170,7 @@ void ReportBuilder::countInstructions() {
   for (size_t block = 0; block < slowest_.runs_by_block.size(); ++block) {
     const int64_t runs = slowest_.runs_by_block[block];
     for (const isa::Instruction& instruction : program_.blocks[block].instructions) {
-      const isa::Timing timing = isa::timingOf(chip_, instruction, program_.waived);
+      const isa::Timing timing = isa::timingOf(chip_, instruction, program_.free_cause);
       if (timing.free) continue;
       slots[timing.slot] += runs;
       pipes[timing.pipe] += runs * timing.interval;
@@ -204,7 +205,7 @@ void ReportBuilder::countInstructions() {
   std::ranges::sort(report_.relayouts, {}, [](const Rewrite& one) {
     return std::tuple(-one.instructions, one.location, one.what);
   });
-  // A unit with several ports is as busy as its busiest, averaged over its copies.
+  // A unit with several pipes is as busy as its busiest pipe, averaged over all units of its kind.
   const auto slot = [&](Slot kind) { return ceilDiv(slots[kind], chip_.slots[kind]); };
   auto& busy = report_.busy_cycles;
   busy[Unit::kMxu] =
@@ -230,9 +231,9 @@ void ReportBuilder::listBuffers() {
                                 ? isa::TensorCore::kLanes * chip_.sublanes / chip_.sparse_core.lanes
                                 : buffer.copies;
       (in_vmem ? report_.vmem : report_.smem)
-          .buffers.push_back({buffer.name, buffer.billedBytes() / parts,
-                              (buffer.billedBytes() - buffer.payloadBytes()) / parts,
-                              buffer.copies});
+          .buffers.push_back({buffer.name, buffer.chipBytes() / parts,
+                              (buffer.chipBytes() - buffer.payloadBytes()) / parts, buffer.copies,
+                              !buffer.off_peak});
     }
   }
 }

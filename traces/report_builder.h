@@ -11,7 +11,7 @@
 
 namespace tpusim::traces {
 
-/// Listens to one launch and adds it up.
+/// Listens to the events of one launch, and adds them up into its `Report`.
 class ReportBuilder : public sim::Listener {
  public:
   ReportBuilder(const isa::Program& program, const isa::Generation& chip,
@@ -29,7 +29,7 @@ class ReportBuilder : public sim::Listener {
   Report finish();
 
  private:
-  /// A site of compat mode or of a movement, which a report lists one by one.
+  /// A site that the report lists by itself: a compat rewrite, or a movement of data.
   using ListedSite = std::pair<isa::Cause, uint32_t>;
   struct CoreTally {
     sim::CoreId id;
@@ -58,12 +58,12 @@ class ReportBuilder : public sim::Listener {
   const isa::Program& program_;
   const isa::Generation& chip_;
   Report report_;
-  /// By `keyOf` their id.
+  /// The totals of the cores that are still running, by `keyOf`.
   boost::unordered_flat_map<int, CoreTally> running_;
-  /// Of the cores that have finished.
+  /// The totals of the slowest core that has finished so far.
   CoreTally slowest_;
   std::vector<int64_t> all_runs_by_block_;
-  /// Both by site. The last of the counts is the pipeline's.
+  /// Both are indexed by site. `instructions_by_site_` has one more entry, for the grid's pipeline.
   std::vector<bool> is_movement_;
   std::vector<int64_t> instructions_by_site_;
   boost::unordered_flat_map<int, ChipTally> chips_;

@@ -15,7 +15,7 @@ namespace tpusim::traces {
 enum class StallReason : uint8_t {
   kWait,     ///< For a copy or a semaphore.
   kOperand,  ///< For an earlier instruction's result, or for a store that it loads.
-  kMxu,      ///< These four: the unit is busy, or its result has not yet come.
+  kMxu,      ///< For this and the next three: the unit is busy, or its result is not ready.
   kVpu,
   kXlu,
   kEup,
@@ -25,11 +25,11 @@ enum class StallReason : uint8_t {
   kCount
 };
 
-/// Such as "copy_setup".
+/// The key in JSON, such as "copy_setup".
 std::string_view keyOf(StallReason reason);
-/// What follows "waits for", such as "the setup of a copy".
+/// The text after "waits for", such as "the setup of a copy".
 std::string_view phraseOf(StallReason reason);
-/// `owner` is the instruction that held its bundle back.
+/// Classifies a stall. `owner` is the instruction that held its bundle back.
 StallReason reasonOf(sim::Stall stall, const isa::Instruction& owner);
 
 }  // namespace tpusim::traces

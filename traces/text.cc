@@ -1,3 +1,4 @@
+// Prints a report as text, section by section. render.h shows a sample.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -82,7 +83,7 @@ std::string adviceText(const Report& report) {
   return text;
 }
 
-/// The kernel's own. Relayouts are among the overheads.
+/// The section on the kernel's own data movement. Relayouts are listed among the overheads.
 std::string movementsText(const Report& report) {
   std::vector<Rewrite> own;
   std::ranges::copy_if(report.movements, std::back_inserter(own), [&](const Rewrite& one) {
@@ -91,7 +92,7 @@ std::string movementsText(const Report& report) {
   return own.empty() ? "" : "Data movement\n" + rewritesText(own, kLinesShown);
 }
 
-/// Leaves out what takes under a hundredth of the launch.
+/// The section on stalls. It leaves out reasons that take under 1% of the launch.
 std::string stallsText(const Report& report) {
   std::vector<StallReason> reasons;
   for (const StallReason reason : all<StallReason>()) {
@@ -112,9 +113,9 @@ std::string memoryText(const Report& report) {
                   sizeText(report.vmem.limit_bytes));
   for (const BufferUse& buffer : report.vmem.buffers) {
     text += fmt::format("    {:<10}{} x {}", buffer.name, buffer.copies, sizeText(buffer.bytes));
-    text += buffer.padding_bytes ? fmt::format(", {:.0f}% padding\n",
-                                               100 * shareOf(buffer.padding_bytes, buffer.bytes))
-                                 : "\n";
+    if (buffer.padding_bytes > 0)
+      text += fmt::format(", {:.0f}% padding", 100 * shareOf(buffer.padding_bytes, buffer.bytes));
+    text += buffer.at_peak ? "\n" : ", in the space of other buffers\n";
   }
   if (!report.smem.buffers.empty())
     text += fmt::format("  SMEM      {} of {}\n", sizeText(report.smem.peakBytes()),
@@ -125,7 +126,7 @@ std::string memoryText(const Report& report) {
 
 std::string nameOfEnd(int chip) { return chip == isa::kDcn ? "DCN" : fmt::format("chip {}", chip); }
 
-/// Empty for a launch on one core.
+/// The section on chips, cores and links. It is empty for a launch on one core.
 std::string chipsText(const Report& report) {
   const std::string cores =
       report.cores_per_chip > 1

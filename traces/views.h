@@ -1,5 +1,5 @@
-// A run as something to look at: a page of our own, or a trace for Perfetto. docs/viewer.md is the
-// manual of both.
+// Turns a finished run into a file that people can look at: an HTML page of our own, a trace for
+// Perfetto, or a profile for XProf. docs/how-to/viewer.md is the manual of all three.
 #pragma once
 
 #include <functional>
@@ -13,11 +13,13 @@
 
 namespace tpusim::traces {
 
+/// One launch, with its totals and with what happened in each cycle.
 struct Recording {
   Report report;
   Timeline timeline;
 };
 
+/// The launches of a run. Launches that behave identically are recorded only once.
 struct RecordedRun {
   std::string label;
   std::vector<Recording> distinct;
@@ -28,17 +30,18 @@ struct RecordedRun {
 struct RecordedProfile {
   std::string label;
   const Profile* profile;
-  /// One for each launch that its operations name.
+  /// One recording for each launch that the profile's operations refer to.
   std::vector<Recording> launches;
 };
 
-/// Gives the text of a file that a kernel's locations name, or nothing.
+/// Returns the text of a source file that a kernel's locations name, or an empty string.
 using SourceReader = std::function<std::string(const std::string& file)>;
-/// Reads Python files alone: a saved kernel could name any file, and pages get passed around.
+/// A `SourceReader` that reads only Python files, because a saved kernel could name any file, and
+/// pages get shared.
 std::string readPythonSource(const std::string& file);
 
-/// One file that needs no other, of one run or of two side by side. Each run must have a launch,
-/// and every overhead its cycles.
+/// A self-contained HTML page of one run, or of two runs side by side. Each run must have at least
+/// one launch, and the cycles of every overhead must have been computed.
 std::string toHtml(std::span<const RecordedRun> runs, const SourceReader& read);
 std::string toHtml(std::span<const RecordedProfile> profiles, const SourceReader& read);
 std::string toHtml(const PipelineReport& report);

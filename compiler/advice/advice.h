@@ -4,7 +4,7 @@
 //     editor.h     tries one change on a copy of the kernel
 //     types.cc     the type of an operand, the casts before a matmul, and where its scales go
 //     grid.cc      both cores, and two buffers
-//     blocks.cc    the sides of the blocks; sides.h finds what has to change with them
+//     blocks.cc    the sides of the blocks; tied_axes.h finds what has to change with them
 //     order.cc     the order of an operand's axes
 #pragma once
 
@@ -18,8 +18,9 @@ namespace tpusim::compiler {
 /// module that launches it alone.
 std::vector<std::string> kernelModulesOf(ModuleOp module);
 
-/// `module` is one of those. `options` must name the device.
-void makeVariants(ModuleOp module, const CompileOptions& options, const plan::Symptoms& symptoms,
+/// Compiles the variants of a module from `kernelModulesOf`. `options` must name the device.
+void makeVariants(ModuleOp module, const CompileOptions& options,
+                  const plan::Bottlenecks& bottlenecks,
                   const std::function<void(plan::Variant)>& take);
 
 }  // namespace tpusim::compiler

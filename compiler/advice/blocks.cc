@@ -1,29 +1,31 @@
-// Other sides for the blocks along an axis of the grid. Every vector and buffer that has such a
-// side changes with it, as it would if JAX traced the kernel again.
+// Tries other block sizes along an axis of the grid. Every vector and buffer axis that is tied to
+// the block's size changes with it, as it would if JAX traced the kernel again.
 #include <fmt/ranges.h>
 #include <llvm/ADT/SetVector.h>
 
 #include "compiler/advice/editor.h"
-#include "compiler/advice/sides.h"
+#include "compiler/advice/tied_axes.h"
 
 namespace tpusim::compiler {
 namespace {
 
-/// An axis of the grid along which the kernel would work with blocks of any side.
+/// An axis of the grid along which the kernel would compute the same result with any block size.
 struct FreeAxis {
   size_t number;
-  /// Of the arrays and of their blocks. They are the same for all the windows that follow it.
+  /// The size of the arrays along the axis, and that of their blocks. Both are the same for all the
+  /// windows that move along it.
   int64_t extent = 0;
   int64_t side = 0;
   /// A side must be a multiple of this, unless it is the whole extent.
   int64_t unit = 1;
   bool is_accumulated = true;
-  SmallVector<Sides::Axis> tied;
+  SmallVector<TiedAxes::Axis> tied;
 
   int64_t stepsWith(int64_t other) const { return ceilDiv(extent, other); }
 };
 
-/// The body may ask whether a step is the first or the last, and nothing else about its number.
+/// Whether the kernel uses a grid index only to test for the first or the last step. Any other use
+/// would change its meaning with the block size.
 bool asksOnlyForEnds(Value index, int64_t steps) {
   return llvm::all_of(index.getUsers(), [&](Operation* user) {
     auto compare = dyn_cast<arith::CmpIOp>(user);
@@ -36,12 +38,12 @@ bool asksOnlyForEnds(Value index, int64_t steps) {
   });
 }
 
-std::optional<FreeAxis> freeAxisOf(const Editor& editor, const Sides& sides, size_t number) {
+std::optional<FreeAxis> freeAxisOf(const Editor& editor, const TiedAxes& sides, size_t number) {
   const MosaicKernel& kernel = editor.kernel();
   if (!asksOnlyForEnds(kernel.indices[number], kernel.grid[number])) return std::nullopt;
   FreeAxis free{number};
-  llvm::SetVector<Sides::Axis> tied;
-  llvm::DenseSet<Sides::Axis> others;
+  llvm::SetVector<TiedAxes::Axis> tied;
+  llvm::DenseSet<TiedAxes::Axis> others;
   for (const auto [position, window] : llvm::enumerate(kernel.windows)) {
     const auto isReturn = llvm::IsaPred<func::ReturnOp>;
     if (window.index_map &&
@@ -67,7 +69,7 @@ std::optional<FreeAxis> freeAxisOf(const Editor& editor, const Sides& sides, siz
     }
   }
   // A kernel that reduces each block to an output of its own would compute something else.
-  const auto resists = [&](Sides::Axis axis) {
+  const auto resists = [&](TiedAxes::Axis axis) {
     return sides.isFixed(axis) || others.contains(axis) ||
            (sides.isReduced(axis) && !free.is_accumulated);
   };
@@ -78,8 +80,8 @@ std::optional<FreeAxis> freeAxisOf(const Editor& editor, const Sides& sides, siz
   return free;
 }
 
-/// Larger blocks are fetched less often and take fewer steps, smaller ones overlap more, and even
-/// ones are padded less.
+/// The block sizes worth trying. Larger blocks take fewer steps and are fetched less often, smaller
+/// ones overlap better with compute, and sizes that divide the array need no padding.
 SmallVector<int64_t> sidesToTry(const FreeAxis& axis) {
   const int64_t steps = axis.stepsWith(axis.side);
   llvm::SetVector<int64_t> sides;
@@ -94,7 +96,7 @@ SmallVector<int64_t> sidesToTry(const FreeAxis& axis) {
 
 using Choice = std::pair<const FreeAxis*, int64_t>;
 
-void resize(const Draft& draft, const Editor& editor, const FreeAxis& axis, int64_t side) {
+void resize(const KernelCopy& draft, const Editor& editor, const FreeAxis& axis, int64_t side) {
   for (const auto& [original, own] : axis.tied) {
     Value value = draft(original);
     auto type = cast<mlir::ShapedType>(value.getType());
@@ -124,7 +126,7 @@ void tryBlocks(Editor& editor, ArrayRef<Choice> choices) {
   const std::string message =
       fmt::format("Give the blocks a side of {}. The grid becomes ({}{}).",
                   fmt::join(changes, ", and "), fmt::join(grid, ", "), grid.size() == 1 ? "," : "");
-  editor.attempt({"blocks", "blocks", editor.place(), message}, [&](const Draft& draft) {
+  editor.attempt({"blocks", "blocks", editor.place(), message}, [&](const KernelCopy& draft) {
     for (const auto& [axis, side] : choices) resize(draft, editor, *axis, side);
     mlir::Builder builder(draft.module());
     draft.kernel()->setAttr("iteration_bounds", builder.getDenseI64ArrayAttr(grid));
@@ -143,7 +145,7 @@ void tryBlocks(Editor& editor, ArrayRef<Choice> choices) {
 
 void tryOtherBlocks(Editor& editor) {
   if (editor.kernel().dynamicAxes() > 0) return;
-  const Sides sides(editor.function());
+  const TiedAxes sides(editor.function());
   SmallVector<FreeAxis, 0> axes;
   for (size_t number = 0; number < editor.kernel().grid.size(); ++number) {
     if (std::optional<FreeAxis> axis = freeAxisOf(editor, sides, number))

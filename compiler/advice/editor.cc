@@ -7,7 +7,7 @@
 namespace tpusim::compiler {
 namespace {
 
-/// Each attempt is a compilation.
+/// Bounds the time that advice takes, since each attempt is a whole compilation.
 constexpr int kMostAttemptsOfAKind = 10;
 
 /// Gives the module a `@main` that only launches this kernel.
@@ -25,9 +25,9 @@ void launchAlone(ModuleOp module, func::FuncOp kernel) {
 
 }  // namespace
 
-Draft::Draft(ModuleOp original) : module_(cast<ModuleOp>(original->clone(copies_))) {}
+KernelCopy::KernelCopy(ModuleOp original) : module_(cast<ModuleOp>(original->clone(copies_))) {}
 
-void Draft::setOperandType(size_t operand, Type type) const {
+void KernelCopy::setOperandType(size_t operand, Type type) const {
   const mlir::FunctionType signature = signatureOf(kernel());
   SmallVector<Type> inputs(signature.getInputs());
   inputs[operand] = type;
@@ -35,12 +35,16 @@ void Draft::setOperandType(size_t operand, Type type) const {
                     mlir::TypeAttr::get(signature.clone(inputs, signature.getResults())));
 }
 
-void Draft::setWindowParameter(size_t window, StringRef name, mlir::Attribute value) const {
+void KernelCopy::setWindowParameter(size_t window, StringRef name, mlir::Attribute value) const {
   const auto all = kernel()->getAttrOfType<mlir::ArrayAttr>("window_params");
   if (!all) return;
   SmallVector<mlir::Attribute> windows(all.getValue());
   mlir::NamedAttrList parameters(dyn_cast<mlir::DictionaryAttr>(windows[window]));
-  value ? parameters.set(name, value) : parameters.erase(name);
+  if (value) {
+    parameters.set(name, value);
+  } else {
+    parameters.erase(name);
+  }
   windows[window] = parameters.getDictionary(all.getContext());
   kernel()->setAttr("window_params", mlir::ArrayAttr::get(all.getContext(), windows));
 }
@@ -92,9 +96,9 @@ std::string Editor::nameOf(size_t window) const {
                           : fmt::format("input {}", window);
 }
 
-void Editor::attempt(plan::Variant variant, llvm::function_ref<bool(const Draft&)> change) {
+void Editor::attempt(plan::Variant variant, llvm::function_ref<bool(const KernelCopy&)> change) {
   if (attempts_[variant.kind] == kMostAttemptsOfAKind) return;
-  const Draft draft(module_);
+  const KernelCopy draft(module_);
   if (!change(draft)) return;
   ++attempts_[variant.kind];
   launchAlone(draft.module(), draft.kernel());
@@ -135,18 +139,19 @@ std::vector<std::string> kernelModulesOf(ModuleOp module) {
   return texts;
 }
 
-void makeVariants(ModuleOp module, const CompileOptions& options, const plan::Symptoms& symptoms,
+void makeVariants(ModuleOp module, const CompileOptions& options,
+                  const plan::Bottlenecks& bottlenecks,
                   const std::function<void(plan::Variant)>& take) {
   const func::FuncOp kernel = kernelsOf(module).front();
   if (kernel->hasAttr(tpu::kExpandedAttr) || isForSparseCores(kernel)) return;
   Editor editor(module, options, take);
   tryBothCores(editor);
   tryScalingProducts(editor);
-  if (symptoms.waits_for_copies) tryTwoBuffers(editor);
-  if (symptoms.converts_types || symptoms.waits_for_copies) tryOtherStorage(editor);
-  if (symptoms.converts_types) tryOtherCasts(editor);
-  if (symptoms.has_slack) tryOtherBlocks(editor);
-  if (symptoms.has_slack || symptoms.moves_data) tryOtherOrders(editor);
+  if (bottlenecks.waits_for_copies) tryTwoBuffers(editor);
+  if (bottlenecks.converts_types || bottlenecks.waits_for_copies) tryOtherStorage(editor);
+  if (bottlenecks.converts_types) tryOtherCasts(editor);
+  if (bottlenecks.has_slack) tryOtherBlocks(editor);
+  if (bottlenecks.has_slack || bottlenecks.moves_data) tryOtherOrders(editor);
 }
 
 }  // namespace tpusim::compiler

@@ -8,10 +8,11 @@
 
 namespace tpusim::compiler {
 
-/// A copy of the kernel to change. The call operators find the copy of a part of the original.
-class Draft {
+/// A copy of the kernel, to which a change is made. `operator()` and `copyOf` find the copy of a
+/// value or an operation of the original.
+class KernelCopy {
  public:
-  explicit Draft(ModuleOp original);
+  explicit KernelCopy(ModuleOp original);
 
   Value operator()(Value value) const { return copies_.lookup(value); }
   template <typename Op>
@@ -22,7 +23,7 @@ class Draft {
 
   ModuleOp module() const { return *module_; }
   func::FuncOp kernel() const { return kernelsOf(*module_).front(); }
-  /// Of the array that the launch takes as this operand.
+  /// Sets the type of the array that the launch takes as this operand.
   void setOperandType(size_t operand, Type type) const;
   /// Gives one window another entry in `window_params`. Null removes it.
   void setWindowParameter(size_t window, StringRef name, mlir::Attribute value) const;
@@ -40,6 +41,8 @@ struct InputWindow {
   mlir::RankedTensorType array;
 };
 
+/// Describes one kernel to the functions that propose changes, and compiles the changes that they
+/// make.
 class Editor {
  public:
   Editor(ModuleOp module, const CompileOptions& options,
@@ -48,7 +51,7 @@ class Editor {
   const isa::Generation& chip() const { return chip_; }
   const MosaicKernel& kernel() const { return kernel_; }
   func::FuncOp function() const { return kernel_.function; }
-  /// The largest first.
+  /// The input windows, the largest array first.
   ArrayRef<InputWindow> inputs() const { return inputs_; }
   bool isOutput(size_t window) const { return window >= input_windows_; }
   mlir::RankedTensorType arrayOf(size_t window) const;
@@ -57,8 +60,9 @@ class Editor {
   /// Such as "`w_ref`", or "input 1" where JAX has left no name.
   std::string nameOf(size_t window) const;
 
-  /// `variant` lacks its program. `change` returns false if it turns out not to apply.
-  void attempt(plan::Variant variant, llvm::function_ref<bool(const Draft&)> change);
+  /// Applies `change` to a copy of the kernel, compiles the copy into the program of `variant`, and
+  /// passes that on. `change` returns false if it turns out not to apply.
+  void attempt(plan::Variant variant, llvm::function_ref<bool(const KernelCopy&)> change);
 
  private:
   ModuleOp module_;
@@ -68,7 +72,7 @@ class Editor {
   MosaicKernel kernel_;
   size_t input_windows_;
   SmallVector<InputWindow> inputs_;
-  /// By kind.
+  /// How many changes of each kind have been compiled.
   std::map<std::string, int> attempts_;
 };
 

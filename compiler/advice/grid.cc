@@ -42,14 +42,15 @@ void tryBothCores(Editor& editor) {
       "Use both cores with `pltpu.CompilerParams(dimension_semantics=({}{}))`, if no step along a "
       "parallel axis needs what an earlier one left in scratch.",
       fmt::join(words, ", "), words.size() == 1 ? "," : "");
-  editor.attempt({"cores", "cores", editor.place(), message}, [&](const Draft& draft) {
+  editor.attempt({"cores", "cores", editor.place(), message}, [&](const KernelCopy& draft) {
     draft.kernel()->setAttr(tpu::kSemanticsAttr,
                             mlir::ArrayAttr::get(draft.module().getContext(), semantics));
     return true;
   });
 }
 
-/// `pallas_call` takes one buffer or two, so the only change is from one.
+/// Tries double buffering. `pallas_call` allows only one buffer or two, so this applies only to
+/// windows that have one.
 void tryTwoBuffers(Editor& editor) {
   const auto parameters = editor.function()->getAttrOfType<mlir::ArrayAttr>("window_params");
   SmallVector<size_t> single;
@@ -69,7 +70,7 @@ void tryTwoBuffers(Editor& editor) {
   const std::string message = fmt::format(
       "Use `pipeline_mode=pl.Buffered(2)` for {}, so that copies overlap with the steps.",
       fmt::join(names, ", "));
-  editor.attempt({"buffers", "buffers", editor.place(), message}, [&](const Draft& draft) {
+  editor.attempt({"buffers", "buffers", editor.place(), message}, [&](const KernelCopy& draft) {
     for (const size_t window : single) draft.setWindowParameter(window, "pipeline_mode", nullptr);
     return true;
   });

@@ -7,7 +7,7 @@
 namespace tpusim::compiler {
 namespace {
 
-/// Of a list, with an entry and the one after it swapped.
+/// Returns a copy of a list with one entry and the next swapped.
 template <typename List>
 auto swapped(List list, int64_t axis) {
   auto copy = llvm::to_vector(list);
@@ -45,7 +45,8 @@ bool isPlainMatmul(mlir::OpOperand& use) {
          matmul.getRhs().getType().getRank() == 2;
 }
 
-/// Has the users of `value` work from `other`, which is the same with two axes swapped.
+/// Rewrites the users of `value` to use `other`, which holds the same elements with `axis` and the
+/// next axis swapped.
 void useSwapped(Value value, Value other, int64_t axis) {
   const ArrayRef<int64_t> shape = cast<VectorType>(value.getType()).getShape();
   const SmallVector<int64_t> swap = swapped(llvm::seq<int64_t>(std::ssize(shape)), axis);
@@ -117,7 +118,7 @@ Operation* hamperedBy(const InputWindow& input, int64_t axis) {
   return nullptr;
 }
 
-void swapAxes(const Draft& draft, const InputWindow& input, int64_t axis) {
+void swapAxes(const KernelCopy& draft, const InputWindow& input, int64_t axis) {
   const SmallVector<int64_t> block = swapped(input.spec.type.getShape(), axis);
   draft.setOperandType(input.operand, input.array.clone(swapped(input.array.getShape(), axis)));
   draft.setWindowParameter(input.window, "window_bounds",
@@ -148,7 +149,8 @@ void swapAxes(const Draft& draft, const InputWindow& input, int64_t axis) {
 
 }  // namespace
 
-/// Keys and values are laid out alike, so all the operands with one fault are changed together.
+/// Operands with the same problem, such as the keys and the values of attention, are changed
+/// together.
 void tryOtherOrders(Editor& editor) {
   for (const int64_t from_end : {3, 2}) {
     SmallVector<const InputWindow*> inputs;
@@ -168,7 +170,7 @@ void tryOtherOrders(Editor& editor) {
         "This leaves out the cost of transposing what is stored the other way.",
         names, -from_end, 1 - from_end);
     editor.attempt({"order", fmt::format("order of axis {}", -from_end), placeOf(first), message},
-                   [&](const Draft& draft) {
+                   [&](const KernelCopy& draft) {
                      for (const InputWindow* input : inputs)
                        swapAxes(draft, *input, input->array.getRank() - from_end);
                      return true;

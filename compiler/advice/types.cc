@@ -1,4 +1,5 @@
-// Changes to the types on the way into a matmul. All but the last keep the kernel's results.
+// Changes to the types and casts on the way into a matmul. All of them keep the kernel's results
+// exactly, except moving the scales to the product.
 #include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/SetVector.h>
 
@@ -12,7 +13,7 @@ using isa::Format;
 Type elementOf(Value value) { return mlir::getElementTypeOrSelf(value); }
 bool isFloat(Value value) { return llvm::isa<mlir::FloatType>(elementOf(value)); }
 
-/// As `astype` would, of a signed value.
+/// Builds the cast that `astype` would emit for a signed value.
 Value convert(ImplicitLocOpBuilder& b, Value value, Type element) {
   if (elementOf(value) == element) return value;
   const Type type = withElement(value.getType(), element);
@@ -39,14 +40,16 @@ SmallVector<Format> widerThan(Format format, const isa::Generation& chip) {
   return wider;
 }
 
-/// Where an operand's elements go before anything is computed from them.
+/// The operations that an operand's elements pass through unchanged, up to the first that computes
+/// with them.
 struct Flow {
   SmallVector<Value> values;
-  /// Casts and matmuls.
+  /// The casts and matmuls at which the flow ends.
   SmallVector<Operation*> ends;
 };
 
-/// False if they also go elsewhere.
+/// Follows a value into `flow`. Returns false if it also reaches an operation that is neither a
+/// rearrangement, a cast nor a matmul.
 bool follow(Value value, Flow& flow) {
   flow.values.push_back(value);
   return llvm::all_of(value.getUses(), [&](mlir::OpOperand& use) {
@@ -75,7 +78,7 @@ void tryStoringAs(Editor& editor, const InputWindow& input, const Flow& flow, Fo
                                           isa::numpyNameOf(format), reason);
   editor.attempt(
       {"storage", fmt::format("storage of {}", input.window), placeOf(flow.ends.front()), message},
-      [&](const Draft& draft) {
+      [&](const KernelCopy& draft) {
         draft.setOperandType(input.operand, withElement(input.array, element));
         for (const Value value : flow.values)
           draft(value).setType(withElement(value.getType(), element));
@@ -91,7 +94,8 @@ void tryStoringAs(Editor& editor, const InputWindow& input, const Flow& flow, Fo
       });
 }
 
-/// A change is made to one line, which may have been unrolled into many matmuls.
+/// Groups the matmuls by source line. The user changes a line, and one line may have been unrolled
+/// into many matmuls.
 llvm::MapVector<mlir::Attribute, SmallVector<tpu::MatmulOp>> matmulsByLine(const Editor& editor) {
   llvm::MapVector<mlir::Attribute, SmallVector<tpu::MatmulOp>> lines;
   editor.function().walk([&](tpu::MatmulOp matmul) {
@@ -100,7 +104,7 @@ llvm::MapVector<mlir::Attribute, SmallVector<tpu::MatmulOp>> matmulsByLine(const
   return lines;
 }
 
-/// What a value was before the casts that widened it without changing it.
+/// Looks through the casts that only widened a value, and returns the narrow original.
 Value beforeWidening(Value value) {
   for (Operation* op = value.getDefiningOp();
        llvm::isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::SIToFPOp, arith::TruncFOp>(op);
@@ -114,8 +118,9 @@ Value beforeWidening(Value value) {
   return value;
 }
 
-/// Gives one operand of each matmul another value, unless `replace` has none for any.
-bool replaceOperands(const Draft& draft, ArrayRef<tpu::MatmulOp> matmuls, unsigned side,
+/// Replaces one operand of each matmul by what `replace` returns for it. Returns false if `replace`
+/// had nothing for any of them.
+bool replaceOperands(const KernelCopy& draft, ArrayRef<tpu::MatmulOp> matmuls, unsigned side,
                      llvm::function_ref<Value(ImplicitLocOpBuilder&, Value)> replace) {
   bool has_changed = false;
   for (const tpu::MatmulOp original : matmuls) {
@@ -139,7 +144,7 @@ void tryCastsOfOperand(Editor& editor, ArrayRef<tpu::MatmulOp> matmuls, unsigned
     editor.attempt({"cast", subject, place,
                     fmt::format("Give this dot its {} operand as {}, without the cast.", operand,
                                 isa::numpyNameOf(format))},
-                   [&](const Draft& draft) {
+                   [&](const KernelCopy& draft) {
                      return replaceOperands(
                          draft, matmuls, side,
                          [](ImplicitLocOpBuilder&, Value value) { return beforeWidening(value); });
@@ -154,7 +159,7 @@ void tryCastsOfOperand(Editor& editor, ArrayRef<tpu::MatmulOp> matmuls, unsigned
         {"cast", subject, place,
          fmt::format("Cast this dot's {} operand from {} by hand, with `.astype(jnp.{})`.", operand,
                      isa::numpyNameOf(format), isa::numpyNameOf(wider))},
-        [&](const Draft& draft) {
+        [&](const KernelCopy& draft) {
           return replaceOperands(draft, matmuls, side, [&](ImplicitLocOpBuilder& b, Value value) {
             return elementOf(beforeWidening(value)) == elementOf(narrow)
                        ? convert(b, beforeWidening(value), element)
@@ -194,7 +199,7 @@ void tryCastingBefore(Editor& editor, scf::ForOp loop) {
   const std::string place = placeOf(first_cast);
   editor.attempt({"cast", "loop around " + place, place,
                   "Make this cast once, before the loop: its operand is the same on every trip."},
-                 [&](const Draft& draft) {
+                 [&](const KernelCopy& draft) {
                    for (Operation* op : llvm::reverse(moving))
                      draft.copyOf(op)->moveBefore(draft.copyOf(loop));
                    return true;
@@ -270,7 +275,7 @@ void tryScalingProducts(Editor& editor) {
     editor.attempt({"scale", "scales at " + place, place,
                     "Scale this dot's result, and not its right operand: the scales are the same "
                     "all along its depth. The rounding changes."},
-                   [&](const Draft& draft) {
+                   [&](const KernelCopy& draft) {
                      return llvm::count_if(matmuls, [&](tpu::MatmulOp each) {
                               return scaleProduct(draft.copyOf(each));
                             }) > 0;

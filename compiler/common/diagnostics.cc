@@ -4,7 +4,8 @@ namespace tpusim::compiler {
 namespace {
 
 constexpr size_t kLongestQuote = 300;
-/// MLIR may quote a whole attribute, which can be a kernel.
+/// MLIR's messages are cut to this length, because they may quote a whole attribute, and that can
+/// be a kernel.
 constexpr size_t kLongestComplaint = 1500;
 
 std::string gapMessage(const std::string& what) {
@@ -24,7 +25,8 @@ std::string summaryOf(Operation* op) {
   return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
 }
 
-/// Pallas lowers equal operations once, and inlines that for each. Such a location is
+/// Pallas lowers equal operations once, and inlines the result at each use. The location of such an
+/// operation has two tracebacks, of which this returns the second:
 ///
 ///     "exp:"("exp/exp"(callsite(<traceback of the first> at <traceback of this one>)))
 ///

@@ -10,12 +10,12 @@ namespace tpusim::compiler {
 
 /// The innermost source line of a location.
 isa::Site siteOf(mlir::Location location);
-/// That line, and then the lines that called it.
+/// The innermost source line of a location, followed by the lines that called it.
 std::vector<isa::Site> tracebackOf(mlir::Location location);
 /// JAX's path of `jit`s and `named_scope`s to an operation, such as "jit(f)/layer0/pallas_call".
 std::string scopeOf(mlir::Location location);
-/// Such as "k.py:3". Pallas gives no line to a kernel as a whole or to its pipeline, so those take
-/// the kernel's first.
+/// The line of an operation, such as "k.py:3". Pallas gives no line to a kernel as a whole or to
+/// its pipeline, so those take the kernel's first line.
 std::string placeOf(Operation* op);
 
 template <typename T>
@@ -40,14 +40,16 @@ void mayRefuse(Operation* op, const std::string& phrase, const std::string& reme
 /// The same for an operation that we know only by name, as one around a kernel.
 [[noreturn]] void unsupportedByName(const isa::Site& site, StringRef name);
 
-/// Leaves a warning on the kernel that holds `op`, once, for its reports.
+/// Attaches a warning to the kernel that contains `op`, so that its reports show it. A repeated
+/// warning is kept once.
 void warnAt(Operation* op, const std::string& code, const std::string& message);
 std::vector<Warning> warningsOf(func::FuncOp kernel);
 
 /// Runs `action`, and turns an `Error` from it into a diagnostic, as a pass must.
 mlir::LogicalResult reportingErrors(ModuleOp module, llvm::function_ref<void()> action);
 
-/// The error that `reportingErrors` put in a diagnostic, or else MLIR's own as one of the input's.
+/// Recovers the `Error` that `reportingErrors` put in a diagnostic. A diagnostic from MLIR itself
+/// becomes an error of kind `kInput`.
 Error errorOf(mlir::Diagnostic& diagnostic);
 
 /// While it lives, keeps the first error that MLIR or `reportingErrors` emits.
@@ -55,9 +57,11 @@ class ErrorCatcher {
  public:
   explicit ErrorCatcher(mlir::MLIRContext* context);
 
-  /// Throws that error. One from MLIR is the input's fault, and its message follows `preamble`.
+  /// Throws the caught error. If it came from MLIR, it is blamed on the input, and its message
+  /// follows `preamble`.
   [[noreturn]] void blameInput(const std::string& preamble) const;
-  /// The same, where one from MLIR is about something that we or JAX made, and so is a gap of ours.
+  /// Throws the caught error. If it came from MLIR, it is reported as a gap in tpusim. Use this
+  /// when the module was made by us or by JAX.
   [[noreturn]] void blameOurselves(const std::string& what_failed) const;
 
  private:

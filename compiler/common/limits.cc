@@ -56,7 +56,7 @@ class LimitChecker {
         .within(current_ ? siteOf(current_->getLoc()).location() : name_);
   }
 
-  /// Of an attribute or a type that lies inside `around` others.
+  /// Checks an attribute or a type that is nested inside `around` others.
   template <typename Element>
   int depthOf(Element element, int around) {
     if (!element) return 0;
@@ -77,7 +77,8 @@ class LimitChecker {
   llvm::DenseMap<const void*, int> depths_;
 };
 
-/// Roughly, as layouts are yet to be chosen.
+/// An estimate of the vregs in an operation's results. It is rough, because layouts have not been
+/// chosen yet.
 double vregsOf(Operation* op, int sublanes) {
   double vregs = 0;
   for (const Type type : op->getResultTypes()) {

@@ -1,4 +1,4 @@
-// What a compilation can be asked for. No MLIR shows through it.
+// The options of a compilation. This header exposes no MLIR types.
 #pragma once
 
 #include <functional>
@@ -16,14 +16,15 @@ enum class Provenance : uint8_t {
   kThisProcess,  ///< JAX or tpusim has just made it. If it cannot be read, that is our gap.
 };
 
-/// Hears how many of the kernels of a program are through some step. It may throw to stop the work.
+/// Receives the progress of a step, such as compiling, over the kernels of a program. It may throw
+/// to stop the work.
 using Progress = std::function<void(std::string_view step, size_t done, size_t count)>;
 
 /// A pass that the user adds.
 struct UserPass {
-  /// In the syntax of MLIR's pass pipelines, unless there is a `rewrite`.
+  /// A pass pipeline in MLIR's syntax or, if `rewrite` is set, the name of that function.
   std::string name;
-  /// From the text of the module to its new text.
+  /// A function from the text of the module to its new text.
   std::function<std::string(const std::string&)> rewrite;
 };
 
@@ -36,7 +37,7 @@ struct CompileOptions {
   std::string layouts = "mosaic";
   /// Passes to run after the import.
   std::vector<UserPass> passes;
-  /// Of the arrays that will be given. Only bare Mosaic needs them.
+  /// The shapes of the input arrays. Only bare Mosaic needs them.
   std::vector<Shape> input_shapes;
   /// Receives the module after each pass.
   std::function<void(std::string_view pass, const std::string& text)> after_pass;
@@ -44,7 +45,7 @@ struct CompileOptions {
   /// XLA's flags, as `LIBTPU_INIT_ARGS` holds them. See xla_flags.h for those that matter.
   std::string xla_flags;
   /// False if the caller checks that the arrays fit in HBM, as part of a whole program.
-  bool bills_hbm = true;
+  bool checks_hbm = true;
   /// Whether the programs get their `debug_info`. It changes no instruction.
   bool with_debug_info = false;
 

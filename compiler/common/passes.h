@@ -14,14 +14,14 @@ void registerDialects(mlir::DialectRegistry& registry);
 
 /// On the module while the passes of `--passes` run: the `--device` that it is compiled for.
 constexpr llvm::StringLiteral kRequestedDeviceAttr = "tpu.requested_device";
-/// The name or the file that a pass's `device` option comes to.
+/// Resolves a pass's `device` option to the name of a generation or the path of a device file.
 std::string deviceFor(ModuleOp module, const std::string& device);
 
 /// The generation that a pass's `device` option asks for. Marks the module as being for it, and
 /// throws if it is already for another.
 isa::Generation bindDevice(ModuleOp module, const std::string& device);
 
-/// Throws if there are none, as before `tpu-import`.
+/// The kernels of a module. Throws if there are none, as is the case before `tpu-import`.
 SmallVector<func::FuncOp> importedKernels(ModuleOp module);
 
 /// The body of a pass that works kernel by kernel for one generation.

@@ -30,7 +30,7 @@ def HoistMxScalesPass : Tpu_DevicePass<"tpu-hoist-mx-scales", [
     Option<"rhs_codes", "rhs-codes", "std::string", "", "The same for the right operand">]> {
   let summary = "Apply MXFP4 scales after each block's matmul, where that changes no bit";
   let description = [{
-    It runs only on request, with `--passes`. docs/mxfp4.md is its manual.
+    It runs only on request, with `--passes`. docs/how-to/mxfp4.md is its manual.
   }];
 }
 

@@ -117,8 +117,8 @@ isa::Cause causeOf(Operation* op) {
     if (const auto cause = isa::causeNamed(marked.getValue())) return *cause;
   }
   if (llvm::isa<tpu::RelayoutOp>(op)) return isa::Cause::kRelayout;
-  // A scalar's casts are mostly conditions on their way to a branch, and not what a user asks
-  // about.
+  // Only casts of vectors count as casts in a report. Those of scalars are mostly conditions on
+  // their way to a branch.
   const bool casts_vector = isNumericCast(op) && llvm::isa<VectorType>(op->getResult(0).getType());
   return casts_vector ? isa::Cause::kCast : isa::Cause::kKernel;
 }

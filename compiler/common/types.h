@@ -10,16 +10,17 @@
 
 namespace tpusim::compiler {
 
-/// The format of a type's elements. Signless integers count as signed; `i1` and `index` as s32,
-/// because that is how they are held. `user` is blamed for a type that the chip does not have.
+/// The format of a type's elements. Signless integers count as signed. `i1` and `index` count as
+/// s32, because that is how they are held. If the chip lacks the type, the error is reported at
+/// `user`.
 isa::Format formatOf(Type type, Operation* user);
-/// Its inverse. Integers are signless.
+/// The MLIR type of a format. Integers are signless.
 Type typeOf(isa::Format format, mlir::MLIRContext* context);
-/// The width of that format.
+/// The width in bits of `formatOf(type)`.
 int bitsOf(Type type, Operation* user);
 inline bool isMask(Type type) { return mlir::getElementTypeOrSelf(type).isInteger(1); }
 
-/// Empty for a scalar.
+/// The shape of a type. It is empty for a scalar.
 Shape shapeOf(Type type);
 inline isa::ArrayType arrayTypeOf(Type type, Operation* user) {
   return {formatOf(type, user), shapeOf(type)};
@@ -41,7 +42,7 @@ inline bool isElementwise(Operation* op) {
 }
 /// Whether `op` changes the format of numbers, as against reinterpreting their bits.
 bool isNumericCast(Operation* op);
-/// Such a cast's source and result, with the signs that it gives them.
+/// The source and result formats of a numeric cast, with the signedness that the cast implies.
 std::pair<isa::Format, isa::Format> formatsOfCast(Operation* op);
 /// Why `op` exists: what a pass marked it with, or else what its kind and its place imply.
 isa::Cause causeOf(Operation* op);

@@ -20,9 +20,9 @@ constexpr llvm::StringLiteral kNameAttr = "tpu.name";
 /// On a kernel: for each result, the operand whose memory it shares, or -1.
 constexpr llvm::StringLiteral kAliasesAttr = "tpu.aliases";
 constexpr llvm::StringLiteral kVmemLimitAttr = "tpu.vmem_limit_bytes";
-/// On a kernel: its arrays count towards a whole program's bill of HBM, so it needs none of its
-/// own.
-constexpr llvm::StringLiteral kHbmBilledAttr = "tpu.hbm_is_billed";
+/// On a kernel: its arrays are counted in a whole program's plan of HBM, so the kernel's own check
+/// of HBM is skipped.
+constexpr llvm::StringLiteral kHbmPlannedAttr = "tpu.hbm_is_planned";
 /// On a kernel: its own `xla_mosaic_compat_mode`.
 constexpr llvm::StringLiteral kCompatAttr = "tpu.compat_mode";
 /// On a kernel: for its reports, a list of [code, message, location].
@@ -43,17 +43,19 @@ constexpr llvm::StringLiteral kSkipBarrierAttr = "tpu.skip_device_barrier";
 /// On a kernel: its `disable_bounds_checks` and `disable_semaphore_checks`.
 constexpr llvm::StringLiteral kNoBoundsChecksAttr = "tpu.disable_bounds_checks";
 constexpr llvm::StringLiteral kNoSemaphoreChecksAttr = "tpu.disable_semaphore_checks";
-/// On a kernel: the arrays that XLA keeps in VMEM, numbered operands first. On an argument of an
-/// expanded one: it is such an array, and its window is all of it.
+/// On a kernel: the arrays that XLA keeps in VMEM, numbering the operands first and then the
+/// results. On an argument of a kernel whose grid is expanded: it is such an array, and its window
+/// is the whole array.
 constexpr llvm::StringLiteral kInVmemAttr = "tpu.in_vmem";
-/// On a kernel that compiler/program wrote in XLA's place. Mosaic's rules of alignment do not bind
-/// it, and any window of an array in `kInVmemAttr` is copied in no time.
+/// On a kernel that compiler/program generated in XLA's place. Mosaic's rules of alignment do not
+/// apply to it, and any window of an array in `kInVmemAttr` is copied in no time.
 constexpr llvm::StringLiteral kGeneratedAttr = "tpu.generated";
 /// Among the parameters of a window of such a kernel: the sizes of the box that it shows of its
 /// array. The buffer has the same elements in another shape, and the index map counts elements. It
 /// has one more result, which makes the window move whenever it changes.
 constexpr llvm::StringLiteral kBoxAttr = "tpu.box";
-/// Beside that: the box may reach past the end of the array's first axis, and is then cut short.
+/// Beside `kBoxAttr`: the box may reach past the end of the array's first axis, and is then cut
+/// short.
 constexpr llvm::StringLiteral kOverhangsAttr = "tpu.overhangs";
 /// On a kernel whose arguments have become whole arrays in HBM.
 constexpr llvm::StringLiteral kExpandedAttr = "tpu.grid_expanded";

@@ -15,7 +15,7 @@ using mlir::failure;
 using mlir::ParseResult;
 using mlir::success;
 
-/// The letters that name the first two entries of a list of places.
+/// The letters for the two axes that are not spatial, such as "b" and "f".
 using Letters = std::array<StringRef, 2>;
 constexpr Letters kImageLetters{"b", "f"};
 constexpr Letters kKernelLetters{"o", "i"};

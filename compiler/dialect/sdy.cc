@@ -1,4 +1,5 @@
-// The syntax that sdy.td shows.
+// Parsers and printers for the attributes and operations of the `sdy` dialect. sdy.td shows their
+// syntax.
 #include "compiler/dialect/sdy.h"
 
 #include <llvm/ADT/TypeSwitch.h>

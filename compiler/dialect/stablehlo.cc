@@ -1,4 +1,5 @@
-// The dialect, and the syntax of its operations.
+// The `stablehlo` dialect, and the parsers and printers of its operations. The comment above each
+// parser shows the text that it reads.
 #include "compiler/dialect/stablehlo.h"
 
 #include <llvm/ADT/TypeSwitch.h>

@@ -34,25 +34,27 @@ class ChloDialect : public mlir::ExtensibleDialect {
   mlir::Attribute parseAttribute(mlir::DialectAsmParser& parser, mlir::Type type) const override;
 };
 
-/// Whether `op` is one of the table's, in either dialect. `compare` has a class, and is not.
+/// Whether `op` is in the table of elementwise operations in stablehlo_elementwise.cc. `compare`
+/// has its own class, and is not in the table.
 bool isElementwise(mlir::Operation* op);
 /// Registers the table's operations that belong to `dialect`.
 void addElementwiseOperations(mlir::ExtensibleDialect& dialect);
 
-/// The low and the high padding of each of `rank` axes. Absent is none.
+/// The low and the high padding of each of `rank` axes. A null attribute means no padding.
 llvm::SmallVector<std::pair<int64_t, int64_t>> paddingOf(mlir::DenseIntElementsAttr pairs,
                                                          size_t rank);
-/// Strides or dilations. Absent is all 1.
+/// The strides or the dilations of `rank` axes. A null attribute means 1 for each.
 llvm::SmallVector<int64_t> stepsOf(mlir::DenseI64ArrayAttr steps, size_t rank);
 
 /// The one elementwise operation that a region applies to its two arguments, or null.
 mlir::Operation* combinerOf(mlir::Region& body);
 
-/// The axes of a gather or a scatter. What a gather gives, or a scatter's updates, are "picked".
+/// The dimension numbers of a gather or a scatter. The *table* is the array that is indexed, and
+/// the *picked* array is a gather's result or a scatter's updates.
 struct LookupAxes {
-  /// Of the picked array: those that run along the table's own.
+  /// The axes of the picked array that correspond to axes of the table.
   llvm::ArrayRef<int64_t> window;
-  /// Of the table: those that the picked array lacks, and those that an index points along.
+  /// The axes of the table that the picked array lacks, and the axes that the indices address.
   llvm::ArrayRef<int64_t> collapsed;
   llvm::ArrayRef<int64_t> indexed;
   llvm::ArrayRef<int64_t> table_batch;

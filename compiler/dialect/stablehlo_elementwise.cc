@@ -111,7 +111,8 @@ struct NoEffects : mlir::MemoryEffectOpInterface::FallbackModel<NoEffects> {
                   llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance>& /*effects*/) const {}
 };
 
-/// Every operation from stablehlo.td has the trait, and none from the table.
+/// Whether an operation comes from this file's table. Those from stablehlo.td all have a certain
+/// trait, and these do not.
 bool isInTable(mlir::OperationName name) {
   return llvm::isa_and_present<StablehloDialect, ChloDialect>(name.getDialect()) &&
          name.isRegistered() && !name.hasTrait<mlir::OpTrait::OpInvariants>();

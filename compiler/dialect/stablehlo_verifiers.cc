@@ -39,7 +39,8 @@ LogicalResult requireShape(Operation* op, ArrayRef<int64_t> shape) {
   return op->emitOpError("should have a result of shape [") << shape << ']';
 }
 
-/// For the operations that only move elements.
+/// Verifies an operation that only moves elements: its result must have `shape`, and its operand's
+/// element type.
 LogicalResult requireMoved(Operation* op, ArrayRef<int64_t> shape) {
   if (mlir::getElementTypeOrSelf(op->getOperand(0)) != mlir::getElementTypeOrSelf(op->getResult(0)))
     return op->emitOpError("cannot change the type of its elements");
@@ -260,7 +261,7 @@ LogicalResult DotOp::verify() {
 
 LogicalResult DotGeneralOp::verify() {
   const DotAxesAttr axes = getDotDimensionNumbers();
-  // Of one operand: the sizes of its batched, contracted and free axes.
+  // Returns the sizes of one operand's batched, contracted and free axes.
   const auto split = [](ArrayRef<int64_t> shape, ArrayRef<int64_t> batched,
                         ArrayRef<int64_t> contracted) -> std::optional<std::array<Sizes, 3>> {
     Sizes named(batched);

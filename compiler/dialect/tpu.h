@@ -1,4 +1,8 @@
-// The `tpu` dialect. This is the one header of ours that a pass plugin may include.
+// The `dialect` folder defines the MLIR dialects that JAX emits, each with only the operations that
+// JAX uses: `tpu` (Mosaic's kernels), `stablehlo` and `chlo` (the program around them), and `sdy`
+// (Shardy's shardings). The .td files declare the operations.
+//
+// This header is the `tpu` dialect. It is the one header of ours that a pass plugin may include.
 #pragma once
 
 #include <mlir/Bytecode/BytecodeOpInterface.h>

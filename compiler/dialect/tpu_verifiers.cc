@@ -72,8 +72,8 @@ LogicalResult verifyBitcast(mlir::Operation* op, mlir::ShapedType from, mlir::Sh
                  "may change only the rows, in step with the width");
 }
 
-/// How many of `field`, which `whole` narrows to, an element of `packed` holds. Zero if the types
-/// do not go together.
+/// How many fields of type `field` fit in an element of `packed`, where `whole` is the type that
+/// each field was narrowed from. Zero if the types are inconsistent.
 int64_t fieldsIn(mlir::Type packed, mlir::Type whole, mlir::Type field) {
   const bool fits = widthOf(packed) == widthOf(whole) && widthOf(field) > 0 &&
                     widthOf(field) < widthOf(packed) &&

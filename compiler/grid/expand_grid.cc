@@ -26,14 +26,14 @@ namespace {
 
 using isa::Role;
 
-/// What the loop carries for a window.
+/// The values that the grid's loop carries for one window.
 struct Progress {
   Value slot;
   Value pending;        ///< Bytes on their way into or out of this slot.
   Value other_pending;  ///< For an output, the same for the other slot.
 };
 
-/// All that the loop carries.
+/// All the values that the grid's loop carries.
 struct State {
   SmallVector<Value> indices;
   SmallVector<Progress> windows;
@@ -65,7 +65,7 @@ class GridExpander {
     b_.setInsertionPoint(old);
     auto expanded = func::FuncOp::create(b_, old.getName(), b_.getFunctionType({}, {}));
     for (const StringRef name :
-         {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr, tpu::kHbmBilledAttr,
+         {tpu::kSignatureAttr, tpu::kNameAttr, tpu::kVmemLimitAttr, tpu::kHbmPlannedAttr,
           tpu::kCompatAttr, tpu::kWarningsAttr, tpu::kCollectiveIdAttr, tpu::kNoBoundsChecksAttr,
           tpu::kNoSemaphoreChecksAttr, tpu::kGeneratedAttr, tpu::kSubcoresAttr,
           tpu::kTensorCoreTilesAttr}) {
@@ -193,12 +193,13 @@ class GridExpander {
     return listed && llvm::is_contained(listed.asArrayRef(), static_cast<int64_t>(array));
   }
 
-  /// Of a user's kernel, whose window would then be the array itself.
+  /// Whether XLA keeps this array of a user's kernel in VMEM. On the chip, its window would be the
+  /// array itself.
   bool isKeptInVmem(size_t array) const {
     return !split_ && !kernel_.function->hasAttr(tpu::kGeneratedAttr) && isListedInVmem(array);
   }
 
-  /// The newest window of such an array is the array itself, as is any other that it has.
+  /// Marks such an array, so that the simulator copies its windows in no time.
   void markIfInVmem(size_t array, const WindowSpec& spec) {
     if (!isKeptInVmem(array) || shapeOf(spec.type) != shapeOf(arrays_[array].getType())) return;
     mark(array, tpu::kInVmemAttr);
@@ -236,7 +237,8 @@ class GridExpander {
     values_.map(kernel_.prefetched, prefetched_);
   }
 
-  /// Gives each core as long a run of the split axis as the first has, while steps are left.
+  /// Divides the split axis among the cores. Each takes as many steps as the first, until none are
+  /// left.
   void divideGrid() {
     extents_ = bounds_;
     if (!split_) return;
@@ -249,7 +251,7 @@ class GridExpander {
         split_->cores > 0 ? b_.number(1) : b_.min(share, b_.sub(size, origin_));
   }
 
-  /// From indices into the core's part of the grid.
+  /// Converts indices into this core's part of the grid to indices into the whole grid.
   SmallVector<Value> inWholeGrid(ArrayRef<Value> indices) {
     SmallVector<Value> whole(indices);
     if (split_) whole[split_->axis] = b_.add(whole[split_->axis], origin_);
@@ -266,7 +268,8 @@ class GridExpander {
     return b_.sub(b_.number(window.spec().copies - 1), slot);
   }
 
-  /// In f32, since the product of the extents may wrap in 32 bits.
+  /// Checks at run time that the number of steps is within the limit. The product is taken in f32,
+  /// because it may wrap in 32 bits.
   void checkStepsFit() {
     Value room = arith::ConstantOp::create(b_, b_.getF32FloatAttr(0x1p-31));
     for (const Value extent : extents_) {
@@ -392,7 +395,7 @@ class GridExpander {
   Value origin_;
   SmallVector<Value> prefetched_;
   SmallVector<Window, 0> windows_;
-  /// From the old function's values to the new one's.
+  /// Maps the values of the old function to those of the new one.
   mlir::IRMapping values_;
 };
 

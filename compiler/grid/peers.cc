@@ -5,7 +5,8 @@
 namespace tpusim::compiler {
 namespace {
 
-/// One for the cores of a chip, and one for each doubling of the devices.
+/// The semaphores of the entry barrier: one for the cores of a chip, and one for each round of the
+/// barrier between devices.
 constexpr int64_t kEntrySemaphores = 32;
 
 class EntryBarrier {
@@ -17,7 +18,8 @@ class EntryBarrier {
                                             tpu::MemorySpace::semaphore_mem),
                                     "entry_barrier", isa::nameOf(isa::Role::kInternal))) {}
 
-  /// A chip has two cores at most, so a core's only other is at the mirrored position.
+  /// The barrier between the cores of a chip. A chip has at most two, so each signals the other and
+  /// waits.
   void joinCores() {
     const Value others = b_.sub(tpu::CoreCountOp::create(b_), b_.number(1));
     meet(b_.number(0), Value(), b_.sub(others, tpu::CoreIdOp::create(b_)));

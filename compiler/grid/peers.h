@@ -11,17 +11,18 @@ namespace tpusim::compiler {
 /// The axis of the grid that the cores of a chip divide among them.
 struct Split {
   size_t axis;
-  /// One for each step of the axis, or 0 for as many as the chip has.
+  /// The number of cores that the kernel asks for, or 0 for as many as the chip has.
   int64_t cores;
 };
 
-/// A `core_parallel` axis if there is one. Otherwise the first `parallel` axis of even size, or
-/// else the longest. The real compiler is only known to prefer leading axes that divide.
+/// Chooses the axis to split: a `core_parallel` axis if there is one, otherwise the first
+/// `parallel` axis of even size, and otherwise the longest. All that is known of the real compiler
+/// is that it prefers leading axes that divide evenly.
 std::optional<Split> chooseSplit(const MosaicKernel& kernel);
 
-/// If the kernel takes the barrier semaphore, makes all its uses one. Otherwise, if it reaches
-/// other cores, builds the entry barrier: no core goes on before every one that it may reach has
-/// started.
+/// If the kernel uses the barrier semaphore, this merges all its uses into one. Otherwise, if the
+/// kernel communicates, this builds the entry barrier, so that no core proceeds before every core
+/// that it may reach has started.
 void buildBarriers(ScalarBuilder& builder, func::FuncOp kernel, bool is_split);
 
 }  // namespace tpusim::compiler

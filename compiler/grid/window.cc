@@ -100,7 +100,8 @@ Value Window::start(ValueRange position, Value slot, bool is_outward) {
       const Value start = padding > 0 ? b_.max(first, b_.number(0)) : first;
       Value size = b_.number(block);
       if (spec_.elements || whole[axis] % block != 0) {
-        // A block at an edge is copied in part. One wholly outside keeps a size, and so faults.
+        // A block at the edge of the array is copied only in part. A block wholly outside the array
+        // keeps a size above zero, so that its copy faults.
         const Value end = b_.min(b_.add(first, size), b_.number(whole[axis]));
         size = b_.max(b_.sub(end, start), b_.number(1));
       }

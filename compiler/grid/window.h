@@ -1,4 +1,6 @@
-// The buffer through which the kernel sees one array, and the copies that fill or drain it.
+// The `grid` folder compiles a kernel's grid into a loop with explicit copies; expand_grid.cc shows
+// the result. This header is a *window*: the buffer through which the kernel sees one block of an
+// array, with the copies that fill or drain it.
 #pragma once
 
 #include "compiler/common/scalar_builder.h"
@@ -17,7 +19,8 @@ class Window {
   const WindowSpec& spec() const { return spec_; }
   bool isOutput() const { return role_ == isa::Role::kOutput; }
 
-  /// Gives up its buffer for that of `other`, if both show the same array alike.
+  /// Uses the buffer of `other` in place of its own, if both windows show the same blocks of the
+  /// same array.
   void shareBufferWith(const Window& other);
 
   /// The window's position at a step. `arguments` are the grid's indices and the prefetched
@@ -27,15 +30,17 @@ class Window {
   Value view(Value slot) { return pick(buffer_, slot); }
   /// Starts the copy between a slot and the part of the array at `position`. Returns its bytes.
   Value startCopy(ValueRange position, Value slot) { return start(position, slot, isOutput()); }
-  /// The same into the slot, even for an output.
+  /// Starts a copy from the array into the slot, even for an output.
   Value startFetch(ValueRange position, Value slot) { return start(position, slot, false); }
-  /// Waiting for no bytes is free, so nothing needs to test whether a copy is under way.
+  /// Waits for a slot's copy. Waiting for zero bytes is free, so callers need not test whether a
+  /// copy is in flight.
   void wait(Value slot, Value bytes);
 
  private:
   Value start(ValueRange position, Value slot, bool is_outward);
   SmallVector<Value> numbers(ArrayRef<int64_t> sizes);
-  /// The first axis of a box is the first of its buffer that has more than one element.
+  /// Cuts a buffer to `size` along the first axis of its box, which is the first axis of the buffer
+  /// with more than one element.
   Value withFirstAxisCut(Value ref, Value size);
   Value pick(Value slots, Value slot);
   Value slice(Value ref, ValueRange starts, ValueRange sizes);

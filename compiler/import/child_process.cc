@@ -29,7 +29,8 @@ void limit(int resource, rlim_t amount) {
   setrlimit(resource, &limits);
 }
 
-/// Generous for any sound input: a byte of bytecode becomes some hundred in memory and in text.
+/// Limits the child's memory and time. The limits are generous for any valid input, where a byte of
+/// bytecode becomes a few hundred bytes in memory and in text.
 void confine(size_t input_bytes) {
   size_t pages_in_use = 0;
   std::ifstream("/proc/self/statm") >> pages_in_use;
@@ -37,7 +38,8 @@ void confine(size_t input_bytes) {
     limit(RLIMIT_AS, pages_in_use * getpagesize() + (size_t{1} << 30) + 1000 * input_bytes);
   limit(RLIMIT_CPU, 5 + input_bytes / 100'000);
   limit(RLIMIT_CORE, 0);
-  // The host's handlers, and MLIR's last words, are not for the user.
+  // A crash is expected here, so neither the host's signal handlers nor MLIR's crash report should
+  // run.
   for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGXCPU})
     std::signal(signal, SIG_DFL);
   dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);

@@ -1,7 +1,8 @@
-// Work that may crash, hang or take all memory, done where that harms nobody.
+// Runs work that may crash, hang or exhaust memory in a child process.
 //
-// MLIR's readers trust their input: a damaged count in bytecode makes one write past the end of a
-// table. The library may live in someone else's process, so it lets a copy of itself go first.
+// MLIR's readers trust their input, and a damaged count in bytecode can make them write past the
+// end of a table. The library may be running inside the user's Python process, so a forked copy of
+// the process reads the file first.
 #pragma once
 
 #include <cstddef>

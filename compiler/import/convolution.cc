@@ -113,7 +113,7 @@ class Convolution {
       }
       input = concatenated(pieces, axis);
     }
-    // Negative padding cuts.
+    // Negative padding removes elements.
     const int64_t before = op_.getPadding()[2 * spatial_axis];
     const int64_t after = op_.getPadding()[2 * spatial_axis + 1];
     SmallVector<Value> pieces{input};

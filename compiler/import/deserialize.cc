@@ -6,14 +6,15 @@
 namespace tpusim::compiler {
 namespace {
 
-/// From 16 on, no operation that the dialect has is written differently.
+/// The newest serialization version that is read. Versions from 16 on write every operation of our
+/// dialect in the same way.
 constexpr int64_t kNewestVersion = 23;
 constexpr llvm::StringLiteral kPrefix = "stable_mosaic.";
 constexpr llvm::StringLiteral kVersionAttr = "stable_mosaic.version";
 constexpr llvm::StringLiteral kSegments = "operandSegmentSizes";
 
-/// An operation between its stable form and its real one.
-struct Draft {
+/// An operation while it is being converted from its stable form to its real one.
+struct PendingOperation {
   Operation* stable;
   StringRef name;
   mlir::NamedAttrList attributes;
@@ -59,26 +60,28 @@ struct Draft {
 struct Upgrade {
   int64_t version;  ///< Applies to files older than this.
   StringRef operation;
-  void (*apply)(Draft&);
+  void (*apply)(PendingOperation&);
 };
 
-/// In the order of their versions. A version that only added an attribute needs no entry, because
-/// the dialect gives that attribute the old meaning by default.
+/// The upgrades, in the order of their versions. A version that only added an attribute needs no
+/// entry, because the dialect's default for that attribute is the old behaviour.
 constexpr Upgrade kUpgrades[] = {
     {2, "tpu.enqueue_dma",
-     [](Draft& op) {
+     [](PendingOperation& op) {
        const int32_t remote = op.stable->getNumOperands() == 5 ? 1 : 0;
        op.setSegments({1, remote, 1, 1, remote, 0});
      }},
     {2, "tpu.sem_signal",
-     [](Draft& op) { op.setSegments({1, 1, op.stable->getNumOperands() == 3 ? 1 : 0, 0}); }},
-    {3, "vector.multi_reduction", [](Draft& op) { op.densifyReductionDims(); }},
-    {5, "tpu.dynamic_gather", [](Draft& op) { op.listDimension(); }},
-    {6, "tpu.iota", [](Draft& op) { op.listDimension(); }},
-    {7, "tpu.wait_dma2", [](Draft& op) { op.setSegments({1, 1, 1, 0, 0}); }},
-    {14, "tpu.enqueue_dma", [](Draft& op) { op.appendSegment(); }},
-    {14, "tpu.sem_signal", [](Draft& op) { op.appendSegment(); }},
-    {kNewestVersion + 1, "arith.constant", [](Draft& op) { op.normalizeBoolSplat(); }},
+     [](PendingOperation& op) {
+       op.setSegments({1, 1, op.stable->getNumOperands() == 3 ? 1 : 0, 0});
+     }},
+    {3, "vector.multi_reduction", [](PendingOperation& op) { op.densifyReductionDims(); }},
+    {5, "tpu.dynamic_gather", [](PendingOperation& op) { op.listDimension(); }},
+    {6, "tpu.iota", [](PendingOperation& op) { op.listDimension(); }},
+    {7, "tpu.wait_dma2", [](PendingOperation& op) { op.setSegments({1, 1, 1, 0, 0}); }},
+    {14, "tpu.enqueue_dma", [](PendingOperation& op) { op.appendSegment(); }},
+    {14, "tpu.sem_signal", [](PendingOperation& op) { op.appendSegment(); }},
+    {kNewestVersion + 1, "arith.constant", [](PendingOperation& op) { op.normalizeBoolSplat(); }},
 };
 
 int64_t versionOf(ModuleOp module) {
@@ -95,7 +98,7 @@ int64_t versionOf(ModuleOp module) {
   return version;
 }
 
-void replace(Draft& draft) {
+void replace(PendingOperation& draft) {
   Operation* stable = draft.stable;
   mlir::MLIRContext* context = stable->getContext();
   const mlir::Dialect* dialect = context->getOrLoadDialect(draft.name.split('.').first);
@@ -125,7 +128,7 @@ void deserialize(ModuleOp module) {
   SmallVector<Operation*> operations;
   module.getBody()->walk([&](Operation* op) { operations.push_back(op); });
   for (Operation* op : operations) {
-    Draft draft{op, op->getName().getStringRef(), op->getAttrs()};
+    PendingOperation draft{op, op->getName().getStringRef(), op->getAttrs()};
     if (!draft.name.consume_front(kPrefix)) {
       failAt(op, ErrorKind::kInput,
              "this operation of a serialized kernel is not in serialized form");
@@ -138,7 +141,8 @@ void deserialize(ModuleOp module) {
 }
 
 void restoreLocations(ModuleOp module, ModuleOp locations) {
-  // Each operation has one, then the arguments of all its blocks, then what is inside those.
+  // The locations come in this order: that of an operation, those of the arguments of its blocks,
+  // and then those of the operations inside.
   SmallVector<llvm::PointerUnion<Operation*, mlir::BlockArgument>> owners;
   module->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
     owners.push_back(op);

@@ -25,7 +25,7 @@ namespace {
 
 constexpr llvm::StringLiteral kMain = "main";
 
-/// Brings a Mosaic module to its real, verified form and returns its kernel.
+/// Deserializes and verifies a Mosaic module, and returns its kernel.
 func::FuncOp prepare(ModuleOp mosaic, Provenance provenance) {
   if (isSerialized(mosaic)) deserialize(mosaic);
   verifyKernel(mosaic, provenance);
@@ -49,7 +49,8 @@ class Importer {
 
   ValueRange arguments() { return main_.getArguments(); }
 
-  /// Takes over a Mosaic module's functions, under new names where theirs are taken.
+  /// Moves a Mosaic module's functions into the imported module, renaming them where their names
+  /// are taken.
   void adopt(ModuleOp mosaic, func::FuncOp kernel, mlir::FunctionType signature, StringRef name) {
     kernel->setAttr(tpu::kSignatureAttr, mlir::TypeAttr::get(signature));
     kernel->setAttr(tpu::kNameAttr, builder_.getStringAttr(name));
@@ -70,7 +71,8 @@ class Importer {
         .getResults();
   }
 
-  /// Follows a function of a StableHLO module, and returns what it returns.
+  /// Walks a function of a StableHLO module, importing each kernel that it launches. Returns the
+  /// imported values of its results.
   SmallVector<Value> follow(func::FuncOp function, ValueRange operands) {
     if (!function.getBody().hasOneBlock() || !active_.insert(function).second) {
       unsupported(function, "host functions that branch, recurse or have no body");

@@ -1,3 +1,13 @@
+// The `import` folder reads what JAX emits, and leaves a module of kernels in our `tpu` dialect
+// with a `@main` that launches them. In order:
+//
+//     module_text.h, parse.h   find the module in a file, and parse it safely
+//     import.cc                follows the StableHLO to each `tpu_custom_call`
+//     deserialize.h            upgrades the kernel from Mosaic's stable form
+//     newer_*.h                handle the forms that newer JAX emits
+//     shorthands.h             expands the operations that abbreviate others
+//     subcores.h               joins the functions of a SparseCore kernel
+//     shardings.h, masks.h     handle `shard_map` and boolean operands around the kernels
 #pragma once
 
 #include "compiler/common/mlir.h"

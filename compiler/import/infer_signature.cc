@@ -1,4 +1,5 @@
-// `inferSignature`: what Mosaic leaves to the custom call, recovered from the kernel alone.
+// Implements `inferSignature`. The types of a launch's arrays are normally given by the custom
+// call, and this recovers them from the kernel alone.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/import/mosaic_kernel.h"

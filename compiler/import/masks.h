@@ -9,7 +9,7 @@ namespace tpusim::compiler {
 /// On a result of `@main`: it is true wherever the array that is returned is not zero.
 constexpr llvm::StringLiteral kMaskAttr = "tpu.mask";
 
-/// The type with its tensors of booleans as tensors of i32.
+/// Replaces each tensor of booleans in the type by a tensor of i32.
 mlir::FunctionType withMasksAsWords(mlir::FunctionType type);
 
 /// Whether `op` only converts booleans, to i32 or to booleans again.

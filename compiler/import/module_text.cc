@@ -39,14 +39,15 @@ class Brackets {
 
  private:
   int open_ = 0;
-  /// These also stand alone, as in `<=`, so they only count towards the depth.
+  /// Angle brackets also occur unpaired, as in `<=`, so they only count towards the depth.
   int angles_ = 0;
   int deepest_ = 0;
 };
 
 /// Where the pattern's second group starts in the line, if it matches.
 size_t find(const llvm::Regex& pattern, llvm::StringRef line) {
-  // A line that opens a module is short. The rest may hold a whole kernel in base64.
+  // Only the start of the line is searched. A line that opens a module is short, and another may
+  // hold a whole kernel in base64.
   llvm::SmallVector<llvm::StringRef> groups;
   return pattern.match(line.take_front(1000), &groups) ? groups[2].data() - line.data()
                                                        : llvm::StringRef::npos;
@@ -58,7 +59,7 @@ void blankSurroundings(ModuleText& found) {
       R"re((^|[] :])((builtin\.)?module( @[^ ]+| @"[^"]*")?( attributes)? *\{|"builtin\.module"\())re");
   static const llvm::Regex alias(
       R"re((^[[:blank:]]*|[]:] +)([#!][A-Za-z_][-A-Za-z0-9_$.]* *=|\{-#|\{[[:space:]]*$))re");
-  // These hold the markers of MLIR's tests.
+  // Comments are kept, because they hold the markers of MLIR's tests.
   static const llvm::Regex comment("(^[[:blank:]]*)(//)");
   static const llvm::Regex operation(
       R"re((^[[:blank:]]*)(func\.func |sdy\.mesh |"[a-z_]+\.[a-z_.]+"\())re");

@@ -1,4 +1,4 @@
-// MLIR text as people save it: pasted out of a log, a notebook or a chat.
+// Finds the MLIR modules in text that was pasted from a log, a notebook or a chat.
 #pragma once
 
 #include <string>
@@ -10,9 +10,10 @@ namespace tpusim::compiler {
 inline bool isBytecode(std::string_view contents) { return contents.starts_with("ML\xefR"); }
 
 struct ModuleText {
-  /// Blank where the original has anything else, so that lines and columns keep their numbers.
+  /// The text, with everything outside the modules replaced by blanks, so that lines and columns
+  /// keep their numbers.
   std::string text;
-  /// Where each module starts.
+  /// The line on which each module starts.
   std::vector<int> lines;
 };
 

@@ -13,7 +13,7 @@ struct WindowSpec {
   MemRefType type;
   /// Gives the window's position at a step of the grid. Null if it is the whole array.
   func::FuncOp index_map;
-  /// Set if that position counts elements, not blocks.
+  /// Set if the index map counts elements, and not blocks.
   tpu::ElementWindowAttr elements;
   /// See `tpu::kBoxAttr` and `tpu::kOverhangsAttr`.
   mlir::DenseI64ArrayAttr box;
@@ -28,7 +28,8 @@ struct MosaicKernel {
   explicit MosaicKernel(func::FuncOp function);
 
   func::FuncOp function;
-  /// A dynamic size is one of the launch's first operands.
+  /// The size of each axis of the grid. Dynamic sizes are passed as the first operands of the
+  /// launch.
   SmallVector<int64_t> grid;
   ArrayRef<mlir::BlockArgument> indices;
   ArrayRef<mlir::BlockArgument> prefetched;
@@ -41,8 +42,9 @@ struct MosaicKernel {
 /// The kernel of a Mosaic module: the function that no window uses as its index map.
 func::FuncOp findKernel(ModuleOp mosaic);
 
-/// The launch that a kernel without its custom call implies. A window that the kernel writes is an
-/// output. An array is as large as its blocks reach, unless `input_shapes` gives its shape.
+/// Infers the operand and result types of a bare Mosaic kernel, which has no custom call to give
+/// them. A window that the kernel writes is an output. An array is as large as its blocks reach,
+/// unless `input_shapes` gives its shape.
 mlir::FunctionType inferSignature(const MosaicKernel& kernel, ArrayRef<Shape> input_shapes);
 
 }  // namespace tpusim::compiler

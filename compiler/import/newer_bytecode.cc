@@ -47,7 +47,7 @@ LogicalResult readExpression(Reader& reader, mlir::AffineExpr& expression) {
   return success();
 }
 
-/// It starts with its dimensions times 4, plus its form.
+/// The first number is 4 times the number of dimensions, plus a code for the form of the map.
 LogicalResult readAffineMap(Reader& reader, mlir::AffineMap& map) {
   enum Form : uint8_t { kIdentity, kPermutation, kProjection, kInFull };
   uint64_t head = 0;
@@ -88,7 +88,7 @@ LogicalResult readAttribute(Reader& reader, uint64_t code, Attribute& attribute)
   return success();
 }
 
-/// `read`, as MLIR calls it.
+/// Wraps `read` in the callback type that MLIR expects.
 template <typename Entry>
 auto forBuiltins(LogicalResult (*read)(Reader&, uint64_t, Entry&)) {
   return [read](Reader& reader, StringRef dialect, Entry& entry) {

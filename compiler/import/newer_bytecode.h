@@ -6,7 +6,7 @@
 
 namespace tpusim::compiler {
 
-/// Teaches `config` those codes.
+/// Adds readers for those codes to `config`.
 void addNewerBytecodeReaders(const mlir::ParserConfig& config);
 
 }  // namespace tpusim::compiler

@@ -9,7 +9,8 @@ namespace {
 
 constexpr StringRef kSegments = "operandSegmentSizes";
 
-/// It has the operands of the copy that it waits for, and says for which end.
+/// The newer wait has all the operands of the copy that it waits for, and a flag that says which
+/// end it waits for.
 bool replaceWait(ImplicitLocOpBuilder& b, Operation* wait) {
   const auto segments = wait->getAttrOfType<mlir::DenseI32ArrayAttr>(kSegments);
   const auto for_target = wait->getAttrOfType<mlir::BoolAttr>("wait_target");
@@ -21,7 +22,7 @@ bool replaceWait(ImplicitLocOpBuilder& b, Operation* wait) {
     parts.push_back(size == 1 ? rest.front() : nullptr);
     rest = rest.drop_front(size);
   }
-  // The source and its semaphore come first, then the target and its.
+  // The operands are the source, its semaphore, the target and its semaphore.
   const size_t own = for_target.getValue() ? 2 : 0;
   if (!parts[0] || !parts[2] || !parts[own + 1]) return false;
   tpu::WaitDmaOp::create(b, parts[own + 1], parts[2 - own], parts[own], parts[4], parts[5]);
@@ -60,13 +61,13 @@ Value logisticOf(ImplicitLocOpBuilder& b, Value x) {
   return arith::DivFOp::create(b, one, arith::AddFOp::create(b, one, growth));
 }
 
-/// Its result may keep the reduced axis, and is 16 bits wide for bf16.
+/// The newer argmax may keep the reduced axis in its result, and gives 16-bit indices for bf16.
 Value reduceIndex(ImplicitLocOpBuilder& b, Operation* op) {
   const auto input = dyn_cast<VectorType>(op->getOperand(0).getType());
   auto type = dyn_cast<VectorType>(op->getResult(0).getType());
   const auto axis = op->getAttrOfType<mlir::IntegerAttr>("axis");
   if (!input || !type || !axis || axis.getValue().uge(input.getRank())) return nullptr;
-  // The dialect's operation needs an axis to leave.
+  // Our dialect's operation needs at least one axis that is not reduced.
   Value source = op->getOperand(0);
   SmallVector<int64_t> shape(input.getShape());
   auto reduced = static_cast<int32_t>(axis.getValue().getZExtValue());
@@ -88,7 +89,7 @@ Value reduceIndex(ImplicitLocOpBuilder& b, Operation* op) {
 Value replacementOfUnary(ImplicitLocOpBuilder& b, Operation* op, StringRef name) {
   const Value input = op->getOperand(0);
   const Type type = op->getResult(0).getType();
-  // Its promises only allow the real compiler a better schedule.
+  // An annotation only helps the real compiler to schedule, so it is dropped.
   if (name == "tpu.annotate" && input.getType() == type) return input;
   if (name == "tpu.reshape") return vector::ShapeCastOp::create(b, type, input);
   if (name == "tpu.reduce_index") return reduceIndex(b, op);

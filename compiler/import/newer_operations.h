@@ -1,12 +1,13 @@
-// What JAX 0.11 and later say in new ways, put as the operations that the dialect has.
+// Rewrites the operations that JAX 0.11 and later introduced in terms of those that our dialect
+// has.
 #pragma once
 
 #include "compiler/common/mlir.h"
 
 namespace tpusim::compiler {
 
-/// `stable` is in Mosaic's stable form, and `name` is its real one. Returns false, and leaves it,
-/// if it is no such operation.
+/// Replaces `stable`, an operation in Mosaic's stable form whose real name is `name`. Returns
+/// false, and changes nothing, if it is not one of the newer operations.
 bool replaceNewerOperation(Operation* stable, StringRef name);
 
 }  // namespace tpusim::compiler

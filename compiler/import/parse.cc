@@ -13,11 +13,12 @@
 namespace tpusim::compiler {
 namespace {
 
-/// What JAX made is sound, so the fault is ours.
+/// A module that JAX has just made is valid, so a failure to read it is a gap in tpusim.
 constexpr const char* kOurGap = "tpusim cannot read this kernel yet";
 
-/// The parser stops at an operation whose syntax it does not know, though the text is sound. So
-/// this looks at the word that a complaint points to, for the name of such an operation.
+/// MLIR's parser fails at an operation whose syntax it does not know, even in valid text. This
+/// looks at the word that the parser's error points to, and returns it if it is the name of such an
+/// operation.
 std::optional<isa::Site> unknownOperationAt(mlir::Location location, llvm::SourceMgr& sources) {
   const auto place = dyn_cast<mlir::FileLineColLoc>(location);
   if (!place) return std::nullopt;
@@ -58,13 +59,14 @@ ParsedModule read(StringRef contents, const std::string& name, mlir::MLIRContext
   return parsed;
 }
 
-/// Names two things that JAX saves, and that are easy to take for StableHLO's text.
+/// Gives a clear error for two kinds of file that JAX saves, and that are easily mistaken for
+/// StableHLO text.
 void refuseLookalikes(StringRef contents, const std::string& name) {
   if (contents.ltrim().starts_with("HloModule")) {
     badInput("{} is HLO, and tpusim reads StableHLO. Save `lower(...).as_text()`, with no argument",
              name);
   }
-  // The name of what wrote the bytecode follows its version.
+  // In bytecode, the name of the producer follows the version.
   if (isBytecode(contents) && contents.substr(5).starts_with("StableHLO_v")) {
     badInput(
         "{} is the serialized form of an exported function. Save the text of its `mlir_module()`",
@@ -74,8 +76,8 @@ void refuseLookalikes(StringRef contents, const std::string& name) {
 
 }  // namespace
 
-std::string vettedText(std::string contents, const std::string& name,
-                       const mlir::DialectRegistry& registry) {
+std::string checkedText(std::string contents, const std::string& name,
+                        const mlir::DialectRegistry& registry) {
   refuseLookalikes(contents, name);
   const bool is_bytecode = isBytecode(contents);
   const std::string damaged =
@@ -84,7 +86,8 @@ std::string vettedText(std::string contents, const std::string& name,
                         name)
           : fmt::format("{} is not valid MLIR, or is cut short", name);
   const std::optional<std::string> converted = inChildProcess(contents.size(), [&] {
-    // The caller's context may have threads, which a child process lacks.
+    // The child needs its own context, because the caller's may use threads, and those do not
+    // survive a fork.
     auto* context = new mlir::MLIRContext(registry, mlir::MLIRContext::Threading::DISABLED);
     context->allowUnregisteredDialects();
     const ErrorCatcher errors(context);
@@ -99,8 +102,8 @@ std::string vettedText(std::string contents, const std::string& name,
   if (!converted)
     badInput("{}: MLIR's reader crashed on it, or ran out of time or memory", damaged);
   if (!is_bytecode) return contents;
-  // Damage may have put anything into the text.
-  return vettedText(findModules(*converted, name).text, name, registry);
+  // Text from damaged bytecode may contain anything, so it is checked as text too.
+  return checkedText(findModules(*converted, name).text, name, registry);
 }
 
 ParsedModule tryParseModule(StringRef contents, const std::string& name, mlir::MLIRContext* context,
@@ -111,7 +114,7 @@ ParsedModule tryParseModule(StringRef contents, const std::string& name, mlir::M
              found.lines.size(), found.lines[0], found.lines[1]);
   }
   if (provenance == Provenance::kFile)
-    found.text = vettedText(std::move(found.text), name, context->getDialectRegistry());
+    found.text = checkedText(std::move(found.text), name, context->getDialectRegistry());
   return read(found.text, name, context);
 }
 

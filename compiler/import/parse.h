@@ -1,4 +1,4 @@
-// From text or bytecode to a verified module that is within tpusim's limits.
+// Parses text or bytecode into a verified module that is within tpusim's limits.
 #pragma once
 
 #include "compiler/common/mlir.h"
@@ -7,22 +7,22 @@
 
 namespace tpusim::compiler {
 
-/// The text of a file's module, which MLIR's parser is sure to survive, though it may find fault
-/// with it. A child process has read it first, and turned it into text if it was bytecode.
-std::string vettedText(std::string contents, const std::string& name,
-                       const mlir::DialectRegistry& registry);
+/// Returns the text of a file's module, after a child process has shown that MLIR's parser does not
+/// crash on it. The text may still have errors. Bytecode is converted to text by the child.
+std::string checkedText(std::string contents, const std::string& name,
+                        const mlir::DialectRegistry& registry);
 
 struct ParsedModule {
-  /// Null if MLIR finds fault with the text, which the context's handlers then hear.
+  /// Null if the text has errors, which have then gone to the context's diagnostic handlers.
   mlir::OwningOpRef<ModuleOp> module;
-  /// Where the parser stopped and the name there, if that was an operation which tpusim lacks.
+  /// If the parser stopped at an operation that tpusim lacks, its place and its name.
   std::optional<isa::Site> unknown_operation;
 };
 
-/// Throws only past a limit. `name` is for locations and messages.
+/// Parses a module, and throws only if it exceeds a limit. `name` is for locations and messages.
 ParsedModule tryParseModule(StringRef contents, const std::string& name, mlir::MLIRContext* context,
                             Provenance provenance);
-/// Throws whatever is wrong.
+/// Parses a module, and throws for any error.
 mlir::OwningOpRef<ModuleOp> parseModule(StringRef contents, const std::string& name,
                                         mlir::MLIRContext* context, Provenance provenance);
 

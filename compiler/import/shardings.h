@@ -19,7 +19,7 @@ class ShardingTracker {
   /// An argument of `@main` takes the sharding, and the type, of its first use.
   void enter(sdy::ManualComputationOp map, ValueRange operands);
   void leave(sdy::ManualComputationOp map, ValueRange results);
-  /// Leaves the attributes on `main`, and brings its type up to date.
+  /// Writes the mesh and the shardings as attributes of `main`, and updates its type.
   void record(func::FuncOp main, ValueRange results) const;
 
  private:

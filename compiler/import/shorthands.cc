@@ -114,7 +114,8 @@ SmallVector<Value> expandUnion(ImplicitLocOpBuilder& b, tpu::AllocaUnionOp op, i
   return members;
 }
 
-/// Puts a loop of `factor` trips at a time before `loop`, which is left with the remainder.
+/// Unrolls by `factor`. A new loop in front of `loop` does `factor` iterations at a time, and
+/// `loop` is left with the remainder.
 void unroll(scf::ForOp loop, int64_t factor) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   const auto number = [&](int64_t value) -> Value {
@@ -175,7 +176,8 @@ void expandShorthands(ModuleOp module) {
             [&](Operation* product) { replaceWith(expandWideProduct(b, product)); })
         .Case([&](tpu::AllocaUnionOp alloca) { replaceWith(expandUnion(b, alloca, unions++)); })
         .Case([](scf::ForOp loop) {
-          // Older JAX unrolled the first kind itself. The second is `plsc.parallel_loop`.
+          // The first attribute asks for an unrolling that older JAX did itself. The second comes
+          // from `plsc.parallel_loop`.
           for (const StringRef mark : {"tpu.late_unroll", "sc.loop_unroll_factor"})
             unrollIfMarked(loop, mark);
         });

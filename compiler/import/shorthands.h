@@ -10,7 +10,8 @@ namespace tpusim::compiler {
 /// buffers, and loops that ask to be unrolled. The module must be verified.
 void expandShorthands(ModuleOp module);
 
-/// A matmul for each tap of the kernel and each group. It is in convolution.cc.
+/// Expands a convolution into a matmul for each tap of the filter and each group. It is defined in
+/// convolution.cc.
 Value expandConvolution(ImplicitLocOpBuilder& b, tpu::ConvOp conv);
 
 }  // namespace tpusim::compiler

@@ -20,7 +20,8 @@ CoreType coreTypeOf(Operation* function) {
   return type ? type.getValue() : CoreType::tc;
 }
 
-/// The kind of core that holds a reference of a function for `own`.
+/// The kind of core whose memory a reference is in. `own` is the kind of core that the function is
+/// for.
 CoreType holderOf(Value ref, CoreType own) {
   const auto space = llvm::dyn_cast_or_null<tpu::MemorySpaceAttr>(
       cast<MemRefType>(ref.getType()).getMemorySpace());
@@ -165,7 +166,8 @@ class Joiner {
     return b_.add(b_.mul(sparse_core, b_.number(per_sparse_core_)), subcore);
   }
 
-  /// The same for a subcore that the kernel names, which could otherwise pass for another's.
+  /// The number of a vector subcore that the kernel names. It is checked at run time, because an
+  /// index out of range would name a subcore of the next SparseCore.
   Value vectorSubcore(Value sparse_core, Value subcore) {
     mlir::cf::AssertOp::create(
         b_,
@@ -225,11 +227,11 @@ class Joiner {
   int64_t sparse_cores_;
   int64_t vector_subcores_;
   int64_t per_sparse_core_;
-  /// The core's own place.
+  /// The running core's SparseCore, and its index there.
   Value sparse_core_;
   Value subcore_;
   Value barrier_;
-  /// Of the function that is being taken.
+  /// The kind of core that the function being moved is for.
   CoreType own_type_ = CoreType::tc;
 };
 

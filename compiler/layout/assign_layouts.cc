@@ -57,8 +57,9 @@ class Rules : Assignment {
     return std::nullopt;
   }
 
-  /// What `op` may take for `value`, which has the shape of its result: the store's layout, whole
-  /// vregs of rows, the usual tiles of memory, or the layout of an operand of that shape.
+  /// The layouts that a search may try for `value`, which has the shape of the result of `op`: the
+  /// layout of the store that it leads to, whole vregs of rows, the usual tiles of memory, and the
+  /// layout of each operand of that shape.
   Alternatives alternativesFor(Operation* op, Value value) const {
     const std::optional<Layout> stored =
         op->getNumRegions() == 0 ? storedLayout(op->getResult(0)) : std::nullopt;
@@ -72,7 +73,7 @@ class Rules : Assignment {
     return layouts;
   }
 
-  /// For an operation whose lowering can give any layout.
+  /// Chooses the result layout of an operation whose lowering can produce any layout.
   void chooseResult(Operation* op, const Layout& usual, const std::optional<Layout>& free = {}) {
     const Value result = op->getResult(0);
     const Layout layout = choose(op, result, usual, [&] {
@@ -85,7 +86,8 @@ class Rules : Assignment {
 
   //===-- Control flow -----------------------------------------------------===//
 
-  /// Gives `receivers` the layouts in which `senders` can be carried, and brings those into them.
+  /// Handles the values that a loop or a branch carries. It gives `receivers` layouts that suit
+  /// `senders`, and converts the senders to those layouts.
   void carry(Operation* op, llvm::MutableArrayRef<mlir::OpOperand> senders, ValueRange receivers) {
     for (const auto [sender, receiver] : llvm::zip(senders, receivers)) {
       if (!isVector(receiver)) continue;
@@ -101,7 +103,7 @@ class Rules : Assignment {
     }
   }
 
-  /// For values that share the registers of others.
+  /// Gives `copies` the layouts of `originals`, whose registers they share.
   void alias(ValueRange copies, ValueRange originals) {
     for (const auto [copy, original] : llvm::zip(copies, originals)) {
       if (isVector(copy)) set(copy, of(original), original);
@@ -186,8 +188,9 @@ class Rules : Assignment {
     if (access.mask) require(op->getOpOperands().back(), layout.atWidth(32));
   }
 
-  /// The operands that hold data decide. Among them, one that must be moved beats one that need
-  /// not, and the earlier beats the later.
+  /// The operand whose layout an elementwise operation takes. Masks do not count. An operand that
+  /// would need a relayout wins over one that can be made in any layout, and an earlier operand
+  /// wins a tie.
   Value leaderOf(Operation* op) const {
     const Value result = op->getResult(0);
     const auto operands = op->getOperands();
@@ -202,7 +205,8 @@ class Rules : Assignment {
     return *llvm::max_element(data, [&](Value a, Value b) { return rank(a) < rank(b); });
   }
 
-  /// It works in the layout of its narrowest vector, which the wider ones follow.
+  /// An elementwise operation works in the layout of its narrowest vector, and the wider vectors
+  /// follow from that.
   void visitElementwise(Operation* op) {
     const Value result = op->getResult(0);
     Value leader = leaderOf(op);

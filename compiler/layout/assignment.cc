@@ -29,7 +29,8 @@ bool Assignment::isFlexible(Value value) {
 }
 
 void Assignment::eraseLeftovers(func::FuncOp kernel) {
-  // A load stays unless it was copied, because it may be out of bounds.
+  // An unused load is kept unless it has been recomputed elsewhere, because it may be out of bounds
+  // and must still be checked.
   kernel.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation* op) {
     if (op->getNumResults() != 1 || !op->use_empty()) return;
     Operation* next = op->getNextNode();
@@ -73,7 +74,7 @@ Layout Assignment::choose(Operation* op, Value value, const Layout& usual,
     seen.push_back(alternative->fittedTo(shape));
     if (takes(op, static_cast<int>(number) + 1)) chosen = seen.back();
   }
-  // A loop's choice shows in the layouts of what it is given.
+  // A loop needs no mark, because its choice shows in the layouts of its operands.
   if (chosen && op->getNumRegions() == 0) mark(op, tpu::kChoiceAttr, *chosen);
   return chosen.value_or(usual);
 }

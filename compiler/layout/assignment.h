@@ -1,4 +1,5 @@
-// The layouts given so far, and the means to bring a value into another.
+// The state of layout assignment: the layout of each value so far, and the means to convert a value
+// to another layout.
 #pragma once
 
 #include <map>
@@ -8,8 +9,9 @@
 
 namespace tpusim::compiler {
 
-/// Where a search departs from Mosaic. Each operation that has a choice numbers its alternatives
-/// from 1. The copies of an unrolled operation share a source location, and so choose alike.
+/// The choices in which the layout search departs from Mosaic. Each operation that has a choice
+/// numbers its alternatives from 1. The copies of an unrolled operation share a source location,
+/// and so they all choose alike.
 struct Decisions {
   /// A location, and the name of an operation.
   using Place = std::pair<const void*, const void*>;
@@ -22,7 +24,8 @@ struct Decisions {
   };
 
   std::map<Place, int> taken;
-  /// Filled in by an assignment: each alternative that would have made a difference, in order.
+  /// Filled in during an assignment: each alternative that would have given a different layout, in
+  /// program order.
   std::vector<Move> offered;
 };
 
@@ -33,13 +36,15 @@ class Assignment {
 
   bool has(Value value) const { return entries_.contains(value); }
   Layout of(Value value) const { return entries_.at(value).layout; }
-  /// The layout follows from that of `source`, if given, or else from the value's own operation.
+  /// Sets the layout of a value. `source` is the operand that the layout was derived from, if there
+  /// is one, and is used to explain relayouts.
   void set(Value value, const Layout& layout, Value source = {});
 
-  /// Makes `operand` arrive in `layout`, which its user takes from `leader`, if from any operand.
+  /// Makes `operand` arrive in `layout`, by inserting a relayout if need be. `leader` is the
+  /// operand from which the user took that layout, if there is one.
   void require(mlir::OpOperand& operand, const Layout& layout, Value leader = {});
 
-  /// Alternatives may be empty, so that the others keep their numbers.
+  /// An alternative that does not apply is left empty, so that the others keep their numbers.
   using Alternatives = SmallVector<std::optional<Layout>>;
   /// The layout that `op` takes for `value`: `usual`, unless something decides otherwise.
   Layout choose(Operation* op, Value value, const Layout& usual,
@@ -55,12 +60,13 @@ class Assignment {
  private:
   struct Entry {
     Layout layout;
-    /// The operation that it goes back to.
+    /// The operation that first decided this layout.
     Operation* origin;
   };
 
   bool takes(Operation* op, int alternative);
-  /// The same value, made in `layout` in the first place; null if it cannot be.
+  /// Recomputes a value directly in `layout`, as is possible for a constant or a load. Returns null
+  /// if it is not.
   Value remade(Value value, const Layout& layout);
   std::string reasonFor(Value value, Operation* user, const Layout& layout, Value leader) const;
 

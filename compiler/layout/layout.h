@@ -1,4 +1,7 @@
-// Where the elements of a vector are in vregs.
+// The `layout` folder decides where the elements of each vector are in vregs. This header is the
+// layout itself, built on linear_map.h. requirements.h has the layouts that memory and the MXU
+// dictate, and views.h those in which reshapes and slices are free. assign_layouts.cc uses both to
+// give every vector a layout, and inserts a relayout where two operations disagree.
 //
 // Two axes of the vector, its *rows* and *columns*, lie inside vregs; every other axis counts whole
 // vregs. A vreg holds a *window* of rows by columns, and a linear map over F2 takes a position in
@@ -51,14 +54,16 @@ struct Layout {
   /// The last two axes of `shape` as rows and columns.
   static Pair uprightAxes(const Shape& shape);
 
-  /// Rows of 128 elements in a vreg: strip `sublane * packing + slot`.
+  /// How many strips, which are rows of 128 elements, a vreg holds. Strip `sublane * packing +
+  /// slot` is that slot of each word of that sublane.
   int strips() const;
   int sublanes() const { return strips() * bits / 32; }
   int slotBits() const;
   int window(Direction direction) const;
   bool isReplicated(Direction direction) const;
   bool isReplicated() const { return isReplicated(kRows) || isReplicated(kColumns); }
-  /// Whether it is `tiled`, or a native layout replicated. Those are the ones that packing keeps.
+  /// Whether it is a `tiled` layout, or a replicated native one. Only those stay valid through
+  /// packing and unpacking.
   bool isRegular() const { return *this == atWidth(bits); }
 
   /// The coordinate in the window of a strip's first lane.
@@ -66,9 +71,11 @@ struct Layout {
   /// A coordinate as an output of `map`.
   static uint32_t encode(Pair coordinate);
 
-  /// Without the axes that have size 1 in `shape`, and with offsets inside the window.
+  /// The layout adapted to a shape: axes of size 1 are dropped, and the offsets are reduced to lie
+  /// inside the window.
   Layout fittedTo(const Shape& shape) const;
-  /// Every row, or every column, of a vreg the same. It comes of a reduction of a native layout.
+  /// The layout in which all rows, or all columns, of a vreg hold the same values. A reduction of a
+  /// native layout gives it.
   Layout replicated(Direction direction) const;
   /// The layout after unpacking or packing, which keep the order of the strips. Packing may choose
   /// taller tiles if this layout is native.
@@ -80,8 +87,9 @@ struct Layout {
   std::string str() const;
   /// Empty unless the text is a layout that the planner can work with.
   static std::optional<Layout> parse(std::string_view text);
-  /// As Mosaic names offsets and tiles, such as "{*,70},(8,128)", where `*` is replicated. ",T"
-  /// follows if the last two axes have changed places. A layout that has no such name gives `str`.
+  /// The layout in Mosaic's notation of offsets and tiles, such as "{*,70},(8,128)", where `*`
+  /// means replicated. ",T" follows if the last two axes are swapped. A layout that the notation
+  /// cannot express is given as `str` gives it.
   std::string brief(const Shape& shape) const;
   static std::optional<Layout> parseBrief(std::string_view text, int bits, int sublanes,
                                           const Shape& shape);

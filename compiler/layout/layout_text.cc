@@ -1,4 +1,4 @@
-// The two notations of a layout.
+// Prints and parses layouts, in our full notation and in Mosaic's brief one.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <llvm/ADT/SmallVector.h>
@@ -84,7 +84,8 @@ static std::optional<Layout> parseAnew(std::string_view text) {
   return sound ? std::optional(layout) : std::nullopt;
 }
 
-/// Every vector of a kernel has a layout as text, and few of them differ.
+/// The results are cached, because every vector of a kernel has its layout as text and few of the
+/// texts differ.
 std::optional<Layout> Layout::parse(std::string_view text) {
   constexpr unsigned kMostRemembered = 4096;
   thread_local llvm::StringMap<std::optional<Layout>> known;

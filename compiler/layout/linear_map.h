@@ -37,7 +37,7 @@ class LinearMap {
     return image;
   }
 
-  /// The output bits that some basis has.
+  /// The output bits that are set in at least one basis.
   uint32_t reach() const;
   /// The input bits whose basis is zero.
   uint32_t freeBits() const;
@@ -53,8 +53,9 @@ class LinearMap {
   /// The product: this map as a tile, repeated as `outer` says. The inputs of `outer` come above
   /// ours, and in each field so do its outputs.
   LinearMap operator*(const LinearMap& outer) const;
-  /// The `outer` with `tile * outer == *this`. It exists if whatever works on one tile, such as an
-  /// instruction, can work on this map a tile at a time.
+  /// Divides by `tile`: returns the `outer` for which `tile * outer == *this`, if there is one.
+  /// Anything that works on one tile, such as an instruction, can then work on this map one tile at
+  /// a time.
   std::optional<LinearMap> dividedBy(const LinearMap& tile) const;
   /// The composition, which applies `first` and then this map.
   LinearMap after(const LinearMap& first) const;
@@ -62,10 +63,10 @@ class LinearMap {
   /// A map `g` from 32 bits with `(*this)(g(y)) == y` for every `y` in the image. It sets no free
   /// bit.
   LinearMap pseudoInverse() const;
-  /// The same, if no two inputs share an image and no output is missed.
+  /// The true inverse, if the map is a bijection.
   std::optional<LinearMap> inverse() const;
-  /// An `x` with `after(x) == target`. Between two layouts, it says where in this one each position
-  /// of `target` finds its element.
+  /// Solves `after(x) == target` for `x`. For two layouts, `x` says where in this layout each
+  /// position of `target` finds its element.
   std::optional<LinearMap> solve(const LinearMap& target) const;
 
  private:

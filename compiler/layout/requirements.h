@@ -25,15 +25,16 @@ bool splitsLines(const RefView& view);
 /// The view with the elements that such strides skip.
 RefView withoutGaps(RefView view);
 
-/// The layout that Mosaic gives a load or a store. It moves no element inside its line.
+/// The layout that Mosaic gives a load or a store. Every element keeps the position within its line
+/// that it has in memory.
 Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user);
-/// Whether `layout` moves none either, so that the access can have it at the price of reaching its
-/// lines in another order.
+/// Whether `layout` also keeps those positions. The access can then use it, by reading or writing
+/// its lines in another order.
 bool canAccess(const RefView& view, const Layout& layout, Operation* user);
 
-/// The reshape that alone uses a load, if it stacks short runs of rows into whole vregs. Strided
-/// loads then read the result directly, as when keys are stored in pairs: [1024, 2, 512] becomes
-/// [2048, 512]. Null for any other operation.
+/// If the only user of a load is a reshape that stacks short runs of rows into whole vregs, returns
+/// that reshape, and otherwise null. Strided loads can then read the reshape's result directly. An
+/// example is keys stored in pairs, where [1024, 2, 512] becomes [2048, 512].
 vector::ShapeCastOp reshapeReadBy(Operation* load, int sublanes);
 
 struct MatmulLayouts {

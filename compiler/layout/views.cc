@@ -5,7 +5,7 @@
 namespace tpusim::compiler {
 namespace {
 
-/// In row-major order.
+/// The row-major stride of an axis.
 int64_t strideOf(const Shape& shape, int axis) {
   return product(Shape(shape.begin() + axis + 1, shape.end()));
 }
@@ -15,7 +15,8 @@ struct Digit {
   int bit;
 };
 
-/// The bit of a coordinate in `shape` that is worth `weight` in row-major order.
+/// The axis and the bit of its coordinate that add `weight` to an element's row-major position in
+/// `shape`.
 std::optional<Digit> digitOf(const Shape& shape, int64_t weight) {
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const int64_t stride = strideOf(shape, axis);
@@ -26,7 +27,7 @@ std::optional<Digit> digitOf(const Shape& shape, int64_t weight) {
   return std::nullopt;
 }
 
-/// The axis of `to` that a reshape makes of all of `axis` and of nothing else.
+/// The axis of `to` that corresponds exactly to `axis` of `from`, if the reshape has one.
 std::optional<int> twinOf(const Shape& from, int axis, const Shape& to) {
   if (axis == kNoAxis) return kNoAxis;
   for (int twin = 0; twin < std::ssize(to); ++twin) {

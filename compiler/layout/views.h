@@ -1,4 +1,5 @@
-// The layouts in which reshapes, slices and transposes move nothing.
+// Finds the result layouts with which a reshape, a slice or a transpose moves no data, because the
+// result uses the same vregs as the operand.
 #pragma once
 
 #include <llvm/ADT/ArrayRef.h>
@@ -9,23 +10,25 @@
 
 namespace tpusim::compiler {
 
-/// `layout` for a vector whose axis i is axis `sources[i]` of the old one. Other axes are dropped.
+/// The layout after a transpose or a broadcast, in which axis i of the result is axis `sources[i]`
+/// of the operand. Axes that the result lacks are dropped.
 Layout withAxes(const Layout& layout, llvm::ArrayRef<int64_t> sources);
 
-/// Empty unless the reshape only adds and drops axes of size 1.
+/// The layout after a reshape that only adds and drops axes of size 1. Empty for any other reshape.
 std::optional<Layout> reshaped(const Layout& layout, const Shape& from, const Shape& to);
 
-/// For any reshape. Empty unless each bit of a coordinate in the window stays one bit of one
-/// coordinate, and those again make a window. f32[8,128] in one tile becomes f32[1024] in tiles of
-/// (1, 128), since r0, r1 and r2 turn into c7, c8 and c9.
+/// The layout after any reshape, if it moves no data. That requires each bit of a coordinate in the
+/// window to become one bit of one new coordinate, and those bits to form a window again. For
+/// example, f32[8,128] in one tile becomes f32[1024] in tiles of (1, 128), because r0, r1 and r2
+/// become c7, c8 and c9.
 std::optional<Layout> regrouped(const Layout& layout, const Shape& from, const Shape& to);
 
-/// For the same words taken as elements of `bits`, in the shape `to`. Empty unless the elements of
-/// each word are adjacent rows in both.
+/// The layout after a bitcast to elements of `bits` in the shape `to`. Empty unless the elements of
+/// each word are adjacent rows both before and after.
 std::optional<Layout> reinterpreted(const Layout& layout, const Shape& from, const Shape& to,
                                     int bits);
 
-/// For the part of the vector that begins at `start`.
+/// The layout of the slice that begins at `start`.
 Layout sliced(const Layout& layout, const Index& start, const Shape& size);
 
 }  // namespace tpusim::compiler

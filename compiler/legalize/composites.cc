@@ -40,7 +40,8 @@ void expandReduceIndex(tpu::ReduceIndexOp reduction, const isa::Generation& chip
   const Value is_extreme =
       b.make<arith::OrIOp>(b.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, values, extreme),
                            b.make<arith::CmpFOp>(arith::CmpFPredicate::UNE, values, values));
-  // Of equal lanes a real v4 gives the last. Along other axes the first is assumed, as in NumPy.
+  // When several lanes tie, a real v4 gives the last. Along other axes we assume the first, as in
+  // NumPy.
   const bool last_wins = axis + 2 == std::ssize(shape);
   const mlir::TypedAttr none = b.getI32IntegerAttr(last_wins ? INT32_MIN : INT32_MAX);
   const VectorType indices = typeOf(shape, b.getI32Type());
@@ -95,7 +96,7 @@ void expandGather(tpu::GatherOp gather, const isa::Generation& chip) {
   if (gather.getSource().getType().getDimSize(gather.getDimensions()[0]) == 1)
     return b.replaceWith(b.make<vector::BroadcastOp>(type, gather.getSource()));
   if (!isNarrow(type) && !isNarrow(gather.getIndices().getType())) return;
-  // The codes move, whatever they stand for.
+  // A gather only moves bits, so it works on integers of the same width.
   const Type codes = b.getIntegerType(type.getElementTypeBitWidth());
   const auto as = [&](Value value, Type element) {
     const Type wanted = withElement(value.getType(), element);
@@ -152,7 +153,8 @@ void expandStochasticConvert(tpu::StochasticConvertOp convert, const Policy& pol
   if (format == isa::Format::kBf16) {
     result = rounded(x);
   } else {
-    // With the smallest normal number added, a subnormal one has the step of the normal ones.
+    // Adding the smallest normal number to a subnormal one gives it the spacing of the normal
+    // numbers, so the same rounding applies.
     const Value smallest = real(std::ldexp(1.0F, 1 - fields.bias));
     const Value size = b.make<math::AbsFOp>(x);
     const Value anchor = b.make<arith::SelectOp>(

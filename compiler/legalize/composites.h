@@ -5,7 +5,8 @@
 
 namespace tpusim::compiler {
 
-/// The extreme value, then the index at which it occurs.
+/// Expands an argmax or an argmin into a reduction that finds the extreme value, and one that finds
+/// its index.
 void expandReduceIndex(tpu::ReduceIndexOp reduction, const isa::Generation& chip);
 
 /// A roll by an amount that is not a constant becomes a roll and a select for each bit of the
@@ -13,8 +14,8 @@ void expandReduceIndex(tpu::ReduceIndexOp reduction, const isa::Generation& chip
 /// one step.
 void expandRoll(tpu::RotateOp roll, const isa::Generation& chip);
 
-/// Leaves only gathers of 32-bit elements by 32-bit indices, along one axis of more than one
-/// element.
+/// Rewrites a gather so that its elements and indices have 32 bits, and it gathers along one axis
+/// that has more than one element.
 void expandGather(tpu::GatherOp gather, const isa::Generation& chip);
 
 /// Adds the low random bits to those that the narrow format drops, and truncates. How the chip uses

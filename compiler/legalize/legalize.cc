@@ -1,4 +1,5 @@
-// `tpu-legalize`, apart from matmuls.
+// The pass `tpu-legalize`, which rewrites casts and narrow arithmetic into what the chip has.
+// Matmuls are handled in matmul.cc.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/passes.h"
 #include "compiler/common/types.h"
@@ -36,8 +37,8 @@ bool isUnsigned(Operation* op) {
                    math::CountLeadingZerosOp>(op);
 }
 
-/// Mosaic's words for a cast that it can only do by way of 32 bits. Casts between integers it
-/// always does.
+/// Mosaic's error message for a cast that it can do only by way of 32 bits, when compat mode is
+/// off. It always allows casts between integers.
 const char* phraseForDetour(Operation* op) {
   if (llvm::isa<arith::ExtFOp>(op))
     return "Enable compatibility mode to support extension to non-f32.";
@@ -87,7 +88,8 @@ void legalizeCast(Operation* op, const Policy& policy) {
   rewriter.replaceWith(rewriter.convert(input, element, !isUnsigned(op)));
 }
 
-/// What a chip needs for the real compiler to leave `op` narrow. Empty if no chip is known to do.
+/// The feature that a chip needs for the real compiler to do `op` in its narrow type. Empty if no
+/// chip is known to do so.
 std::optional<Feature> featureFor(Operation* op, Format format) {
   if (llvm::isa<arith::SelectOp>(op)) return Feature::kPackedSelect;
   if (format == Format::kS16)
@@ -111,7 +113,8 @@ bool isBitwise(Operation* op, Type data) {
          mlir::getElementTypeOrSelf(data).isBF16();
 }
 
-/// Mosaic's words, if every version of it refuses this integer arithmetic for being narrow.
+/// Mosaic's error message, if every version of it refuses this integer arithmetic because it is
+/// narrow.
 std::optional<std::string> refusalOfNarrow(Operation* op, Type data) {
   if (isMask(data) || op->hasAttr(tpu::kCauseAttr)) return std::nullopt;
   if (llvm::isa<VectorType>(data)) {
@@ -127,8 +130,9 @@ std::optional<std::string> refusalOfNarrow(Operation* op, Type data) {
                      op->getName().getStringRef().str());
 }
 
-/// How to do a narrow operation: as it is (empty), or in 32 bits for this cause. Where the real
-/// compiler keeps the type but our model has no such instruction, the widening is the kernel's own.
+/// Decides how to do a narrow operation. Returns nothing if it runs as it is, and otherwise the
+/// cause under which it is widened to 32 bits. If the real compiler keeps the narrow type and only
+/// our model lacks the instruction, the widening counts as the kernel's own work.
 std::optional<Cause> causeOfWidening(Operation* op, Type data, const Policy& policy) {
   const auto described = [&] {
     return fmt::format("{} on {}", op->getName().getStringRef().str(),
@@ -183,7 +187,8 @@ void widenOperation(Operation* op, const Policy& policy) {
   }
   Value value;
   if (llvm::isa<arith::DivFOp>(op) && llvm::isa<VectorType>(narrow)) {
-    // No quotient of two narrow floats lies so near a tie that refining the estimate would matter.
+    // The estimate of the reciprocal needs no refining, because no quotient of two narrow floats
+    // lies close enough to a rounding tie for that to matter.
     const Value divisor = wide.lookup(op->getOperand(1));
     value = rewriter.make<tpu::ReciprocalOp>(divisor.getType(), divisor, /*approx=*/true);
     if (constantCodeOf(op->getOperand(0)) != isa::encode(formatOf(narrow, op), 1))

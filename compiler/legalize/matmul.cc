@@ -1,4 +1,4 @@
-// Brings a matmul to single passes over types that the MXU takes.
+// Legalizes a matmul into one or more single passes of the MXU, over types that it takes.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/legalize/matmul_types.h"
@@ -49,8 +49,9 @@ SmallVector<Value> splitIntoBf16(Rewriter& b, Value value, int count) {
   return terms;
 }
 
-/// Three terms a side give six passes, and two give three: the products too small to matter are
-/// left out, unless all nine are asked for. The smallest are summed first.
+/// Expands a high-precision matmul into passes over bf16 terms. Three terms for each operand give
+/// six passes, and two give three, because the products that are too small to matter are left out
+/// unless all nine are asked for. The smallest products are summed first.
 void expandPrecision(tpu::MatmulOp matmul, const isa::Generation& chip) {
   const tpu::Precision precision = matmul.getPrecision().value_or(tpu::Precision::bf16);
   if (precision == tpu::Precision::bf16) return;

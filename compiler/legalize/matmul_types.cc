@@ -10,7 +10,8 @@ namespace {
 using isa::Format;
 using isa::FormatPair;
 
-/// The formats that an operand may become, the best first. All but f32 hold it exactly.
+/// The formats that an operand may be cast to, the best first. All of them except f32 hold its
+/// values exactly on the MXU.
 SmallVector<Format> stepsFrom(Format format) {
   SmallVector<Format> steps{format};
   const int bits = isa::bitsOf(format);

@@ -4,8 +4,8 @@
 
 namespace tpusim::compiler {
 
-/// Returns `matmul`, or the one that replaces it, with operands and an accumulator that the MXU
-/// takes. Each operand is widened, exactly and as little as will do.
+/// Gives a matmul operands and an accumulator of types that the MXU takes, and returns the matmul
+/// or its replacement. Each operand is widened exactly, and no further than is needed.
 tpu::MatmulOp withNativeTypes(tpu::MatmulOp matmul, const Policy& policy);
 
 }  // namespace tpusim::compiler

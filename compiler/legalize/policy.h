@@ -1,4 +1,13 @@
-// What compat mode allows for one kernel, and how it says no.
+// The `legalize` folder rewrites the types and operations that a chip lacks into those that it has,
+// or refuses them as the real compiler would. That emulation is *compat mode*. The parts:
+//
+//     legalize.cc       the pass, with casts and narrow arithmetic
+//     matmul_types.h    the operand types of a matmul; matmul.cc has its precision
+//     composites.h      operations that are made of simpler ones
+//     support.h         operations that some real compilers refuse
+//
+// This header decides whether an emulation is allowed for a kernel, and words the refusal or the
+// warning.
 #pragma once
 
 #include "compiler/common/mlir.h"
@@ -7,7 +16,7 @@
 
 namespace tpusim::compiler {
 
-/// What is known of the real compiler and an emulation.
+/// Whether the real compiler is known to perform an emulation.
 enum class Evidence : uint8_t {
   kDoesIt,
   kMayDoIt,  ///< Its documentation says so, or only some versions do.
@@ -33,8 +42,7 @@ class Policy {
   /// flag.
   Policy(func::FuncOp kernel, const isa::Generation& chip, Compat compat);
 
-  /// Returns if `op` may be emulated, having warned if the real compiler may not. Otherwise
-  /// refuses.
+  /// Throws a refusal unless `op` may be emulated. Warns if the real compiler might refuse it.
   void permit(Operation* op, const Emulation& emulation) const;
 
   const isa::Generation& chip;

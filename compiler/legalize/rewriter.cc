@@ -9,8 +9,9 @@ namespace {
 
 bool holdsFloats(Type type) { return llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(type)); }
 
-/// A float between the two in width that holds every value of `from`, and that the chip converts to
-/// and from. Two such steps take fewer instructions than the way through 32 bits.
+/// A float format of intermediate width that holds every value of `from`, and that the chip can
+/// convert from `from` and to `to`. Two such steps take fewer instructions than going through 32
+/// bits.
 std::optional<isa::Format> exactStepBetween(isa::Format from, isa::Format to,
                                             const isa::Generation& chip) {
   for (const isa::Format middle : all<isa::Format>()) {
@@ -52,7 +53,8 @@ Value Rewriter::constant(Type type, mlir::TypedAttr element) {
 Value Rewriter::widen(Value value, bool is_signed) {
   const Type type = value.getType();
   if (!isNarrow(type)) return value;
-  // A constant can have any layout, and so is never moved. A cast of it could have only one.
+  // The cast of a constant is folded, because a constant can be made in any layout, while the
+  // result of a cast might need a relayout.
   if (const std::optional<uint32_t> code = constantCodeOf(value); code && holdsFloats(type)) {
     const float number = isa::floatOf(isa::widen(formatOf(type, op_), *code));
     return constant(withElement(type, getF32Type()), getF32FloatAttr(number));

@@ -1,4 +1,4 @@
-// Builds the operations that replace one, and marks each with the reason for it.
+// Builds the operations that replace an illegal one, and marks each with its cause.
 #pragma once
 
 #include "compiler/legalize/policy.h"
@@ -25,11 +25,12 @@ class Rewriter : public ImplicitLocOpBuilder {
 
   /// A constant of `type`, be it a scalar or a vector.
   Value constant(Type type, mlir::TypedAttr element);
-  /// The same numbers in 32 bits.
+  /// Widens a value to 32 bits, exactly.
   Value widen(Value value, bool is_signed);
-  /// From 32 bits to `element`, of the same kind.
+  /// Narrows a 32-bit value to `element`. Both must be floats, or both integers.
   Value narrow(Value value, Type element);
-  /// Any cast, in steps that the chip has. `is_signed` is about the integer side, or the source.
+  /// Builds any cast, in steps that the chip has. `is_signed` applies to the integer side or, if
+  /// both sides are integers, to the source.
   Value convert(Value value, Type element, bool is_signed);
 
   void replaceWith(Value value) {
@@ -49,8 +50,9 @@ class Rewriter : public ImplicitLocOpBuilder {
 
 /// Whether a scalar or a vector has elements of fewer than 32 bits. Masks count.
 bool isNarrow(Type type);
-/// Whether a cast of a vector between the formats is one step: one to or from 32 bits of the same
-/// kind, which the lowering emulates if it must, or else one that the chip has.
+/// Whether a cast between two formats is a single step. That is a cast that the chip has, or one
+/// between a narrow format and the 32-bit format of the same kind, which the lowering emulates if
+/// it must.
 bool isOneStep(isa::Format from, isa::Format to, const isa::Generation& chip);
 
 void legalizeMatmul(tpu::MatmulOp matmul, const Policy& policy);

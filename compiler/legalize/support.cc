@@ -8,7 +8,7 @@ namespace {
 
 using isa::Feature;
 
-/// For what no generation has.
+/// Refuses an operation that no generation supports.
 void refuseEverywhere(Operation* op, const Policy& policy, const std::string& phrase,
                       const std::string& what, const std::string& by_hand) {
   policy.permit(op, {Evidence::kRefuses, what, by_hand, phrase, "",
@@ -74,7 +74,7 @@ void checkRoll(tpu::RotateOp roll, const isa::Generation& chip) {
               "Pad the axis to whole vregs, or roll by a constant");
 }
 
-/// Several passes are made of the pieces of an f32, so they need an operand of that type.
+/// A multi-pass precision splits an f32 operand into terms, so it needs an operand of that type.
 void checkPrecision(tpu::MatmulOp matmul, const Policy& policy) {
   const Type lhs = matmul.getLhs().getType().getElementType();
   const Type rhs = matmul.getRhs().getType().getElementType();

@@ -1,4 +1,4 @@
-// What runs here as it is, but not on every real compiler.
+// Checks the operations that tpusim can run but that real compilers may refuse.
 #pragma once
 
 #include "compiler/legalize/policy.h"

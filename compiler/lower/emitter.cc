@@ -74,7 +74,8 @@ std::optional<Operand> fold(Opcode opcode, const isa::Operands& in, Format forma
     case Opcode::kVBcastLane: return constant ? std::optional(in[0]) : std::nullopt;
     default: break;
   }
-  // The EUP's twins are not exact, so its results come from the simulator alone.
+  // The EUP's instructions are not folded, because the simulator's polynomials may differ from the
+  // scalar definitions in the last bits.
   if (info.alu == Alu::kNone || isa::infoOf(info.timing).fills != isa::Queue::kNone)
     return std::nullopt;
   return foldAlu(info, format, in.front(), in.back());

@@ -30,10 +30,11 @@ struct Rectangle {
 
 /// How the planner moves data between sublanes. Kernels always take the cheapest way; the others
 /// are there to be measured against it.
-enum class Way : uint8_t { kCheapest, kInRegisters, kThroughVmem };
+enum class MoveMethod : uint8_t { kCheapest, kInRegisters, kThroughVmem };
 
-/// Constants fold, and within a block an instruction that was already emitted is used again. So
-/// callers ask for what they need vreg by vreg, and a splat or a broadcast costs one register.
+/// The emitter folds constants, and within a block it reuses an equal instruction that it has
+/// already emitted. Callers can therefore simply ask for what each vreg needs, and a splat or a
+/// broadcast still costs only one register.
 class Emitter {
  public:
   Emitter(isa::Program& program, const isa::Generation& chip);
@@ -44,17 +45,18 @@ class Emitter {
   /// Everything emitted from now on has this site and this cause.
   void setOrigin(const isa::Site& site, isa::Cause cause);
 
-  /// The same, but with a site that has a number of its own, so that they can be told from all
-  /// others.
+  /// Continues with a copy of the current site under a new number, so that the instructions that
+  /// follow can be told from all others.
   void forkSite();
 
-  /// An instruction that only computes its result.
+  /// Emits an instruction that has no effect but its result, or returns an equal earlier result.
   Operand compute(Opcode opcode, const isa::Operands& operands, Format format = Format::kNone,
                   Format to = Format::kNone);
-  /// Any instruction, as it is. Starts a new block if it ends this one.
+  /// Emits any instruction, without folding or reuse. If it ends its block, a new block is started.
   Operand emit(Opcode opcode, const isa::Operands& operands, Format format = Format::kNone,
                int unit = 0);
-  /// A check, whose fault calls the value `what`. It is left out if constants pass it.
+  /// Emits a run-time check. `what` names the value in the fault's message. Nothing is emitted if
+  /// the operands are constants that pass.
   void check(Opcode opcode, Operand value, Operand bound, const std::string& what);
 
   /// `alu` on the scalar unit, on the VPU or EUP, or on masks, as `file` says.
@@ -75,7 +77,7 @@ class Emitter {
     return compute(Opcode::kVSelect, {mask, yes, no});
   }
 
-  /// The instruction that `compute` gave this register by, if that was in the current block.
+  /// The instruction that wrote a register, if `compute` emitted it in the current block.
   std::optional<isa::Instruction> writerOf(Operand reg) const;
 
   /// The mask of the rectangles, for elements of `bits`.
@@ -89,24 +91,26 @@ class Emitter {
   /// Ends the current block, unless it is empty, and returns the next one as a branch's target.
   Operand startBlock();
   void setInBody(bool in_body);
-  /// A branch whose target `land` gives later. Returns its block.
+  /// Emits a forward branch, and returns its block. Pass that to `land` at the branch's target.
   size_t branchForward(Opcode opcode, Operand condition);
   void land(size_t branch);
 
-  /// A buffer for the compiler's own use. There is one of each name, as long as the longest asked
-  /// for.
+  /// Returns a scratch buffer for the compiler's own use. Requests with the same name share one
+  /// buffer, which grows to the largest size asked for.
   Operand ownBuffer(isa::Buffer buffer);
 
   /// A position in the current block.
   size_t mark() const { return program_.blocks.back().instructions.size(); }
-  /// What the instructions since then cost: each its share of a cycle of the slots that it can use.
+  /// The cost of the instructions emitted since `mark`. Each costs one cycle divided by the number
+  /// of slots that can issue it.
   double costSince(size_t mark) const;
   double costOf(isa::Slot slot) const { return 1.0 / chip_.slots[slot]; }
 
-  /// By the formats of a cast, the number of the recipe that was chosen for it.
+  /// The recipe that was chosen for each pair of formats; see sequences/float_casts.h.
   std::map<isa::FormatPair, size_t> cast_recipes;
-  Way way = Way::kCheapest;
-  /// Where the next trip through VMEM starts, so that it need not wait for the one before.
+  MoveMethod method = MoveMethod::kCheapest;
+  /// The scratch line at which the next round trip through VMEM starts. Using fresh lines means
+  /// that it need not wait for the previous one.
   int64_t next_scratch_line = 0;
 
  private:

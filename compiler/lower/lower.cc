@@ -1,11 +1,11 @@
-// Control flow, and the choice of lowering for everything else.
+// Lowers a kernel's control flow, and dispatches every other operation to its file in operations/.
 #include "compiler/lower/lower.h"
 
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/lower/variables.h"
-#include "compiler/memory/bill.h"
+#include "compiler/memory/capacity.h"
 #include "compiler/memory/ref_view.h"
 
 namespace tpusim::compiler {
@@ -43,8 +43,8 @@ class ControlFlow {
       l_.bufferFor(op->getResult(0));
       return;
     }
-    // Views are traced where they are used. The profiler's marks change neither values nor time,
-    // and the model has one clock frequency.
+    // These need no instructions. A view is traced at each use, the profiler's marks change neither
+    // values nor time, and the model has only one clock frequency.
     if (isView(op) ||
         llvm::isa<tpu::TraceStartOp, tpu::TraceStopOp, tpu::TraceValueOp, tpu::RequestPStateOp>(op))
       return;
@@ -95,7 +95,7 @@ class ControlFlow {
     }
   }
 
-  /// Only a branch may follow this in its block.
+  /// Assigns registers in parallel. Nothing but a branch may follow the assignment in its block.
   void assign(const std::vector<Operand>& targets, const std::vector<Operand>& sources) {
     l_.assign(targets, sources);
     if (recorder_) recorder_->noteAssignment(targets, sources);
@@ -205,7 +205,8 @@ class ControlFlow {
     }
   }
 
-  /// Whether another scope, or another trip through this one, follows it.
+  /// Whether the scope's memory is used again afterwards, by a later scope or by the next iteration
+  /// of this one.
   static bool isMemoryReusedAfter(Operation* scope) {
     for (Operation* op = scope; op; op = op->getParentOp()) {
       if (llvm::isa<scf::ForOp, scf::WhileOp>(op)) return true;
@@ -273,6 +274,7 @@ isa::Program lower(func::FuncOp kernel, const isa::Generation& chip, bool with_d
   ControlFlow(lowering, with_debug_info ? &recorder : nullptr).lowerBlock(kernel.front());
   if (with_debug_info) program.debug_info = std::make_shared<isa::DebugInfo>(recorder.take());
   requireEmptyMxuQueues(lowering);
+  lowering.markOffPeak(allocationsAtPeak(kernel));
   return program;
 }
 

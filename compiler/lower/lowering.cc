@@ -45,6 +45,11 @@ Operand Lowering::bufferFor(const RefView& view) {
   return {Kind::kBuffer, static_cast<uint32_t>(known - buffers.begin())};
 }
 
+void Lowering::markOffPeak(const llvm::DenseSet<Value>& at_peak) {
+  for (const auto& [root, buffer] : buffers_)
+    program().buffers[buffer.value].off_peak = root.getDefiningOp() && !at_peak.contains(root);
+}
+
 void Lowering::claimMemory(const RefView& view) {
   Operation* allocation = view.root.getDefiningOp();
   const std::optional<UnionMember> own = allocation ? unionMemberOf(allocation) : std::nullopt;

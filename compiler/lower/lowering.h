@@ -9,8 +9,9 @@
 
 namespace tpusim::compiler {
 
-/// A scalar is the code of its number, zero-extended; an `i1` scalar is 0 or 1. An `i1` vector is
-/// in mask registers, with a 32-bit layout.
+/// Maps MLIR values to registers. A scalar is held as its code, zero-extended to a word, and an
+/// `i1` scalar as 0 or 1. An `i1` vector is held in mask registers, with the layout of 32-bit
+/// elements.
 class Lowering : public Emitter {
  public:
   using Emitter::Emitter;
@@ -28,8 +29,11 @@ class Lowering : public Emitter {
   Operand bufferFor(Value root);
   /// The same, or a view of it if `view` shows it in another shape or width.
   Operand bufferFor(const RefView& view);
+  /// Sets `Buffer::off_peak` on each allocation that is not in `at_peak`.
+  void markOffPeak(const llvm::DenseSet<Value>& at_peak);
 
-  /// What a kernel that drives an MXU itself has left in that MXU's queue.
+  /// For a kernel that drives an MXU explicitly: the results that it has not yet popped from that
+  /// MXU.
   struct Queued {
     int64_t vregs = 0;
     Operation* by = nullptr;
@@ -37,7 +41,8 @@ class Lowering : public Emitter {
   };
   std::map<int, Queued> mxu_queues;
 
-  /// Call before writing to a view. If its buffer is part of a union, the other groups lose theirs.
+  /// Call before writing to a view. If its buffer is part of a union, the contents of the union's
+  /// other groups become undefined.
   void claimMemory(const RefView& view);
 
  private:

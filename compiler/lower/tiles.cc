@@ -7,7 +7,7 @@
 namespace tpusim::compiler {
 namespace {
 
-/// 16 GiB of vregs: far beyond any VMEM.
+/// The limit on one vector is 16 GiB of vregs, which is far beyond any VMEM.
 constexpr double kMostVregs = 1 << 22;
 
 }  // namespace

@@ -1,4 +1,5 @@
-// A vector as the vregs that hold it.
+// Represents a vector as the grid of vregs that hold it in a given layout. A *strip* is one row of
+// 128 elements of a vreg. A vreg of f32 has one strip in each sublane, and a vreg of bf16 has two.
 #pragma once
 
 #include <optional>
@@ -50,7 +51,8 @@ class Tiles {
   std::array<int64_t, 2> originOf(const Index& cell, int strip) const;
   /// Empty if the strip is all padding. With replicated lanes, all 128 hold the one element.
   std::optional<Strip> stripAt(const Index& cell, int strip) const;
-  /// Of the copies that a replicated layout holds, gives the one nearest to the strip `wanted`.
+  /// Finds an element. A replicated layout holds it several times, and this returns the copy
+  /// nearest to the strip `wanted`.
   Position find(const Index& element, int wanted = 0) const;
 
   /// In row-major order of the grid.

@@ -1,4 +1,4 @@
-// Notes the registers of each value as the lowering goes, for isa/debug_info.h.
+// Records the registers of each value during lowering, for isa/debug_info.h.
 #pragma once
 
 #include "compiler/lower/lowering.h"
@@ -13,8 +13,9 @@ class VariableRecorder {
   /// Call once `op` has been lowered.
   void noteResults(Operation* op);
   void noteAssignment(std::span<const Operand> targets, std::span<const Operand> sources);
-  /// Call where control may next arrive from elsewhere. A block that is still empty is used again
-  /// for that, and so would run at times when the values noted in it are not computed.
+  /// Call at a point that a branch may jump to. The emitter reuses an empty block for such a point,
+  /// so values recorded in that block would appear to be computed on paths that do not compute
+  /// them.
   void noteJoin();
 
   isa::DebugInfo take() { return std::move(info_); }

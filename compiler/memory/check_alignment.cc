@@ -1,5 +1,5 @@
-// `tpu-check-alignment`. A lasting rule of the real compiler refuses; a gap in some of its versions
-// warns.
+// The pass `tpu-check-alignment`. It refuses a kernel that breaks a rule which every version of the
+// real compiler has. It only warns about a restriction that some versions have.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/passes.h"
 #include "compiler/common/types.h"
@@ -92,7 +92,8 @@ std::optional<Violation> violationOf(tpu::SliceOp slice, const ViewAxis& axis, i
                                      int64_t line) {
   const Value start = slice.getStarts()[axis.shown_as];
   const bool is_static = !axis.dynamic_size;
-  // JAX's own tests copy windows smaller than a tile. That these are the ones allowed is assumed.
+  // JAX's own tests copy windows that are smaller than a tile. We assume that these are the only
+  // such windows that are allowed.
   if (is_static && axis.size >= line && axis.size < tile &&
       std::has_single_bit(static_cast<uint64_t>(axis.size)))
     tile = axis.size;
@@ -147,13 +148,15 @@ bool isRetiled(int64_t rows, const isa::Buffer& array) {
          rows >= isa::packingOf(array.type.format);
 }
 
-/// Whether some compilers are known to take blocks of so few rows, or at least none to refuse them.
+/// Whether a block of so few rows may be allowed: some compiler is known to accept it, or at least
+/// none is known to refuse it.
 bool maySplitTiles(int64_t rows, const isa::Buffer& array) {
   const int packing = isa::packingOf(array.type.format);
-  // Tiles that tall come of a chip with more sublanes, whose rule is not public.
+  // Tiles this tall occur only on a chip with more sublanes, whose rule is not public.
   if (array.tiling.rows > kSizeStep * packing) return true;
-  // Blocks of 8 rows of bf16 have been refused only of matrices that are wider than a tile. They
-  // ran on one that is not, and kernels that ship take them from arrays of three axes.
+  // Blocks of 8 rows of bf16 are known to be refused only for matrices that are wider than one
+  // tile. They have run on a narrower matrix, and production kernels take them from arrays of three
+  // axes.
   const Shape& shape = array.type.shape;
   return packing == 2 && rows % kSizeStep == 0 && (shape.size() > 2 || shape.back() <= kLanes);
 }

@@ -9,7 +9,8 @@ namespace {
 
 using Remainder = std::optional<int64_t>;
 
-/// The real compiler's budget. A step with two operands halves what is left.
+/// The real compiler's budget for this analysis. Each step with two operands halves the budget that
+/// is left.
 constexpr int kFuel = 128;
 
 int64_t modulo(int64_t value, int64_t divisor) { return (value % divisor + divisor) % divisor; }

@@ -1,4 +1,5 @@
-// What can be known of an index modulo a number, by the real compiler's rules and no others.
+// Finds the remainder of a dynamic index modulo a number. It uses exactly the real compiler's
+// rules, so that it proves the same indices to be aligned.
 //
 // It looks through constants, `index_cast`, `assume_multiple`, sums, differences, products, signed
 // minima and remainders, selects, division by a constant, and the induction variable of `scf.for`.
@@ -12,14 +13,14 @@
 
 namespace tpusim::compiler {
 
-/// From 0 to `divisor - 1`, or empty if it may differ from run to run.
+/// The remainder, from 0 to `divisor - 1`. Empty if it is not known at compile time.
 std::optional<int64_t> remainderOf(Value index, int64_t divisor);
 
 inline bool isProvenMultiple(Value index, int64_t divisor) {
   return remainderOf(index, divisor) == 0;
 }
 
-/// How an index comes about, and what that shows:
+/// Explains to the user how an index is computed, and what follows for its alignment:
 ///
 ///     The index is a * 128 + 32, where
 ///       a is a scalar loaded at kernel.py:7

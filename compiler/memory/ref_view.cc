@@ -18,7 +18,8 @@ void moveStart(ViewAxis& axis, Value by) {
 void describeArgument(mlir::BlockArgument argument, isa::Buffer& buffer) {
   auto kernel = cast<func::FuncOp>(argument.getOwner()->getParentOp());
   const mlir::FunctionType signature = signatureOf(kernel);
-  buffer.steers = buffer.space == isa::Space::kSemaphore;  // The array holds their handles.
+  buffer.is_control_input =
+      buffer.space == isa::Space::kSemaphore;  // The array holds their handles.
   const auto position = [&](StringRef name, ArrayRef<Type> types) {
     const auto attribute =
         kernel.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), name);
@@ -153,7 +154,7 @@ RefView viewOf(Value ref, Operation* user) {
     return view;
   }
   if (auto squeeze = llvm::dyn_cast_or_null<tpu::SqueezeOp>(op)) {
-    // Of several axes of size 1 the first are dropped, which keeps the tiled ones.
+    // If several axes have size 1, the first ones are dropped, which keeps the tiled axes.
     RefView view = viewOf(squeeze.getInput(), user);
     int kept = static_cast<int>(squeeze.getType().getRank());
     for (ViewAxis& axis : llvm::reverse(view.axes)) {

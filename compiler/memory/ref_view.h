@@ -1,4 +1,14 @@
-// References, traced back through their slices, reshapes and bitcasts to the buffer that they show.
+// The `memory` folder is about the kernel's buffers. Its parts:
+//
+//     ref_view.h           traces a reference back to its buffer
+//     retype.h             handles reshapes and bitcasts of references
+//     tile_memory.cc       gives each buffer the tiles that Mosaic would
+//     capacity.h           checks that the buffers fit in VMEM, SMEM and HBM
+//     check_alignment.cc   refuses the accesses that Mosaic would
+//     divisibility.h       proves that dynamic indices are aligned
+//
+// This header describes a reference as a box of a buffer, after all its slices, reshapes and
+// bitcasts.
 #pragma once
 
 #include "compiler/common/mlir.h"
@@ -12,16 +22,18 @@ struct ViewAxis {
     Value value;
     int64_t times;
   };
-  /// It starts at `offset` plus the sum of `terms` divided by `over`, which must come out whole.
+  /// The start is `offset + sum(terms) / over`. The division must be exact.
   int64_t offset = 0;
   SmallVector<Term, 1> terms;
   int64_t over = 1;
   int64_t size = 1;
   Value dynamic_size;  ///< Replaces `size` if set.
   int64_t stride = 1;
-  /// The axis of the view, or of the accessed vector, that this is; -1 if it was squeezed away.
+  /// The corresponding axis of the view or of the accessed vector, or -1 if the axis was squeezed
+  /// away.
   int shown_as = -1;
-  /// In an access, its own index for this axis and that index's position; null if it has none.
+  /// For a load or a store, its index operand for this axis and that operand's position. Null if it
+  /// has none.
   Value index;
   int index_position = -1;
 };
@@ -29,15 +41,18 @@ struct ViewAxis {
 struct RefView {
   /// An argument of the kernel, or an allocation.
   Value root;
-  /// The root's, in the shape and the width that reshapes and bitcasts have given it.
+  /// The root's buffer, in the shape and the element width that reshapes and bitcasts have given
+  /// it.
   isa::Buffer buffer;
   /// One for each axis of the buffer.
   SmallVector<ViewAxis> axes;
-  /// If the buffer's shape here takes in the padding of its last tiles: the shape without that.
+  /// Set if `buffer`'s shape includes the padding of its last tiles: the shape without that
+  /// padding.
   std::optional<Shape> unpadded;
 };
 
-/// The groups of a union take turns at the same memory.
+/// Identifies an allocation in a union. The groups of a union share the same memory, and only one
+/// is in use at a time.
 struct UnionMember {
   int32_t number;
   int32_t group;
@@ -52,13 +67,13 @@ isa::Buffer bufferOf(Value root);
 /// Throws unless the kernel has been through `tpu-tile-memory`.
 void requireTiles(func::FuncOp kernel);
 
-/// `user` is blamed for a view that cannot be traced.
+/// Traces a reference to its buffer. If that is not possible, the error is reported at `user`.
 RefView viewOf(Value ref, Operation* user);
 
 /// What a load or a store, of a vector or a scalar, touches.
 struct Access {
   RefView view;
-  Value value;  ///< Loaded or stored.
+  Value value;  ///< The value that is loaded or stored.
   bool is_store = false;
   Value mask;
 };

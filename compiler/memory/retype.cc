@@ -23,7 +23,7 @@ void divideStart(ViewAxis& axis, int64_t divisor, int64_t whole, Operation* op) 
   if (!axis.terms.empty()) axis.over *= divisor;
 }
 
-/// The rows of a tile with which `shape` has the same lines as `buffer`, if there are such.
+/// The tile height with which `shape` occupies the same lines as `buffer`, if there is one.
 std::optional<int> tileRowsFor(const isa::Buffer& buffer, const Shape& shape) {
   if (buffer.tiling.axes != 2 || shape.size() < 2) return std::nullopt;
   const auto [rows, columns] = std::pair(buffer.type.shape.end()[-2], buffer.type.shape.back());
@@ -33,7 +33,7 @@ std::optional<int> tileRowsFor(const isa::Buffer& buffer, const Shape& shape) {
   if (rows == new_rows && columns == new_columns) return tile;
   if (rows % tile != 0) return std::nullopt;
   if (columns == new_columns && new_rows % tile == 0) return tile;
-  // In these, one line follows another in row-major order.
+  // In both shapes, the lines are in plain row-major order.
   if (columns == new_columns && columns <= kLanes && new_rows % packing == 0)
     return std::gcd(new_rows, tile);
   if (packing == 1 && (tile == 1 || columns == kLanes) && columns % kLanes == 0 &&
@@ -85,7 +85,8 @@ class Reshaper {
     shape_.push_back(whole);
   }
 
-  /// Joins the fewest old axes that make some new ones, and splits them into those.
+  /// Matches the old axes to the new ones in the smallest groups of equal size. Each group of old
+  /// axes is merged, and then split into the new axes.
   void regroup() {
     ViewAxis joined = from_.axes[old_];
     int64_t whole = wholeOf(old_++);
@@ -139,7 +140,11 @@ RefView retyped(RefView view, tpu::RefBitcastOp bitcast) {
   buffer.type.format = isa::integerFormat(to, false);
   ViewAxis& rows = view.axes.end()[-2];
   int64_t& whole = buffer.type.shape.end()[-2];
-  from > to ? multiplyStart(rows, from / to) : divideStart(rows, to / from, whole, bitcast);
+  if (from > to) {
+    multiplyStart(rows, from / to);
+  } else {
+    divideStart(rows, to / from, whole, bitcast);
+  }
   rows.size = rows.size * from / to;
   whole = whole * from / to;
   buffer.tiling.rows = std::max(buffer.tiling.rows * from / to, 1);

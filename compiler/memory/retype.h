@@ -1,4 +1,4 @@
-// A reshape or a bitcast of a reference, as another type for the whole buffer under it.
+// Handles a reshape or a bitcast of a reference by giving the whole underlying buffer another type.
 //
 // Neither moves anything, so each is possible only where the buffer's lines stay as they are. The
 // slices made before it are restated in the new type: rows 8:16 of f32[32,128], taken as bf16, are

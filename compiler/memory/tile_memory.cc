@@ -3,7 +3,7 @@
 #include "compiler/common/limits.h"
 #include "compiler/common/passes.h"
 #include "compiler/common/types.h"
-#include "compiler/memory/bill.h"
+#include "compiler/memory/capacity.h"
 #include "compiler/memory/ref_view.h"
 
 namespace tpusim::compiler {
@@ -68,7 +68,7 @@ void tile(func::FuncOp kernel, const isa::Generation& chip) {
     if (const mlir::Attribute tiling = tilingFor(op->getResult(0), op, chip))
       op->setAttr(tpu::kTilingAttr, tiling);
   });
-  checkBills(kernel, chip);
+  checkCapacity(kernel, chip);
   checkUnrolledSize(kernel, chip.sublanes);
 }
 

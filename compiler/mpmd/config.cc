@@ -97,7 +97,8 @@ Placement readPlacement(const std::string& mesh, const Field& field) {
   return placement;
 }
 
-/// The keys are those of Shardy's partitioning options. Its others tune steps that tpusim lacks.
+/// The keys are those of Shardy's partitioning options. Shardy's other options tune steps that
+/// tpusim does not have.
 void readOptions(const Field& options, Config& config) {
   for (const auto& [key, field] : options.members()) {
     if (key == "mpmd_infer_transfers") {

@@ -1,5 +1,5 @@
-// The side file that gives a program its meshes and assigns names to them. docs/mpmd.md has its
-// format. No MLIR shows through it.
+// The side file that gives a program its meshes and assigns names to them. docs/how-to/mpmd.md has
+// its format. No MLIR shows through it.
 #pragma once
 
 #include <cstdint>
@@ -20,17 +20,18 @@ struct MeshConfig {
 struct Placement {
   std::string mesh;
   int slice = 0;
-  /// One for each device of the mesh, in row-major order. Empty for the next free ones.
+  /// The chip of each device of the mesh, in row-major order. If it is empty, the mesh takes the
+  /// next free chips.
   std::vector<int> chips;
 };
 
 struct Config {
-  /// For messages.
+  /// The name of the file, for messages.
   std::string name;
   /// Empty if the program has its own topology.
   std::vector<MeshConfig> meshes;
   std::vector<Placement> placements;
-  /// These four hold entries as the passes' options take them.
+  /// These four hold entries in the syntax of the passes' options; see import/options.h.
   std::vector<std::string> assignment;
   std::vector<std::string> input_assignment;
   std::vector<std::string> output_assignment;

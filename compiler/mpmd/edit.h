@@ -9,7 +9,7 @@
 
 namespace tpusim::mpmd {
 
-/// Ends a pass. The diagnostics that say why have been emitted.
+/// Thrown to end a pass, after the diagnostics that say why have been emitted.
 struct Rejection : std::exception {};
 
 template <typename... Args>
@@ -32,20 +32,20 @@ class Errors {
   int count_ = 0;
 };
 
-/// Those that have a topology and a body.
+/// The functions that have a topology and a body.
 SmallVector<FuncOp> mpmdFunctions(ModuleOp module);
 SmallVector<FuncOp> entryFunctions(ModuleOp module);
 inline Operation* returnOf(FuncOp function) { return function.front().getTerminator(); }
 /// Makes the signature agree with the body.
 void refreshType(FuncOp function);
 
-/// Null unless `value` is a mesh tensor.
+/// The mesh of a mesh tensor, or null for any other value.
 StringAttr meshOf(Value value);
-/// Where things go that nothing places: the first mesh of the topology.
+/// The mesh for whatever nothing else places, which is the first mesh of the topology.
 StringAttr defaultMesh(Operation* op);
 /// Rejects a mesh that the topology around `op` lacks. `subject` is what was assigned to it.
 StringAttr checkedMesh(Operation* op, StringRef mesh, const std::string& subject);
-/// A token has no mesh, and stays as it is.
+/// The type of a tensor on a mesh. A token has no mesh, and keeps its type.
 Type onMesh(Type type, StringAttr mesh);
 inline bool isPlainTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
 /// The microbatch of a call or a fragment.
@@ -58,8 +58,8 @@ bool isMeshless(Operation* op);
 /// A pure operation with one result and no operands, such as a constant. Copies cost next to
 /// nothing.
 bool isNegligible(Operation* op);
-/// The operations whose mesh is a question: those of the body and of its `mpmd.for` loops, in
-/// order, each loop before its contents.
+/// The operations that inference may have to place: those of the body and of its `mpmd.for` loops,
+/// in order, with each loop before its contents.
 SmallVector<Operation*> placeableOps(Block& body);
 /// Unlike `llvm::reverse`, this keeps a temporary alive for the loop over it.
 inline SmallVector<Operation*> reversed(SmallVector<Operation*> ops) {
@@ -71,20 +71,20 @@ SmallVector<Value> capturesOf(Operation* op);
 /// Its operands and then its captures, each once.
 SmallVector<Value> inputsOf(Operation* op);
 
-/// These give a token back as it is.
+/// Build an `mpmd.assign` or an `mpmd.unassign`. A token is returned unchanged.
 Value assign(OpBuilder& builder, Location location, Value value, Type type, StringRef origin = "");
 Value unassign(OpBuilder& builder, Location location, Value value, StringRef origin = "");
 /// Makes an argument a mesh tensor, and gives its users an unassign of it. The caller refreshes
 /// the signature.
 void pinArgument(OpBuilder& builder, BlockArgument argument, Type type, StringRef origin = "");
 
-/// An inferred fragment whose body has its arguments and nothing else. `pass` says who made it.
+/// Builds an inferred fragment with an empty body. `pass` names the pass that made it.
 FragmentOp emptyFragment(OpBuilder& builder, Location location, StringAttr mesh,
                          ValueRange operands, mlir::TypeRange results, StringRef pass);
 /// An inferred fragment that holds a copy of `op`, with assigns of its inputs.
 FragmentOp wrapInFragment(OpBuilder& builder, Operation* op, StringAttr mesh, StringRef pass);
 
-/// Which functions `mpmd.call` which. Rejects recursion.
+/// The graph of `mpmd.call`s between functions. Its constructor rejects recursion.
 class CallGraph {
  public:
   explicit CallGraph(ModuleOp module);
@@ -92,7 +92,7 @@ class CallGraph {
   FuncOp calleeOf(CallOp call) const {
     return symbols_.lookup<FuncOp>(call.getCalleeAttr().getAttr());
   }
-  /// In program order.
+  /// The calls of a function, in program order.
   ArrayRef<CallOp> callsOf(FuncOp callee) const;
   /// Every function with a body, after those that it calls.
   ArrayRef<FuncOp> bottomUp() const { return order_.getArrayRef(); }

@@ -64,7 +64,7 @@ constexpr llvm::StringLiteral kCallCounterAttr = "call_counter";
 /// On a function's argument or result.
 constexpr llvm::StringLiteral kShardingAttr = "sdy.sharding";
 
-/// That of the function that is or holds `op`, or null.
+/// The topology of the function that is or contains `op`, or null.
 TopologyAttr topologyOf(Operation* op);
 
 /// The plain tensor type of a mesh tensor, and any other type as it is.

@@ -1,4 +1,4 @@
-// Each pass as a call of its function in steps.h, and the two pipelines.
+// Defines each pass as a call of its function in steps.h, and defines the two pipelines.
 #include "compiler/mpmd/passes.h"
 
 #include <mlir/Transforms/Passes.h>

@@ -12,7 +12,8 @@ namespace tpusim::mpmd {
 
 /// Gives `@main` the config's meshes. Throws an `Error` if it has others.
 void applyTopology(ModuleOp module, const Config& config);
-/// The passes of `mpmd-import-pipeline`, set by a config and by the rest of that pass's options.
+/// Adds the passes of `mpmd-import-pipeline`, configured by a config and by the remaining options
+/// of that pipeline.
 void addImportPipeline(mlir::OpPassManager& manager, const Config& config,
                        const ImportPipelinePassOptions& options);
 

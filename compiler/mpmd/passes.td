@@ -1,5 +1,5 @@
 // The MPMD passes, in the order of the import pipeline. Those that Shardy has keep its names and
-// options. docs/mpmd-passes.md is generated from this file.
+// options. docs/reference/passes.md is generated from this file.
 include "mlir/Pass/PassBase.td"
 
 class Mpmd_Pass<string flag> : Pass<"mpmd-" # flag, "mlir::ModuleOp"> {

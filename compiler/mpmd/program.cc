@@ -10,7 +10,7 @@
 namespace tpusim::mpmd {
 namespace {
 
-/// What MLIR and the passes have said so far.
+/// The diagnostics that MLIR and the passes have emitted so far.
 struct Messages {
   std::vector<Error> errors;
   std::vector<Warning> warnings;
@@ -92,8 +92,8 @@ ImportedProgram importProgram(std::string_view contents, const std::string& name
   addImportPipeline(manager, config, {.explains = options.explain != nullptr});
   manager.addPass(createPipelineSchedulerPass({config.schedule}));
   if (mlir::failed(manager.run(*module))) {
-    // What inference cannot place, the real compiler refuses too. The rest is a fault of the
-    // config.
+    // The real compiler also refuses what inference cannot place. Any other error is a mistake in
+    // the config.
     ErrorFields error = messages.joinedErrors();
     if (error.kind == ErrorKind::kInput && StringRef(failed_pass).contains("infer-mesh"))
       error.kind = ErrorKind::kRefusal;

@@ -1,4 +1,13 @@
-// The entry point for a program that spans several meshes. No MLIR shows through it.
+// The `mpmd` folder takes a program whose computations are named and assigned to meshes, and splits
+// it into *fragments*, each of which runs on one mesh, and *transfers* between them. It follows the
+// design of Shardy's MPMD passes. The parts, in the order in which they run:
+//
+//     config.h    reads the meshes and the assignment of names to them
+//     import/     turns named computations into fragments
+//     infer/      chooses a mesh for every other operation; infer/analysis.h has an example
+//     flatten/    merges fragments, orders them by a pipeline schedule, and exports the result
+//
+// This header is the entry point, and exposes no MLIR types.
 #pragma once
 
 #include "compiler/compile.h"

@@ -13,8 +13,8 @@ constexpr int kBf16Bits = 8;
 /// An operand that is E2M1 elements times something.
 struct Scaling {
   /// Empty if the moves between that product and the matmul cannot be followed.
-  std::optional<Excerpt> elements;
-  std::optional<Excerpt> scale;
+  std::optional<VectorView> elements;
+  std::optional<VectorView> scale;
   /// The formats that the product passes through.
   SmallVector<Format> formats;
 };
@@ -27,20 +27,20 @@ bool holdsE2m1(Value floats, ValueSets& values) {
          });
 }
 
-bool isConstantAlong(const Excerpt& scale, ArrayRef<int64_t> axes) {
+bool isConstantAlong(const VectorView& scale, ArrayRef<int64_t> axes) {
   return llvm::all_of(axes, [&](int64_t axis) { return scale.isConstantAlong(axis); });
 }
 
 std::optional<Scaling> findScaling(Value value, ArrayRef<int64_t> depth_axes, ValueSets& values) {
-  std::optional<Excerpt> excerpt = Excerpt::whole(value);
+  std::optional<VectorView> view = VectorView::whole(value);
   SmallVector<Format> formats;
   Operation* op = value.getDefiningOp();
   for (; op && (onlyMovesElements(op) || llvm::isa<arith::ExtFOp, arith::TruncFOp>(op));
        op = value.getDefiningOp()) {
     formats.push_back(formatOf(value.getType(), op));
     value = op->getOperand(0);
-    if (excerpt) excerpt = onlyMovesElements(op) ? excerpt->earlier() : excerpt->in(value);
-    if (excerpt) value = excerpt->source;
+    if (view) view = onlyMovesElements(op) ? view->earlier() : view->in(value);
+    if (view) value = view->source;
   }
   if (!llvm::isa_and_nonnull<arith::MulFOp>(op)) return std::nullopt;
   formats.push_back(formatOf(value.getType(), op));
@@ -49,8 +49,8 @@ std::optional<Scaling> findScaling(Value value, ArrayRef<int64_t> depth_axes, Va
   std::optional<Scaling> found;
   for (const unsigned side : {0U, 1U}) {
     if (!holdsE2m1(op->getOperand(side), values)) continue;
-    if (!excerpt) return Scaling{.formats = formats};
-    found = {excerpt->in(op->getOperand(side)), excerpt->in(op->getOperand(1 - side)), formats};
+    if (!view) return Scaling{.formats = formats};
+    found = {view->in(op->getOperand(side)), view->in(op->getOperand(1 - side)), formats};
     if (isConstantAlong(*found->scale, depth_axes)) break;
   }
   return found;
@@ -58,7 +58,8 @@ std::optional<Scaling> findScaling(Value value, ArrayRef<int64_t> depth_axes, Va
 
 bool hasRangeOfF32(Format format) { return format == Format::kF32 || format == Format::kBf16; }
 
-/// What keeps the MXU from summing the block as the condition takes it to.
+/// If the MXU would not sum the block in the way that the condition assumes, the reason. Otherwise
+/// empty.
 std::string obstacleIn(tpu::MatmulOp matmul, const isa::Generation& chip) {
   const Format lhs = formatOf(matmul.getLhs().getType(), matmul);
   const Format rhs = formatOf(matmul.getRhs().getType(), matmul);
@@ -142,12 +143,12 @@ Value convertFloats(ImplicitLocOpBuilder& b, Value value, Type element) {
 }
 
 /// The scale of one operand, for each element of the result.
-Excerpt spreadOverResult(const Excerpt& scale, unsigned side, tpu::MatmulOp matmul) {
+VectorView spreadOverResult(const VectorView& scale, unsigned side, tpu::MatmulOp matmul) {
   const tpu::DotDimensionsAttr dims = matmul.getDimensions();
-  Excerpt spread{scale.source, scale.start, shapeOf(matmul.getType())};
+  VectorView spread{scale.source, scale.start, shapeOf(matmul.getType())};
   const auto append = [&](ArrayRef<int64_t> axes, bool is_own) {
     for (const int64_t axis : axes)
-      spread.walks.push_back(is_own ? scale.walks[axis] : Excerpt::kRepeats);
+      spread.walks.push_back(is_own ? scale.walks[axis] : VectorView::kRepeats);
   };
   append(side == 0 ? dims.getLhsBatch() : dims.getRhsBatch(), true);
   append(dims.getLhsFree(), side == 0);
@@ -164,17 +165,16 @@ std::optional<MxCandidate> findCandidate(tpu::MatmulOp matmul, const isa::Genera
   std::string obstacle;
   for (const auto [side, operand] : llvm::enumerate(candidate.operands)) {
     const ArrayRef<int64_t> depth = side == 0 ? dims.getLhsContracting() : dims.getRhsContracting();
-    operand.ranged = Excerpt::whole(matmul.getOperand(side)).earliest();
+    operand.ranged = VectorView::whole(matmul.getOperand(side)).earliest();
     const std::optional<Scaling> scaling = findScaling(matmul.getOperand(side), depth, values);
     if (!scaling) continue;
-    // An operand whose scale cannot move still counts as ordinary floats beside one whose scale
-    // can.
+    // If only one operand's scale can move, the other operand counts as ordinary floats.
     if (std::string found = obstacleIn(*scaling, depth); !found.empty()) {
       obstacle = std::move(found);
     } else {
       operand.elements = scaling->elements;
       operand.ranged = scaling->scale->earliest();
-      for (const int64_t axis : depth) operand.ranged.walks[axis] = Excerpt::kRepeats;
+      for (const int64_t axis : depth) operand.ranged.walks[axis] = VectorView::kRepeats;
     }
   }
   const bool is_scaled = llvm::any_of(candidate.operands, std::mem_fn(&MxOperand::isScaled));
@@ -192,8 +192,8 @@ void factor(const MxCandidate& candidate, const mlir::IRMapping& copies) {
   tpu::MatmulOp original = candidate.matmul;
   auto matmul = copies.lookupOrDefault(original.getResult()).getDefiningOp<tpu::MatmulOp>();
   ImplicitLocOpBuilder b(matmul.getLoc(), matmul);
-  const auto build = [&](const Excerpt& excerpt, Value typed) {
-    return convertFloats(b, excerpt.in(copies.lookupOrDefault(excerpt.source)).build(b),
+  const auto build = [&](const VectorView& view, Value typed) {
+    return convertFloats(b, view.in(copies.lookupOrDefault(view.source)).build(b),
                          mlir::getElementTypeOrSelf(typed));
   };
   Value scale;

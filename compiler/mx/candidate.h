@@ -1,11 +1,11 @@
-// A matmul in the direct form, and its factored twin.
+// Recognises a matmul in the direct form, and rewrites it into the factored form.
 #pragma once
 
 #include <array>
 
 #include "compiler/mx/condition.h"
-#include "compiler/mx/excerpt.h"
 #include "compiler/mx/value_sets.h"
+#include "compiler/mx/vector_view.h"
 #include "isa/generation.h"
 
 namespace tpusim::compiler {
@@ -17,12 +17,14 @@ namespace tpusim::compiler {
 /// usually carry it.
 struct MxOperand {
   /// The E2M1 elements, if the operand is those times a scale.
-  std::optional<Excerpt> elements;
-  /// That scale, or else the operand itself.
-  Excerpt ranged;
+  std::optional<VectorView> elements;
+  /// The values whose codes must lie in a range: the scale if the operand has one, and otherwise
+  /// the operand itself.
+  VectorView ranged;
 
-  /// What is proven: the codes other than 0, whether there is 0, and whether each scale's fraction
-  /// is zero wherever its exponent field is not 0 or 255.
+  /// What the compiler has proven about `ranged`: the range of its nonzero codes, whether code 0
+  /// can occur, and whether each value is a power of two wherever its exponent field is neither 0
+  /// nor 255.
   mx::CodeRange codes{1, mx::kNanCode};
   bool may_be_zero = true;
   bool is_power_of_two = false;
@@ -32,10 +34,11 @@ struct MxOperand {
 
 struct MxCandidate {
   tpu::MatmulOp matmul;
-  /// Why no range of scales would let it be rewritten. Nothing else is set then.
+  /// If the matmul cannot be rewritten for any range of scales, the reason. The other fields are
+  /// then not set.
   std::string obstacle;
   std::array<MxOperand, 2> operands;
-  /// `a` is about the left operand.
+  /// The condition for the rewrite. Its range `a` applies to the left operand.
   mx::Condition condition;
 };
 
@@ -43,8 +46,8 @@ struct MxCandidate {
 std::optional<MxCandidate> findCandidate(tpu::MatmulOp matmul, const isa::Generation& chip,
                                          ValueSets& values);
 
-/// Makes the matmul take unscaled elements, and gives its users the scaled result. With `copies`,
-/// does so to the copy of the candidate.
+/// Makes the matmul take the unscaled elements, and gives its users the scaled result. If `copies`
+/// is given, the candidate's copy is rewritten and the candidate is left alone.
 void factor(const MxCandidate& candidate, const mlir::IRMapping& copies = {});
 
 }  // namespace tpusim::compiler

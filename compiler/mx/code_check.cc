@@ -10,7 +10,8 @@ using enum arith::CmpIPredicate;
 constexpr int kFractionBits = 23;
 constexpr uint32_t kSmallestNormal = 1U << kFractionBits;
 
-/// Scalars. With no code but 0, `low` is above 255 and `high` is 0, which passes every test.
+/// The lowest and the highest nonzero code, as scalars. If all codes are 0, `low` is above 255 and
+/// `high` is 0, which passes every test.
 struct Extremes {
   Value low;
   Value high;
@@ -32,9 +33,10 @@ Value compare(ImplicitLocOpBuilder& b, arith::CmpIPredicate predicate, Value val
   return arith::CmpIOp::create(b, predicate, value, constantLike(b, value, word));
 }
 
-/// Whether the excerpts, which have one source, hold each of its elements once.
+/// Whether the operands, which are views of one source, together cover each of its elements exactly
+/// once.
 bool tileTheirSource(ArrayRef<const MxOperand*> operands) {
-  const auto overlap = [](const Excerpt& a, const Excerpt& b) {
+  const auto overlap = [](const VectorView& a, const VectorView& b) {
     return llvm::all_of(llvm::zip(a.start, a.extent(), b.start, b.extent()), [](const auto& axis) {
       const auto [a_start, a_size, b_start, b_size] = axis;
       return a_start < b_start + b_size && b_start < a_start + a_size;
@@ -82,7 +84,7 @@ SmallVector<Value> codeWordsOf(ImplicitLocOpBuilder& b, ArrayRef<const MxOperand
       continue;
     }
     for (const MxOperand* operand : sharing) {
-      Excerpt box = Excerpt::whole(key.first);
+      VectorView box = VectorView::whole(key.first);
       box.start = operand->ranged.start;
       box.shape = operand->ranged.extent();
       words.push_back(codeWords(b, box.build(b), *operand));
@@ -110,7 +112,7 @@ Value reduceAll(ImplicitLocOpBuilder& b, ArrayRef<Value> vectors, vector::Combin
 
 Extremes extremesOf(ImplicitLocOpBuilder& b, ArrayRef<const MxOperand*> operands) {
   const SmallVector<Value> words = codeWordsOf(b, operands);
-  // One less than code 0 wraps round to the top, out of the minimum's way.
+  // Subtracting 1 makes code 0 wrap round to the largest value, so the minimum ignores it.
   const SmallVector<Value> lowered = llvm::map_to_vector(
       words, [&](Value each) { return apply<arith::SubIOp>(b, each, kSmallestNormal); });
   const Value least = reduceAll<arith::MinUIOp>(b, lowered, vector::CombiningKind::MINUI, -1);

@@ -1,4 +1,4 @@
-// Tests, as the kernel runs, of the codes that `MxOperand` describes.
+// Builds the run-time tests of the scale codes that `MxOperand` describes.
 #pragma once
 
 #include "compiler/mx/candidate.h"
@@ -9,9 +9,10 @@ namespace tpusim::compiler {
 Value buildRangeTest(ImplicitLocOpBuilder& b, ArrayRef<const MxOperand*> operands,
                      mx::CodeRange range);
 
-/// An `i1` that is true only if each candidate keeps to its condition. A trip from the vector unit
-/// to the scalar unit is slow, so candidates with one condition share one lowest and one highest
-/// code a side. The test can therefore fail where each alone would pass.
+/// Builds an `i1` that is true only if every candidate meets its condition. Moving a value from the
+/// vector unit to the scalar unit is slow, so candidates with the same condition share one minimum
+/// and one maximum for each operand. The test can therefore fail even though each candidate alone
+/// would pass.
 Value buildGuard(ImplicitLocOpBuilder& b, ArrayRef<const MxCandidate*> candidates);
 
 }  // namespace tpusim::compiler

@@ -11,9 +11,9 @@
 namespace tpusim::mx {
 namespace {
 
-/// 6 * 2^(c - 127) is finite up to here.
+/// The highest code c for which 6 * 2^(c - 127) is finite.
 constexpr int kHighestCode = 252;
-/// 0.5 * 2^(c - 127) is normal from here on.
+/// The lowest code c for which 0.5 * 2^(c - 127) is a normal number.
 constexpr int kLowestNormalCode = 2;
 constexpr unsigned kLargestProduct = 36;
 constexpr int kHalf = 1;
@@ -27,8 +27,9 @@ struct Product {
 };
 using Products = std::vector<Product>;
 
-/// For any pair of codes that breaks the condition, one of these tells the forms apart. Those that
-/// change a value come before the one that may change only the sign of a zero.
+/// Candidates for a counterexample. For any pair of codes that breaks the condition, at least one
+/// of them gives different results in the two forms. Those that change a value come before the one
+/// that may change only the sign of a zero.
 std::vector<Products> suspectsFor(const std::vector<int>& larger_child, int outsider,
                                   int exponent) {
   // The fewest products that overflow the child, and one outside it that brings the total back.

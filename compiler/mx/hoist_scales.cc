@@ -1,4 +1,5 @@
-// `tpu-hoist-mx-scales`: whether a rewrite pays, and what the user is told.
+// The pass `tpu-hoist-mx-scales`. It measures whether each rewrite saves cycles, applies those that
+// do, and tells the user what it did.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/passes.h"
 #include "compiler/mx/rewrite.h"
@@ -57,7 +58,9 @@ class Hoister {
   /// Returns whether the block has a candidate.
   bool visit(mlir::Block& block) {
     const std::vector<HoistPlan> plans = planHoists(block, chip_, options_);
-    const auto isPossible = [](const HoistPlan& plan) { return plan.grounds != Grounds::kNone; };
+    const auto isPossible = [](const HoistPlan& plan) {
+      return plan.justification != Justification::kNone;
+    };
     const bool any_is_possible = llvm::any_of(plans, isPossible);
     const Verdict verdict = any_is_possible && only_if_faster_ ? weigh(block) : Verdict();
     for (const HoistPlan& plan : plans) {
@@ -92,7 +95,8 @@ class Hoister {
     }
   }
 
-  /// Whether a cast may be emulated is for the real compilation to say.
+  /// Compiles with `compat` "all". Whether a cast may be emulated is left for the real compilation
+  /// to decide.
   int64_t scheduledCycles(ModuleOp module) const {
     const mlir::OwningOpRef<ModuleOp> copy = module.clone();
     plan::Plan compiled = compileImported(*copy, {.device = device_, .compat = "all"});

@@ -11,7 +11,7 @@ constexpr llvm::StringLiteral kFallbackAttr = "tpu.mx_fallback";
 constexpr std::array kSides = {"the left operand", "the right operand"};
 
 HoistPlan planFor(const MxCandidate& candidate, const HoistOptions& options) {
-  if (!candidate.obstacle.empty()) return {candidate, Grounds::kNone, candidate.obstacle};
+  if (!candidate.obstacle.empty()) return {candidate, Justification::kNone, candidate.obstacle};
   std::array codes{candidate.operands[0].codes, candidate.operands[1].codes};
   const auto violation = [&] { return candidate.condition.violation(codes[0], codes[1], kSides); };
   const auto ranges = [&] {
@@ -19,21 +19,22 @@ HoistPlan planFor(const MxCandidate& candidate, const HoistOptions& options) {
                        codes[0].high, codes[1].low, codes[1].high);
   };
   if (!violation())
-    return {candidate, Grounds::kProven, fmt::format("the kernel itself keeps to {}", ranges())};
+    return {candidate, Justification::kProven,
+            fmt::format("the kernel itself keeps to {}", ranges())};
   for (const auto [known, declared] : llvm::zip(codes, options.declared)) {
     if (declared)
       known = {std::max(known.low, declared->low), std::min(known.high, declared->high)};
   }
   if (!violation()) {
     return {
-        candidate, Grounds::kDeclared,
+        candidate, Justification::kDeclared,
         fmt::format("the declaration, which is checked as the kernel runs, leaves {}", ranges())};
   }
   if (options.force) {
-    return {candidate, Grounds::kForced,
+    return {candidate, Justification::kForced,
             fmt::format("it was forced, and may change the results: {}", *violation())};
   }
-  return {candidate, Grounds::kGuarded,
+  return {candidate, Justification::kGuarded,
           fmt::format("a guard falls back to the direct form where it must: {}", *violation())};
 }
 
@@ -45,7 +46,7 @@ bool continuesRun(Operation* op) {
           isProfilerMark(op));
 }
 
-/// Regions stay, since the pass may have yet to visit them.
+/// Erases dead operations, except those with regions, which the pass may still have to visit.
 void eraseDead(mlir::Block& block) {
   for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (op.getNumRegions() == 0 && mlir::isOpTriviallyDead(&op)) op.erase();
@@ -80,7 +81,8 @@ class RunRewriter {
     }
   }
 
-  /// Leaves the run in place for the tests to read, and gives what follows it a copy's results.
+  /// Builds the guard. The original run stays in place, so that the tests can read its values, and
+  /// the operations after it use the results of the guarded copy.
   void guard(ArrayRef<const MxCandidate*> candidates, Fallback fallback) {
     // With the store inside, its value need not be carried out of the branch.
     Operation* store = llvm::isa<tpu::VectorStoreOp>(end_) ? end_ : nullptr;
@@ -162,9 +164,9 @@ std::vector<HoistPlan> planHoists(mlir::Block& block, const isa::Generation& chi
     if (!candidate) continue;
     const bool can_branch = block.getParent()->hasOneBlock();
     if (matmul->hasAttr(kFallbackAttr)) {
-      plans.push_back({*candidate, Grounds::kNone, "it is what a guard falls back to"});
+      plans.push_back({*candidate, Justification::kNone, "it is what a guard falls back to"});
     } else if (!can_branch) {
-      plans.push_back({*candidate, Grounds::kNone, "its control flow is not structured"});
+      plans.push_back({*candidate, Justification::kNone, "its control flow is not structured"});
     } else {
       plans.push_back(planFor(*candidate, options));
     }
@@ -186,8 +188,8 @@ void applyHoists(ArrayRef<HoistPlan> plans, const HoistOptions& options, Fallbac
     SmallVector<const MxCandidate*> rewritten;
     bool needs_guard = false;
     for (const HoistPlan& plan : own) {
-      if (plan.grounds != Grounds::kNone) rewritten.push_back(&plan.candidate);
-      needs_guard |= plan.grounds == Grounds::kGuarded;
+      if (plan.justification != Justification::kNone) rewritten.push_back(&plan.candidate);
+      needs_guard |= plan.justification == Justification::kGuarded;
     }
     run.checkDeclarations(rewritten, options);
     if (needs_guard) {

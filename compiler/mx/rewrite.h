@@ -1,8 +1,10 @@
-// Decides on what grounds each candidate of a block may be factored, and does it.
+// Decides for each candidate matmul of a block why it may be rewritten into the factored form, and
+// rewrites it.
 //
-// The unit of work is a *run*: consecutive operations that write nothing, and the store that ends
-// them, if one does. All its tests go at its end, where every scale is known and memory is still
-// as it was. So an unrolled loop over blocks needs only one guard:
+// The rewrite works on a *run*: consecutive operations that write no memory, together with the
+// store that follows them, if there is one. All the run-time tests go at the end of the run, where
+// every scale is known and memory is still unchanged. An unrolled loop over many blocks therefore
+// needs only one guard:
 //
 //     cf.assert (the declared ranges hold)
 //     scf.if (the condition holds) { the run, factored } else { the run as it was }
@@ -13,21 +15,23 @@
 namespace tpusim::compiler {
 
 struct HoistOptions {
-  /// The codes that the user promises, for the left and for the right operand.
+  /// The ranges of scale codes that the user promises, for the left and for the right operand.
   std::array<std::optional<mx::CodeRange>, 2> declared;
   bool force = false;
 };
 
-enum class Grounds : uint8_t { kNone, kProven, kDeclared, kGuarded, kForced };
+/// Why a rewrite keeps the bits: the compiler has proven it, the user has declared the ranges, a
+/// run-time guard checks them, or the user has forced the rewrite regardless.
+enum class Justification : uint8_t { kNone, kProven, kDeclared, kGuarded, kForced };
 
 struct HoistPlan {
   MxCandidate candidate;
-  Grounds grounds;
-  /// Those grounds, or the obstacle, in words.
+  Justification justification;
+  /// The justification in words or, if there is none, the obstacle.
   std::string reason;
 };
 
-/// For the candidates that lie directly in `block`, in order. Changes nothing.
+/// Plans the rewrite of each candidate that lies directly in `block`, in order. It changes nothing.
 std::vector<HoistPlan> planHoists(mlir::Block& block, const isa::Generation& chip,
                                   const HoistOptions& options);
 
@@ -36,7 +40,7 @@ enum class Fallback : uint8_t {
   kEmpty,  ///< Wrong if a guard fails. This is for timing the path on which all pass.
 };
 
-/// Carries out what `planHoists` gave, which is no longer valid afterwards.
+/// Carries out the plans from `planHoists`. They are invalid afterwards.
 void applyHoists(ArrayRef<HoistPlan> plans, const HoistOptions& options, Fallback fallback);
 
 }  // namespace tpusim::compiler

@@ -40,7 +40,8 @@ Entries distinct(const Entries& entries) {
   return Entries(set.getArrayRef());
 }
 
-/// The chip flushes subnormals and has its own NaN, so MLIR's arithmetic does not speak for those.
+/// Whether a number is subnormal or NaN. The chip flushes subnormals and has its own NaN, so MLIR's
+/// arithmetic does not predict those.
 bool isIrregular(Attribute number) {
   const auto real = dyn_cast<mlir::FloatAttr>(number);
   return real && (real.getValue().isNaN() || real.getValue().isDenormal());
@@ -71,7 +72,7 @@ class ScalarFunction {
     op_->getResult(0).setType(elementOf(op->getResult(0)));
   }
 
-  /// Null if it is not known.
+  /// Evaluates the function. Returns null if the result is not known.
   Attribute operator()(ArrayRef<Attribute> inputs) const {
     const bool copies = llvm::isa<arith::SelectOp, arith::ExtFOp>(op_);
     if (!copies && llvm::any_of(inputs, isIrregular)) return {};
@@ -129,7 +130,8 @@ std::optional<ValueSets::Table> ValueSets::derive(Operation* op, int depth) {
   return table ? table : narrowed(op, depth);
 }
 
-/// A move parts an element from its neighbours in other vectors, so it starts a new root.
+/// After a move, an element no longer lines up with the elements of other vectors, so the table
+/// gets a new root.
 std::optional<ValueSets::Table> ValueSets::moved(Operation* op, int depth) {
   Entries entries;
   for (const Value part : op->getOperands()) {
@@ -178,7 +180,7 @@ std::optional<std::pair<Value, int64_t>> ValueSets::withConstant(Operation* op, 
   return std::nullopt;
 }
 
-/// What is left of an unknown word.
+/// The few values that remain of an unknown word after a mask, a shift or a clamp.
 std::optional<ValueSets::Table> ValueSets::narrowed(Operation* op, int depth) {
   const Value result = op->getResult(0);
   const Type word = elementOf(result);

@@ -1,4 +1,4 @@
-// The few values that the elements of a vector can take.
+// Finds the small set of values that the elements of a vector can take.
 //
 // Kernels decode E2M1 and E8M0 in many ways: a cast, shifts and masks, a chain of selects. Rather
 // than know each idiom, this runs the decoding on every code. It starts where the choice is small
@@ -21,11 +21,12 @@ bool onlyMovesElements(Operation* op);
 
 class ValueSets {
  public:
-  /// Holds every value that an element of `floats` can take, and perhaps more. Empty if unknown.
+  /// A superset of the values that an element of `floats` can take. Empty if no such set is known.
   std::optional<SmallVector<llvm::APFloat>> of(Value floats);
 
  private:
-  /// Entry i of two tables with one root belongs to the same element.
+  /// The values of a vector, as a function of the values of `root`. Entry i of two tables with the
+  /// same root comes from the same value of that root.
   struct Table {
     Value root;
     SmallVector<mlir::Attribute, 0> entries;
@@ -36,7 +37,8 @@ class ValueSets {
   std::optional<Table> moved(Operation* op, int depth);
   std::optional<Table> computed(Operation* op, int depth);
   std::optional<Table> narrowed(Operation* op, int depth);
-  /// For an operation of two integers of which one is known: the other, and that number.
+  /// For a binary integer operation with one constant operand, returns the other operand and the
+  /// constant.
   std::optional<std::pair<Value, int64_t>> withConstant(Operation* op, int depth);
 
   llvm::DenseMap<Value, std::optional<Table>> tables_;

@@ -6,7 +6,7 @@
 namespace tpusim::compiler {
 namespace {
 
-/// As in MLIR's driver. Nearly every kernel has stopped changing after two.
+/// The same limit as in MLIR's driver. Nearly every kernel stops changing after two sweeps.
 constexpr int kMostSweeps = 10;
 
 /// A sweep takes the operations in order, and after each change the ones that it touches directly.

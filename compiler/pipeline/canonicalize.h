@@ -9,7 +9,7 @@
 
 namespace tpusim::compiler {
 
-/// It has the name of MLIR's pass, whose work it does.
+/// The pass is called "canonicalize", like the MLIR pass that it replaces.
 std::unique_ptr<mlir::Pass> createLinearCanonicalizer();
 
 }  // namespace tpusim::compiler

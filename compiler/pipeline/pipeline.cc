@@ -20,7 +20,7 @@ class PassRunner {
  public:
   PassRunner(ModuleOp module, const CompileOptions& options) : module_(module), options_(options) {}
 
-  /// Everything before the layouts.
+  /// Runs all the passes that come before layout assignment.
   void prepare() {
     announce("import");
     for (const UserPass& pass : options_.passes) {
@@ -83,7 +83,7 @@ class PassRunner {
     announce(name);
   }
 
-  /// A pass that the user asked for.
+  /// Runs a pass that the user asked for.
   void runNamed(const std::string& pass) {
     mlir::PassManager manager(module_.getContext(), ModuleOp::getOperationName(),
                               mlir::PassManager::Nesting::Implicit);

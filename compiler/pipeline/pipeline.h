@@ -1,4 +1,5 @@
-// The passes in their usual order, and then the lowering: from an imported module to a plan.
+// Runs the passes in their usual order and then the lowering, which turns an imported module into a
+// plan.
 #pragma once
 
 #include "compiler/common/mlir.h"

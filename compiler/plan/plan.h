@@ -25,14 +25,17 @@ namespace tpusim::plan {
 /// A position in `Plan::arrays`.
 using ArrayId = size_t;
 
-/// Each device of the mesh holds one part, of this type.
+/// An array of the plan. Each device of the mesh holds one part of it, and `type` is the type of
+/// that part.
 struct Array {
   isa::ArrayType type;
   int mesh = 0;
   isa::Site site;
-  /// In a whole program, what it takes of HBM, with padding. Nothing if it is kept in VMEM.
+  /// In a whole program, the bytes of HBM that one part takes, with padding. Zero if it is kept in
+  /// VMEM.
   int64_t hbm_bytes = 0;
-  /// The elements of a constant, as in a host array: one part, or each device's in turn.
+  /// For a constant, its elements as a host array. If `is_per_device`, the part of each device
+  /// follows in turn.
   std::optional<std::string> literal;
   bool is_per_device = false;
 };
@@ -41,51 +44,55 @@ struct Step;
 
 struct Block {
   std::vector<ArrayId> parameters;
-  /// Each comes after those that make its operands. The steps of a fragment are adjacent.
+  /// A step comes after the steps that make its operands. The steps of a fragment are adjacent.
   std::vector<Step> steps;
   std::vector<ArrayId> results;
 };
 
-/// Whose kernel a launch runs, and what for. All but the first are the compiler's own.
+/// What a launch does. `kKernel` is the user's own Pallas kernel, and the compiler generates the
+/// others.
 enum class WorkKind : uint8_t { kKernel, kMatmul, kConvolution, kCollective, kOther, kCount };
 std::string_view nameOf(WorkKind kind);
 
 /// A kernel on every device of the step's mesh. It may see an array in another shape.
 struct Launch {
   size_t kernel;
-  /// The same work in other tiles. The runtime takes whichever is fastest.
+  /// Kernels that do the same work with other tiles. The runtime keeps whichever is fastest.
   std::vector<size_t> alternatives;
   WorkKind kind = WorkKind::kKernel;
-  /// Of its dots, on one device.
+  /// The FLOPs of its dots, on one device.
   int64_t flops = 0;
-  /// Of a collective: a bit for each axis of the topology whose links it uses.
+  /// For a collective, a bit for each axis of the topology whose links it uses.
   int64_t links = 0;
-  /// Of a collective whose traffic repeats itself: as for `isa::Topology::foldedTo`.
+  /// For a collective whose traffic repeats across the slice, the cell to simulate; see
+  /// `isa::Topology::foldedTo`.
   Shape cell;
-  /// By result, if not empty: the operand that it updates in place, or -1; and those whose memory
-  /// it can take if nothing needs them later.
+  /// Either empty or indexed by result. `overwrites` is the operand that the result updates in
+  /// place, or -1. `reuses` lists the operands whose memory it can take if nothing needs them
+  /// later.
   std::vector<int> overwrites;
   std::vector<std::vector<int>> reuses;
 
-  /// The indices and the offsets that the compiler's own kernels read decide only where they copy
-  /// from. So such a kernel takes the same time on any operands, and is timed without them.
+  /// Whether the kernel takes the same time for all operands, and so can be timed without them.
+  /// That holds for generated kernels, whose indices and offsets decide only the addresses that
+  /// they copy from.
   bool hasFixedTime() const { return kind != WorkKind::kKernel && kind != WorkKind::kCollective; }
 };
 
-/// Copies from the parts of the step's one operand to those of its one result, on another mesh. It
-/// holds up nothing but the fragments that need that.
+/// Copies the step's one operand to its one result, which is on another mesh. It runs in the
+/// background, and delays only the fragments that need the result.
 struct Exchange {
   std::vector<Move> moves;
   /// The shape in which the moves see a part of the operand.
   Shape source_shape;
 };
 
-/// Passes the step's operands through `body` again and again, for as long as `condition` makes of
-/// them an integer that is not zero.
+/// Runs `body` repeatedly on the step's operands, for as long as `condition` returns an integer
+/// other than zero.
 struct Loop {
   Block condition;
   Block body;
-  /// If they are known. The condition is then empty.
+  /// The number of iterations, if it is known. `condition` is then empty.
   std::optional<int64_t> trips;
 };
 
@@ -101,12 +108,12 @@ struct Step {
   std::variant<Launch, Exchange, Loop, Branch> work;
   std::vector<ArrayId> operands;
   std::vector<ArrayId> results;
-  /// Where its results are.
+  /// The mesh that holds its results.
   int mesh = 0;
   int fragment = kNoFragment;
   std::string name;
   isa::Site site;
-  /// As `scopeOf` gives it.
+  /// JAX's path to the operation, as `scopeOf` gives it.
   std::string scope;
 
   bool isTransfer() const { return std::holds_alternative<Exchange>(work); }
@@ -121,26 +128,27 @@ struct Fragment {
   bool is_backward = false;
 };
 
-/// How an array of the user's is spread over the mesh of an input or an output.
+/// How an input or an output of the program is sharded over its mesh.
 struct Port {
-  /// Of the whole array.
+  /// The shape of the whole array.
   Shape shape;
   Sharding sharding;
-  /// Of an output: it is boolean, and true wherever its array is not zero.
+  /// Whether this is a boolean output, which is true wherever the stored array is not zero.
   bool is_mask = false;
-  /// Of an input: the program may write over it.
+  /// Whether this is a donated input, which the program may overwrite.
   bool is_donated = false;
 };
 
 struct Plan {
   isa::Generation chip;
   std::vector<Mesh> meshes;
-  /// Not scheduled, unless the input was a listing that is.
+  /// The kernels. They are unscheduled, unless the input was a scheduled listing.
   std::vector<isa::Program> kernels;
-  /// For `layouts` "best", each of the user's kernels again with Mosaic's layouts, which it has to
-  /// beat.
+  /// With `layouts` "best", each of the user's kernels compiled again with Mosaic's layouts, for
+  /// comparison.
   std::map<size_t, isa::Program> baselines;
-  /// By kernel. Empty for a listing, a whole program, or a module that the user's passes change.
+  /// For each kernel, the maker of its variants. Empty for a listing, a whole program, or a module
+  /// that the user's passes change.
   std::vector<VariantMaker> variants;
   std::vector<Array> arrays;
   Block main;
@@ -151,7 +159,7 @@ struct Plan {
   /// Whether it comes from compiler/program, and is not only the user's own launches.
   bool is_program = false;
 
-  /// Only an MPMD program has these: the name of its schedule, and its fragments in that order.
+  /// Set only for an MPMD program: the name of its schedule, and its fragments in scheduled order.
   std::optional<std::string> schedule;
   std::vector<Fragment> fragments;
 

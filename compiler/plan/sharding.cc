@@ -18,20 +18,20 @@ int64_t partAt(const Mesh& mesh, const std::vector<int>& axes, int device) {
   return part;
 }
 
-Shape Spread::localShape() const {
+Shape ShardedArray::localShape() const {
   Shape local = shape;
   for (size_t axis = 0; axis < local.size(); ++axis) local[axis] /= partsOf(mesh, sharding[axis]);
   return local;
 }
 
-Index Spread::originAt(int device) const {
+Index ShardedArray::originAt(int device) const {
   Index origin = localShape();
   for (size_t axis = 0; axis < origin.size(); ++axis)
     origin[axis] *= partAt(mesh, sharding[axis], device);
   return origin;
 }
 
-std::vector<Move> movesBetween(const Spread& from, const Spread& to) {
+std::vector<Move> movesBetween(const ShardedArray& from, const ShardedArray& to) {
   std::map<Index, std::vector<int>> holders;
   for (int device = 0; device < from.mesh.devices(); ++device)
     holders[from.originAt(device)].push_back(device);

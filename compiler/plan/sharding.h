@@ -23,14 +23,14 @@ using Sharding = std::vector<std::vector<int>>;
 
 /// Into how many parts these axes of the mesh split something.
 int64_t partsOf(const Mesh& mesh, const std::vector<int>& axes);
-/// Which of those parts is a device's.
+/// The index of the part that a device holds.
 int64_t partAt(const Mesh& mesh, const std::vector<int>& axes, int device);
 
-/// A whole array on a mesh.
-struct Spread {
+/// A whole array with its sharding over a mesh.
+struct ShardedArray {
   const Mesh& mesh;
   const Sharding& sharding;
-  /// Of the whole array.
+  /// The shape of the whole array.
   const Shape& shape;
 
   Shape localShape() const;
@@ -47,8 +47,8 @@ struct Move {
   Shape size;
 };
 
-/// What each device of `to` needs, from a device of `from` that has it: the one of the same number
-/// if possible. Both must be of one whole array.
-std::vector<Move> movesBetween(const Spread& from, const Spread& to);
+/// The moves that reshard an array. Each device of `to` gets its elements from a device of `from`
+/// that has them, preferably the device with the same number.
+std::vector<Move> movesBetween(const ShardedArray& from, const ShardedArray& to);
 
 }  // namespace tpusim::plan

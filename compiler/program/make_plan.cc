@@ -11,7 +11,8 @@
 namespace tpusim::program {
 namespace {
 
-/// With the padding of its tiles. XLA lays an array out along whichever two axes need the least.
+/// The bytes of an array in HBM, with the padding of its tiles. XLA tiles an array along whichever
+/// two axes need the least padding.
 int64_t paddedBytesOf(Value array, const isa::Generation& chip) {
   const Sizes shape =
       llvm::filter_to_vector(shapeOf(array), [](int64_t size) { return size != 1; });
@@ -32,7 +33,7 @@ int64_t paddedBytesOf(Value array, const isa::Generation& chip) {
   return least * bits / 8;
 }
 
-/// As a host array has them.
+/// The bytes of a constant, in the form of a host array.
 std::string bytesIn(mlir::DenseElementsAttr values, isa::Format format) {
   std::string bytes;
   const auto append = [&](const llvm::APInt& bits) {
@@ -72,7 +73,7 @@ class Planner {
               .is_program = true} {
     options_.device = compiler::deviceFor(module, options.device);
     options_.after_pass = nullptr;
-    options_.bills_hbm = false;
+    options_.checks_hbm = false;
     kernels_to_compile_ = llvm::range_size(module.getOps<ModuleOp>());
   }
 
@@ -180,7 +181,7 @@ class Planner {
 
   //===-- Loops and branches -----------------------------------------------===//
 
-  /// What the regions read from outside becomes more operands.
+  /// The values that the regions of `op` read from outside. They become extra operands of the step.
   static Values capturesOf(Operation* op) {
     llvm::SetVector<Value> captured;
     mlir::getUsedValuesDefinedAbove(op->getRegions(), captured);
@@ -253,7 +254,8 @@ class Planner {
     return plan_.kernels.size() - 1;
   }
 
-  /// XLA would write this kernel, so Mosaic's gaps are no concern of the user's.
+  /// Compiles a generated kernel. On a real TPU, XLA would write it, so warnings about Mosaic's
+  /// restrictions are dropped.
   size_t compileGenerated(LaunchOp launch, mlir::FlatSymbolRefAttr name) {
     auto source = symbols_.lookup<ModuleOp>(name.getAttr());
     if (!source) failAt(launch, ErrorKind::kInput, "it must name modules of kernels");
@@ -353,7 +355,8 @@ class Planner {
   int mesh_ = 0;
   int fragment_ = plan::kNoFragment;
   DenseMap<Value, plan::ArrayId> arrays_;
-  /// By the names of a launch's modules, or by the attributes and the type of a Pallas call.
+  /// The kernels compiled so far, by the names of a launch's modules or by the attributes and the
+  /// type of a Pallas call.
   DenseMap<std::pair<mlir::Attribute, Type>, std::vector<size_t>> kernels_;
   size_t kernels_compiled_ = 0;
   size_t kernels_to_compile_ = 0;

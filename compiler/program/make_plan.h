@@ -4,7 +4,8 @@
 
 namespace tpusim::program {
 
-/// Of a module that has been through `program-tile`. It compiles each kernel once.
+/// Makes the plan of a module that has been through `program-tile`. Each distinct kernel is
+/// compiled once.
 plan::Plan makePlan(mlir::ModuleOp module, const compiler::CompileOptions& options,
                     KernelCompiler compile_kernel);
 

@@ -1,6 +1,7 @@
 // The compiler of whole programs. It does XLA's work: it turns StableHLO into a plan of launches,
 // and writes an ordinary Mosaic kernel for each. So a `jnp.dot` gets its values, its cycles and the
-// cost of its casts from the same path as a Pallas kernel does. docs/programs.md has the design.
+// cost of its casts from the same path as a Pallas kernel does. docs/design/programs.md has the
+// design.
 //
 //     ir/          the `program` dialect, and a builder of StableHLO
 //     prepare/     inlining and folding
@@ -23,11 +24,11 @@ void registerPasses();
 /// Whether the module does anything but launch Pallas kernels.
 bool isProgram(mlir::ModuleOp module);
 
-/// From a module that only launches one kernel, before or after `tpu-import`.
+/// Compiles a module that only launches one kernel, from before or after `tpu-import`.
 using KernelCompiler =
     llvm::function_ref<plan::Plan(mlir::ModuleOp, const compiler::CompileOptions&)>;
 
-/// Runs the passes that the module has not been through.
+/// Compiles a whole program, starting with the first pass that the module has not been through.
 plan::Plan compileProgram(mlir::ModuleOp module, const compiler::CompileOptions& options,
                           KernelCompiler compile_kernel);
 

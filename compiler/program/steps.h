@@ -1,4 +1,5 @@
-// What each pass of passes.td does. All throw an `Error` for what they cannot handle.
+// The work of each pass of passes.td, as a plain function. They all throw an `Error` for what they
+// cannot handle.
 #pragma once
 
 #include "compiler/program/ir/ir.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/schedule/calendar.h"
 #include "compiler/schedule/dependences.h"
+#include "compiler/schedule/reservation_table.h"
 #include "isa/error.h"
 
 namespace tpusim::compiler {
@@ -44,12 +44,12 @@ struct Choice {
 class Bundler {
  public:
   Bundler(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip,
-          const Reservations& reservations, std::optional<isa::Cause> waived)
+          const Reservations& reservations, std::optional<isa::Cause> free_cause)
       : in_(block.instructions),
         chip_(chip),
-        waived_(waived),
+        free_cause_(free_cause),
         dependences_(dependencesOf(block, chip)),
-        calendar_(chip) {
+        reserved_(chip) {
     for (const Kind file : isa::kRegisterFiles) {
       registers_[file].resize(chip.registers[file]);
       for (const uint32_t number : taken[file]) registers_[file][number].in_use = true;
@@ -64,7 +64,7 @@ class Bundler {
       return entry->second;
     };
     for (uint32_t position = 0; position < in_.size(); ++position) {
-      timings_.push_back(isa::timingOf(chip, in_[position], waived_));
+      timings_.push_back(isa::timingOf(chip, in_[position], free_cause_));
       for (const Operand operand : in_[position].operands) {
         if (!operand.isRegister()) continue;
         Value& value = note(operand);
@@ -84,11 +84,12 @@ class Bundler {
       bundled.push_back(std::move(placed_[number]));
       bundled.back().joins_bundle = std::exchange(previous, cycle) == cycle;
     }
-    return {std::move(bundled), end_ + 1, calendar_.busiest()};
+    return {std::move(bundled), end_ + 1, reserved_.busiest()};
   }
 
  private:
-  /// When the instruction could issue, as far as what is already placed goes.
+  /// The earliest cycle that the instruction's dependences allow, counting only the instructions
+  /// that are already placed.
   int readyAt(uint32_t position) const {
     int cycle = 0;
     for (const Operand operand : in_[position].operands) {
@@ -103,7 +104,8 @@ class Bundler {
     return cycle;
   }
 
-  /// The cycle before which the result would only wait in a register.
+  /// The cycle in which the result is first needed. Issuing earlier would only make it wait in a
+  /// register.
   int wantedAt(uint32_t position, int steps) const {
     const Operand result = in_[position].result;
     const uint32_t user = result ? values_.at(result.value).first_user : 0;
@@ -126,10 +128,12 @@ class Bundler {
     return reusable;
   }
 
-  /// Of the registers that are free by `cycle`, the one freed last, which leaves those freed
-  /// earlier to instructions that can run earlier. If there is none, the one freed first.
+  /// Among the registers that are free by `cycle`, returns the one that was freed last. That leaves
+  /// the ones freed earlier for instructions that can run earlier. If none is free by then, returns
+  /// the one that is freed first.
   uint32_t chooseRegister(Kind file, int cycle) const {
-    // A cost ends in the register's number, so that the search is for a plain minimum.
+    // Each register's cost has the register's number in its low bits, so that one vectorised
+    // minimum finds the best. This loop is the hottest in the compiler.
     constexpr uint64_t kTaken = UINT64_MAX;
     uint64_t best = kTaken;
     for (uint32_t number = 0; const Register& reg : registers_[file]) {
@@ -142,23 +146,24 @@ class Bundler {
     return static_cast<uint32_t>(best);
   }
 
-  /// `pop`, if there is one, must follow by exactly the latency. Every result of a queue then takes
-  /// equally long, so the queue stays in order wherever an instruction is placed.
+  /// Finds the earliest cycle and unit for an instruction. If it has a `pop`, that is placed
+  /// exactly one latency later. Every result of a queue then takes equally long, so the queue stays
+  /// in order wherever an instruction goes.
   Choice search(uint32_t position, const std::optional<isa::Timing>& pop, int from) const {
     const Instruction& instruction = in_[position];
     const isa::Timing& timing = timings_[position];
     const int end_unit = pop ? isa::unitCount(chip_, instruction.opcode) : instruction.unit + 1;
     for (int cycle = from;; ++cycle) {
       for (int unit = pop ? 0 : instruction.unit; unit < end_unit; ++unit) {
-        if (calendar_.isFree(timing, unit, cycle) &&
-            (!pop || calendar_.isFree(*pop, unit, cycle + timing.latency)))
+        if (reserved_.isFree(timing, unit, cycle) &&
+            (!pop || reserved_.isFree(*pop, unit, cycle + timing.latency)))
           return {cycle, unit};
       }
     }
   }
 
   void issue(Instruction instruction, const isa::Timing& timing, int cycle) {
-    calendar_.book(timing, instruction.unit, cycle);
+    reserved_.book(timing, instruction.unit, cycle);
     end_ = std::max(end_, cycle);
     if (const Operand result = instruction.result)
       registers_[result.kind][result.value].ready = cycle + timing.latency;
@@ -175,7 +180,7 @@ class Bundler {
     std::optional<isa::Timing> pop_timing;
     if (queue != isa::Queue::kNone && instruction.result && !timing.free) {
       pop = popFor(instruction);
-      pop_timing = isa::timingOf(chip_, *pop, waived_);
+      pop_timing = isa::timingOf(chip_, *pop, free_cause_);
     }
     const int write_delay = pop ? timing.latency : 0;
 
@@ -213,13 +218,13 @@ class Bundler {
 
   const std::vector<Instruction>& in_;
   const isa::Generation& chip_;
-  std::optional<isa::Cause> waived_;
+  std::optional<isa::Cause> free_cause_;
   std::vector<Dependences> dependences_;
   std::vector<isa::Timing> timings_;
   boost::unordered_flat_map<uint32_t, Value> values_;
   EnumArray<Kind, std::vector<Register>> registers_;
-  Calendar calendar_;
-  /// Of the instructions of `in_` placed so far.
+  ReservationTable reserved_;
+  /// The cycle of each instruction of `in_` that has been placed.
   std::vector<int> cycles_;
   int end_ = 0;
   /// A cycle and a position in `placed_`, so that a bundle keeps the order of the block.
@@ -230,8 +235,8 @@ class Bundler {
 }  // namespace
 
 Bundles bundle(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip,
-               const Reservations& reservations, std::optional<isa::Cause> waived) {
-  return Bundler(block, taken, chip, reservations, waived).run();
+               const Reservations& reservations, std::optional<isa::Cause> free_cause) {
+  return Bundler(block, taken, chip, reservations, free_cause).run();
 }
 
 }  // namespace tpusim::compiler

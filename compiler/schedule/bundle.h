@@ -7,16 +7,17 @@ namespace tpusim::compiler {
 struct Bundles {
   std::vector<isa::Instruction> instructions;
   int cycles = 0;
-  int busiest = 0;  ///< The cycles that its busiest slot or pipe alone would take.
+  int busiest = 0;  ///< A lower bound on `cycles`, from the busiest slot or pipe.
 };
 
 /// Schedules a block whose values fit the registers, and assigns those registers.
 ///
-/// Instructions are taken in order, and each goes into the earliest cycle that its operands, its
-/// slot, its pipe and a register for its result allow, however far that is before those already
-/// placed. Work therefore overlaps exactly as far as spare registers let it, and never spills more.
-/// Empty cycles are dropped, since the chip's interlocks make them again.
+/// Instructions are taken in order. Each goes into the earliest cycle in which its operands are
+/// ready, its slot and pipe are free, and a register is free for its result. That cycle may be well
+/// before instructions that were placed earlier. Work therefore overlaps exactly as far as the
+/// spare registers allow, and no further spills arise. Empty cycles are dropped, since the chip's
+/// interlocks recreate them.
 Bundles bundle(const isa::Block& block, const RegisterSets& taken, const isa::Generation& chip,
-               const Reservations& reservations, std::optional<isa::Cause> waived);
+               const Reservations& reservations, std::optional<isa::Cause> free_cause);
 
 }  // namespace tpusim::compiler

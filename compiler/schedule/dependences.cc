@@ -54,8 +54,8 @@ class MemoryState {
     since_barrier_.push_back({position, stores});
   }
 
-  /// `block` has the earlier accesses. Each is compared with those since the last barrier, so to
-  /// keep that linear, one now and then becomes a barrier itself.
+  /// Adds the dependences of a vector subcore's access. It is compared with each access since the
+  /// last barrier. To keep that linear, an access occasionally becomes a barrier itself.
   void accessLanes(const isa::Block& block, uint32_t position, Dependences& list) {
     constexpr size_t kMostCompared = 128;
     if (since_barrier_.size() == kMostCompared) return barrier(position, list);
@@ -130,7 +130,7 @@ class UnitState {
       add(list, std::exchange(feed_, position), false);
       add(list, latch_, true);
       queued_.insert(queued_.end(), isa::queuedResults(chip, instruction), position);
-      // Its results need room, which only an earlier pop can make.
+      // The results need room in the queue, which only an earlier pop can make.
       const int64_t excess = std::ssize(pops_) + std::ssize(queued_) - chip.mxu.queue_depth;
       if (excess > 0 && excess <= std::ssize(pops_)) add(list, pops_[excess - 1], false);
     }
@@ -142,7 +142,7 @@ class UnitState {
   std::optional<uint32_t> feed_;
   std::deque<uint32_t> queued_;
   std::vector<uint32_t> pops_;
-  /// The last instruction to add to each, or to pop it.
+  /// For each accumulator, the last instruction that added to it or popped it.
   std::vector<std::optional<uint32_t>> accumulators_;
 };
 
@@ -173,11 +173,11 @@ Instruction popFor(const Instruction& instruction) {
 }
 
 void separateUnrelatedAccesses(isa::Block& block) {
-  struct Stretch {
+  struct Accesses {
     std::set<uint64_t> bases;
     bool stores = false;
   };
-  std::map<uint32_t, Stretch> stretches;
+  std::map<uint32_t, Accesses> since_barrier;
   std::vector<Instruction> separated;
   separated.reserve(block.instructions.size());
   for (Instruction& instruction : block.instructions) {
@@ -185,15 +185,15 @@ void separateUnrelatedAccesses(isa::Block& block) {
       const isa::Operand buffer = instruction.operands[isa::kBuffer];
       const uint64_t base = instruction.operands[isa::kBase].key();
       const bool stores = isa::isStore(instruction.opcode);
-      Stretch& stretch = stretches[buffer.value];
-      stretch.bases.insert(base);
-      stretch.stores |= stores;
-      if (stretch.stores && stretch.bases.size() > 1) {
+      Accesses& accesses = since_barrier[buffer.value];
+      accesses.bases.insert(base);
+      accesses.stores |= stores;
+      if (accesses.stores && accesses.bases.size() > 1) {
         separated.push_back({.opcode = Opcode::kOrder,
                              .cause = instruction.cause,
                              .site = instruction.site,
                              .operands = {buffer}});
-        stretch = {{base}, stores};
+        accesses = {{base}, stores};
       }
     }
     separated.push_back(std::move(instruction));
@@ -209,7 +209,8 @@ std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Gener
   }
   std::map<std::pair<isa::Queue, int>, UnitState> units;
   std::vector<Dependences> all(block.instructions.size());
-  // By site. The loads of a site come after its `check.load`, which tells the simulator of them.
+  // The latest `check.load` of each site. The loads of a site must come after it, because it tells
+  // the simulator about them.
   boost::unordered_flat_map<uint32_t, uint32_t> load_checks;
   for (uint32_t position = 0; position < all.size(); ++position) {
     const Instruction& instruction = block.instructions[position];

@@ -1,4 +1,5 @@
-// The order that memory and the units' state impose on a block, apart from that of its registers.
+// The dependences between the instructions of a block: through memory, through the state of the
+// MXUs and XLUs, and through registers.
 #pragma once
 
 #include <boost/container/small_vector.hpp>
@@ -12,24 +13,28 @@ namespace tpusim::compiler {
 
 struct Dependence {
   uint32_t on;  ///< The position of an earlier instruction.
-  /// Whether its latency must pass. If not, the same cycle will do.
+  /// Whether the later instruction must wait for the earlier one's latency. Otherwise both may
+  /// issue in the same cycle.
   bool on_result;
   bool is_operand = false;  ///< The later instruction reads the earlier one's register.
 };
 using Dependences = boost::container::small_vector<Dependence, 2>;
 
-/// Puts an `order` between accesses to a buffer whose base registers differ, if either is a store.
-/// Between two of those, constant offsets alone tell whether accesses overlap.
+/// Inserts an `order` barrier between two accesses to a buffer that have different base registers,
+/// if either is a store. Between two barriers, the constant offsets alone then tell whether
+/// accesses overlap.
 void separateUnrelatedAccesses(isa::Block& block);
 
-/// For each instruction of a block that has been through `separateUnrelatedAccesses`.
+/// The dependences of each instruction, except those through registers. The block must have been
+/// through `separateUnrelatedAccesses`.
 std::vector<Dependences> dependencesOf(const isa::Block& block, const isa::Generation& chip);
 
-/// Adds those that registers impose.
+/// Adds the dependences through registers.
 std::vector<Dependences> withRegisters(const isa::Block& block, std::vector<Dependences> all);
 
-/// Whether it reads or changes the state of an MXU or of an XLU, and so keeps its unit and its
-/// place among others that do. An XLU instruction that names its own result does not.
+/// Whether the instruction reads or changes the state of an MXU or an XLU. Such instructions keep
+/// their unit, and their order among themselves. An XLU instruction that names its own result
+/// register is not one of them.
 bool isSequential(const isa::Instruction& instruction);
 
 /// The pop that takes the result of `instruction` out of its queue.

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "compiler/schedule/data_flow.h"
 #include "compiler/schedule/pressure.h"
-#include "compiler/schedule/steering.h"
 
 namespace tpusim::compiler {
 namespace {
@@ -60,7 +60,8 @@ std::vector<Interval> intervalsOf(const isa::Program& program, Kind file) {
       });
     }
   }
-  // What comes into a loop from before it is needed on every trip.
+  // A value that enters a loop from before it is needed in every iteration, so it stays alive to
+  // the end of the loop.
   for (Interval& interval : intervals) {
     if (!interval.isGlobal()) continue;
     for (const Interval& loop : loops) {
@@ -115,9 +116,11 @@ int localNeed(const isa::Block& block, Kind file, int registers,
   return std::max(pressure.widest, std::min(pressure.peak + pressure.widest, registers / 2));
 }
 
-/// Gives each occurrence of a global that lives in memory a register local to the block.
-void rewriteHomeless(isa::Block& block, Kind file,
-                     const boost::unordered_flat_map<uint32_t, uint32_t>& slots, SpillArea& area) {
+/// Rewrites the globals that got no register. Each occurrence gets a register local to its block,
+/// with a load or a store.
+void rewriteSpilledGlobals(isa::Block& block, Kind file,
+                           const boost::unordered_flat_map<uint32_t, uint32_t>& slots,
+                           SpillArea& area) {
   boost::unordered_flat_map<uint32_t, Operand> local;
   std::vector<Instruction> rewritten;
   for (Instruction& instruction : block.instructions) {
@@ -170,7 +173,7 @@ void allocateGlobals(isa::Program& program, const isa::Generation& chip, Kind fi
     }
     const auto free = std::find(is_taken.rbegin(), is_taken.rend(), false);
     if (!fits || free == is_taken.rend()) {
-      slots[reg] = area.lastingSlot(file);
+      slots[reg] = area.globalSlot(file);
       continue;
     }
     const uint32_t chosen = reservations.registers[reg] = is_taken.rend() - free - 1;
@@ -178,7 +181,7 @@ void allocateGlobals(isa::Program& program, const isa::Generation& chip, Kind fi
       reservations.taken[block][file].push_back(chosen);
   }
   if (slots.empty()) return;
-  for (isa::Block& block : program.blocks) rewriteHomeless(block, file, slots, area);
+  for (isa::Block& block : program.blocks) rewriteSpilledGlobals(block, file, slots, area);
 }
 
 }  // namespace tpusim::compiler

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "compiler/schedule/steering.h"
+#include "compiler/schedule/data_flow.h"
 #include "isa/error.h"
 #include "isa/timing.h"
 
@@ -32,7 +32,8 @@ struct Job {
   int cycles_per_step = 0;
   bool accumulates = false;
 
-  /// The next weights are pushed while the rows stream through the current ones.
+  /// The cycles that some steps of the job take. The next weights are pushed while rows stream
+  /// through the current ones.
   int64_t cyclesFor(int64_t some_steps) const {
     int64_t cycles = 0;
     for (const Tile& tile : tiles)
@@ -131,7 +132,8 @@ class Loads {
   std::array<int64_t, isa::kMaxUnits> cycles_{};
 };
 
-/// Appends `whole` in as many equal pieces as `shares`, or as it has steps.
+/// Splits `whole` into `shares` equal pieces, or into single steps if it has fewer, and appends
+/// them.
 void split(Piece whole, int64_t shares, std::vector<Piece>& pieces) {
   const int64_t steps = ceilDiv(whole.end_step - whole.first_step, shares);
   for (int64_t first = whole.first_step; first < whole.end_step; first += steps)
@@ -182,7 +184,7 @@ class Placer {
     return jobs;
   }
 
-  /// The latest stage whose results reach the instruction. A buffer counts as one value.
+  /// The latest stage whose results the instruction depends on. A buffer counts as one value.
   uint32_t latestStageBefore(const Instruction& instruction) const {
     uint32_t stage = 0;
     for (const isa::Operand operand : instruction.operands) {
@@ -199,8 +201,8 @@ class Placer {
       buffer_follows_[instruction.operands[isa::kBuffer].value] = stage;
   }
 
-  /// Sums that grow over several tiles take at most half of the accumulators, so that the next
-  /// piece can start while those of the last wait for their pops.
+  /// How many pieces a job needs for its sums to fit. Sums over several tiles may take only half of
+  /// the accumulators, so that the next piece can start while the previous one waits for its pops.
   int64_t sharesThatFit(const Job& job) const {
     if (job.tiles.size() == 1) return 1;
     return ceilDiv(job.steps, std::max(1, isa::accumulatorVregs(chip_) / 2 / job.results_per_step));
@@ -220,8 +222,8 @@ class Placer {
     }
   }
 
-  /// Splits the last few of `tail` so that it ends soonest. Each further piece pushes the weights
-  /// again, so a tie goes to the fewest.
+  /// Splits the last few jobs of `tail` so that the last MXU finishes soonest. Each extra piece
+  /// pushes the weights again, so a tie goes to the fewest pieces.
   std::vector<Piece> bestSplit(const std::vector<Piece>& tail, const Loads& before) const {
     const auto costOf = [&](std::vector<Piece> pieces) {
       Loads loads = before;
@@ -256,7 +258,8 @@ class Placer {
     return out;
   }
 
-  /// Accumulators are taken round and round, so that each rests as long as it can after its pop.
+  /// Accumulators are allocated round-robin, so that each is reused as late as possible after its
+  /// pop.
   int takeAccumulators(int unit, int count) {
     int& next = next_accumulator_[unit];
     if (next + count > isa::accumulatorVregs(chip_)) next = 0;

@@ -15,7 +15,8 @@ namespace tpusim::compiler {
 ///     mxu0:  a a a a c c
 ///     mxu1:  b b b b c c
 ///
-/// Each MXU takes its jobs in the order of the source. docs/compiler.md has the evidence for that.
+/// Each MXU takes its jobs in the order of the source. docs/design/compiler.md has the evidence for
+/// that.
 void placeJobs(isa::Program& program, const isa::Generation& chip);
 
 }  // namespace tpusim::compiler

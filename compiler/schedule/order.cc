@@ -14,7 +14,7 @@ using Positions = boost::container::small_vector<uint32_t, 3>;
 
 /// A value with more users left than this is shared by many tiles, and is not worth finishing.
 constexpr uint32_t kFewUsers = 3;
-/// How many instructions finishing may pull in.
+/// The most instructions that finishing a value may pull in.
 constexpr size_t kSmallPull = 32;
 
 struct Node {
@@ -31,8 +31,9 @@ void addOnce(Positions& list, uint32_t position) {
   if (std::ranges::find(list, position) == list.end()) list.push_back(position);
 }
 
-/// When the MXUs would take each instruction if nothing but they and the latencies took time. Their
-/// jobs follow one another in the block, and this interleaves those that run side by side.
+/// Estimates when each MXU instruction would issue if only the MXUs and the latencies took time.
+/// The block lists the jobs one after another, and this interleaves the jobs that run on different
+/// MXUs at once.
 class MxuTimetable {
  public:
   MxuTimetable(const isa::Generation& chip, size_t count) : chip_(chip) { times_.reserve(count); }
@@ -56,7 +57,7 @@ class MxuTimetable {
     times_.push_back({start, start + timing.latency});
   }
 
-  /// Makes each instruction of an MXU the first thing that the next in time needs.
+  /// Chains the MXU instructions in order of time, by making each the first dependence of the next.
   void chain(std::vector<Node>& nodes) {
     std::ranges::sort(entries_);
     for (size_t i = 1; i < entries_.size(); ++i) {
@@ -86,7 +87,7 @@ std::vector<Node> buildGraph(const isa::Block& block, size_t count, const isa::G
   for (uint32_t position = 0; position < count; ++position) {
     const Instruction& instruction = block.instructions[position];
     Node& node = nodes[position];
-    // The lowering interleaves the XLUs' transposes as they should run, so that order stands.
+    // The lowering already interleaves the XLUs' transposes in a good order, so that order is kept.
     if (isSequential(instruction) && !isa::usesMxu(instruction.opcode)) {
       if (last_transpose) dependences[position].push_back({*last_transpose, false});
       last_transpose = position;
@@ -158,7 +159,8 @@ class Orderer {
     }
   }
 
-  /// Lists what `position` still needs, and then itself. Returns false if that is too much.
+  /// Lists the instructions that `position` still needs, followed by `position` itself. Returns
+  /// false if that exceeds the budget.
   bool collectMissing(uint32_t position, size_t& budget) {
     if (nodes_[position].done || std::ranges::find(missing_, position) != missing_.end())
       return true;
@@ -177,13 +179,15 @@ class Orderer {
     for (const uint32_t operand : node.operands) {
       if (--nodes_[operand].users_left == 1) finishIfReady(operand);
     }
-    // A value without operands can be made again when it is wanted, so nothing hurries its users.
+    // A value without operands can be recomputed when it is needed, so there is no reason to emit
+    // its users early.
     if (node.operands.empty() && !isSequential(instructions_[position])) return;
     if (node.users_left <= kFewUsers)
       to_finish_.insert(to_finish_.end(), node.users.rbegin(), node.users.rend());
   }
 
-  /// The one user left would end the value's life, and is worth emitting if it lacks nothing.
+  /// The value's last user would free its register, so it is emitted now if all its operands are
+  /// ready.
   void finishIfReady(uint32_t value) {
     const auto isDone = [&](uint32_t position) { return nodes_[position].done; };
     const uint32_t user = *std::ranges::find_if_not(nodes_[value].users, isDone);

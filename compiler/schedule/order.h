@@ -8,10 +8,10 @@ namespace tpusim::compiler {
 /// The lowering emits one operation after another, which would keep whole vectors alive. This turns
 /// that into one tile after another, across operations.
 ///
-/// It *pulls*: for each store in turn, it first emits what the store needs, the longest chain
-/// first. And it *finishes*: after any instruction, it goes on to those users that end the life of
-/// a value or that little else is missing for. Pulling alone would leave every MXU result waiting
-/// for the store that wants it.
+/// It combines two rules. *Pulling* takes each store in turn and first emits everything that the
+/// store needs, the longest chain first. *Finishing* follows any instruction with those of its
+/// users that end the life of a value, or that lack only a few operands. With pulling alone, every
+/// MXU result would wait in a register for the store that needs it.
 void order(isa::Block& block, const isa::Generation& chip);
 
 }  // namespace tpusim::compiler

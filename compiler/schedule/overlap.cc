@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "compiler/schedule/dependences.h"
-#include "compiler/schedule/pool.h"
+#include "compiler/schedule/periodic_resource.h"
 #include "isa/timing.h"
 
 namespace tpusim::compiler {
@@ -16,37 +16,40 @@ using isa::Pipe;
 /// How many cycles an instruction may go ahead of those that come before it in the block.
 /// Assumed. It has to span a chain of two dots and a softmax; a larger one changes little.
 constexpr int kWindow = 2048;
-/// How many cycles before its user needs it lazy work may be done. An MXU gets more, so that a
-/// burst of other work does not starve it.
+/// How many cycles before its user a lazy instruction may issue. Work for an MXU gets more, so that
+/// a burst of other work does not starve the MXU.
 constexpr int kLead = 4;
 constexpr int kLeadForMxu = 256;
 
 struct Node {
   isa::Timing timing;
-  Pool* slot = nullptr;
-  Pool* pipe = nullptr;
+  PeriodicResource* slot = nullptr;
+  PeriodicResource* pipe = nullptr;
   int cycle = 0;
   int release = 0;         ///< The first cycle that it may take.
   int deadline = INT_MAX;  ///< The last cycle that delays nothing after it.
-  /// It descends from loads and constants alone, so its operands can sink with it.
+  /// Whether it is *lazy*: it depends only on loads and constants, so it can be moved later
+  /// together with its operands.
   bool is_lazy = false;
   bool has_later_user = false;
 };
 
 class Overlapper {
  public:
-  Overlapper(const isa::Block& block, const isa::Generation& chip, std::optional<isa::Cause> waived)
+  Overlapper(const isa::Block& block, const isa::Generation& chip,
+             std::optional<isa::Cause> free_cause)
       : in_(block.instructions),
         chip_(chip),
         dependences_(withRegisters(block, dependencesOf(block, chip))),
         nodes_(in_.size() - (isa::endsBlock(in_.back().opcode) ? 1 : 0)) {
-    for (const isa::Slot slot : all<isa::Slot>()) slots_[slot] = Pool(chip.slots[slot], 1);
+    for (const isa::Slot slot : all<isa::Slot>())
+      slots_[slot] = PeriodicResource(chip.slots[slot], 1);
     for (size_t i = 0; i < nodes_.size(); ++i) {
       Node& node = nodes_[i];
-      node.timing = isa::timingOf(chip, in_[i], waived);
+      node.timing = isa::timingOf(chip, in_[i], free_cause);
       if (node.timing.free) continue;
       node.slot = &slots_[node.timing.slot];
-      node.pipe = poolFor(in_[i], node.timing);
+      node.pipe = resourceFor(in_[i], node.timing);
     }
   }
 
@@ -57,13 +60,14 @@ class Overlapper {
   }
 
  private:
-  /// Pushes and multiplies need none: each follows the last one of its MXU, by `gap`.
-  Pool* poolFor(const Instruction& instruction, const isa::Timing& timing) {
+  /// The reservations of the instruction's pipe, or null. Pushes and multiplies need none, because
+  /// each follows the previous one on its MXU by `gap`.
+  PeriodicResource* resourceFor(const Instruction& instruction, const isa::Timing& timing) {
     if (timing.pipe == Pipe::kNone || timing.pipe == Pipe::kMatPush ||
         timing.pipe == Pipe::kMatMul || timing.interval == 0)
       return nullptr;
     const bool has_unit = timing.pipe == Pipe::kMatPop;
-    std::optional<Pool>& pool = pipes_[timing.pipe][has_unit ? instruction.unit : 0];
+    std::optional<PeriodicResource>& pool = pipes_[timing.pipe][has_unit ? instruction.unit : 0];
     if (!pool)
       pool.emplace(has_unit ? 1 : isa::unitCount(chip_, instruction.opcode), timing.interval);
     return &*pool;
@@ -110,11 +114,13 @@ class Overlapper {
   }
 
   static int firstRoom(const Node& node, int from) {
-    return agreed(node, from, [](const Pool& pool, int at) { return pool.firstFrom(at); });
+    return agreed(node, from,
+                  [](const PeriodicResource& pool, int at) { return pool.firstFrom(at); });
   }
 
-  /// A lazy instruction could go anywhere, and in a busy stretch it could never sink back. So those
-  /// ahead of `user` are released only just in time for it.
+  /// A lazy instruction could be placed very early, and in a busy region the backward pass could
+  /// not move it later again. So the lazy instructions before `user` are released only just in time
+  /// for it.
   void releaseLazyWork(size_t first, size_t user) {
     const int lead = isa::usesMxu(in_[user].opcode) ? kLeadForMxu : kLead;
     const int wanted = firstRoom(nodes_[user], readyAt(user, first)) - lead;
@@ -163,7 +169,7 @@ class Overlapper {
 
   static void moveToDeadline(Node& node) {
     const int floor = std::max(node.cycle, node.deadline - 4 * kWindow);
-    const int later = agreed(node, node.deadline, [&](const Pool& pool, int at) {
+    const int later = agreed(node, node.deadline, [&](const PeriodicResource& pool, int at) {
       return at > floor ? pool.lastUpTo(at, floor) : at;
     });
     if (later <= floor) return;
@@ -217,19 +223,19 @@ class Overlapper {
   const std::vector<Instruction>& in_;
   const isa::Generation& chip_;
   std::vector<Dependences> dependences_;
-  /// For all but an instruction that ends the block.
+  /// One node for each instruction, except the one that ends the block.
   std::vector<Node> nodes_;
   int latest_ = 0;
-  EnumArray<isa::Slot, Pool> slots_;
-  EnumArray<Pipe, std::array<std::optional<Pool>, isa::kMaxUnits>> pipes_;
+  EnumArray<isa::Slot, PeriodicResource> slots_;
+  EnumArray<Pipe, std::array<std::optional<PeriodicResource>, isa::kMaxUnits>> pipes_;
 };
 
 }  // namespace
 
 isa::Block overlapped(const isa::Block& block, const isa::Generation& chip,
-                      std::optional<isa::Cause> waived) {
+                      std::optional<isa::Cause> free_cause) {
   if (block.instructions.empty()) return block;
-  return {Overlapper(block, chip, waived).run(), block.in_body};
+  return {Overlapper(block, chip, free_cause).run(), block.in_body};
 }
 
 }  // namespace tpusim::compiler

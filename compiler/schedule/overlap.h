@@ -21,6 +21,6 @@ namespace tpusim::compiler {
 /// An XLU instruction gets its unit, and its pop as an instruction of its own, so that a result in
 /// flight takes no register.
 isa::Block overlapped(const isa::Block& block, const isa::Generation& chip,
-                      std::optional<isa::Cause> waived);
+                      std::optional<isa::Cause> free_cause);
 
 }  // namespace tpusim::compiler

@@ -1,3 +1,4 @@
+// Measures the register pressure of a block in one register file.
 #pragma once
 
 #include <boost/unordered/unordered_flat_set.hpp>
@@ -9,8 +10,9 @@
 namespace tpusim::compiler {
 
 struct Pressure {
-  int peak = 0;    ///< The most of a block's own values that are alive at once.
-  int widest = 1;  ///< The registers that its widest instruction needs, wherever its operands live.
+  int peak = 0;  ///< The most values local to the block that are alive at once.
+  /// The most registers that a single instruction needs for its operands and its result.
+  int widest = 1;
 };
 
 template <typename IsGlobal>

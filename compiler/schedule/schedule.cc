@@ -6,13 +6,13 @@
 #include <set>
 
 #include "compiler/schedule/bundle.h"
+#include "compiler/schedule/data_flow.h"
 #include "compiler/schedule/dependences.h"
 #include "compiler/schedule/globals.h"
 #include "compiler/schedule/jobs.h"
 #include "compiler/schedule/order.h"
 #include "compiler/schedule/overlap.h"
 #include "compiler/schedule/spill.h"
-#include "compiler/schedule/steering.h"
 
 namespace tpusim::compiler {
 
@@ -20,10 +20,10 @@ namespace {
 
 using isa::Kind;
 
-/// The shares of the vregs, in eighths, to which a block may be spilled. The bundler can move
-/// work only by means of the registers that are left.
+/// The register budgets to try, in eighths of the vector registers. A block is spilled to fit the
+/// budget, and the bundler uses the remaining registers to overlap work.
 constexpr int kEighths[] = {6, 4};
-/// A schedule this close to its busiest resource is not worth bettering.
+/// A schedule within this factor of its lower bound is accepted without trying others.
 constexpr double kGoodEnough = 1.06;
 
 class BlockScheduler {
@@ -45,10 +45,10 @@ class BlockScheduler {
     if (vectorPressureOf(block).peak <= all) best = attempt(block, number, all);
     if (best && isGoodEnough(*best)) return std::move(*best);
 
-    isa::Block pipelined = overlapped(block, chip_, program_.waived);
+    isa::Block pipelined = overlapped(block, chip_, program_.free_cause);
     spill(pipelined, Kind::kMask, capacity(number, Kind::kMask), reservations_, area_);
     const Pressure pressure = vectorPressureOf(pipelined);
-    // Spills that the block could do without must earn their place.
+    // If the block can do without spills, a schedule with spills must be clearly faster to win.
     bool spares_spills = best.has_value();
     std::set<int> tried;
     for (const int eighths : kEighths) {
@@ -79,7 +79,7 @@ class BlockScheduler {
   Bundles attempt(isa::Block block, size_t number, int vregs) const {
     spill(block, Kind::kVector, vregs, reservations_, area_);
     spill(block, Kind::kScalar, capacity(number, Kind::kScalar), reservations_, area_);
-    return bundle(block, reservations_.taken[number], chip_, reservations_, program_.waived);
+    return bundle(block, reservations_.taken[number], chip_, reservations_, program_.free_cause);
   }
 
   const isa::Program& program_;
@@ -88,18 +88,22 @@ class BlockScheduler {
   SpillArea& area_;
 };
 
-/// The real compiler bills its spills too, though they are not ours.
+/// Warns if our spills would exceed the VMEM limit. The real compiler counts its spills against
+/// that limit, though they may differ from ours.
 void warnIfSpillsDoNotFit(isa::Program& program, const SpillArea& area) {
   int64_t room = program.vmem_limit_bytes;
   int64_t spilled = 0;
   for (uint32_t number = 0; number < program.buffers.size(); ++number) {
     const isa::Buffer& buffer = program.buffers[number];
-    if (buffer.space != isa::Space::kVmem || buffer.view_of >= 0) continue;
-    area.holds({Kind::kBuffer, number}) ? spilled += buffer.billedBytes()
-                                        : room -= buffer.billedBytes();
+    if (buffer.space != isa::Space::kVmem || buffer.view_of >= 0 || buffer.off_peak) continue;
+    if (area.holds({Kind::kBuffer, number})) {
+      spilled += buffer.chipBytes();
+    } else {
+      room -= buffer.chipBytes();
+    }
   }
-  if (room < 0 || spilled <= room)
-    return;  // With no room, buffers take turns, by a bill unknown here.
+  // Mosaic's buffers were checked earlier, so only our own scratch can make `room` negative.
+  if (room < 0 || spilled <= room) return;
   program.warnings.push_back(
       {kMayRefuse,
        fmt::format(
@@ -121,7 +125,7 @@ isa::Program schedule(isa::Program program, const isa::Generation& chip, int64_t
     }
   }
   placeJobs(program, chip);
-  markSteering(program);
+  markControlInputs(program);
   for (isa::Block& block : program.blocks) {
     separateUnrelatedAccesses(block);
     order(block, chip);

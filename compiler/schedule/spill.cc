@@ -12,7 +12,8 @@ namespace {
 using isa::Instruction;
 using isa::Operand;
 
-/// A store cannot pass the last load of its slot, so the slots freed last are left alone.
+/// A store to a slot must wait for the last load from it, so this many of the most recently freed
+/// slots are not reused.
 constexpr size_t kRestingSlots = 16;
 
 struct Local {
@@ -67,7 +68,11 @@ class Spiller {
       }
       for (Local* local : used) {
         ++local->next;
-        local->isDead() ? retire(*local) : void(local->next_use = local->uses[local->next]);
+        if (local->isDead()) {
+          retire(*local);
+        } else {
+          local->next_use = local->uses[local->next];
+        }
       }
       if (Local* result = localOf(instruction.result)) {
         makeRoom(original);
@@ -85,14 +90,15 @@ class Spiller {
     return found == locals_.end() ? nullptr : &found->second;
   }
 
-  /// Names what an access may touch: one slot of the spill area, or else a whole buffer.
+  /// A key for the memory that an access may touch: one slot of the spill area, or otherwise a
+  /// whole buffer.
   uint64_t placeOf(const Instruction& access) const {
     const Operand buffer = access.operands[isa::kBuffer];
     return buffer.key() |
            (area_.holds(buffer) ? uint64_t{access.operands[isa::kOffset].value} << 32 : 0);
   }
 
-  /// Whether the instruction that gave the value would give it again, anywhere later in the block.
+  /// Whether the value can be recomputed anywhere later in the block, by repeating its instruction.
   bool canRepeat(const Local& local) const {
     const Instruction& writer = in_[local.writer];
     const auto changes = [&](uint64_t key) {
@@ -117,7 +123,8 @@ class Spiller {
     if (local.slot && file_ != isa::Kind::kMask) free_slots_.push_back(*local.slot);
   }
 
-  /// The operands of the current instruction are needed soonest, so they are never the choice.
+  /// Evicts the value that is needed latest. The current instruction's operands are needed soonest,
+  /// so they are never evicted.
   void makeRoom(const Instruction& near) {
     if (live_.size() < capacity_) return;
     const auto latest = std::ranges::max_element(live_, {}, &Local::next_use);
@@ -149,7 +156,8 @@ class Spiller {
   size_t capacity_;
   SpillArea& area_;
   boost::unordered_flat_map<uint32_t, Local> locals_;
-  /// By `Operand::key` for scalar registers, and by `placeOf` for memory.
+  /// The position of the last write to each scalar register (by `Operand::key`) and to each place
+  /// in memory (by `placeOf`).
   boost::unordered_flat_map<uint64_t, uint32_t> last_write_;
   std::vector<Local*> live_;
   std::deque<uint32_t> free_slots_;

@@ -1,6 +1,6 @@
 #include "compiler/schedule/spill_area.h"
 
-#include "compiler/schedule/steering.h"
+#include "compiler/schedule/data_flow.h"
 
 namespace tpusim::compiler {
 
@@ -13,7 +13,7 @@ using isa::Operand;
 SpillArea::SpillArea(isa::Program& program, const isa::Generation& chip)
     : program_(program), sublanes_(chip.sublanes), next_register_(registerCount(program)) {}
 
-uint32_t SpillArea::lastingSlot(Kind file) {
+uint32_t SpillArea::globalSlot(Kind file) {
   if (file == Kind::kMask) return newRegister(Kind::kVector).value;
   if (!buffers_[file]) {
     buffers_[file] = {Kind::kBuffer, static_cast<uint32_t>(program_.buffers.size())};
@@ -33,8 +33,8 @@ uint32_t SpillArea::lastingSlot(Kind file) {
 
 uint32_t SpillArea::localSlot(Kind file, size_t number) {
   // A virtual register that is written once stays inside its block.
-  if (file == Kind::kMask) return lastingSlot(file);
-  while (local_slots_[file].size() <= number) local_slots_[file].push_back(lastingSlot(file));
+  if (file == Kind::kMask) return globalSlot(file);
+  while (local_slots_[file].size() <= number) local_slots_[file].push_back(globalSlot(file));
   return local_slots_[file][number];
 }
 

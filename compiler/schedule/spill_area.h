@@ -15,17 +15,18 @@ class SpillArea {
 
   isa::Operand newRegister(isa::Kind file) { return {file, next_register_++}; }
 
-  /// A slot that no other value has, in any block.
-  uint32_t lastingSlot(isa::Kind file);
+  /// A spill slot that belongs to one value in all blocks.
+  uint32_t globalSlot(isa::Kind file);
   /// A slot for use within one block. Each block numbers them from zero.
   uint32_t localSlot(isa::Kind file, size_t number);
 
-  /// The instructions take their site from `near`.
+  /// The instructions that store a value to a slot and load it back. They take their site from
+  /// `near`.
   isa::Instruction save(isa::Operand value, uint32_t slot, const isa::Instruction& near) const;
   isa::Instruction restore(isa::Operand value, uint32_t slot, const isa::Instruction& near) const;
 
   bool holds(isa::Operand buffer) const;
-  /// Gives up the slots that only discarded schedules used.
+  /// Frees the slots that were used only by schedules which were tried and discarded.
   void shrinkToFit();
 
  private:

@@ -6,7 +6,7 @@
 #include "compiler/common/passes.h"
 #include "compiler/layout/assignment.h"
 #include "compiler/lower/lower.h"
-#include "compiler/schedule/steering.h"
+#include "compiler/schedule/data_flow.h"
 #include "isa/timing.h"
 
 namespace tpusim::compiler {
@@ -18,11 +18,13 @@ namespace {
 
 /// How many instructions one search may lower, over all its trials. It bounds the compile time.
 constexpr int64_t kBudget = 3'000'000;
-/// What laying out one operation takes, in those terms.
+/// The cost of assigning a layout to one operation, counted as this many instructions of the
+/// budget.
 constexpr int64_t kWorkPerOperation = 20;
-/// Stands for the trips of every loop.
+/// The number of iterations that every loop is assumed to have.
 constexpr double kTrips = 8;
-/// Work on a resource that is not the busiest still gets in the way, by about this much.
+/// Work on a resource other than the busiest still slows a block, by about this fraction of its
+/// cycles.
 constexpr double kInterference = 0.25;
 
 /// The cycles of the busiest slot or pipe, and a share of all the others.
@@ -63,8 +65,9 @@ class Search {
 
   Decisions run() {
     attempt({});
-    // Some changes gain only together, as those of two loads or two transposes that meet in a sum.
-    // So the accesses first change as one, and then the operations of each kind.
+    // Some changes pay only together, such as those of two loads or two transposes whose results
+    // are added. So all the accesses are first changed at once, and then all the operations of each
+    // kind.
     llvm::MapVector<std::pair<const void*, int>, SmallVector<Decisions::Move>> kinds;
     for (const Decisions::Move& move : best_.offered)
       kinds[{move.frees_access ? nullptr : move.place.second, move.alternative}].push_back(move);

@@ -34,7 +34,7 @@ Reaches reachesOf(VregBuilder& b, Value ref, ValueRange indices, const Shape& sh
   return reaches;
 }
 
-/// With a mask, the selected lanes take consecutive elements.
+/// A masked access is compressed: the selected lanes take consecutive elements of memory.
 template <typename Op>
 Reaches plainReachesOf(VregBuilder& b, Op op, Type value) {
   if (llvm::any_of(op.getStrides(), [](int32_t stride) { return stride != 1; }))

@@ -128,7 +128,7 @@ void split(VregBuilder& b, tpu::GatherOp op) {
   b.bind(op, parts);
 }
 
-/// The same bits as another type of their width.
+/// Bitcasts a vreg to another element type of the same width.
 Value retyped(VregBuilder& b, Value vreg, Type element) {
   return vreg.getType() == b.vregType(element)
              ? vreg
@@ -195,7 +195,7 @@ void split(VregBuilder& b, vector::BitCastOp op) {
 }
 void split(VregBuilder& b, tpu::BitcastOp op) { splitBitcast(b, op, op.getType().getRank() - 2); }
 
-/// Whether the row-major order of a packed vector takes its `count` sources in turn.
+/// Whether consecutive elements of a packed vector come from its `count` sources in turn.
 bool takesTurns(tpu::PackFormat format, const Shape& shape, int64_t count) {
   return format == tpu::PackFormat::interleaved ? shape.size() == 1
                                                 : shape.size() == 2 && shape[1] == count;
@@ -246,12 +246,11 @@ void split(VregBuilder& b, tpu::UnpackOp op) {
 bool splitMovement(VregBuilder& builder, Operation* op) {
   return llvm::TypeSwitch<Operation*, bool>(op)
       .Case<vector::BroadcastOp, vector::ShapeCastOp, vector::ExtractOp,
-            vector::ExtractStridedSliceOp, vector::BitCastOp, tpu::ConcatenateOp,
-            tpu::IotaOp, tpu::GatherOp, tpu::BitcastOp, tpu::PackOp, tpu::UnpackOp>(
-          [&](auto known) {
-            split(builder, known);
-            return true;
-          })
+            vector::ExtractStridedSliceOp, vector::BitCastOp, tpu::ConcatenateOp, tpu::IotaOp,
+            tpu::GatherOp, tpu::BitcastOp, tpu::PackOp, tpu::UnpackOp>([&](auto known) {
+        split(builder, known);
+        return true;
+      })
       .Default(false);
 }
 

@@ -46,7 +46,8 @@ void split(VregBuilder& b, tpu::ScanOp op) {
   const Vregs& input = b.of(op.getInput());
   const auto axis = op->getAttrOfType<mlir::IntegerAttr>("dimension");
   const bool is_masked = op.getMask() && constantCodeOf(op.getMask()) != 1;
-  // Before its first selected lane a minimum passes values through, which could not be carried on.
+  // A masked minimum passes its input through before the first selected lane, and such a value must
+  // not be carried into the next vreg.
   if ((axis && axis.getInt() + 1 != std::ssize(input.shape)) ||
       (is_masked && op.getKind() != ReductionKind::sum && b.vregsPerRow(input.shape) > 1))
     unsupportedOperation(op);

@@ -62,7 +62,7 @@ Vregs VregBuilder::assemble(const Shape& shape,
                             llvm::function_ref<Source(const Index&)> source_of) {
   Vregs result{shape};
   forEachVreg(shape, [&](const Index& first, int count) {
-    // For each vreg that is drawn on, the lane of it that each lane takes, or -1.
+    // For each source vreg, the lane of it that each lane of the result takes, or -1.
     llvm::SmallMapVector<Value, SmallVector<int, 16>, 2> taken;
     Index element = first;
     for (int lane = 0; lane < count; ++lane, ++element.back()) {

@@ -1,4 +1,4 @@
-// The vectors of a SparseCore's kernel, as the vregs of a vector subcore.
+// The `subcore` folder cuts the vectors of a SparseCore kernel into the vregs of a vector subcore.
 //
 // A vreg has 8 or 16 lanes, and each row of a vector is cut into as many as it needs. With 8 lanes,
 // f32[2,20] is six vregs:
@@ -23,7 +23,7 @@ namespace tpusim::compiler {
 
 struct Vregs {
   Shape shape;
-  /// Row by row.
+  /// The vregs, in row-major order.
   SmallVector<Value> parts;
 };
 
@@ -32,10 +32,11 @@ class VregBuilder : public ScalarBuilder {
   VregBuilder(func::FuncOp kernel, int lanes)
       : ScalarBuilder(kernel.getLoc(), kernel.getContext()), lanes(lanes) {}
 
-  /// What a vector of the kernel has become.
+  /// The vregs that a vector of the kernel has been split into.
   const Vregs& of(Value vector) const { return split_.at(vector); }
   void bind(Value vector, SmallVector<Value> parts);
-  /// The one vreg of a vector, which `user` needs to fill it exactly. Null for a null vector.
+  /// The single vreg of a vector. It is an error at `user` unless the vector fills exactly one.
+  /// Returns null for a null vector.
   Value onlyVregOf(Value vector, Operation* user) const;
 
   int64_t vregsPerRow(const Shape& shape) const { return ceilDiv(shape.back(), lanes); }
@@ -51,16 +52,16 @@ class VregBuilder : public ScalarBuilder {
   Value splat(mlir::TypedAttr element);
   Value words(int64_t value) { return splat(getI32IntegerAttr(static_cast<int32_t>(value))); }
   Value allLanes() { return splat(getBoolAttr(true)); }
-  /// Words from a function of the lane, which must give numbers below 16.
+  /// A constant vreg with `digit(lane)` in each lane. The values must be below 16.
   Value digits(llvm::function_ref<int64_t(int lane)> digit);
   Value laneNumbers() { return digits(std::identity()); }
   Value lanesWhere(llvm::function_ref<bool(int lane)> is_set);
   Value compare(arith::CmpIPredicate predicate, Value left, Value right) {
     return createOrFold<arith::CmpIOp>(predicate, left, right);
   }
-  /// Each lane takes the one of `values` that `numbers` names.
+  /// Lane i of the result is lane `numbers[i]` of `values`.
   Value permute(Value values, Value numbers);
-  /// Every lane takes that one.
+  /// Broadcasts one lane to all lanes.
   Value spreadLane(Value values, int lane) { return permute(values, words(lane)); }
 
   /// Where an element of a result comes from.
@@ -68,8 +69,8 @@ class VregBuilder : public ScalarBuilder {
     const Vregs* vregs;
     Index element;
   };
-  /// A vector of `shape`, made with a permutation and a select for each vreg that each vreg draws
-  /// on.
+  /// Builds a vector of `shape` from elements of other vectors. Each vreg of the result takes one
+  /// permutation and one select for each source vreg that it draws on.
   Vregs assemble(const Shape& shape, llvm::function_ref<Source(const Index&)> source_of);
   /// Applies `apply` to each vreg.
   static Vregs map(Vregs vregs, llvm::function_ref<Value(Value)> apply);

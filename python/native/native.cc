@@ -69,7 +69,8 @@ nb::bytes trace(const Launches& launches) {
   return withoutGil([&] { return runtime::traceOf({.launches = launches}); });
 }
 
-/// None if it is empty. An error may quote a damaged file, or a path that is not UTF-8.
+/// A field of an error as a Python string, or None if it is empty. Invalid UTF-8 is replaced,
+/// because an error may quote a damaged file or an odd path.
 nb::object textOf(const std::string& field) {
   if (field.empty()) return nb::none();
   return nb::bytes(field.data(), field.size()).attr("decode")("utf-8", "replace");

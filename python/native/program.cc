@@ -1,4 +1,5 @@
-// Whole programs: on one mesh for `tpusim.profile`, and on several for `tpusim.mpmd`.
+// Binds whole programs for Python: on one mesh for `tpusim.profile`, and on several for
+// `tpusim.mpmd`.
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -19,7 +20,7 @@ namespace {
 
 struct Program {
   runtime::Executable executable;
-  /// Of an MPMD program.
+  /// For an MPMD program, the lines that say why each value is on its mesh.
   std::vector<std::string> explanation;
 };
 
@@ -93,8 +94,8 @@ void bindProgram(nb::module_& module) {
       });
   nb::class_<Program>(module, "Program")
       .def_ro("explanation", &Program::explanation)
-      .def("steers",
-           [](const Program& self, size_t input) { return self.executable.steers(input); })
+      .def("is_control_input",
+           [](const Program& self, size_t input) { return self.executable.isControlInput(input); })
       .def("run", run, WithoutGil());
   module.def("profile_page",
              [](const std::vector<std::pair<std::string, Result*>>& runs,

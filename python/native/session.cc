@@ -1,3 +1,5 @@
+// Binds kernels, sessions and launches for Python. `tpusim.device` and `tpusim.estimate` submit
+// their launches through these.
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -21,7 +23,7 @@ struct Kernel {
   std::vector<std::pair<std::string, std::string>> stages;
 };
 
-/// With the topology that the user named, as for `topologyFor`.
+/// A session, with the topology that the user named; see `topologyFor`.
 struct Session {
   Session(const sim::LaunchOptions& options, std::string topology)
       : chips(options), topology(std::move(topology)) {}
@@ -68,11 +70,11 @@ Kernel compile(const std::string& module, compiler::CompileOptions options, bool
   return kernel;
 }
 
-std::vector<bool> steeringOf(const Kernel& kernel) {
-  std::vector<bool> steering;
+std::vector<bool> controlInputsOf(const Kernel& kernel) {
+  std::vector<bool> control_inputs;
   for (const isa::Buffer* input : kernel.compiled->program().inputs())
-    steering.push_back(input->steers);
-  return steering;
+    control_inputs.push_back(input->is_control_input);
+  return control_inputs;
 }
 
 template <typename Bytes>
@@ -226,7 +228,7 @@ void bindSession(nb::module_& module) {
       .def_ro("stages", &Kernel::stages)
       .def("listing",
            [](const Kernel& self) { return isa::printListing(self.compiled->program()); })
-      .def_prop_ro("steering", steeringOf)
+      .def_prop_ro("control_inputs", controlInputsOf)
       .def_prop_ro("name", [](const Kernel& self) { return self.compiled->program().name; });
   module.def("compile", compile);
   module.def("split_pipeline",

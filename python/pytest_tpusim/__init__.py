@@ -45,7 +45,7 @@ def tpusim_golden(request: pytest.FixtureRequest) -> Callable[..., Any]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """A `conftest.py` may already ask which device it is on."""
+    """Sets up the device early, because a `conftest.py` may already ask which one it is on."""
     _start(early_config, early_config.known_args_namespace)
 
 

@@ -1,4 +1,4 @@
-"""Makes the CPU pass for a TPU in what tests catch and compare with.
+"""Makes the exceptions and the device checks of a TPU test suite work as they would on a TPU.
 
 What the devices say of themselves is the same as in any `tpusim.device` block.
 """
@@ -21,7 +21,7 @@ from tpusim._kernel import LaunchOptions, Target
 
 
 class CompileError(tpusim.CompileError, error_handling.MosaicError, jax.errors.JaxRuntimeError):  # type: ignore[misc]
-    """On a TPU, a refusal is one of JAX's two."""
+    """A refusal that is also one of the two exceptions that JAX raises for it on a TPU."""
 
 
 @contextlib.contextmanager

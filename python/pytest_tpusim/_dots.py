@@ -36,7 +36,7 @@ def _compiled(
 
 
 def on_the_chip(target: Target, options: LaunchOptions) -> Any:
-    """Patches JAX's rule for the CPU, which still takes partitioned dots and types that a TPU lacks."""
+    """Replaces JAX's CPU lowering of a dot, except for partitioned dots and types that a TPU lacks."""
     rules = mlir._platform_specific_lowerings["cpu"]
     usual = rules.get(lax.dot_general_p) or mlir._lowerings[lax.dot_general_p]
 

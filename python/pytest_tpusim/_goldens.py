@@ -22,7 +22,7 @@ _FLAGS = ("compat", "layouts", "mxu_numerics", "races", "uninitialized_memory", 
 
 
 def _file_name(text: str) -> str:
-    """Different texts give different names, whatever characters they have."""
+    """Makes a file name from any text, such that different texts give different names."""
     safe = re.sub(r"[^\w.\[\]-]", "_", text, flags=re.ASCII)[:_LONGEST_NAME]
     return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 

@@ -14,7 +14,7 @@ from jax.experimental import pallas as pl
 
 
 class _PallasCase(test_util.JaxTestCase):
-    """The suites derive a twin of each class with `INTERPRET` set, which is not for a TPU."""
+    """The base class of JAX's Pallas tests. It skips their copies for interpret mode."""
 
     INTERPRET = False
 
@@ -53,7 +53,7 @@ _MODULES: dict[str, dict[str, Any]] = {
 
 
 def provide() -> None:
-    """Leaves alone a module that JAX has, as it does when it is installed from its source."""
+    """Installs the stand-ins, except for modules that this JAX has, as one installed from source does."""
     for name, contents in _MODULES.items():
         if name in sys.modules or importlib.util.find_spec(name):
             continue

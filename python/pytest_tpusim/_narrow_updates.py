@@ -73,7 +73,7 @@ def _loop(usual: Any, ctx: Any, *operands: Any, **params: Any) -> Any:
 
 
 def in_place() -> Any:
-    """A patch of JAX's lowering rules."""
+    """Patches JAX's lowering rules, so that such updates work on integers of the same width."""
     rules = mlir._platform_specific_lowerings["cpu"]
 
     def wrapped(primitive: Any, wrapper: Any) -> Any:

@@ -56,7 +56,7 @@ class SimulatedSuite:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        """A fault that the test saw, and may have expected, is not raised again."""
+        """Runs a test in a block. A fault that the test has already seen is not raised again."""
         block = Block(self._options)
         try:
             # A test's module may have set `LIBTPU_INIT_ARGS`, which is part of the target.

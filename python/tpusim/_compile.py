@@ -72,7 +72,7 @@ def compile(
 
 @dataclass(frozen=True)
 class PassCheck:
-    """How the function ran with this pass and all those before it."""
+    """The result of running the function with this pass and all the passes before it."""
 
     name: str
     #: Whether the outputs are those of a run with no pass.

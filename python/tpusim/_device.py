@@ -31,7 +31,7 @@ _NEVER_HIT = (
 
 
 class _DispatchFault(KernelFault, jax.errors.JaxRuntimeError):  # type: ignore[misc]
-    """A fault, as the call that launched the kernel raises it. On a TPU that is one of JAX's errors."""
+    """A fault that is raised by the call that launched the kernel. It is also a JAX error, as on a TPU."""
 
     __module__ = "tpusim"
 
@@ -67,7 +67,7 @@ class Block:
         self.follow_options()
 
     def follow_options(self) -> None:
-        """Call on the user's thread, which is where `jax.debug_nans` holds."""
+        """Reads `jax.debug_nans`. Call it on the user's thread, because that setting is local to a thread."""
         stops_at_nans = self.inspection.debug_nans or jax.debug_nans.value
         if stops_at_nans != self.stops_at_nans:
             self.session.inspect(self.inspection.lines, self.inspection.steps, stops_at_nans)
@@ -95,7 +95,7 @@ class Block:
 
 
 class _Channel:
-    """Leads from the functions that JAX compiled to the block that is using them.
+    """Connects the functions that JAX compiled to the block that is currently using them.
 
     JAX calls back on threads of its own, so a compiled function has to know its way. A channel is
     part of JAX's cache key and serves one block at a time. Later blocks for the same target get it
@@ -163,13 +163,13 @@ class _HostKernel:
     channel: _Channel
 
     def _native_for(self, block: Block) -> _native.Kernel:
-        """JAX may have compiled the function in an earlier block, which looked at nothing."""
+        """The kernel to launch. It is compiled again if this block inspects and the compiling one did not."""
         if self.has_debug_info or not block.needs_debug_info:
             return self.kernel.native
         return compile_kernel(self.call, self.channel.target, True).native
 
     def _block(self) -> Block:
-        """A function that outlives its block still runs, but no other block may miss its time."""
+        """The block to report to. A function may run after its block has ended, but not in another."""
         if self.channel.block is not None:
             return self.channel.block
         other = current.value
@@ -243,7 +243,7 @@ def _channel_for(target: Target, block: Block) -> Iterator[_Channel]:
 
 @contextlib.contextmanager
 def simulating(target: Target, block: Block) -> Iterator[None]:
-    """Ends by raising what no call has: a fault that nothing read, or a semaphore left over."""
+    """Runs a block. At its end it raises any fault that no call has raised, such as a leftover semaphore."""
     with _channel_for(target, block) as channel, hooks.routed_to(channel):
         yield
     block.raise_new_fault()
@@ -272,7 +272,7 @@ class _OpenBlocks(threading.local):
 
 
 class _Device(contextlib.ContextDecorator):
-    """Each use, as a block or around a function, starts afresh."""
+    """The object that `device` returns. Each use, as a block or as a decorator, starts with fresh chips."""
 
     def __init__(self, target: Target, options: LaunchOptions, inspection: Inspection) -> None:
         self._settings = target, options, inspection

@@ -1,10 +1,10 @@
-"""One exception for each party that a problem can belong to."""
+"""tpusim's exceptions. Each class says whose problem it is: the caller's, the kernel's or ours."""
 
 from __future__ import annotations
 
 
 class Error(Exception):
-    """The base of tpusim's exceptions. Each attribute is None where there is nothing to say.
+    """The base class of tpusim's exceptions. An attribute is None if it does not apply.
 
     Attributes:
         code: XLA's error code, such as "E1001".
@@ -55,6 +55,6 @@ class KernelFault(Error, RuntimeError):
 
 
 class KernelWarning(UserWarning):
-    """Something to know about a kernel that ran. Its text starts with the warning's code."""
+    """A warning about a kernel that ran. Its text starts with the warning's code."""
 
     __module__ = "tpusim"

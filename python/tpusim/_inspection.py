@@ -1,4 +1,4 @@
-"""What `device` looks at inside a launch: watched lines, and NaNs. docs/debugging.md is its manual."""
+"""What `device` looks at inside a launch: watched lines, and NaNs. docs/how-to/debugging.md is its manual."""
 
 from __future__ import annotations
 

@@ -57,7 +57,7 @@ class Target:
         )
 
     def checked(self, topology: str | None) -> str:
-        """As `LaunchOptions` takes it."""
+        """Checks the name of a topology, and returns it in the form that `LaunchOptions` takes."""
         if topology is None:
             return ""
         if not isinstance(topology, str):
@@ -91,7 +91,7 @@ class LaunchOptions:
             raise InputError(f"max_cycles must be a positive integer, not {limit!r}")
 
     def open_session(self) -> _native.Session:
-        """Chips on which nothing has run."""
+        """A new session, with chips on which nothing has run."""
         return _native.Session(self.native, self.topology)
 
     @functools.cached_property
@@ -102,7 +102,7 @@ class LaunchOptions:
 
 
 def bytes_of(arrays: Sequence[Any]) -> list[Any]:
-    """Views of the arrays, unless one is not contiguous. None stays None."""
+    """The bytes of each array, without a copy if it is contiguous. None stays None."""
     return [
         None if array is None else np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays
     ]
@@ -116,10 +116,10 @@ class Kernel:
         self._results = call.results
         self.name = self.native.name
         #: For each operand, whether timing the kernel takes its values.
-        self.steering = self.native.steering
+        self.control_inputs = self.native.control_inputs
 
     def new_results(self) -> list[np.ndarray]:
-        """For one device."""
+        """Allocates the results of one device."""
         return [np.zeros(shape, dtype) for shape, dtype in self._results]
 
 

@@ -1,4 +1,4 @@
-"""Pages and traces of reports. docs/viewer.md is their manual."""
+"""Pages and traces of reports. docs/how-to/viewer.md is their manual."""
 
 from __future__ import annotations
 
@@ -22,17 +22,17 @@ def inline(page: str) -> str:
 
 
 def source_of(file: str) -> str:
-    """The text of a notebook's cell is in no file, and only `linecache` has it."""
+    """The text of a source file. That of a notebook's cell is in no file, and comes from `linecache`."""
     linecache.checkcache(file)
     return "".join(linecache.getlines(file)).encode(errors="replace").decode()
 
 
 class Viewable(abc.ABC):
-    """Has a page, which a notebook shows in place."""
+    """Something that has an HTML page, which a notebook shows in place."""
 
     @abc.abstractmethod
     def _page(self) -> bytes:
-        """Raises `InputError` if there is nothing to show."""
+        """The page's bytes. Raises `InputError` if there is nothing to show."""
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Writes the page, as one file that works offline."""
@@ -46,23 +46,23 @@ class Viewable(abc.ABC):
 
 
 class Comparable(Viewable):
-    """Its page can have another of its kind beside it."""
+    """Something whose page can show another of its kind beside it."""
 
     @abc.abstractmethod
     def _names(self) -> tuple[str, str]:
-        """Of what ran, and of its device."""
+        """The name of what ran, and the name of its device."""
 
     @staticmethod
     @abc.abstractmethod
     def _page_of(sides: Sequence[tuple[str, Any]]) -> bytes:
-        """Each side comes with its label."""
+        """The page of one or two sides, each given with its label."""
 
     def _page(self) -> bytes:
         return self._page_of([(self._names()[0], self)])
 
 
 class Traceable(Comparable):
-    """Some launches, one after another."""
+    """A sequence of launches, which has a page and a trace."""
 
     @abc.abstractmethod
     def _launches(self) -> list[_native.Launch]: ...

@@ -13,7 +13,7 @@ Passes = Pass | Sequence[Pass]
 
 
 def one_by_one(passes: Passes) -> tuple[Pass, ...]:
-    """With each pipeline, such as "cse,canonicalize", split into its passes."""
+    """The passes, with each pipeline such as "cse,canonicalize" split into its single passes."""
     split: list[Pass] = []
     for item in passes if isinstance(passes, list | tuple) else [passes]:
         if isinstance(item, str):

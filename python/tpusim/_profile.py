@@ -26,7 +26,7 @@ _route_for = functools.cache(LoweringRoute)
 
 @dataclass(frozen=True)
 class Operation:
-    """One fused operation, over all its calls. docs/profile.md defines the fields."""
+    """One fused operation of a `Profile`, with totals over all its calls."""
 
     name: str
     kind: str
@@ -39,6 +39,7 @@ class Operation:
     hbm_bytes: int
     ici_bytes: int
     bound_by: str
+    on_sparse_cores: bool
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class LiveArray:
 
 @contextlib.contextmanager
 def _progress_bar(is_wanted: bool | None) -> Iterator[Callable[[str, int, int], None]]:
-    """By default it appears on a terminal, once the work has taken a moment."""
+    """A progress bar. By default it appears only on a terminal, and only if the work takes a while."""
     with tqdm(
         disable=None if is_wanted is None else not is_wanted,
         delay=0 if is_wanted else 1,
@@ -67,7 +68,7 @@ def _progress_bar(is_wanted: bool | None) -> Iterator[Callable[[str, int, int], 
 
 
 class Profile(Comparable):
-    """What one run of a whole program came to. docs/profile.md defines the fields."""
+    """The result of running a whole program: its time, its operations and its use of memory."""
 
     def __init__(self, native: _native.ProgramRun, outputs: Any, name: str) -> None:
         self._native = native
@@ -101,6 +102,7 @@ class Profile(Comparable):
         return dict(self.to_dict()["overhead_us"])
 
     def to_dict(self) -> dict[str, Any]:
+        """The profile as `run-kernel --json` writes it."""
         return dict(json.loads(self._priced().json(False)))
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
@@ -145,7 +147,7 @@ def profile(
 
     Args:
         function: Anything that `jax.jit` takes. If it is jitted, its donations and shardings count.
-        *args: Arrays. Without `values`, a `jax.ShapeDtypeStruct` will do for any that steers no loop,
+        *args: Arrays. Without `values`, a `jax.ShapeDtypeStruct` will do for any that affects no loop,
             branch or Pallas kernel. Their shardings count, and may be over an `AbstractMesh`.
         values: Whether to compute the outputs too. The times are the same.
         device, topology, mxu_numerics: As for `tpusim.device`.

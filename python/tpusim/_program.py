@@ -43,10 +43,12 @@ def _array_of(data: bytearray, like: Any) -> Any:
 def run(
     program: _native.Program, inputs: Sequence[Leaf], results: Any, options: LaunchOptions, with_values: bool
 ) -> tuple[_native.ProgramRun, Any]:
-    """The run, and its outputs in the tree of `results`, or None without values."""
-    purpose = "to compute the outputs" if with_values else "as they steer a loop, a branch or a Pallas kernel"
+    """Runs a program. Returns the run, and its outputs in the tree of `results` or None without values."""
+    purpose = (
+        "to compute the outputs" if with_values else "as they control a loop, a branch or a Pallas kernel"
+    )
     arrays = [
-        _bytes_of(leaf, purpose) if with_values or program.steers(number) else None
+        _bytes_of(leaf, purpose) if with_values or program.is_control_input(number) else None
         for number, leaf in enumerate(inputs)
     ]
     native = program.run(arrays, not with_values, options.native)

@@ -1,4 +1,4 @@
-"""Reports as objects. The simulator's JSON defines the fields; docs/reports.md explains them."""
+"""Reports as Python objects. Their fields come from the simulator's JSON; see docs/reference/reports.md."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ class Buffer:
     bytes: int
     padding_bytes: int
     copies: int
+    #: False if its scope has ended, or not yet begun, when the use of memory peaks.
+    at_peak: bool
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Overhead:
 
     @functools.cached_property
     def cycles(self) -> int:
-        """The first access schedules and times the kernel again."""
+        """The cycles that a rerun without these instructions saves. The first access makes that rerun."""
         return self._launch.cycles_of(self._cause)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,7 +147,7 @@ class Overhead:
 
 
 class Report(Traceable):
-    """What one launch came to. `print` it for a summary."""
+    """The result of one launch: its cycles, what bounds them, its memory and its warnings. `print` it."""
 
     def __init__(self, launch: _native.Launch, watched: dict[str, list[Hit]] | None = None) -> None:
         #: None once the report has been pickled.
@@ -199,7 +201,7 @@ class Report(Traceable):
 
     @functools.cached_property
     def advice(self) -> list[Advice]:
-        """The largest saving first. The first access compiles and times each changed kernel."""
+        """Changes that save cycles, the largest saving first. The first access compiles and times them."""
         return [Advice(**item) for item in json.loads(self._launches()[0].advice())]
 
     def to_dict(self) -> dict[str, Any]:
@@ -245,12 +247,12 @@ class Run(Traceable):
 
     @property
     def time_us(self) -> float:
-        """Of the kernels alone, one after another. The JAX operations around them are not timed."""
+        """The sum of the kernels' times. The JAX operations around them are not timed."""
         return sum((report.time_us for report in self.reports), 0.0)
 
     @property
     def warnings(self) -> list[LaunchWarning]:
-        """Those of all the reports, each once for its place."""
+        """The warnings of all the reports, with each code at each location listed once."""
         return _warnings.distinct(warning for report in self.reports for warning in report.warnings)
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Untimed:
-    """A `while` without a kernel counts as one trip, and such a `cond` as its largest branch."""
+    """A count of untimed work. A `while` without a kernel counts once, and a `cond` as its largest branch."""
 
     operations: int = 0
     #: Of matrix products and convolutions, over all devices.

@@ -1,4 +1,4 @@
-"""Turns the warnings of reports into Python's, so that nobody has to ask for them."""
+"""Issues the warnings of reports as Python warnings, so that users see them without asking."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def distinct(found: Iterable[LaunchWarning]) -> list[LaunchWarning]:
-    """The first of each code at each place."""
+    """The first warning with each code at each location."""
     first: dict[tuple[str, str], LaunchWarning] = {}
     for warning in found:
         first.setdefault((warning.code, warning.location), warning)
@@ -21,7 +21,7 @@ def distinct(found: Iterable[LaunchWarning]) -> list[LaunchWarning]:
 
 
 def issue(found: Iterable[LaunchWarning]) -> None:
-    """Each once, at the line of the kernel that it is about."""
+    """Issues each warning once, at the line of the kernel that it is about."""
     for warning in distinct(found):
         file, _, line = warning.location.rpartition(":")
         has_line = line.isdecimal()

@@ -7,7 +7,8 @@
 
 namespace tpusim::sim {
 
-/// Flags, with operations on a range `[first, end)` that take time for that range alone.
+/// An array of bits. An operation on the range `[first, end)` takes time in proportion to that
+/// range alone.
 class BitArray {
  public:
   bool empty() const { return words_.empty(); }
@@ -29,7 +30,7 @@ class BitArray {
     return set;
   }
 
-  /// There must be a flag that is set.
+  /// The position of the first bit that is set. At least one must be.
   int64_t firstSet() const {
     const auto word = std::ranges::find_if(words_, [](uint64_t bits) { return bits != 0; });
     return (word - words_.begin()) * 64 + std::countr_zero(*word);

@@ -20,10 +20,11 @@ bool startsUnwritten(const isa::Buffer& buffer) {
   return buffer.input < 0 && buffer.view_of < 0 && buffer.space != isa::Space::kSemaphore;
 }
 
-/// The pipeline fills the windows of inputs before the kernel can read them.
-bool mayBeSteeredByUnwritten(const isa::Program& program) {
+/// Whether unwritten memory could affect control flow or an address. Inputs cannot, because the
+/// pipeline fills their windows before the kernel reads them.
+bool controlMayDependOnUnwritten(const isa::Program& program) {
   return std::ranges::any_of(program.buffers, [](const isa::Buffer& buffer) {
-    return buffer.steers && startsUnwritten(buffer) && buffer.role != isa::Role::kInput;
+    return buffer.is_control_input && startsUnwritten(buffer) && buffer.role != isa::Role::kInput;
   });
 }
 
@@ -35,10 +36,11 @@ std::string describe(const UndefinedOutput& output) {
 
 }  // namespace
 
-DataChecker::DataChecker(DataContext& context, CoreView core, StrayLoads& stray_loads)
-    : context_(context), core_(core), stray_loads_(stray_loads) {
+DataChecker::DataChecker(DataContext& context, CoreView core, OutOfBoundsLoads& out_of_bounds_loads)
+    : context_(context), core_(core), out_of_bounds_loads_(out_of_bounds_loads) {
   const isa::Program& program = context.program;
-  if (!context.options.checks || !(context.has_results || mayBeSteeredByUnwritten(program))) return;
+  if (!context.options.checks || !(context.has_results || controlMayDependOnUnwritten(program)))
+    return;
   unwritten_ = std::make_unique<UndefinedTracker>(program, context.chip, core, context.has_results);
   if (context.options.fresh_memory == FreshMemory::kZero) return;
   for (uint32_t buffer = 0; buffer < program.buffers.size(); ++buffer) {
@@ -48,8 +50,8 @@ DataChecker::DataChecker(DataContext& context, CoreView core, StrayLoads& stray_
 
 UndefinedTracker& DataChecker::outOfBounds() {
   if (!out_of_bounds_) {
-    out_of_bounds_ = std::make_unique<UndefinedTracker>(context_.program, context_.chip, core_,
-                                                        context_.has_results, &stray_loads_);
+    out_of_bounds_ = std::make_unique<UndefinedTracker>(
+        context_.program, context_.chip, core_, context_.has_results, &out_of_bounds_loads_);
   }
   return *out_of_bounds_;
 }
@@ -58,10 +60,10 @@ bool DataChecker::onScalar(const Instruction& instruction) {
   if (!unwritten_ && !out_of_bounds_) return true;
   const isa::Operands& in = instruction.operands;
   switch (instruction.opcode) {
-    case Opcode::kCheckRange: checkSteering(instruction, in[0], "an address"); return true;
+    case Opcode::kCheckRange: checkControlOperand(instruction, in[0], "an address"); return true;
     case Opcode::kLimitRange:
-    case Opcode::kLimitTrue: checkSteering(instruction, in[0], "a size"); return true;
-    case Opcode::kCheckTrue: checkSteering(instruction, in[0], "a check"); return true;
+    case Opcode::kLimitTrue: checkControlOperand(instruction, in[0], "a size"); return true;
+    case Opcode::kCheckTrue: checkControlOperand(instruction, in[0], "a check"); return true;
     case Opcode::kCheckMultiple:
       return !(out_of_bounds_ && out_of_bounds_->siteOf(in[0])) &&
              !(unwritten_ && unwritten_->siteOf(in[0]));
@@ -81,21 +83,22 @@ bool DataChecker::onCheckLoad(const Instruction& check) {
   const Shape& shape = program.buffers[box.buffer].type.shape;
   bool is_inside = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    steers(check, box.bounds[2 * axis], "an address");
+    checkControl(check, box.bounds[2 * axis], "an address");
     const int64_t start = core_.readSigned(box.bounds[2 * axis]);
     is_inside &= start >= 0 && start + core_.readSigned(box.bounds[2 * axis + 1]) <= shape[axis];
   }
   if (is_inside) {
-    stray_loads_.forget(check.site);
+    out_of_bounds_loads_.forget(check.site);
     return false;
   }
 
   const Box wanted = core_.boxOf(box);
   const isa::Buffer& buffer = wanted.storage->buffer();
-  stray_loads_.note(check.site, isa::baseOf(program, box.buffer), wanted);
+  out_of_bounds_loads_.note(check.site, isa::baseOf(program, box.buffer), wanted);
   const bool is_window =
       !wanted.view && (buffer.role == isa::Role::kInput || buffer.role == isa::Role::kOutput);
-  const std::string& what = context_.strays[check.site] = describeStray(wanted, is_window);
+  const std::string& what = context_.out_of_bounds_by_site[check.site] =
+      describeOutOfBounds(wanted, is_window);
   if (program.checks_bounds && buffer.space == isa::Space::kVmem) {
     context_.warn({"load-out-of-bounds",
                    fmt::format("{}. A TPU's own bounds checks may halt at this load, even if "
@@ -109,8 +112,8 @@ bool DataChecker::onCheckLoad(const Instruction& check) {
   return is_first;
 }
 
-bool DataChecker::onStrayLanes(const Instruction& load, const LaneAccess& access) {
-  context_.strays[load.site] = "a vector subcore reads " + access.stray;
+bool DataChecker::onLanesOutOfBounds(const Instruction& load, const LaneAccess& access) {
+  context_.out_of_bounds_by_site[load.site] = "a vector subcore reads " + access.out_of_bounds;
   const bool is_first = !out_of_bounds_;
   outOfBounds();
   return is_first;
@@ -121,23 +124,23 @@ void DataChecker::onLanes(const Instruction& instruction, const LaneAccess& acce
   if (out_of_bounds_) out_of_bounds_->onLanes(instruction, access);
 }
 
-void DataChecker::checkSteering(const Instruction& instruction, isa::Operand operand,
-                                std::string_view what) {
+void DataChecker::checkControlOperand(const Instruction& instruction, isa::Operand operand,
+                                      std::string_view what) {
   const isa::Program& program = context_.program;
   if (const auto site = out_of_bounds_ ? out_of_bounds_->siteOf(operand) : std::nullopt) {
-    const std::string& stray = context_.strays[*site];
+    const std::string& description = context_.out_of_bounds_by_site[*site];
     // Without bounds checks, a load past its buffer is one more read of memory that nothing wrote.
     if (program.checks_bounds || context_.options.fresh_memory != FreshMemory::kZero) {
       throw Error({.kind = ErrorKind::kFault,
                    .message = fmt::format("out of bounds: {}\n  That is in a load at {}. Its value "
                                           "is undefined, and decides {}",
-                                          stray, program.locationOf(*site), what),
+                                          description, program.locationOf(*site), what),
                    .remedy = program.checks_bounds ? "" : kZeroRemedy});
     }
     context_.warn({"undefined-steering",
                    fmt::format("this line read out of bounds, and got zero: {}. The value decides "
                                "{} at {}. On a TPU the values and the cycles may both differ",
-                               stray, what, program.locationOf(instruction.site)),
+                               description, what, program.locationOf(instruction.site)),
                    program.locationOf(*site)});
   }
   if (const auto site = unwritten_ ? unwritten_->siteOf(operand) : std::nullopt) {
@@ -152,13 +155,14 @@ void DataChecker::checkSteering(const Instruction& instruction, isa::Operand ope
 
 void DataChecker::onCopy(const Box& source, DataChecker& receiver, const Box& target, bool adds) {
   if (unwritten_) unwritten_->onCopy(source, *receiver.unwritten_, target, adds);
-  // Both cores stand at the end of a block, so a new tracker has nothing to catch up with.
+  // Both cores are stopped at the end of a block, so a new tracker has no earlier instructions to
+  // see.
   if (out_of_bounds_ || receiver.out_of_bounds_)
     outOfBounds().onCopy(source, receiver.outOfBounds(), target, adds);
 }
 
-void DataChecker::onStrayCopy(const Instruction& copy, const Box& source, const Box& target) {
-  context_.strays[copy.site] = fmt::format("a DMA reads {}", source.str());
+void DataChecker::onCopyOutOfBounds(const Instruction& copy, const Box& source, const Box& target) {
+  context_.out_of_bounds_by_site[copy.site] = fmt::format("a DMA reads {}", source.str());
   outOfBounds().undefine(target.clipped(), copy.site);
 }
 
@@ -179,7 +183,7 @@ std::vector<Warning> DataChecker::checkOutputs(std::string_view core) const {
   if (!context_.has_results) return warnings;
   if (out_of_bounds_) {
     for (const UndefinedOutput& output : out_of_bounds_->undefinedOutputs()) {
-      const std::string& what = context_.strays[output.site];
+      const std::string& what = context_.out_of_bounds_by_site[output.site];
       const std::string place = program.locationOf(output.site);
       if (program.checks_bounds) {
         throw Error({.kind = ErrorKind::kFault,

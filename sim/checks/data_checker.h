@@ -1,6 +1,8 @@
-// Decides, for one core, whether undefined data matters. There are two kinds, each with a tracker:
+// The `checks` folder finds the faults that need state: data races (races.h) and uses of undefined
+// data. This header decides, for one core, whether undefined data matters. There are two kinds of
+// it, and each has its own tracker (undefined.h):
 //
-//                            reaches an output               steers a branch, an address or a size
+//                            reaches an output               decides a branch, an address or a size
 //     unwritten memory       warning                         warning
 //     a load out of bounds   fault, or a warning if the      fault
 //                            kernel disables bounds checks
@@ -11,7 +13,7 @@
 #include <map>
 #include <memory>
 
-#include "sim/checks/stray_loads.h"
+#include "sim/checks/out_of_bounds_loads.h"
 #include "sim/checks/undefined.h"
 
 namespace tpusim::sim {
@@ -23,43 +25,48 @@ struct DataContext {
   const LaunchOptions& options;
   bool has_results;
   std::function<void(Warning)> warn;
-  /// By site, what its latest access out of bounds was. The data may have gone to another core.
-  std::map<uint32_t, std::string> strays;
+  /// For each site, a description of its latest access out of bounds. It is shared because the data
+  /// may be used on another core.
+  std::map<uint32_t, std::string> out_of_bounds_by_site;
 };
 
 class DataChecker {
  public:
-  DataChecker(DataContext& context, CoreView core, StrayLoads& stray_loads);
+  DataChecker(DataContext& context, CoreView core, OutOfBoundsLoads& out_of_bounds_loads);
 
-  /// Each sees an instruction just before it runs. `onScalar` returns false if it is a check that
-  /// must be skipped: a promise about undefined data means nothing.
+  /// Call these just before an instruction runs. `onScalar` returns false if the instruction is a
+  /// check that must be skipped, because a promise about undefined data means nothing.
   bool onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values) {
     if (unwritten_) unwritten_->onVector(instruction, values);
     if (out_of_bounds_) out_of_bounds_->onVector(instruction, values);
   }
-  /// In place of `onScalar`, for `check.load`. If it is the first to be out of bounds, it returns
-  /// true, and `catchUp` must then see what the block has run so far.
+  /// Use in place of `onScalar` for a `check.load`. Returns true if this is the first load out of
+  /// bounds. The caller must then pass to `catchUp` the instructions of the block that have already
+  /// run.
   bool onCheckLoad(const isa::Instruction& check);
-  /// For a subcore's load that reaches outside its buffer, before `onLanes`. It returns the same.
-  bool onStrayLanes(const isa::Instruction& load, const LaneAccess& access);
+  /// Call before `onLanes` for a subcore's load that reaches outside its buffer. Returns the same
+  /// as `onCheckLoad`.
+  bool onLanesOutOfBounds(const isa::Instruction& load, const LaneAccess& access);
   /// In place of `onVector`, for a subcore's load or store.
   void onLanes(const isa::Instruction& instruction, const LaneAccess& access);
   void catchUp(const isa::Instruction& instruction) { out_of_bounds_->catchUp(instruction); }
 
-  /// The operand decides something, which `what` names: "a branch".
-  void steers(const isa::Instruction& instruction, isa::Operand operand, std::string_view what) {
-    if (unwritten_ || out_of_bounds_) checkSteering(instruction, operand, what);
+  /// Checks an operand that decides control flow or an address. `what` names the decision, such as
+  /// "a branch".
+  void checkControl(const isa::Instruction& instruction, isa::Operand operand,
+                    std::string_view what) {
+    if (unwritten_ || out_of_bounds_) checkControlOperand(instruction, operand, what);
   }
 
-  /// `receiver` checks the core that holds the target.
+  /// `receiver` is the checker of the core that holds the target.
   void onCopy(const Box& source, DataChecker& receiver, const Box& target, bool adds);
-  /// The box holds whatever it held before, which the kernel must not count on.
+  /// Marks a box as unwritten. It keeps its old contents, but the kernel must not rely on them.
   void forget(const Box& box) {
     if (unwritten_ && context_.has_results) unwritten_->undefine(box);
   }
   /// A copy fills `target`, in this core's memory, from a source that is out of bounds.
-  void onStrayCopy(const isa::Instruction& copy, const Box& source, const Box& target);
+  void onCopyOutOfBounds(const isa::Instruction& copy, const Box& source, const Box& target);
 
   /// As `UndefinedTracker::markUndefined`, for either kind.
   void markUndefined(isa::Operand reg, std::span<uint32_t> words) const {
@@ -73,12 +80,12 @@ class DataChecker {
 
  private:
   UndefinedTracker& outOfBounds();
-  void checkSteering(const isa::Instruction& instruction, isa::Operand operand,
-                     std::string_view what);
+  void checkControlOperand(const isa::Instruction& instruction, isa::Operand operand,
+                           std::string_view what);
 
   DataContext& context_;
   CoreView core_;
-  StrayLoads& stray_loads_;
+  OutOfBoundsLoads& out_of_bounds_loads_;
   std::unique_ptr<UndefinedTracker> unwritten_;
   std::unique_ptr<UndefinedTracker> out_of_bounds_;
 };

@@ -6,26 +6,26 @@
 namespace tpusim::sim {
 namespace {
 
-void append(std::vector<Stretch>& stretches, const Stretch& next) {
-  if (stretches.empty() || next.first < stretches.back().first ||
-      next.first > stretches.back().second)
-    return stretches.push_back(next);
-  stretches.back().second = std::max(stretches.back().second, next.second);
+void append(std::vector<AddressRange>& ranges, const AddressRange& next) {
+  if (ranges.empty() || next.first < ranges.back().first || next.first > ranges.back().second)
+    return ranges.push_back(next);
+  ranges.back().second = std::max(ranges.back().second, next.second);
 }
 
 }  // namespace
 
-void normalize(std::vector<Stretch>& stretches) {
-  std::ranges::sort(stretches);
-  std::vector<Stretch> joined;
-  for (const Stretch& stretch : stretches) append(joined, stretch);
-  stretches = std::move(joined);
+void normalize(std::vector<AddressRange>& ranges) {
+  std::ranges::sort(ranges);
+  std::vector<AddressRange> joined;
+  for (const AddressRange& range : ranges) append(joined, range);
+  ranges = std::move(joined);
 }
 
-std::unordered_map<const isa::Instruction*, std::vector<Stretch>> footprintsOf(
+std::unordered_map<const isa::Instruction*, std::vector<AddressRange>> footprintsOf(
     const isa::Block& block, const std::function<bool(uint32_t buffer)>& is_watched) {
-  std::unordered_map<const isa::Instruction*, std::vector<Stretch>> footprints;
-  // By base, then by buffer, direction and site: the first such access since the base was written.
+  std::unordered_map<const isa::Instruction*, std::vector<AddressRange>> footprints;
+  // The first access of each group since its base register was last written. The keys are the base,
+  // and then the buffer, the direction and the site.
   std::map<uint64_t, std::map<std::tuple<uint32_t, bool, uint32_t>, const isa::Instruction*>>
       leaders;
   for (const isa::Instruction& instruction : block.instructions) {
@@ -36,16 +36,16 @@ std::unordered_map<const isa::Instruction*, std::vector<Stretch>> footprintsOf(
           leaders[in[isa::kBase].key()]
               .try_emplace({in[isa::kBuffer].value, stores, instruction.site}, &instruction)
               .first->second;
-      std::vector<Stretch>& stretches = footprints[leader];
+      std::vector<AddressRange>& ranges = footprints[leader];
       isa::forEachLine(instruction, [&](int64_t offset, int /*sublane*/) {
-        append(stretches, {offset, offset + 1});
+        append(ranges, {offset, offset + 1});
       });
     }
     if (instruction.result.kind == isa::Kind::kScalar && !leaders.empty())
       leaders.erase(instruction.result.key());
   }
   // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): each is on its own.
-  for (auto& [leader, stretches] : footprints) normalize(stretches);
+  for (auto& [leader, ranges] : footprints) normalize(ranges);
   return footprints;
 }
 

@@ -1,7 +1,8 @@
-// The loads and stores of a block, merged into stretches of memory.
+// Merges the loads and stores of a block into ranges of addresses.
 //
-// Nothing synchronises inside a block, so the race checker may see its accesses in any order. It
-// then works for each stretch, and not for each of the instructions that an array unrolls to.
+// Nothing synchronises inside a block, so the race checker may see the block's accesses in any
+// order. It can then do its work once for each range, and not for each of the many instructions
+// that an array unrolls to.
 #pragma once
 
 #include <functional>
@@ -12,15 +13,16 @@
 
 namespace tpusim::sim {
 
-/// The first line, or element of SMEM, and the one after the last.
-using Stretch = std::pair<int64_t, int64_t>;
+/// A half-open range of lines of VMEM, or of elements of SMEM.
+using AddressRange = std::pair<int64_t, int64_t>;
 
-/// Sorts them, and joins those that meet.
-void normalize(std::vector<Stretch>& stretches);
+/// Sorts the ranges, and merges those that touch or overlap.
+void normalize(std::vector<AddressRange>& ranges);
 
-/// Accesses are alike if they have the same buffer, direction, site and base. For the first of each
-/// kind in a buffer that `is_watched`, this gives what they all touch, as offsets from that base.
-std::unordered_map<const isa::Instruction*, std::vector<Stretch>> footprintsOf(
+/// Groups the accesses to watched buffers by buffer, direction, site and base register. Maps the
+/// first access of each group to the ranges that the whole group touches, as offsets from that
+/// base.
+std::unordered_map<const isa::Instruction*, std::vector<AddressRange>> footprintsOf(
     const isa::Block& block, const std::function<bool(uint32_t buffer)>& is_watched);
 
 }  // namespace tpusim::sim

@@ -9,10 +9,12 @@
 namespace tpusim::sim {
 namespace {
 
-/// How many of a semaphore's latest conclusions a late sender can take back.
+/// How many of a semaphore's latest conclusions are remembered, so that a late sender can undo
+/// them.
 constexpr size_t kConclusionsKept = 256;
 
-/// Without an early exit, so that it compiles to SIMD.
+/// Whether `clock` is ahead of `known` for any core. The loop has no early exit, so that it
+/// compiles to SIMD.
 bool tellsMore(const VectorClock& clock, const VectorClock& known) {
   return std::inner_product(clock.begin(), clock.end(), known.begin(), 0, std::bit_or(),
                             std::greater()) != 0;
@@ -23,10 +25,10 @@ void merge(VectorClock& known, const VectorClock& clock) {
                  [](uint32_t a, uint32_t b) { return std::max(a, b); });
 }
 
-/// By how much the slack could grow before part of this raise might be missing. Negative if it may
-/// be.
-int64_t marginOf(const Raise& raise, int64_t slack) {
-  return (raise.is_whole ? raise.amount - 1 : 0) - slack;
+/// How much the slack could grow before part of this increment might not have arrived. Negative if
+/// that is already possible.
+int64_t marginOf(const Increment& increment, int64_t slack) {
+  return (increment.is_whole ? increment.amount - 1 : 0) - slack;
 }
 
 }  // namespace
@@ -41,111 +43,120 @@ SentClock Ordering::release(int core) {
   return clock;
 }
 
-Endings Ordering::raise(int owner, const int64_t* semaphore, Raise raise) {
-  Ledger& ledger = ledgers_[semaphore];
-  ledger.slack += raise.amount;
-  Endings doubted;
-  for (auto past = ledger.concluded.end();
-       past != ledger.concluded.begin() && (--past)->epoch > (*raise.clock)[owner];) {
-    if (raise.channel && raise.channel == past->raise.channel) continue;
-    past->margin -= raise.amount;
+Completions Ordering::raise(int owner, const int64_t* semaphore, Increment increment) {
+  SemaphoreHistory& history = histories_[semaphore];
+  history.slack += increment.amount;
+  Completions doubted;
+  for (auto past = history.concluded.end();
+       past != history.concluded.begin() && (--past)->epoch > (*increment.clock)[owner];) {
+    if (increment.channel && increment.channel == past->increment.channel) continue;
+    past->margin -= increment.amount;
     if (past->margin >= 0) continue;
-    if (past->raise.ending) doubted.push_back(*past->raise.ending);
-    ledger.open_amount += past->raise.amount;
-    ledger.is_one_queue = false;
-    ledger.open.push_front(std::move(past->raise));
-    past = ledger.concluded.erase(past);
+    if (past->increment.completion) doubted.push_back(*past->increment.completion);
+    history.open_amount += past->increment.amount;
+    history.is_one_queue = false;
+    history.open.push_front(std::move(past->increment));
+    past = history.concluded.erase(past);
   }
-  if (!raise.ending && raise.sender == owner) return doubted;
+  if (!increment.completion && increment.sender == owner) return doubted;
   const bool joins_queue =
-      ledger.open.empty() || (ledger.is_one_queue && ledger.open.back().channel == raise.channel);
-  ledger.is_one_queue = joins_queue && raise.sender == owner && (raise.channel || !raise.is_whole);
-  ledger.open_amount += raise.amount;
-  ledger.open.push_back(std::move(raise));
+      history.open.empty() ||
+      (history.is_one_queue && history.open.back().channel == increment.channel);
+  history.is_one_queue =
+      joins_queue && increment.sender == owner && (increment.channel || !increment.is_whole);
+  history.open_amount += increment.amount;
+  history.open.push_back(std::move(increment));
   return doubted;
 }
 
-/// For each core, the wait learns the latest epoch that more than the slack vouches for.
-void Ordering::learnClocks(int owner, const Ledger& ledger) {
+/// Advances the waiting core's clock. For each other core, it learns the latest epoch for which the
+/// increments that know of that epoch add up to more than the slack. At least one of those must
+/// have arrived.
+void Ordering::learnClocks(int owner, const SemaphoreHistory& history) {
   VectorClock& clock = clocks_[owner];
-  if (ledger.slack == 0 &&
-      std::ranges::all_of(ledger.open, [](const Raise& raise) { return raise.amount > 0; })) {
-    // As usual, everything has arrived.
-    for (const Raise& raise : ledger.open) merge(clock, *raise.clock);
+  if (history.slack == 0 && std::ranges::all_of(history.open, [](const Increment& increment) {
+        return increment.amount > 0;
+      })) {
+    // In the usual case there is no slack, so every increment has arrived.
+    for (const Increment& increment : history.open) merge(clock, *increment.clock);
     return;
   }
   std::vector<std::pair<uint32_t, int64_t>> news;
   for (size_t core = 0; core < clock.size(); ++core) {
     news.clear();
-    for (const Raise& raise : ledger.open) {
-      if ((*raise.clock)[core] > clock[core]) news.emplace_back((*raise.clock)[core], raise.amount);
+    for (const Increment& increment : history.open) {
+      if ((*increment.clock)[core] > clock[core])
+        news.emplace_back((*increment.clock)[core], increment.amount);
     }
     std::ranges::sort(news, std::greater());
     for (int64_t vouched = 0; const auto [epoch, amount] : news) {
       vouched += amount;
-      if (vouched <= ledger.slack) continue;
+      if (vouched <= history.slack) continue;
       clock[core] = epoch;
       break;
     }
   }
 }
 
-void Ordering::conclude(int owner, Ledger& ledger, Raise raise, int64_t margin,
-                        Endings& sure) const {
-  sure.push_back(*raise.ending);
-  if (clocks_.size() > 1) ledger.concluded.push_back({std::move(raise), now(owner).epoch, margin});
-  if (ledger.concluded.size() > kConclusionsKept) ledger.concluded.pop_front();
+void Ordering::conclude(int owner, SemaphoreHistory& history, Increment increment, int64_t margin,
+                        Completions& sure) const {
+  sure.push_back(*increment.completion);
+  if (clocks_.size() > 1)
+    history.concluded.push_back({std::move(increment), now(owner).epoch, margin});
+  if (history.concluded.size() > kConclusionsKept) history.concluded.pop_front();
 }
 
-Endings Ordering::waitInOneQueue(int owner, Ledger& ledger) const {
-  Endings sure;
-  while (!ledger.open.empty()) {
-    Raise& first = ledger.open.front();
+Completions Ordering::waitInOneQueue(int owner, SemaphoreHistory& history) const {
+  Completions sure;
+  while (!history.open.empty()) {
+    Increment& first = history.open.front();
     const int64_t margin =
-        marginOf(first, ledger.slack) + (first.channel ? ledger.open_amount - first.amount : 0);
+        marginOf(first, history.slack) + (first.channel ? history.open_amount - first.amount : 0);
     if (margin < 0) break;
-    ledger.open_amount -= first.amount;
-    conclude(owner, ledger, std::move(first), margin, sure);
-    ledger.open.pop_front();
+    history.open_amount -= first.amount;
+    conclude(owner, history, std::move(first), margin, sure);
+    history.open.pop_front();
   }
   return sure;
 }
 
-Endings Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
-  const auto found = ledgers_.find(semaphore);
-  if (found == ledgers_.end()) return {};
-  Ledger& ledger = found->second;
-  // What an earlier launch sent is not in the ledger.
-  ledger.slack = std::max<int64_t>(ledger.slack - amount, 0);
-  if (ledger.is_one_queue) return waitInOneQueue(owner, ledger);
-  if (std::ranges::any_of(ledger.open, [&](const Raise& raise) { return raise.sender != owner; }))
-    learnClocks(owner, ledger);
+Completions Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) {
+  const auto found = histories_.find(semaphore);
+  if (found == histories_.end()) return {};
+  SemaphoreHistory& history = found->second;
+  // The slack cannot go below zero. It would if the wait was met by an increment from an earlier
+  // launch, which is not recorded here.
+  history.slack = std::max<int64_t>(history.slack - amount, 0);
+  if (history.is_one_queue) return waitInOneQueue(owner, history);
+  if (std::ranges::any_of(history.open,
+                          [&](const Increment& increment) { return increment.sender != owner; }))
+    learnClocks(owner, history);
 
   // Part of a copy can be missing only if all that follows it in its channel is missing too.
   boost::container::small_flat_map<int, int64_t, 4> following;
-  boost::container::small_vector<int64_t, 8> margins(ledger.open.size());
+  boost::container::small_vector<int64_t, 8> margins(history.open.size());
   for (size_t i = margins.size(); i-- > 0;) {
-    const Raise& raise = ledger.open[i];
-    margins[i] = marginOf(raise, ledger.slack);
-    if (!raise.channel) continue;
-    margins[i] += following[*raise.channel];
-    following[*raise.channel] += raise.amount;
+    const Increment& increment = history.open[i];
+    margins[i] = marginOf(increment, history.slack);
+    if (!increment.channel) continue;
+    margins[i] += following[*increment.channel];
+    following[*increment.channel] += increment.amount;
   }
 
-  Endings sure;
+  Completions sure;
   size_t open = 0;
-  ledger.open_amount = 0;
+  history.open_amount = 0;
   for (size_t i = 0; i < margins.size(); ++i) {
-    Raise& raise = ledger.open[i];
-    if (raise.ending && margins[i] >= 0) {
-      conclude(owner, ledger, std::move(raise), margins[i], sure);
-    } else if (raise.ending || tellsMore(*raise.clock, clocks_[owner])) {
-      ledger.open_amount += raise.amount;
-      if (open != i) ledger.open[open] = std::move(raise);
+    Increment& increment = history.open[i];
+    if (increment.completion && margins[i] >= 0) {
+      conclude(owner, history, std::move(increment), margins[i], sure);
+    } else if (increment.completion || tellsMore(*increment.clock, clocks_[owner])) {
+      history.open_amount += increment.amount;
+      if (open != i) history.open[open] = std::move(increment);
       ++open;
     }
   }
-  ledger.open.resize(open);
+  history.open.resize(open);
   return sure;
 }
 

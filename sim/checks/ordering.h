@@ -1,9 +1,9 @@
 // Happens-before among the cores of a launch: what a core can be sure of, whatever the timing.
 //
 // Each core has a vector clock. A signal or a copy carries its sender's clock to a semaphore. A
-// wait cannot tell which of those satisfied it, so it learns only what holds for every choice. Call
-// what has been sent to a semaphore and not yet awaited its *slack*: that much may still be under
-// way.
+// wait cannot tell which of the increments satisfied it, so it learns only what is true for every
+// possible choice. We call the amount that has been sent to a semaphore and not yet waited for its
+// *slack*: that much may still be in flight.
 //
 //     sent: copies A and B of 4 KiB    wait 4 KiB: slack 4 KiB, so neither is known to have landed
 //                                      wait 4 KiB: slack 0, so both are
@@ -12,8 +12,9 @@
 // vector subcore's copies in one direction. Had A and B shared one, the first wait would have been
 // sure of A: B alone uses up the slack.
 //
-// The simulator meets a wait before it has seen every sender. If a later one turns out not to come
-// after that wait, it adds to the slack that the wait had, and may take back a conclusion.
+// The simulator may reach a wait before it has simulated every sender. If a later sender turns out
+// not to be ordered after that wait, it adds to the slack that the wait had, and so may undo
+// something that the wait concluded.
 #pragma once
 
 #include <boost/container/devector.hpp>
@@ -30,10 +31,10 @@ namespace tpusim::sim {
 
 /// For each core, the last of its epochs that is known to have passed. Epochs count from 1.
 using VectorClock = boost::container::small_vector<uint32_t, 16>;
-/// A clock as it was when something was sent. A copy and its two raises share one.
+/// A snapshot of a core's clock when it sent something. A copy and both its increments share one.
 using SentClock = std::shared_ptr<const VectorClock>;
 
-struct Moment {
+struct Timestamp {
   int core;
   uint32_t epoch;
 
@@ -42,23 +43,24 @@ struct Moment {
 
 struct TrackedCopy;
 
-/// One of the two things that a copy reports: that its source has been read, or that it has landed.
-struct Ending {
+/// One of the two events that a copy reports through a semaphore: its source has been read, or its
+/// data has landed.
+struct Completion {
   std::shared_ptr<TrackedCopy> copy;
   bool is_landing = true;
 };
 
-using Endings = boost::container::small_vector<Ending, 4>;
+using Completions = boost::container::small_vector<Completion, 4>;
 
-/// An addition to a semaphore.
-struct Raise {
+/// An increment of a semaphore, by a signal or a copy.
+struct Increment {
   int sender;
   SentClock clock;
   int64_t amount;
-  /// Whether it arrives all at once. A copy's bytes trickle in.
+  /// Whether the whole amount arrives at once. A copy's bytes are counted gradually as they land.
   bool is_whole = true;
   std::optional<int> channel;
-  std::optional<Ending> ending;
+  std::optional<Completion> completion;
 };
 
 class Ordering {
@@ -66,39 +68,46 @@ class Ordering {
   explicit Ordering(int cores);
 
   const VectorClock& clockOf(int core) const { return clocks_[core]; }
-  Moment now(int core) const { return {core, clocks_[core][core]}; }
-  /// The clock for something that the core sends. Its own goes on to a new epoch.
+  Timestamp now(int core) const { return {core, clocks_[core][core]}; }
+  /// Returns the clock to attach to something that the core sends, and starts the core's next
+  /// epoch.
   SentClock release(int core);
 
-  /// Returns the endings of which `owner` can no longer be sure.
-  Endings raise(int owner, const int64_t* semaphore, Raise raise);
-  /// Returns the endings of which `owner` is now sure.
-  Endings wait(int owner, const int64_t* semaphore, int64_t amount);
+  /// Records an increment of a semaphore of `owner`. Returns the completions that `owner` can no
+  /// longer be sure of.
+  Completions raise(int owner, const int64_t* semaphore, Increment increment);
+  /// Records a wait by `owner`. Returns the completions that it is now sure of.
+  Completions wait(int owner, const int64_t* semaphore, int64_t amount);
 
  private:
+  /// An increment that a wait has proven to have arrived.
   struct Concluded {
-    Raise raise;
-    uint32_t epoch;  ///< Of the wait.
+    Increment increment;
+    uint32_t epoch;  ///< The epoch of that wait.
     int64_t margin;  ///< How much more slack that wait could have had.
   };
-  struct Ledger {
+  /// What is known about one semaphore.
+  struct SemaphoreHistory {
     int64_t slack = 0;
-    /// Those that the owner can still learn something from, in the order sent.
-    boost::container::devector<Raise> open;
+    /// The increments that are not yet proven to have arrived, in the order in which they were
+    /// sent.
+    boost::container::devector<Increment> open;
     int64_t open_amount = 0;
-    /// Whether they are all the owner's own copies, on one channel or all trickling in on none.
-    /// Then they become sure in their order, and a wait need not look at the rest.
+    /// Whether all open increments are the owner's own copies, and either share one channel or have
+    /// none and arrive gradually. They are then proven in order, so a wait needs to look only at
+    /// the first few.
     bool is_one_queue = true;
     std::deque<Concluded> concluded;
   };
 
-  void learnClocks(int owner, const Ledger& ledger);
-  /// For a raise of `owner`'s that a wait has made sure of, with so much slack to spare.
-  void conclude(int owner, Ledger& ledger, Raise raise, int64_t margin, Endings& sure) const;
-  Endings waitInOneQueue(int owner, Ledger& ledger) const;
+  void learnClocks(int owner, const SemaphoreHistory& history);
+  /// Records that a wait of `owner` has proven an increment, with `margin` of slack to spare.
+  void conclude(int owner, SemaphoreHistory& history, Increment increment, int64_t margin,
+                Completions& sure) const;
+  Completions waitInOneQueue(int owner, SemaphoreHistory& history) const;
 
   std::vector<VectorClock> clocks_;
-  boost::unordered_flat_map<const int64_t*, Ledger> ledgers_;
+  boost::unordered_flat_map<const int64_t*, SemaphoreHistory> histories_;
 };
 
 }  // namespace tpusim::sim

@@ -14,31 +14,32 @@ struct TrackedCopy {
   const isa::Instruction* instruction;
   SentClock clock;
   StreamPart part;
-  /// In the order in which their data moved.
+  /// Copies are numbered in the order in which their data moved.
   int64_t number;
   /// Whether it has been found to write only what was there already.
   bool changes_nothing = false;
   std::optional<int> channel;
-  /// The waits that first made sure of each.
-  std::optional<Moment> sent;
-  std::optional<Moment> landed;
+  /// The first wait that proved the source to have been read, and the first that proved the data to
+  /// have landed.
+  std::optional<Timestamp> sent;
+  std::optional<Timestamp> landed;
   /// For each end, whether it is among the `users` and the `uses` of its history.
   std::array<bool, 2> is_counted{};
   std::array<bool, 2> is_recorded{};
-  /// For each end, once they have been needed.
-  std::array<std::vector<Stretch>, 2> stretches;
+  /// The address ranges of each end, computed when they are first needed.
+  std::array<std::vector<AddressRange>, 2> ranges;
 };
 
 namespace {
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
 
-/// Whether no load or store can reach it.
+/// Whether the box is in a memory that only copies can access.
 bool isOnlyCopied(const Box& box) {
   return isInHbm(box) || box.buffer().space == isa::Space::kSharedVmem;
 }
 
-/// Without an early exit, so that it compiles to SIMD.
+/// Whether any count is not zero. The loop has no early exit, so that it compiles to SIMD.
 bool anyUsers(std::span<const int32_t> users) {
   return std::accumulate(users.begin(), users.end(), 0, std::bit_or()) != 0;
 }
@@ -54,17 +55,17 @@ bool isRefill(const TrackedCopy& refill, const TrackedCopy& store) {
 }
 
 /// The words of some lines of VMEM, or of some elements of SMEM.
-std::span<const uint32_t> wordsOf(const Storage& storage, Stretch stretch) {
+std::span<const uint32_t> wordsOf(const Storage& storage, AddressRange range) {
   const int64_t width = storage.buffer().space == isa::Space::kVmem ? isa::TensorCore::kLanes : 1;
-  return {&storage.word(stretch.first * width), &storage.word(stretch.second * width)};
+  return {&storage.word(range.first * width), &storage.word(range.second * width)};
 }
 
 }  // namespace
 
 const HeldBox& RaceChecker::Use::memory() const { return copy->ends[writes]; }
 
-const std::vector<Stretch>& RaceChecker::Use::stretches() const {
-  std::vector<Stretch>& found = copy->stretches[writes];
+const std::vector<AddressRange>& RaceChecker::Use::ranges() const {
+  std::vector<AddressRange>& found = copy->ranges[writes];
   if (!found.empty()) return found;
   memory().box.forEachRange([&](int64_t first, int64_t end) { found.emplace_back(first, end); });
   normalize(found);
@@ -114,7 +115,7 @@ std::pair<int64_t, int64_t> RaceChecker::History::cellsOf(const Box& box) {
   Index first = box.start;
   Index last = box.start;
   if (box.view) {
-    // Between its first element and its last, it may have any.
+    // A box of a view may touch any element between its first and its last.
     const auto [from, to] = box.extent();
     first = unflatten(from, shape);
     last = unflatten(to, shape);
@@ -139,7 +140,8 @@ std::pair<int64_t, int64_t> RaceChecker::History::cellsOf(const Box& box) {
 std::optional<int> RaceChecker::channelOf(int core, const CopyEnd& target) const {
   if (cores_[core].chip != cores_[target.owner].chip)
     return core * static_cast<int>(cores_.size()) + target.owner;
-  // Kernels that ship count on this order, and say so.
+  // A vector subcore's copies in one direction land in order. Production kernels rely on that, and
+  // their comments say so.
   if (core != target.owner || !program_.isVectorSubcore(cores_[core].core)) return std::nullopt;
   return -1 - 2 * core - (isOnlyCopied(target.memory.box) ? 1 : 0);
 }
@@ -267,10 +269,10 @@ void RaceChecker::checkAccesses(const Use& use, bool is_starting) {
   const HeldBox& target = use.memory();
   for (const bool stores : {true, false}) {
     const LineTable<Access>& accesses = historyOf(target).accesses[stores];
-    for (const Stretch& stretch : use.stretches()) {
-      const std::span<const Access> part = accesses.read(stretch);
+    for (const AddressRange& range : use.ranges()) {
+      const std::span<const Access> part = accesses.read(range);
       const auto access = std::ranges::find_if(part, [&](const Access& last) {
-        return !Moment{target.core, last.epoch}.isKnownTo(*use.copy->clock);
+        return !Timestamp{target.core, last.epoch}.isKnownTo(*use.copy->clock);
       });
       if (access == part.end()) continue;
       if (stores && writesTheSame(use, target.box, is_starting)) break;
@@ -300,13 +302,13 @@ void RaceChecker::setCounted(const Use& use, bool is_counted) {
       std::exchange(use.copy->is_counted[use.writes], is_counted) == is_counted)
     return;
   LineTable<int32_t>& users = historyOf(use.memory()).users[use.writes];
-  for (const Stretch& stretch : use.stretches()) {
-    for (int32_t& count : users.write(stretch, box.storage->size())) count += is_counted ? 1 : -1;
+  for (const AddressRange& range : use.ranges()) {
+    for (int32_t& count : users.write(range, box.storage->size())) count += is_counted ? 1 : -1;
   }
 }
 
-/// The use replaces those that are over and that it covers: whatever would race with one of them
-/// races with it too.
+/// Records a use. It replaces the finished uses that it covers, because anything that would race
+/// with one of those also races with it.
 void RaceChecker::record(const Use& use) {
   setCounted(use, true);
   if (std::exchange(use.copy->is_recorded[use.writes], true)) return;
@@ -328,7 +330,8 @@ void RaceChecker::record(const Use& use) {
   history.uses.emplace(first, use);
 }
 
-/// The holder has seen the use end. Only other cores can still race with it.
+/// Call when the core that holds the memory knows that the use has ended. Only other cores can
+/// still race with it.
 void RaceChecker::retire(const Use& use) {
   if (!use.copy->is_recorded[use.writes]) return;
   setCounted(use, false);
@@ -341,22 +344,24 @@ void RaceChecker::retire(const Use& use) {
   use.copy->is_recorded[use.writes] = false;
 }
 
-void RaceChecker::conclude(int core, const Ending& ending) {
-  std::optional<Moment>& moment = ending.is_landing ? ending.copy->landed : ending.copy->sent;
+void RaceChecker::conclude(int core, const Completion& completion) {
+  std::optional<Timestamp>& moment =
+      completion.is_landing ? completion.copy->landed : completion.copy->sent;
   if (moment) return;
   moment = order_.now(core);
-  if (ending.is_landing) retire({ending.copy, true});
-  if (ending.copy->core == core) retire({ending.copy, false});
+  if (completion.is_landing) retire({completion.copy, true});
+  if (completion.copy->core == core) retire({completion.copy, false});
 }
 
-void RaceChecker::raise(int owner, const int64_t* semaphore, Raise raise) {
-  const Endings doubted = order_.raise(owner, semaphore, std::move(raise));
-  for (const Ending& ending : doubted)
-    (ending.is_landing ? ending.copy->landed : ending.copy->sent).reset();
-  for (const Ending& ending : doubted) {
-    const Use use{ending.copy, ending.is_landing};
-    // One that is no longer recorded was overwritten in good order, or is in private memory.
-    if (!ending.copy->is_recorded[use.writes]) continue;
+void RaceChecker::raise(int owner, const int64_t* semaphore, Increment increment) {
+  const Completions doubted = order_.raise(owner, semaphore, std::move(increment));
+  for (const Completion& completion : doubted)
+    (completion.is_landing ? completion.copy->landed : completion.copy->sent).reset();
+  for (const Completion& completion : doubted) {
+    const Use use{completion.copy, completion.is_landing};
+    // A use that is no longer recorded was replaced by a properly ordered one, or is in memory that
+    // no other core can reach.
+    if (!completion.copy->is_recorded[use.writes]) continue;
     check(use, /*is_starting=*/false);
     setCounted(use, true);
   }
@@ -373,7 +378,7 @@ void RaceChecker::started(int core, const CopyEnd& source, const CopyEnd& target
     if (!end->semaphore) continue;
     raise(end->owner, end->semaphore,
           {core, copy->clock, end->amount, end->is_whole, copy->channel,
-           Ending{copy, end == &target}});
+           Completion{copy, end == &target}});
   }
   for (const bool writes : {false, true}) {
     const Use use{copy, writes};
@@ -388,24 +393,25 @@ void RaceChecker::signalled(int core, int owner, const int64_t* semaphore, int64
 }
 
 void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {
-  for (const Ending& ending : order_.wait(core, semaphore, amount)) {
-    if (ending.is_landing && ending.copy->channel) {
-      // Those ahead of it in its channel have landed too, whatever their semaphores.
-      auto& channel = channels_[*ending.copy->channel];
+  for (const Completion& completion : order_.wait(core, semaphore, amount)) {
+    if (completion.is_landing && completion.copy->channel) {
+      // The earlier copies of its channel have landed too, whichever semaphores they use.
+      auto& channel = channels_[*completion.copy->channel];
       const auto last =
-          std::ranges::lower_bound(channel, ending.copy->number, {}, &TrackedCopy::number);
-      if (last != channel.end() && *last == ending.copy) {
+          std::ranges::lower_bound(channel, completion.copy->number, {}, &TrackedCopy::number);
+      if (last != channel.end() && *last == completion.copy) {
         std::for_each(channel.begin(), last, [&](const auto& ahead) { conclude(core, {ahead}); });
         channel.erase(channel.begin(), last + 1);
       }
     }
-    conclude(core, ending);
+    conclude(core, completion);
   }
 }
 
-/// The counts say that a copy may be using the stretch. The core may know better, from a signal.
+/// The slow path of `access`, for when the counts say that a copy may be using the range. A signal
+/// may have told the core that the copy has ended.
 void RaceChecker::resolve(int core, const isa::Instruction& instruction, uint32_t buffer,
-                          Stretch stretch) {
+                          AddressRange range) {
   const bool stores = isa::writesMemory(instruction.opcode);
   for (const auto& [first, use] : histories_[core][buffer].uses) {
     if (use.isOverFor(order_.clockOf(core))) {
@@ -413,9 +419,9 @@ void RaceChecker::resolve(int core, const isa::Instruction& instruction, uint32_
       continue;
     }
     if (!stores && !use.writes) continue;
-    for (const Stretch& used : use.stretches()) {
-      const Stretch both{std::max(stretch.first, used.first),
-                         std::min(stretch.second, used.second)};
+    for (const AddressRange& used : use.ranges()) {
+      const AddressRange both{std::max(range.first, used.first),
+                              std::min(range.second, used.second)};
       if (both.first >= both.second) continue;
       if (stores && use.writes && policy_.has_values) {
         // Whether the block changes what the copy wrote is known only at its end.
@@ -442,16 +448,16 @@ void RaceChecker::discard(int core, const isa::Instruction& instruction) {
 }
 
 void RaceChecker::access(int core, const isa::Instruction& instruction, uint32_t buffer,
-                         Stretch stretch) {
+                         AddressRange range) {
   const bool stores = isa::writesMemory(instruction.opcode);
   History& history = histories_[core][buffer];
   if (shared_[buffer]) {
-    std::ranges::fill(history.accesses[stores].write(stretch, sizes_[buffer]),
+    std::ranges::fill(history.accesses[stores].write(range, sizes_[buffer]),
                       Access{order_.now(core).epoch, instruction.site});
   }
   auto& [readers, writers] = history.users;
-  if (anyUsers(writers.read(stretch)) || (stores && anyUsers(readers.read(stretch))))
-    resolve(core, instruction, buffer, stretch);
+  if (anyUsers(writers.read(range)) || (stores && anyUsers(readers.read(range))))
+    resolve(core, instruction, buffer, range);
 }
 
 }  // namespace tpusim::sim

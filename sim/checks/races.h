@@ -1,9 +1,16 @@
-// Finds two uses of the same memory, one of them a write, that nothing orders.
+// The race checker. It finds two uses of the same memory, at least one of them a write, that no
+// synchronisation orders. For example:
 //
-// It goes by happens-before alone (see ordering.h), never by which happened to finish first. A core
-// loads and stores only in its own memory, so every race has a copy in it. A copy is checked
-// against earlier copies, and against the receiver's last load and store of each line. A load or
-// store is checked against the copies that its core has not seen end.
+//     copy.start()       the DMA may write buf at any time from here ...
+//     x = buf[...]       so this load races with it
+//     copy.wait()        ... to here
+//     y = buf[...]       this load is ordered after the write
+//
+// The checker uses only the happens-before relation (see ordering.h), never the order in which
+// things finished in this run. A core loads and stores only in its own memory, so every race
+// involves a copy. A new copy is checked against earlier copies, and against the receiver's last
+// load and store of each line. A load or a store is checked against the copies that its core does
+// not know to have ended.
 //
 // Two kinds of such pairs are harmless, and kernels that ship have both:
 //
@@ -33,7 +40,8 @@
 
 namespace tpusim::sim {
 
-/// A box, and the core that holds it. Of cores that share a buffer, the first holds it.
+/// A box, with the number of the core that stores it. A shared buffer is stored by the first of the
+/// cores that share it.
 struct HeldBox {
   Box box;
   int core;
@@ -48,9 +56,9 @@ struct CopyEnd {
   bool is_whole;
 };
 
-/// Of a copy that is one row of a gather or a scatter.
+/// Identifies a copy as one row of a gather or a scatter.
 struct StreamPart {
-  /// The same for all the rows. Zero for any other copy.
+  /// A number that all the rows of one gather or scatter share. Zero for any other copy.
   int64_t stream = 0;
   bool adds = false;
 };
@@ -68,15 +76,18 @@ class RaceChecker {
  public:
   RaceChecker(const isa::Program& program, std::vector<CoreId> cores, RacePolicy policy);
 
-  /// Whether `access` has to see this buffer's loads and stores. The pipeline orders its own
-  /// copies, so only those that the kernel copies itself need it.
+  /// Whether the loads and stores of this buffer must be passed to `access`. Only the buffers that
+  /// the kernel itself copies need that, because the grid's pipeline orders its own copies
+  /// correctly.
   bool watches(uint32_t buffer) const { return watched_[buffer]; }
   /// Whether anything has told `core` that `other` has entered the kernel.
   bool knowsOf(int core, int other) const { return order_.clockOf(core)[other] > 0; }
 
-  /// `instruction` stands for the accesses that touch the stretch.
-  void access(int core, const isa::Instruction& instruction, uint32_t buffer, Stretch stretch);
-  /// The buffer's memory goes to another, so no copy may still be using it.
+  /// Checks loads or stores of a range of a buffer. `instruction` is one of them, and represents
+  /// them all.
+  void access(int core, const isa::Instruction& instruction, uint32_t buffer, AddressRange range);
+  /// The buffer's memory is about to be reused for another buffer, so no copy may still be using
+  /// it.
   void discard(int core, const isa::Instruction& instruction);
   /// Call after the accesses of each block.
   void endBlock() {
@@ -95,23 +106,25 @@ class RaceChecker {
     bool writes;
 
     const HeldBox& memory() const;
-    /// Not for HBM.
-    const std::vector<Stretch>& stretches() const;
+    /// The address ranges that it touches. Not available for HBM.
+    const std::vector<AddressRange>& ranges() const;
     bool isOverFor(const VectorClock& clock) const;
   };
   struct Access {
     uint32_t epoch = 0;
     uint32_t site = 0;
   };
-  /// One core's buffer.
+  /// The recent uses of one buffer of one core.
   struct History {
-    /// For each line, how many copies that the holder has not seen end read it, and write it.
+    /// For each line, the number of copies that read it and the number that write it, counting only
+    /// those that the core does not know to have ended.
     std::array<LineTable<int32_t>, 2> users;
     /// For each line, its last load, and its last store, if other cores can write to it.
     std::array<LineTable<Access>, 2> accesses;
-    /// The buffer is cut into cells of the size of the first box that was copied, numbered in
-    /// row-major order. The uses are by their first cell, and no last cell is further on than
-    /// `reach`. So a block of a grid meets just its own cell, whichever way the grid runs.
+    /// A spatial index of the uses. The buffer is divided into cells, each the size of the first
+    /// box that was copied, and numbered in row-major order. `uses` is keyed by the first cell that
+    /// a use touches, and no use extends more than `reach` cells beyond that. A block of a grid is
+    /// then compared only with the uses of its own cell, whichever way the grid runs.
     Shape cell;
     std::multimap<int64_t, Use> uses;
     int64_t reach = 0;
@@ -134,23 +147,24 @@ class RaceChecker {
   }
   /// Copies of one channel land in order; see ordering.h.
   std::optional<int> channelOf(int core, const CopyEnd& target) const;
-  /// At least those that overlap.
+  /// The uses that may overlap `memory`. It includes all that do.
   UseRange usesNear(const HeldBox& memory);
-  /// `is_starting` if the copy's data has yet to move, so that it can be compared with the memory.
+  /// Checks a use against earlier ones. `is_starting` says that the copy's data has not moved yet,
+  /// so it can still be compared with what the memory holds.
   void check(const Use& use, bool is_starting);
   void checkAccesses(const Use& use, bool is_starting);
   void checkOverwrites();
-  /// Of a copy's write and an earlier one to `within`: whether they are known to be the same bytes.
+  /// Whether a copy is known to write the same bytes as an earlier write to `within`.
   bool writesTheSame(const Use& use, const Box& within, bool is_starting) const;
-  /// Whether a read of a subcore's gets the same bytes whenever the other's write lands, or the
-  /// other way round.
+  /// For a read and a write on subcores: whether the read gets the same bytes whichever of the two
+  /// comes first.
   bool isUnaffected(const Use& use, const Use& other, bool is_starting);
   void record(const Use& use);
   void setCounted(const Use& use, bool is_counted);
   void retire(const Use& use);
-  void conclude(int core, const Ending& ending);
-  void raise(int owner, const int64_t* semaphore, Raise raise);
-  void resolve(int core, const isa::Instruction& instruction, uint32_t buffer, Stretch stretch);
+  void conclude(int core, const Completion& completion);
+  void raise(int owner, const int64_t* semaphore, Increment increment);
+  void resolve(int core, const isa::Instruction& instruction, uint32_t buffer, AddressRange range);
 
   /// Such as " on chip 2, core 0". Empty in a launch of one core.
   std::string on(int core) const;
@@ -158,8 +172,8 @@ class RaceChecker {
   std::string originOf(const TrackedCopy& copy) const;
   std::string describe(const Use& use) const;
   std::string describeRace(const std::string& action, const Use& other) const;
-  /// `describe` is called only for the first race between two sites.
-  /// `needs_values` if the two may be harmless, depending on their bytes.
+  /// Reports a race between two sites, once. `describe` is called only the first time.
+  /// `needs_values` says that the pair may be harmless, depending on the bytes written.
   void report(uint32_t site, uint32_t other_site, bool needs_values,
               const std::function<std::string()>& describe);
   void reportAccess(const isa::Instruction& access, const Use& other);
@@ -170,14 +184,14 @@ class RaceChecker {
   Ordering order_;
   std::vector<Overwrite> overwrites_;
   std::set<std::tuple<uint32_t, uint32_t, bool>> reported_;
-  // By buffer.
+  // These three are indexed by buffer.
   std::vector<int64_t> sizes_;
   std::vector<bool> watched_;
   std::vector<bool> shared_;  ///< More than one core can reach it.
-  /// By core and buffer.
+  /// Indexed by core, and then by buffer.
   std::vector<std::vector<History>> histories_;
   int64_t copies_ = 0;
-  /// By channel, the copies that are not known to have landed.
+  /// For each channel, the copies that are not known to have landed.
   std::map<int, std::deque<std::shared_ptr<TrackedCopy>>> channels_;
 };
 

@@ -33,15 +33,18 @@ void ShadowMemory::undefine(int64_t first, int64_t end, uint32_t site) {
   allocate();
   undefined_.fill(first, end, true);
   if (isTiled()) mixed_.fill(first, end, false);
-  sites_.empty() ? void(site_ = site)
-                 : std::fill(sites_.begin() + first, sites_.begin() + end, site);
+  if (sites_.empty()) {
+    site_ = site;
+  } else {
+    std::fill(sites_.begin() + first, sites_.begin() + end, site);
+  }
 }
 
 void ShadowMemory::undefine(const Box& box, uint32_t site) {
   if (!is_tracked_) return;
   std::array<uint32_t, kLanes> codes{};
   codes.fill(1);
-  forEachStretch(box, box, [&](const Index& first, const Index& /*same*/, int count) {
+  forEachRun(box, box, [&](const Index& first, const Index& /*same*/, int count) {
     box.forEachPart(first, count, [&](const isa::ViewPart& part) {
       write(part.base, part.count, codes.data(), site);
     });
@@ -79,7 +82,11 @@ void ShadowMemory::writeLine(int64_t line, const uint32_t* bits, const uint32_t*
   uint32_t* own = maskOf(line);
   if (bits && !allZero(bits, kLanes)) sites_[line] = site;
   if (!bits) bits = kZeros.data();
-  mask ? simd::select(mask, bits, own, own, kLanes) : void(std::copy_n(bits, kLanes, own));
+  if (mask) {
+    simd::select(mask, bits, own, own, kLanes);
+  } else {
+    std::copy_n(bits, kLanes, own);
+  }
   settle(line);
 }
 
@@ -151,7 +158,7 @@ void ShadowMemory::add(const Box& box, const Index& first, int count, const uint
 
 void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& target) {
   if (!to.is_tracked_ || (from.isPristine() && to.isPristine())) return;
-  // The usual copy, of defined data into whole lines or elements, goes by ranges.
+  // The common case, a copy of defined data into whole lines or elements, is handled by ranges.
   bool is_usual = !source.view && !target.view && target.fillsLines();
   if (is_usual && !from.undefined_.empty()) {
     source.forEachRange(
@@ -160,7 +167,7 @@ void copy(ShadowMemory& from, const Box& source, ShadowMemory& to, const Box& ta
   if (is_usual)
     return target.forEachRange([&](int64_t first, int64_t end) { to.define(first, end); });
   std::array<uint32_t, kLanes> codes{};
-  forEachStretch(source, target, [&](const Index& here, const Index& there, int count) {
+  forEachRun(source, target, [&](const Index& here, const Index& there, int count) {
     if (!source.view && !target.view)
       return to.write(there, count, codes.data(), from.read(here, count, codes.data()));
     to.write(target, there, count, codes.data(), from.read(source, here, count, codes.data()));

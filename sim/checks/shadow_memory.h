@@ -1,4 +1,5 @@
-// Which bits of a buffer nothing has defined, and where those that were stored had been read.
+// The shadow of a buffer: which of its bits are undefined and, for undefined data that was stored
+// there, the site that first read it.
 #pragma once
 
 #include <optional>
@@ -10,14 +11,15 @@
 
 namespace tpusim::sim {
 
-/// Stands for a site where the undefined data is the buffer's own, and so nothing has read it yet.
+/// Used in place of a site for memory that was never written, and that nothing has read yet.
 constexpr uint32_t kUnread = UINT32_MAX;
 
 /// In VMEM a line is defined, undefined or mixed, and only a mixed one has a mask. Elsewhere each
 /// element has a flag.
 class ShadowMemory {
  public:
-  /// It starts all defined. One that is not tracked stays so, and takes no memory.
+  /// At first the whole buffer is defined. An untracked buffer stays so, and its shadow takes no
+  /// memory.
   ShadowMemory(const Storage& storage, bool is_tracked);
 
   /// Whether all is defined from one address up to another.
@@ -38,17 +40,18 @@ class ShadowMemory {
 
   /// The undefined bits of a line.
   void readLine(int64_t line, uint32_t* bits) const;
-  /// Replaces those where `mask` is set, or all of them if it is null. Null `bits` are all defined.
+  /// Replaces the undefined bits of a line where `mask` is set, or everywhere if `mask` is null. A
+  /// null `bits` means that all are defined.
   void writeLine(int64_t line, const uint32_t* bits, const uint32_t* mask, uint32_t site);
 
-  /// For elements along the last axis of a box: a nonzero code for each that is undefined, and the
-  /// site if there is any. Through a view, an element of the base is defined or undefined as a
-  /// whole.
+  /// Reads the shadow of elements along the last axis of a box. Sets a nonzero code for each
+  /// undefined element, and returns the site if any is undefined. When the box is of a view, an
+  /// element of the underlying buffer counts as wholly undefined if any part of it is.
   std::optional<uint32_t> read(const Box& box, const Index& first, int count, uint32_t* codes);
-  /// Without a site, every element becomes defined.
+  /// Writes the shadow of such elements. Without a site, they all become defined.
   void write(const Box& box, const Index& first, int count, const uint32_t* codes,
              std::optional<uint32_t> site);
-  /// The same, but what is undefined already stays so, as in a sum.
+  /// Like `write`, but elements that are undefined stay so. It is for stores that add.
   void add(const Box& box, const Index& first, int count, const uint32_t* codes,
            std::optional<uint32_t> site);
 
@@ -72,9 +75,9 @@ class ShadowMemory {
   const isa::Buffer* buffer_;
   int64_t size_;
   bool is_tracked_;
-  /// Set for what is not wholly defined. Empty until anything is.
+  /// Set for each address that is not wholly defined. It is allocated when the first one appears.
   BitArray undefined_;
-  /// Of the lines that are set there, those that have a mask.
+  /// Set for each such line that is only partly undefined, and so has a mask.
   BitArray mixed_;
   std::vector<uint32_t> sites_;
   uint32_t site_ = kUnread;

@@ -8,7 +8,7 @@ namespace {
 using isa::Alu;
 using isa::Format;
 
-/// Sets every bit of each element, of `bits`, that has any set.
+/// For each element of `bits` that has any bit set, sets all its bits.
 void smear(const uint32_t* in, int bits, uint32_t* out, size_t count) {
   const uint32_t field = isa::lowBits(bits);
   const uint32_t tops = ~0U / field << (bits - 1);
@@ -19,8 +19,8 @@ void smear(const uint32_t* in, int bits, uint32_t* out, size_t count) {
   }
 }
 
-/// A running result depends on the selected lanes up to its own, and the other scans on all of
-/// them.
+/// In a cumulative scan, a lane depends on the selected lanes up to itself. In the other scans, it
+/// depends on all selected lanes.
 void spreadOverLanes(const isa::Instruction& scan, const uint32_t* mask, const uint32_t* in_values,
                      const uint32_t* in_mask, uint32_t* out) {
   const int lanes = scan.operands[2].asSigned();
@@ -93,8 +93,9 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
       return;
     case Alu::kAdd:
       if (isa::isFloat(instruction.format)) break;
-      // Casts add to several elements in one word, so a carry counts only as far as it can reach:
-      // to the bits in which the least and the greatest possible sums differ.
+      // The emulated casts add to several packed elements in one word, so an undefined bit must not
+      // spoil the whole word. A carry counts only as far as it can reach, which is the bits in
+      // which the least and the greatest possible sums differ.
       for (size_t i = 0; i < count; ++i) {
         const uint32_t least = (values[0][i] & ~a[i]) + (values[1][i] & ~b[i]);
         const uint32_t greatest = (values[0][i] | a[i]) + (values[1][i] | b[i]);
@@ -124,7 +125,8 @@ uint32_t spreadScalar(const isa::Instruction& instruction, std::array<uint32_t, 
     case Alu::kShiftRight:
     case Alu::kShiftRightSigned: return b ? ~0U : isa::evaluate(alu, Format::kNone, a, values[1]);
     case Alu::kMul: {
-      // An integer times zero is zero. A float may be a NaN.
+      // An undefined integer times zero is zero. That does not hold for a float, which may be a
+      // NaN.
       const bool has_zero = (a == 0 && values[0] == 0) || (b == 0 && values[1] == 0);
       return has_zero && !isa::isFloat(instruction.format) ? 0 : ~0U;
     }

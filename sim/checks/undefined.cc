@@ -15,7 +15,7 @@ using isa::Opcode;
 constexpr int kLanes = isa::TensorCore::kLanes;
 
 UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Generation& chip,
-                                   CoreView core, bool has_results, const StrayLoads* sources)
+                                   CoreView core, bool has_results, const OutOfBoundsLoads* sources)
     : program_(program),
       chip_(chip),
       core_(core),
@@ -26,7 +26,7 @@ UndefinedTracker::UndefinedTracker(const isa::Program& program, const isa::Gener
       mxus_(chip.mxu.count, {.sums = std::vector<Shadow>(isa::accumulatorVregs(chip))}) {
   for (const Storage& storage : core.memory())
     shadows_.emplace_back(storage, storage.buffer().space != isa::Space::kSemaphore &&
-                                       (has_results || storage.buffer().steers));
+                                       (has_results || storage.buffer().is_control_input));
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask})
     registers_[file].resize(chip.registers[file]);
 }
@@ -86,7 +86,7 @@ UndefinedTracker::ScalarShadow UndefinedTracker::computedScalar(
   if (instruction.opcode == Opcode::kSSelect) {
     const ScalarShadow condition = scalarOf(in[0]);
     if (!condition.bits) return scalarOf(in[core_.read(in[0]) ? 1 : 2]);
-    // Whichever is chosen, the result has the bits on which the two agree.
+    // With an undefined condition, the bits on which both choices agree are still defined.
     const uint32_t differing = core_.read(in[1]) ^ core_.read(in[2]);
     return {differing | scalarOf(in[1]).bits | scalarOf(in[2]).bits, condition.site};
   }
@@ -110,7 +110,7 @@ void UndefinedTracker::onScalar(const Instruction& instruction) {
                   : shadow.define(element, element + 1);
     }
     case Opcode::kPopScalar:
-      // Nothing arrives in a launch that runs the scalar side alone.
+      // The queue is empty in a launch that runs only the scalar side.
       deliverScalar(instruction, to_scalar_.empty() ? ScalarShadow() : to_scalar_.front());
       if (!to_scalar_.empty()) to_scalar_.pop_front();
       return;
@@ -120,7 +120,8 @@ void UndefinedTracker::onScalar(const Instruction& instruction) {
   }
 }
 
-/// Nothing was undefined then, so all that matters is how full the queues are.
+/// Nothing was undefined before this tracker existed, so only the lengths of the queues have to be
+/// brought up to date.
 void UndefinedTracker::catchUp(const Instruction& instruction) {
   if (isa::isLoad(instruction.opcode) || isa::isStore(instruction.opcode) ||
       isa::isLaneAccess(instruction.opcode))
@@ -168,7 +169,8 @@ UndefinedTracker::Shadow UndefinedTracker::computed(const Instruction& instructi
   }
   if (result.site == kUnread) return result;
   spread(instruction, values, undefined, core_, pool_, result.bits = pool_.take());
-  // Of several undefined operands, blame one that has the result's first undefined word.
+  // If several operands are undefined, blame one that is undefined at the result's first undefined
+  // word.
   const auto isBlamed = [&](isa::Operand operand) {
     return !of(operand).bits || of(operand).site == result.site;
   };
@@ -189,9 +191,9 @@ UndefinedTracker::Shadow UndefinedTracker::load(const Instruction& instruction) 
   const uint32_t buffer = instruction.operands[isa::kBuffer].value;
   const int64_t base = core_.readSigned(instruction.operands[isa::kBase]);
   Shadow shadow;
-  const bool strays = sources_ && sources_->includes(instruction);
+  const bool is_out_of_bounds = sources_ && sources_->includes(instruction);
   if (const auto first = wholeVregAt(instruction, base, core_.memory()[buffer], chip_.sublanes);
-      !strays && first && shadows_[buffer].isDefined(*first, *first + chip_.sublanes))
+      !is_out_of_bounds && first && shadows_[buffer].isDefined(*first, *first + chip_.sublanes))
     return shadow;
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
     if (!core_.memory()[buffer].has(base + offset) || shadows_[buffer].isDefined(base + offset))
@@ -200,7 +202,7 @@ UndefinedTracker::Shadow UndefinedTracker::load(const Instruction& instruction) 
     if (!shadow.bits) shadow = filled(0, earlier == kUnread ? instruction.site : earlier);
     shadows_[buffer].readLine(base + offset, sublaneOf(shadow.bits, sublane));
   });
-  if (!strays) return shadow;
+  if (!is_out_of_bounds) return shadow;
   if (!shadow.bits) shadow = filled(0, instruction.site);
   isa::forEachLine(instruction, [&](int64_t offset, int sublane) {
     sources_->markOutside(instruction, base + offset, sublaneOf(shadow.bits, sublane));
@@ -341,8 +343,8 @@ void UndefinedTracker::push(const Instruction& instruction) {
   weights.pushed += strips;
 }
 
-/// A sum is undefined if its row of the left operand, or its column of the weights, has anything
-/// that is.
+/// A sum is undefined if anything in its row of the left operand, or in its column of the weights,
+/// is undefined.
 void UndefinedTracker::multiply(const Instruction& instruction) {
   MxuShadow& mxu = mxus_[instruction.unit];
   const std::array<Shadow, 2> left{of(instruction.operands[0]), of(instruction.operands[1])};
@@ -376,7 +378,7 @@ void UndefinedTracker::multiply(const Instruction& instruction) {
 void UndefinedTracker::onCopy(const Box& source, UndefinedTracker& receiver, const Box& target,
                               bool adds) {
   if (!adds) return copy(shadowOf(source), source, receiver.shadowOf(target), target);
-  forEachStretch(source, target, [&](const Index& from, const Index& to, int count) {
+  forEachRun(source, target, [&](const Index& from, const Index& to, int count) {
     uint32_t codes[kLanes];
     receiver.shadowOf(target).add(target, to, count, codes,
                                   shadowOf(source).read(source, from, count, codes));

@@ -1,17 +1,18 @@
-// Follows one kind of undefined data, from where it arises to wherever it goes.
+// Tracks one kind of undefined data, from where it arises to wherever it flows.
 //
-// It shadows every register, queue and buffer, and sees each instruction just before it runs. A
-// shadow is empty while its value is all defined, which is nearly always, and then costs nothing.
-// Padding and whatever a select masks off are undefined too, but never reach an output.
-// data_checker.h says what the kinds are, and passes the verdicts.
+// The tracker keeps a *shadow* for every register, queue and buffer, which says which of its bits
+// are undefined, and it sees each instruction just before that runs. The shadow of a fully defined
+// value is empty and costs nothing, and that is nearly every value. Padding and the lanes that a
+// select drops are undefined too, but they never reach an output. data_checker.h lists the kinds of
+// undefined data, and decides what is a fault.
 #pragma once
 
 #include <bitset>
 #include <deque>
 
 #include "isa/timing.h"
+#include "sim/checks/out_of_bounds_loads.h"
 #include "sim/checks/shadow_memory.h"
-#include "sim/checks/stray_loads.h"
 #include "sim/semantics/compute.h"
 #include "sim/semantics/lanes.h"
 
@@ -27,19 +28,22 @@ struct UndefinedOutput {
 
 class UndefinedTracker {
  public:
-  /// Everything starts defined. Without `has_results`, it tracks only the buffers that steer. With
-  /// `sources`, what those loads find outside their buffers is undefined.
+  /// At first everything is defined. If `has_results` is false, only the buffers that affect
+  /// control flow or addresses are tracked. If `sources` is given, the data that its loads read
+  /// from outside their buffers is undefined.
   UndefinedTracker(const isa::Program& program, const isa::Generation& chip, CoreView core,
-                   bool has_results, const StrayLoads* sources = nullptr);
+                   bool has_results, const OutOfBoundsLoads* sources = nullptr);
 
   void onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values);
   void onLanes(const isa::Instruction& instruction, const LaneAccess& access);
-  /// For a tracker that is made in the middle of a block: an instruction that ran before that.
+  /// A tracker may be created in the middle of a block. Call this with each instruction of the
+  /// block that ran before then.
   void catchUp(const isa::Instruction& instruction);
-  /// `receiver` follows the core that holds the target.
+  /// `receiver` is the tracker of the core that holds the target.
   void onCopy(const Box& source, UndefinedTracker& receiver, const Box& target, bool adds);
-  /// These make data undefined. `site` is where it was read, if it has been.
+  /// Mark data as undefined. `site` is the place where it was read, or `kUnread` if nothing has
+  /// read it yet.
   void undefine(const Box& box, uint32_t site = kUnread);
   void undefine(uint32_t buffer) {
     shadows_[buffer].undefine(0, core_.memory()[buffer].size(), kUnread);
@@ -94,7 +98,8 @@ class UndefinedTracker {
   void feedTranspose(const isa::Instruction& instruction);
   void push(const isa::Instruction& instruction);
   void multiply(const isa::Instruction& instruction);
-  /// Whether any element of a strip is undefined; and in `lanes`, if given, which.
+  /// Whether any element of a strip is undefined. If `lanes` is given, it receives the lanes that
+  /// are.
   static bool scanStrip(Shadow shadow, isa::Format format, int strip,
                         std::bitset<isa::TensorCore::kLanes>* lanes = nullptr);
   ShadowMemory& shadowOf(const Box& box) { return shadows_[box.storage - core_.memory().data()]; }
@@ -102,7 +107,7 @@ class UndefinedTracker {
   const isa::Program& program_;
   const isa::Generation& chip_;
   CoreView core_;
-  const StrayLoads* sources_;
+  const OutOfBoundsLoads* sources_;
   VregPool pool_;
   Vreg zeros_;
   std::vector<ShadowMemory> shadows_;

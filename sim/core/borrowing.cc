@@ -6,7 +6,7 @@ namespace tpusim::sim {
 
 std::vector<bool> loadsThatMayBorrow(const isa::Block& block) {
   std::vector<bool> may(block.instructions.size());
-  // Of the instructions after the current one.
+  // The registers that the instructions after the current one write.
   boost::unordered_flat_set<uint64_t> written;
   for (size_t position = may.size(); position-- > 0;) {
     const isa::Instruction& instruction = block.instructions[position];

@@ -1,5 +1,6 @@
-// Which loads need not copy. Most of a kernel's loads are of its inputs, which no instruction
-// writes, so the register can simply point into VMEM.
+// Finds the loads that need not copy their data. Most of a kernel's loads read its inputs, which no
+// instruction writes, so the register can point straight into VMEM. We say that such a load
+// *borrows* the lines.
 #pragma once
 
 #include <vector>
@@ -8,9 +9,9 @@
 
 namespace tpusim::sim {
 
-/// By position, whether the instruction is a load whose lines stay as they are for as long as its
-/// register holds them. Only a copy or another core can write to a buffer that the block does not,
-/// and neither happens within a block; so the register must be written again before the end.
+/// For each instruction of the block, whether it is a load that may borrow. Two things must hold.
+/// The block must not write to the buffer, and it must overwrite the register before it ends,
+/// because between blocks a copy or another core may change the buffer.
 std::vector<bool> loadsThatMayBorrow(const isa::Block& block);
 
 }  // namespace tpusim::sim

@@ -1,5 +1,6 @@
-// A core's time. A block's timing depends only on the scoreboard on entry, so each pair of the two
-// is worked out once and then counted.
+// Counts a core's cycles. The timing of a block depends only on the state of the scoreboard when
+// the block starts. So each pair of a block and a state is timed once and cached, and later runs
+// only count how often it occurred.
 #pragma once
 
 #include <boost/container/small_vector.hpp>
@@ -32,7 +33,7 @@ class TimingCache {
  private:
   const isa::Generation& chip_;
   size_t capacity_;
-  /// Few states reach any one block, so a list will do.
+  /// The entries of each block. Few different states reach any one block, so a list is fast enough.
   std::map<const isa::Block*, std::vector<std::shared_ptr<const Entry>>> entries_;
   size_t bundles_ = 0;
 };
@@ -48,9 +49,9 @@ class Clock {
     return cache_.find(program_, block, pending_)->timing;
   }
   void runBlock(uint32_t block);
-  /// Stands at the end of `block` until `cycle`, if that is later than now.
+  /// Waits at the end of `block` until `cycle`, if that is in the future.
   void waitUntil(int64_t cycle, uint32_t block);
-  /// Announces the runs counted so far.
+  /// Tells the listener about the runs of blocks that have been counted so far.
   void flush();
 
  private:
@@ -66,7 +67,7 @@ class Clock {
   bool is_followed_;
   int64_t now_;
   Pending pending_;
-  /// By block.
+  /// For each block, how often it has run with each timing.
   std::vector<boost::container::small_vector<Tally, 1>> tallies_;
   size_t bundles_ = 0;
 };

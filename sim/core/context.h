@@ -1,4 +1,4 @@
-// What the cores of a run, and those of a launch, have in common.
+// The state that the cores of a run share, and the state that the cores of one launch share.
 #pragma once
 
 #include <functional>
@@ -10,8 +10,8 @@
 #include "sim/core/clock.h"
 #include "sim/core/decoded.h"
 #include "sim/inspect/inspector.h"
-#include "sim/lasting_state.h"
 #include "sim/launch.h"
+#include "sim/persistent_state.h"
 
 namespace tpusim::sim {
 
@@ -22,7 +22,7 @@ struct RunContext {
   const LaunchOptions& options;
   Listener& listener;
   TimingCache& timings;
-  LastingState& lasting;
+  PersistentState& persistent;
   /// Gives the fabric a copy or a signal to time.
   std::function<void(Message)> send;
   int64_t start;
@@ -36,7 +36,7 @@ struct LaunchContext : RunContext {
   std::optional<RaceChecker> races;
   std::optional<DataContext> data;
   std::optional<DecodedProgram> decoded;
-  /// One for each code and location.
+  /// The warnings so far, at most one for each pair of code and location.
   std::vector<Warning> warnings;
   size_t work_since_poll = 0;
 

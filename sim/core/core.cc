@@ -12,7 +12,7 @@ using isa::Instruction;
 using isa::Opcode;
 using isa::Operand;
 
-/// The buffers that a core holds. Of cores that share a buffer, the first holds it.
+/// Allocates a core's buffers. A buffer that several cores share is stored by the first of them.
 static std::vector<Storage> memoryOf(const LaunchContext& context, CoreId id,
                                      const LaunchArrays& arrays) {
   std::vector<Storage> memory;
@@ -32,10 +32,11 @@ Core::Core(LaunchContext& context, Position position, const LaunchArrays& arrays
       arrays_(arrays),
       state_{context.program, position, memoryOf(context, position.id, arrays),
              std::vector(context.chip.registers[isa::Kind::kScalar], kPoison)},
-      checker_(*context.data, state_, stray_loads_),
+      checker_(*context.data, state_, out_of_bounds_loads_),
       clock_(context.program, context.timings, context.listener, position.id, context.start) {
   if (context.with_values)
-    vectors_ = std::make_unique<VectorUnit>(context.chip, context.options, state_, stray_loads_);
+    vectors_ =
+        std::make_unique<VectorUnit>(context.chip, context.options, state_, out_of_bounds_loads_);
 }
 
 Stop Core::run(int64_t now) {
@@ -64,7 +65,7 @@ void Core::receive(const Payload& payload, const Box& target) {
   payload.source_checker.onCopy(payload.source, checker_, target, adds);
   if (!adds) return copy(payload.source, target, payload.site, payload.in_halves);
   if (!payload.source.storage->exists() || !target.storage->exists()) return;
-  forEachStretch(payload.source, target, [&](const Index& from, const Index& to, int count) {
+  forEachRun(payload.source, target, [&](const Index& from, const Index& to, int count) {
     alignas(64) uint32_t codes[isa::TensorCore::kLanes];
     payload.source.read(from, count, codes);
     addTo(target, to, count, payload.adds, codes);
@@ -78,7 +79,7 @@ InHalves Core::helpers() {
 
 Error Core::located(const Error& error) const {
   ErrorFields fields = error.fields();
-  const Whereabouts where = state_.whereIs(state_.current);
+  const CoreLocation where = state_.whereIs(state_.current);
   fields.context = where.context;
   if (!fields.location.empty()) return Error(std::move(fields));
   fields.location = where.location;
@@ -144,7 +145,7 @@ void Core::execute(const DecodedInstruction& decoded) {
   } else if (isa::isLaneAccess(instruction.opcode)) {
     accessLanes(decoded);
   } else if (decoded.is_scalar_side) {
-    if (checker_.onScalar(instruction)) executeScalar(instruction, state_, stray_loads_);
+    if (checker_.onScalar(instruction)) executeScalar(instruction, state_, out_of_bounds_loads_);
   } else if (vectors_) {
     const Inputs inputs = vectors_->inputsOf(instruction);
     checker_.onVector(instruction, inputs);
@@ -156,9 +157,10 @@ void Core::execute(const DecodedInstruction& decoded) {
 void Core::showRaceChecker(const DecodedInstruction& decoded) {
   const Instruction& access = *decoded.instruction;
   const uint32_t buffer = access.operands[isa::kBuffer].value;
-  if (stray_loads_.includes(access)) {
-    // What it finds outside its buffer is undefined, whether or not a copy is writing there.
-    for (const Stretch& lines : stray_loads_.linesInside(access))
+  if (out_of_bounds_loads_.includes(access)) {
+    // Only the lines in bounds are checked for races. The rest is undefined whether or not a copy
+    // is writing there.
+    for (const AddressRange& lines : out_of_bounds_loads_.linesInside(access))
       context_.races->access(position().number, access, buffer, lines);
     return;
   }
@@ -177,23 +179,24 @@ void Core::catchUp(const DecodedInstruction& decoded) {
     checker_.catchUp(*earlier.instruction);
 }
 
-/// A timing-only launch has no masks or positions, and comes here only with an access that needs
-/// none.
+/// A timing-only launch has no masks or positions, and gets here only for an access that needs
+/// neither.
 void Core::accessLanes(const DecodedInstruction& decoded) {
   const Instruction& instruction = *decoded.instruction;
   for (const Operand bound : isa::laneOperandsOf(instruction).box.bounds)
-    checker_.steers(instruction, bound, "an address");
+    checker_.checkControl(instruction, bound, "an address");
   const Inputs inputs = vectors_ ? vectors_->inputsOf(instruction) : Inputs();
   const LaneAccess access = laneAccessOf(instruction, state_, inputs[1], inputs[2]);
-  if (!access.stray.empty() && isa::isLaneStore(instruction.opcode))
-    fail(ErrorKind::kFault, "out of bounds: a store names {}", access.stray);
+  if (!access.out_of_bounds.empty() && isa::isLaneStore(instruction.opcode))
+    fail(ErrorKind::kFault, "out of bounds: a store names {}", access.out_of_bounds);
   for (const LaneRun& run : access.runs) {
     if (run.is_inside)
       showRaceChecker(instruction, instruction.operands[isa::kBuffer].value, access.box, run.first,
                       run.count);
   }
   if (!vectors_) return;
-  if (!access.stray.empty() && checker_.onStrayLanes(instruction, access)) catchUp(decoded);
+  if (!access.out_of_bounds.empty() && checker_.onLanesOutOfBounds(instruction, access))
+    catchUp(decoded);
   checker_.onLanes(instruction, access);
   vectors_->accessLanes(instruction, access, inputs[0]);
 }
@@ -215,7 +218,7 @@ std::optional<Stop> Core::leaveBlock(const Instruction& last, int64_t now) {
   switch (last.opcode) {
     case Opcode::kBranch:
     case Opcode::kBranchUnless:
-      checker_.steers(last, in[1], "a branch or a trip count");
+      checker_.checkControl(last, in[1], "a branch or a trip count");
       if ((state_.read(in[1]) != 0) != (last.opcode == Opcode::kBranch)) break;
       state_.block = in[0].value;
       return stop;
@@ -227,7 +230,7 @@ std::optional<Stop> Core::leaveBlock(const Instruction& last, int64_t now) {
     case Opcode::kSignalRemote: stop = signalRequestOf(last); break;
     case Opcode::kFetchAndAdd:
       stop = fetchAndAddRequestOf(last);
-      // The way there and back is assumed to take as long as two signals.
+      // The round trip is assumed to take as long as two signals.
       clock_.waitUntil(clock_.now() + 2 * context_.chip.ici.signal_latency, state_.block);
       break;
     case Opcode::kWait:
@@ -239,7 +242,7 @@ std::optional<Stop> Core::leaveBlock(const Instruction& last, int64_t now) {
       if (is_waiting_) stop = Waiting{clock_.now()};
       break;
     case Opcode::kDelay:
-      checker_.steers(last, in[0], "a delay");
+      checker_.checkControl(last, in[0], "a delay");
       clock_.waitUntil(
           clock_.now() + std::llround(state_.readSigned(in[0]) * context_.chip.clock_ghz),
           state_.block);
@@ -258,12 +261,12 @@ bool Core::wait(const Instruction& instruction, int64_t now) {
   const isa::Operands& in = instruction.operands;
   const int64_t index = state_.readSigned(in[1]);
   const int64_t amount = state_.readSigned(in[2]);
-  checker_.steers(instruction, in[2], "the amount of a wait");
-  // A wait for nothing leaves its semaphore alone, so which one it names does not matter.
+  checker_.checkControl(instruction, in[2], "the amount of a wait");
+  // A wait for zero does not touch its semaphore, so the index may be out of bounds.
   if (amount != 0 || state_.memory[in[0].value].has(index)) {
-    if (amount != 0) checker_.steers(instruction, in[1], "the semaphore of a wait");
-    // Whatever the count holds arrived by `now`, and only this core takes from it. So if that
-    // suffices, there is no need to let the rest of the run catch up.
+    if (amount != 0) checker_.checkControl(instruction, in[1], "the semaphore of a wait");
+    // Everything in the count had arrived by `now`, and only this core subtracts from it. If the
+    // count is enough, the core can go on without waiting for the rest of the run to catch up.
     int64_t& count = state_.semaphore(in[0].value, index).count();
     if (count < amount) return false;
     count -= amount;
@@ -276,7 +279,7 @@ bool Core::wait(const Instruction& instruction, int64_t now) {
 int Core::peerAt(Operand device_operand, Operand core_operand) {
   if (!device_operand) return position().number;
   for (const Operand operand : {device_operand, core_operand})
-    checker_.steers(*state_.current, operand, "which core to send to");
+    checker_.checkControl(*state_.current, operand, "which core to send to");
   int device = state_.readSigned(device_operand);
   if (context_.topology.isFolded() && device >= 0)
     device = context_.topology.positionInCell(device);
@@ -314,12 +317,12 @@ CopyRequest Core::copyRequestOf(const Instruction& instruction) {
   const bool is_empty = std::ranges::count(request.source.size, 0) > 0;
   for (const isa::BoxOperands& box : {dma.source, dma.target}) {
     for (size_t i = 0; i < box.bounds.size(); i += 2) {
-      checker_.steers(instruction, box.bounds[i + 1], "the size of a copy");
-      if (!is_empty) checker_.steers(instruction, box.bounds[i], "the address of a copy");
+      checker_.checkControl(instruction, box.bounds[i + 1], "the size of a copy");
+      if (!is_empty) checker_.checkControl(instruction, box.bounds[i], "the address of a copy");
     }
   }
   for (const Operand index : {dma.semaphore_index, dma.sent_index})
-    checker_.steers(instruction, index, "the semaphore of a copy");
+    checker_.checkControl(instruction, index, "the semaphore of a copy");
   if (dma.stream) request.rows = rowsOf(instruction, *dma.stream);
   return request;
 }
@@ -331,8 +334,8 @@ StreamRows Core::rowsOf(const Instruction& instruction, const isa::StreamOperand
   if (!list.inBounds())
     fail(ErrorKind::kFault, "out of bounds: a copy takes its rows from {}", list.str());
   if (!list.storage->exists())
-    badInput("{} numbers the rows of a copy, but is not marked as steering", list.buffer().name);
-  forEachStretch(list, list, [&](const Index& first, const Index& /*same*/, int count) {
+    badInput("{} numbers the rows of a copy, but is not marked `steers`", list.buffer().name);
+  forEachRun(list, list, [&](const Index& first, const Index& /*same*/, int count) {
     showRaceChecker(instruction, isa::baseOf(state_.program, stream.rows.buffer), list, first,
                     count);
     alignas(64) uint32_t codes[isa::TensorCore::kLanes];
@@ -347,7 +350,7 @@ StreamRows Core::rowsOf(const Instruction& instruction, const isa::StreamOperand
 
 FetchAndAddRequest Core::fetchAndAddRequestOf(const Instruction& instruction) {
   const isa::Operands& in = instruction.operands;
-  checker_.steers(instruction, in[1], "an address");
+  checker_.checkControl(instruction, in[1], "an address");
   return {peerAt(isa::imm(position().device), in[3]), in[0].value, state_.readSigned(in[1]),
           state_.read(in[2]), in[4].value};
 }
@@ -356,8 +359,8 @@ SignalRequest Core::signalRequestOf(const Instruction& instruction) {
   const isa::Operands& in = instruction.operands;
   const int receiver =
       instruction.opcode == Opcode::kSignal ? position().number : peerAt(in[3], in[4]);
-  checker_.steers(instruction, in[1], "the semaphore of a signal");
-  checker_.steers(instruction, in[2], "the amount of a signal");
+  checker_.checkControl(instruction, in[1], "the semaphore of a signal");
+  checker_.checkControl(instruction, in[2], "the amount of a signal");
   return {receiver,
           {in[0].value, state_.readSigned(in[1])},
           state_.readSigned(in[2]),

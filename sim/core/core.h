@@ -1,7 +1,12 @@
-// One TensorCore or one subcore of a SparseCore, as a machine that can be resumed. It follows the
-// program's control flow, giving each block to the units for its values and to the clock for its
-// time, and stops when it needs the outside. It knows no SystemC, no thread of the run's and no
-// other core.
+// The `core` folder executes a program. A `Core` is one TensorCore, or one subcore of a SparseCore.
+// It follows the program's control flow, block by block, and returns to its caller whenever it
+// needs something from outside. It knows nothing of SystemC, of threads or of other cores. The
+// parts of the folder:
+//
+//     scalar_unit.h, vector_unit.h, mxu.h   compute the values of a block
+//     scoreboard.h, clock.h                 count the cycles of a block
+//     requests.h, dispatcher.h              what a core asks of other cores, and who does it
+//     running_launch.h                      all the cores of one launch
 #pragma once
 
 #include <memory>
@@ -14,11 +19,11 @@
 
 namespace tpusim::sim {
 
-/// The elements of a copy, as its target gets them. The sender stands still until they are applied,
-/// so they are read where they lie.
+/// The data of a copy, as the target core receives it. The sender is stopped until the copy has
+/// been applied, so the elements are read in place.
 struct Payload {
   const Box& source;
-  /// It knows which of them are undefined.
+  /// The sender's checker, which knows which of the elements are undefined.
   DataChecker& source_checker;
   uint32_t site;
   InHalves in_halves;
@@ -39,8 +44,8 @@ class Core {
   /// Applies a copy to `target`, which is in this core's memory.
   void receive(const Payload& payload, const Box& target);
 
-  /// The same error, with where the core stands. Unless it has a line, that is the current
-  /// instruction's.
+  /// Adds the chip, the core and the grid step to an error. If the error has no line, it gets that
+  /// of the current instruction.
   Error located(const Error& error) const;
 
   const Position& position() const { return state_.position; }
@@ -49,7 +54,7 @@ class Core {
   CoreState& state() { return state_; }
   DataChecker& checker() { return checker_; }
   const LaunchArrays& arrays() const { return arrays_; }
-  /// Lends the threads that compute its products to a large copy.
+  /// The worker threads of the MXU, for use by a large copy.
   InHalves helpers();
 
  private:
@@ -57,7 +62,7 @@ class Core {
   void executeInspected(std::span<const DecodedInstruction> block, Inspector& inspector);
   void execute(const DecodedInstruction& decoded);
   void showRaceChecker(const DecodedInstruction& decoded);
-  /// For elements along the last axis of a box in a subcore's VMEM.
+  /// The same for elements along the last axis of a box in a subcore's VMEM.
   void showRaceChecker(const isa::Instruction& instruction, uint32_t buffer, const Box& box,
                        const Index& first, int count);
   void checkLoad(const DecodedInstruction& decoded);
@@ -74,13 +79,13 @@ class Core {
   StreamRows rowsOf(const isa::Instruction& instruction, const isa::StreamOperands& stream);
   SignalRequest signalRequestOf(const isa::Instruction& instruction);
   FetchAndAddRequest fetchAndAddRequestOf(const isa::Instruction& instruction);
-  /// The number of the core that the operands name. Its own if they are absent.
+  /// The number of the core that the operands name, or this core's own number if they are absent.
   int peerAt(isa::Operand device, isa::Operand core);
 
   LaunchContext& context_;
   LaunchArrays arrays_;
   CoreState state_;
-  StrayLoads stray_loads_;
+  OutOfBoundsLoads out_of_bounds_loads_;
   std::unique_ptr<VectorUnit> vectors_;
   DataChecker checker_;
   Clock clock_;

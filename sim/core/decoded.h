@@ -12,26 +12,28 @@ namespace tpusim::sim {
 
 struct DecodedInstruction {
   const isa::Instruction* instruction;
-  /// The lines to show the race checker first, if any.
-  const std::vector<Stretch>* footprint;
+  /// The memory ranges to show to the race checker before the instruction runs. Null if there are
+  /// none.
+  const std::vector<AddressRange>* footprint;
   bool may_borrow = false;  ///< See borrowing.h.
   bool is_scalar_side = isa::isScalarSide(instruction->opcode);
 };
 
 class DecodedProgram {
  public:
-  /// Without values, the vector side is left out, but for the accesses that `races` has to see.
+  /// In a launch without values, the vector instructions are left out, except for the loads and
+  /// stores that `races` has to see.
   DecodedProgram(const isa::Program& program, bool with_values, const RaceChecker* races);
   DecodedProgram(const DecodedProgram&) = delete;
   DecodedProgram& operator=(const DecodedProgram&) = delete;
   ~DecodedProgram() = default;
 
-  /// Without the instruction that ends the block.
+  /// The instructions of a block, except the one that ends it.
   std::span<const DecodedInstruction> block(uint32_t number) const { return blocks_[number]; }
 
  private:
   std::vector<std::vector<DecodedInstruction>> blocks_;
-  std::deque<std::vector<Stretch>> footprints_;
+  std::deque<std::vector<AddressRange>> footprints_;
 };
 
 }  // namespace tpusim::sim

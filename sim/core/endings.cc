@@ -49,11 +49,12 @@ void checkSemaphores(LaunchContext& context, const Cores& cores, const Position&
     Semaphore& semaphore = storage.semaphore(i);
     if (!semaphore.raised_by || (semaphore.handle == 0 && semaphore.count() == 0)) continue;
     const std::string name = fmt::format("{}[{}]", storage.buffer().name, i);
-    const Whereabouts raised = cores[semaphore.raised_on]->state().whereIs(semaphore.raised_by);
+    const CoreLocation raised = cores[semaphore.raised_on]->state().whereIs(semaphore.raised_by);
     if (semaphore.handle != 0) {
-      LastingState::Semaphore& lasting = context.lasting.semaphore(semaphore.handle, owner.id);
-      lasting.name = name;
-      lasting.raised = raised;
+      PersistentState::Semaphore& persistent =
+          context.persistent.semaphore(semaphore.handle, owner.id);
+      persistent.name = name;
+      persistent.raised = raised;
       continue;
     }
     if (!context.program.checks_semaphores) {
@@ -84,7 +85,8 @@ void checkOutputs(LaunchContext& context, Core& core) {
   const CoreId id = core.position().id;
   std::vector<Warning> warnings = core.checker().checkOutputs(
       fmt::format("chip {}, {}", id.chip, context.program.nameOfCore(id.core)));
-  // Chips mostly have the same to say, so only the first that has anything says it.
+  // All chips usually have the same undefined outputs, so only the first chip that has any is
+  // reported.
   if (std::ranges::count(context.warnings, "undefined-output", &Warning::code) > 0) return;
   for (Warning& warning : warnings) {
     if (context.topology.chips() > 1)
@@ -106,7 +108,7 @@ void checkEnding(LaunchContext& context, const Cores& cores) {
 }
 
 Error deadlockOf(const Cores& cores) {
-  // Cores that stand at the same wait are told together, under the first of them.
+  // Cores that are blocked at the same wait are reported together, under the first of them.
   struct Group {
     CoreState* first;
     std::set<int> other_chips;
@@ -133,7 +135,7 @@ Error deadlockOf(const Cores& cores) {
   ErrorFields error{.kind = ErrorKind::kFault, .message_has_location = true};
   std::string& text = error.message;
   for (const auto& [core, others] : groups) {
-    const Whereabouts where = core->whereIs(core->current);
+    const CoreLocation where = core->whereIs(core->current);
     if (text.empty()) {
       text = fmt::format("deadlock: the core {} and no copy is under way", describeWait(*core));
       error.location = where.location;

@@ -1,15 +1,15 @@
-// The verdicts on how a launch ends.
+// The checks at the end of a launch, and the message of a deadlock.
 #pragma once
 
-#include "sim/core/courier.h"
+#include "sim/core/dispatcher.h"
 
 namespace tpusim::sim {
 
-/// For a launch whose cores have all finished, and whose messages have landed. Faults on a
-/// semaphore that is left raised, and warns of results that are undefined.
+/// Call when all the cores have finished and their messages have landed. Faults if a semaphore is
+/// not zero, and warns about undefined outputs.
 void checkEnding(LaunchContext& context, const Cores& cores);
 
-/// For a launch in which nothing more can happen, though some cores wait.
+/// The error for a launch in which some cores wait and nothing can wake them.
 Error deadlockOf(const Cores& cores);
 
 }  // namespace tpusim::sim

@@ -1,4 +1,6 @@
-// The values of one MXU.
+// The functional model of one MXU. Weights are pushed into a staging register and latched into the
+// array. Each multiply then streams one vreg of the left operand through them, and its results are
+// popped later.
 #pragma once
 
 #include <hwy/aligned_allocator.h>
@@ -22,9 +24,10 @@ class Mxu {
 
   void push(const isa::Instruction& instruction, Row vregs);
   void latch(const isa::Instruction& instruction);
-  /// Queues the results by rows, and within a row of vregs by columns. With an `accumulator`, adds
-  /// them to those from that one on instead. With `is_steady`, the vregs stay as they are until the
-  /// results have been popped.
+  /// Multiplies one vreg of rows by the latched weights, and queues the results in row-major order.
+  /// If `accumulator` is given, the results are added to the accumulators from that one on instead.
+  /// `is_steady` promises that the operand will not change until the results are popped, which
+  /// saves a copy.
   void multiply(isa::Format format, Row vregs, std::optional<int> accumulator, bool is_steady);
   Vreg pop();
   Vreg takeSum(int accumulator);
@@ -38,8 +41,9 @@ class Mxu {
     bool is_split = false;
     int pushed = 0;
     int depth = 0;
-    int columns = 0;  ///< If split, of each half.
-    // Tickets of the queue.
+    int columns = 0;  ///< For split weights, the columns of each half.
+    // The tickets, in the `ProductQueue`, of the last job that wrote these weights and the last
+    // that reads them.
     uint64_t last_push = 0;
     uint64_t last_use = 0;
   };
@@ -54,7 +58,8 @@ class Mxu {
   /// Adds the oldest of `unsummed_` to its accumulator.
   void sumOne();
 
-  /// Makes each strip a column of the weights, from this place on.
+  /// For a transposing push: makes each strip of the vreg a column of the weights, starting at this
+  /// row and column.
   void pushColumns(isa::Format format, const uint32_t* vreg, Weights& weights, int row, int column);
   float& weightAt(Weights& weights, int row, int column) const;
   /// The chip's summation for these operands, or null if the fast one is wanted or is exact.

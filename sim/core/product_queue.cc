@@ -13,13 +13,14 @@
 namespace tpusim::sim {
 namespace {
 
-/// A small launch is over before a thread would have started.
+/// Threads start only after this many jobs, because a small launch ends sooner than a thread
+/// starts.
 constexpr uint64_t kJobsBeforeThreads = 256;
 /// Beyond this many, the core cannot issue products as fast as they are computed.
 constexpr int kMostThreads = 4;
 
-/// A job takes microseconds, less than a wake-up does. So a thread with nothing to do spins, then
-/// yields, then naps, and nobody ever has to wake it.
+/// How a worker waits. A job takes less time than waking a thread does, so an idle worker spins,
+/// then yields, and then sleeps briefly. Nothing ever has to wake it.
 class Idler {
  public:
   void reset() { looks_ = 0; }
@@ -28,7 +29,11 @@ class Idler {
     constexpr int kYields = 2000;
     if (looks_ == kSpins + kYields)
       return std::this_thread::sleep_for(std::chrono::microseconds(50));
-    ++looks_ <= kSpins ? hwy::Pause() : std::this_thread::yield();
+    if (++looks_ <= kSpins) {
+      hwy::Pause();
+    } else {
+      std::this_thread::yield();
+    }
   }
 
  private:
@@ -55,19 +60,19 @@ ProductQueue::~ProductQueue() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-float* ProductQueue::newRoom() {
-  float* room = rooms_.emplace_back(hwy::AllocateAligned<float>(size_t{kMostRows} * side_)).get();
+float* ProductQueue::newScratch() {
+  float* room = scratch_.emplace_back(hwy::AllocateAligned<float>(size_t{kMostRows} * side_)).get();
   if (!room) throw std::bad_alloc();
   return room;
 }
 
 ProductQueue::Job& ProductQueue::prepare() {
-  if (rooms_.empty()) newRoom();
+  if (scratch_.empty()) newScratch();
   const uint64_t number = submitted_.load(std::memory_order_relaxed);
   if (number >= kJobs) await(number - kJobs + 1);
   std::unique_ptr<Job>& job = jobs_[number % kJobs];
   if (!job) job = std::make_unique_for_overwrite<Job>();
-  job->chore = nullptr;
+  job->task = nullptr;
   job->weights.reset();
   return *job;
 }
@@ -87,7 +92,7 @@ void ProductQueue::startWorkers() {
   const int threads = threads_ > 0 ? threads_ : std::min(cores / side_by_side_, kMostThreads);
   try {
     while (std::ssize(workers_) + 1 < threads)
-      workers_.emplace_back(&ProductQueue::work, this, newRoom());
+      workers_.emplace_back(&ProductQueue::work, this, newScratch());
   } catch (const std::system_error&) {
     return;  // The core does the jobs that no worker takes.
   }
@@ -96,24 +101,24 @@ void ProductQueue::startWorkers() {
 void ProductQueue::await(uint64_t ticket) {
   for (; finished_ < ticket; ++finished_) {
     for (Idler idler; !jobs_[finished_ % kJobs]->done.load(std::memory_order_acquire);) {
-      if (!runOne(rooms_.front().get())) idler.idle();
+      if (!runOne(scratch_.front().get())) idler.idle();
     }
   }
 }
 
-void ProductQueue::inHalves(const std::function<void(int)>& chore) {
+void ProductQueue::inHalves(const std::function<void(int)>& task) {
   if (workers_.empty()) {
-    chore(0);
-    return chore(1);
+    task(0);
+    return task(1);
   }
-  prepare().chore = &chore;
+  prepare().task = &task;
   const uint64_t ticket = submit();
-  chore(0);
+  task(0);
   await(ticket);
 }
 
 void ProductQueue::compute(const Job& job, float* left) const {
-  if (job.chore) return (*job.chore)(1);
+  if (job.task) return (*job.task)(1);
   simd::Panels rows = job.weights.value_or(simd::Panels{left, static_cast<size_t>(side_)});
   for (const uint32_t* vreg : job.operand) {
     if (vreg) simd::mxuOperand(job.format, vreg, sublanes_, rows);
@@ -158,8 +163,13 @@ bool ProductQueue::runOne(float* left) {
 }
 
 void ProductQueue::work(float* left) {
-  for (Idler idler; !stopping_.load(std::memory_order_relaxed);)
-    runOne(left) ? idler.reset() : idler.idle();
+  for (Idler idler; !stopping_.load(std::memory_order_relaxed);) {
+    if (runOne(left)) {
+      idler.reset();
+    } else {
+      idler.idle();
+    }
+  }
 }
 
 }  // namespace tpusim::sim

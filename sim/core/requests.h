@@ -1,5 +1,6 @@
-// Why a core stops. It never touches another core's state, so whatever reaches beyond its own is a
-// request: a plain value with the registers already read, which the courier takes to its target.
+// The reasons for which `Core::run` returns. A core never touches another core's state. Anything
+// that reaches beyond its own state becomes a request: a plain value, with the registers already
+// read, which the dispatcher applies to its target.
 #pragma once
 
 #include <optional>
@@ -14,9 +15,10 @@ struct SemaphoreAddress {
   int64_t index;
 };
 
-/// Makes a copy a gather or a scatter.
+/// The row indices that make a copy a gather or a scatter.
 struct StreamRows {
-  /// For each row of the end in VMEM, its row of the other end. Empty where one is left out.
+  /// For each row of the side in VMEM, the matching row of the other side. Empty for a row that is
+  /// skipped.
   std::vector<std::optional<int32_t>> numbers;
   uint32_t source_axis;
   uint32_t target_axis;
@@ -44,11 +46,12 @@ struct SignalRequest {
   int receiver;
   SemaphoreAddress semaphore;
   int64_t amount;
-  /// As for a copy.
+  /// See `CopyRequest::named_chip`.
   std::optional<int> named_chip;
 };
 
-/// For an element of SMEM. Its old value goes to the sender's buffer `old`.
+/// Atomically adds to an element of the receiver's SMEM. The old value goes to the sender's buffer
+/// `old`.
 struct FetchAndAddRequest {
   int receiver;
   uint32_t buffer;
@@ -57,12 +60,14 @@ struct FetchAndAddRequest {
   uint32_t old;
 };
 
-/// The region may be in HBM, which another core of the chip holds.
+/// Prints a region. This is a request because the region may be in HBM, which another core of the
+/// chip stores.
 struct PrintRequest {
   Region region;
 };
 
-/// The core goes on when one of its semaphores rises, and also in this cycle if there is one.
+/// The core is blocked. Run it again when one of its semaphores rises, or in cycle `until` if that
+/// is set.
 struct Waiting {
   std::optional<int64_t> until;
 };

@@ -11,10 +11,11 @@
 namespace tpusim::sim {
 namespace {
 
-/// Vector clocks grow with the square of the cores.
+/// The memory of vector clocks grows with the square of the number of cores.
 constexpr int kMostChipsCheckedWithoutValues = 256;
 
-/// What the simulator allocates for one device. Operands and results are the caller's.
+/// The bytes that the simulator allocates for one device. Operands and results are not counted,
+/// because the caller owns them.
 double ownBytesOf(const isa::Program& program, bool with_values) {
   double bytes = 0;
   for (const isa::Buffer& buffer : program.buffers) {
@@ -22,7 +23,7 @@ double ownBytesOf(const isa::Program& program, bool with_values) {
     if (buffer.space == isa::Space::kSemaphore) {
       bytes += elements * sizeof(Semaphore) * program.cores;
     } else if (buffer.space == isa::Space::kHbm) {
-      if (buffer.input < 0 && (buffer.steers || (with_values && buffer.output < 0)))
+      if (buffer.input < 0 && (buffer.is_control_input || (with_values && buffer.output < 0)))
         bytes += elements * isa::hostBytesOf(buffer.type.format);
     } else if (buffer.view_of < 0 && isHeld(buffer, with_values)) {
       bytes +=
@@ -33,11 +34,11 @@ double ownBytesOf(const isa::Program& program, bool with_values) {
 }
 
 /// By how much the messages that are still on their way will raise a semaphore.
-int64_t dueTo(const LastingState& lasting, int handle, CoreId owner) {
+int64_t dueTo(const PersistentState& persistent, int handle, CoreId owner) {
   int64_t amount = 0;
-  for (const Message& message : lasting.messages()) {
-    for (const std::optional<Flag>& flag : {message.on_sent, message.on_landed}) {
-      if (flag && flag->handle == handle && flag->owner == owner) amount += flag->amount;
+  for (const Message& message : persistent.messages()) {
+    for (const std::optional<SemaphoreUpdate>& update : {message.on_sent, message.on_landed}) {
+      if (update && update->handle == handle && update->owner == owner) amount += update->amount;
     }
   }
   return amount;
@@ -92,14 +93,14 @@ RunningLaunch::RunningLaunch(const Launch& launch, RunContext run)
   }
 }
 
-/// Joins a buffer of semaphores to their counts in the lasting state.
+/// Joins a buffer of semaphores to their counts in the persistent state.
 std::vector<int32_t> RunningLaunch::bindSemaphores(uint32_t number) {
   const isa::Buffer& buffer = context_.program.buffers[number];
-  LastingState& lasting = context_.lasting;
+  PersistentState& persistent = context_.persistent;
   std::vector<int32_t> handles(product(buffer.type.shape));
   const size_t bytes = handles.size() * sizeof(int32_t);
   if (buffer.input < 0 && buffer.output >= 0)
-    std::ranges::generate(handles, [&] { return lasting.newHandle(); });
+    std::ranges::generate(handles, [&] { return persistent.newHandle(); });
 
   for (const auto& core : cores_) {
     const LaunchArrays& own = core->arrays();
@@ -112,14 +113,17 @@ std::vector<int32_t> RunningLaunch::bindSemaphores(uint32_t number) {
                  buffer.name, context_.program.name);
       }
       Semaphore& semaphore = core->state().memory[number].semaphore(index++);
-      semaphore.handle = buffer.barrier >= 0 ? LastingState::barrierHandle(buffer.barrier) : stored;
-      semaphore.lasting_count = &lasting.semaphore(semaphore.handle, core->position().id).count;
-      // What earlier kernels sent can satisfy a wait of this one, which then proves nothing.
+      semaphore.handle =
+          buffer.barrier >= 0 ? PersistentState::barrierHandle(buffer.barrier) : stored;
+      semaphore.persistent_count =
+          &persistent.semaphore(semaphore.handle, core->position().id).count;
+      // An increment from an earlier kernel can satisfy a wait in this one, so the race checker
+      // must count it as slack.
       const int64_t earlier =
-          *semaphore.lasting_count + dueTo(lasting, semaphore.handle, core->position().id);
+          *semaphore.persistent_count + dueTo(persistent, semaphore.handle, core->position().id);
       if (context_.races && buffer.input >= 0 && earlier > 0) {
         const int own_number = core->position().number;
-        context_.races->signalled(own_number, own_number, semaphore.lasting_count, earlier);
+        context_.races->signalled(own_number, own_number, semaphore.persistent_count, earlier);
       }
     }
   }
@@ -130,13 +134,13 @@ std::optional<int64_t> RunningLaunch::runToWait(Core& core, int64_t now) try {
   while (true) {
     const Stop stop = core.run(now);
     if (const auto* copy = std::get_if<CopyRequest>(&stop)) {
-      courier_.carry(core, *copy);
+      dispatcher_.dispatch(core, *copy);
     } else if (const auto* signal = std::get_if<SignalRequest>(&stop)) {
-      courier_.carry(core, *signal);
+      dispatcher_.dispatch(core, *signal);
     } else if (const auto* fetch = std::get_if<FetchAndAddRequest>(&stop)) {
-      courier_.carry(core, *fetch);
+      dispatcher_.dispatch(core, *fetch);
     } else if (const auto* print = std::get_if<PrintRequest>(&stop)) {
-      courier_.carry(core, *print);
+      dispatcher_.dispatch(core, *print);
     } else {
       const auto* waiting = std::get_if<Waiting>(&stop);
       return waiting ? waiting->until : std::nullopt;
@@ -162,7 +166,7 @@ std::optional<int64_t> RunningLaunch::run(size_t device, int number, int64_t now
 }
 
 void RunningLaunch::finish() {
-  courier_.finish();
+  dispatcher_.finish();
   try {
     checkEnding(context_, cores_);
   } catch (const Error& error) {

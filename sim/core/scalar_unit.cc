@@ -6,13 +6,13 @@ namespace tpusim::sim {
 
 using isa::Opcode;
 
-uint32_t strayWord(const isa::Instruction& load, const Storage& storage, int64_t address,
-                   const StrayLoads& strays) {
-  if (!strays.includes(load)) checkAddress(storage, address);
+uint32_t outOfBoundsWord(const isa::Instruction& load, const Storage& storage, int64_t address,
+                         const OutOfBoundsLoads& out_of_bounds) {
+  if (!out_of_bounds.includes(load)) checkAddress(storage, address);
   return storage.freshWord();
 }
 
-/// Returns if the value passes the check or keeps to the limit.
+/// Executes a check or a limit instruction, and throws if the value fails it.
 static void check(const isa::Instruction& instruction, const CoreState& core) {
   const std::string& what = core.program.sites[instruction.site].what;
   const int32_t value = core.readSigned(instruction.operands.front());
@@ -44,7 +44,8 @@ static void noteGridIndex(CoreState& core, size_t axis, int64_t index) {
   core.grid_extents[axis] = std::max(core.grid_extents[axis], index + 1);
 }
 
-void executeScalar(const isa::Instruction& instruction, CoreState& core, const StrayLoads& strays) {
+void executeScalar(const isa::Instruction& instruction, CoreState& core,
+                   const OutOfBoundsLoads& out_of_bounds) {
   const isa::Operands& in = instruction.operands;
   uint32_t value = 0;
   switch (instruction.opcode) {
@@ -59,7 +60,7 @@ void executeScalar(const isa::Instruction& instruction, CoreState& core, const S
       const Storage& storage = core.memory[in[isa::kBuffer].value];
       const int64_t element = core.elementOf(instruction);
       value = storage.has(element) ? storage.word(element)
-                                   : strayWord(instruction, storage, element, strays);
+                                   : outOfBoundsWord(instruction, storage, element, out_of_bounds);
       break;
     }
     case Opcode::kSStore: {
@@ -71,7 +72,8 @@ void executeScalar(const isa::Instruction& instruction, CoreState& core, const S
       return;
     }
     case Opcode::kPopScalar:
-      // Nothing arrives in a timing-only launch, and nothing that steers it depends on this.
+      // The queue is empty in a timing-only launch. No control flow or address depends on this
+      // value then.
       if (core.to_scalar.empty()) break;
       value = core.to_scalar.front();
       core.to_scalar.pop_front();

@@ -32,7 +32,7 @@ bool overlap(const Instruction& store, const Instruction& load) {
   return found;
 }
 
-/// Cycles count from the start of the block.
+/// Issues the bundles of one block. Its cycles count from the start of the block.
 class Scoreboard {
  public:
   Scoreboard(const isa::Program& program, const isa::Generation& chip, const Pending& pending)
@@ -52,7 +52,7 @@ class Scoreboard {
     const Instruction* owner = nullptr;
     int64_t set_up = timing.cycles;
     for (const Instruction& instruction : bundle) {
-      const isa::Timing cost = isa::timingOf(chip_, instruction, program_.waived);
+      const isa::Timing cost = isa::timingOf(chip_, instruction, program_.free_cause);
       Earliest own = earliestFor(instruction, cost);
       if (cost.setup > 0) own.require(set_up += cost.setup, Stall::kSetup);
       if (cost.free) {  // It only passes on the time at which its operands are ready.
@@ -66,7 +66,7 @@ class Scoreboard {
     }
     if (!owner) return;
     for (const Instruction& instruction : bundle) {
-      const isa::Timing cost = isa::timingOf(chip_, instruction, program_.waived);
+      const isa::Timing cost = isa::timingOf(chip_, instruction, program_.free_cause);
       if (!cost.free) commit(instruction, cost, earliest.cycle);
     }
     timing.bundles.push_back(
@@ -84,12 +84,13 @@ class Scoreboard {
   }
 
  private:
-  /// Each unit has its pipes, then these.
+  /// Each unit has an entry for each of its pipes, followed by these.
   static constexpr int kStagedWeights = static_cast<int>(isa::Pipe::kCount);
   static constexpr int kCurrentWeights = kStagedWeights + 1;
   static constexpr int kMaxPorts = kCurrentWeights + 1;
 
-  /// Of a bundle that did not stall, the scarcest unit best explains the cycle.
+  /// Ranks instructions by how scarce their unit is. A bundle that did not stall is charged to its
+  /// highest-ranking instruction.
   static int rankOf(const Instruction& instruction) {
     if (isa::isScalarSide(instruction.opcode)) return 0;
     return 1 + static_cast<int>(isa::infoOf(instruction.info().timing).pipe);
@@ -155,7 +156,7 @@ class Scoreboard {
   std::vector<int64_t> ready_;
   EnumArray<isa::Queue, std::array<std::deque<int64_t>, isa::kMaxUnits>> queues_;
 
-  /// Stores of this block that a load cannot see yet, and when it can.
+  /// The stores of this block that a load cannot see yet, each with the cycle from which it can.
   std::vector<std::pair<const Instruction*, int64_t>> stores_;
 };
 

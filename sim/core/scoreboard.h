@@ -13,8 +13,8 @@
 
 namespace tpusim::sim {
 
-/// The registers and pipes that are still busy, each with the cycles that it has left. It holds no
-/// absolute time, so the same state recurs on every trip round a loop.
+/// The registers and pipes that are still busy, each with its remaining cycles. The times are
+/// relative, so the same state recurs in every iteration of a loop and can be used as a cache key.
 using Pending = boost::container::small_vector<std::pair<int32_t, int32_t>, 8>;
 
 /// Times one block. `pending` is the state on entry, and becomes the state on exit.

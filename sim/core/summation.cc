@@ -31,7 +31,7 @@ double keepBits(double value, int bits, double (*round)(double)) {
   return std::ldexp(round(std::ldexp(value, shift)), -shift);
 }
 
-/// Cuts each product toward zero at one common bit, and sums what is left.
+/// Truncates each product towards zero at one common bit position, and sums the results.
 double sumGroup(std::span<const double> products, const isa::Summation& rule) {
   const bool is_f32 = rule.sum_bits == kF32Bits;
   double largest = 0;
@@ -90,7 +90,8 @@ const isa::Summation& ruleFor(const isa::Generation& chip, isa::Format format) {
   return chip.mxu.summation[format == isa::Format::kF32 ? isa::Format::kBf16 : format];
 }
 
-/// A chip that multiplies 8-bit floats no faster than bf16 is taken to widen them first.
+/// A chip that multiplies 8-bit floats no faster than bf16 is assumed to widen them first, and so
+/// to sum them precisely.
 bool mayBeCoarse(const isa::Generation& chip, isa::Format format) {
   const isa::Summation& rule = ruleFor(chip, format);
   if (rule.aligned_bits > 0) return isCoarse(rule);

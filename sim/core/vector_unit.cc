@@ -15,9 +15,9 @@ using isa::Opcode;
 constexpr int kLanes = isa::TensorCore::kLanes;
 
 VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options, CoreState& core,
-                       const StrayLoads& strays)
+                       const OutOfBoundsLoads& out_of_bounds)
     : core_(core),
-      strays_(strays),
+      out_of_bounds_(out_of_bounds),
       pool_(chip.sublanes),
       products_pool_(chip.sublanes),
       products_(chip, options) {
@@ -138,7 +138,8 @@ void VectorUnit::load(const Instruction& instruction, Destination out) {
     if (storage.has(base + offset)) {
       std::copy_n(storage.line(base + offset), kLanes, words);
     } else {
-      std::fill_n(words, kLanes, strayWord(instruction, storage, base + offset, strays_));
+      std::fill_n(words, kLanes,
+                  outOfBoundsWord(instruction, storage, base + offset, out_of_bounds_));
     }
   });
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "isa/timing.h"
-#include "sim/checks/stray_loads.h"
+#include "sim/checks/out_of_bounds_loads.h"
 #include "sim/core/mxu.h"
 #include "sim/semantics/compute.h"
 #include "sim/semantics/lanes.h"
@@ -18,21 +18,23 @@ namespace tpusim::sim {
 class VectorUnit {
  public:
   VectorUnit(const isa::Generation& chip, const LaunchOptions& options, CoreState& core,
-             const StrayLoads& strays);
+             const OutOfBoundsLoads& out_of_bounds);
   VectorUnit(const VectorUnit&) = delete;
   VectorUnit& operator=(const VectorUnit&) = delete;
   /// The core's vector registers go with it.
   ~VectorUnit() { core_.vectors = {}; }
 
-  /// Of a store: its value, and its mask if it has one. Of a subcore's access, also its positions.
+  /// The vector operands of an instruction. For a store, they are its value and its mask. A
+  /// subcore's access also has its positions.
   Inputs inputsOf(const isa::Instruction& instruction);
   void execute(const isa::Instruction& instruction, const Inputs& inputs);
   /// In place of `execute`, for a vector subcore's load or store.
   void accessLanes(const isa::Instruction& instruction, const LaneAccess& access,
                    const uint32_t* value);
-  /// In place of `execute`, for a load that borrowing.h allows to. False if it has to copy anyway.
+  /// Use in place of `execute` for a load that may borrow; see borrowing.h. Returns false, and does
+  /// nothing, if this load has to copy after all.
   bool borrow(const isa::Instruction& load);
-  /// Its threads also serve copies.
+  /// The queue of MXU products. Its threads also help with large copies.
   ProductQueue& products() { return products_; }
 
  private:
@@ -48,15 +50,16 @@ class VectorUnit {
   void feedTranspose(const isa::Instruction& instruction, const uint32_t* words);
 
   CoreState& core_;
-  const StrayLoads& strays_;
+  const OutOfBoundsLoads& out_of_bounds_;
   VregPool pool_;
-  /// Other threads write these, so the core's own results stay out of their cache lines.
+  /// The results of the MXU. Worker threads write them, so they have their own pool, which keeps
+  /// them out of the cache lines of the core's other vregs.
   VregPool products_pool_;
   boost::unordered_flat_map<uint32_t, Vreg> immediates_;
   EnumArray<isa::Queue, std::array<VregQueue, isa::kMaxUnits>> queues_;
   std::array<std::vector<Vreg>, isa::kMaxUnits> transposing_;
   std::vector<Mxu> mxus_;
-  /// Last, so that its threads end before what they use does.
+  /// Declared last, so that its threads stop before the members that they use are destroyed.
   ProductQueue products_;
 };
 

@@ -6,7 +6,8 @@
 namespace tpusim::sim {
 namespace {
 
-/// What the chip's own queues keep of HBM, even if a device file's links could take it all.
+/// The share of HBM's bandwidth that copies within the chip always keep, even if a device file's
+/// links could use all of it.
 constexpr double kLeastHbmShare = 0.1;
 
 Path pathOf(const Transfer& transfer) {
@@ -20,7 +21,7 @@ std::tuple<int64_t, CoreId, uint64_t> keyOf(const Message& message) {
   return {message.due, message.transfer.from, message.sequence};
 }
 
-/// Of a copy within the chip.
+/// The latency of a copy within the chip.
 int64_t latencyOf(const Transfer& transfer, const isa::Generation& chip) {
   const auto& dma = chip.dma;
   const double size = std::min(static_cast<double>(transfer.bytes) / dma.ramp_bytes, 1.0);
@@ -28,7 +29,8 @@ int64_t latencyOf(const Transfer& transfer, const isa::Generation& chip) {
   return dma.latency + (transfer.reads_hbm ? std::llround(size * dma.read_ramp) : 0);
 }
 
-/// What HBM could move in the time that it loses between the pieces of a copy.
+/// The time that HBM loses between the pieces of a copy, expressed as the bytes that it could have
+/// moved.
 double piecesInBytes(const Transfer& transfer, const isa::Generation& chip) {
   if (transfer.pieces <= 1) return 0;
   const auto pieces = static_cast<double>(transfer.pieces);

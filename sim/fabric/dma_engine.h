@@ -1,11 +1,11 @@
 // One chip's DMA engine and HBM, which its cores share.
 //
-// A message first spends a latency, during which any number can overlap. That of a read stands
-// still, for a limited time, while a write drains. A copy within the
-// chip then joins one of four first-in first-out queues: HBM reads, HBM writes, copies that
-// touch no HBM, or copies to and from the host. The head of each queue drains at that queue's rate.
-// While both HBM queues drain, each gets half the mixed rate. What the network draws from HBM, or
-// pours in, comes off first.
+// A message first spends a latency, and any number of messages can do so at once. While a write to
+// HBM is draining, the latency of a read is paused, up to a limit. A copy within the chip then
+// joins one of four first-in first-out queues: HBM reads, HBM writes, copies that touch no HBM, and
+// copies to and from the host. The head of each queue drains at that queue's rate. While both HBM
+// queues are draining, each gets half of the mixed rate. Copies between chips take their share of
+// HBM's bandwidth first.
 #pragma once
 
 #include "sim/fabric/protocol.h"
@@ -24,7 +24,8 @@ namespace tpusim::sim {
 
 class DmaEngine : public sc_core::sc_module {
  public:
-  /// Each is called in the cycle in which that happens to a message.
+  /// Callbacks for the cycle in which a message has left its source, and the cycle in which it
+  /// lands.
   struct Hooks {
     std::function<void(Message&)> sent;
     std::function<void(Message&)> landed;
@@ -36,9 +37,10 @@ class DmaEngine : public sc_core::sc_module {
 
   /// Takes a new message from this chip. Its start may lie in SystemC's future.
   void start(Message& message);
-  /// Takes one that is under way: from this chip or, if it has crossed, to it.
+  /// Takes a message that is already in flight: one from this chip, or one that has crossed the
+  /// network to it.
   void hold(Message& message);
-  /// Brings the `work` of its messages up to date.
+  /// Updates the remaining `work` of each message to the current cycle.
   void settle();
 
   tlm_utils::simple_initiator_socket<DmaEngine, kSocketWidth, Protocol> to_network;
@@ -49,7 +51,8 @@ class DmaEngine : public sc_core::sc_module {
                                          Path::kHost};
 
   void advance();
-  /// Puts off the reads that have been starting up since that cycle.
+  /// Delays the reads that were in their latency while a write drained from cycle `since` until
+  /// now.
   void pauseReads(int64_t since);
   void admit(Message& message);
   void scheduleNext();
@@ -63,9 +66,9 @@ class DmaEngine : public sc_core::sc_module {
   int number_;
   const isa::Generation& chip_;
   const Hooks& hooks_;
-  /// By when they are due, their core and their sequence.
+  /// The messages that are in their latency, sorted by due cycle, core and sequence number.
   std::map<std::tuple<int64_t, CoreId, uint64_t>, Message*> held_;
-  /// Of those, the reads that a write may still put off, by their start.
+  /// The held reads that a write may still delay, sorted by their start.
   std::set<std::pair<int64_t, Message*>> pausable_;
   std::array<MessageQueue, kQueues.size()> queues_;
   /// The share of HBM's time that copies between chips take.

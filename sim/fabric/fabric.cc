@@ -25,7 +25,7 @@ Fabric::Fabric(const sc_core::sc_module_name& name, const std::set<int>& chips,
   }
 }
 
-/// SystemC looks for a dying port from the end of its list, so the newest go first.
+/// The engines are destroyed newest first, because SystemC searches its list of ports from the end.
 Fabric::~Fabric() {
   while (!engines_.empty()) engines_.pop_back();
 }
@@ -58,7 +58,7 @@ std::vector<Message> Fabric::suspend() {
   for (Message& message : messages_) {
     if (!message.listener) continue;
     Transfer& transfer = message.transfer;
-    // No copy moves in cycle 0, so a time of 0 is one that has not come.
+    // No copy moves in cycle 0, so a time of 0 means that the event has not happened yet.
     for (int64_t* time : {&transfer.first_byte, &transfer.last_byte, &transfer.end}) {
       if (*time == 0) *time = now;
     }

@@ -1,5 +1,6 @@
-// Everything between the cores: a DMA engine for each chip, the network that joins them, and the
-// messages under way.
+// The `fabric` folder models the time that copies and signals take, in SystemC. It has a DMA engine
+// for each chip (dma_engine.h), and the network that joins them (network.h). A core hands a
+// `Message` to `Fabric::send`, and a hook is called in the cycle in which it lands.
 #pragma once
 
 #include <deque>
@@ -14,17 +15,17 @@ namespace tpusim::sim {
 
 class Fabric : public sc_core::sc_module {
  public:
-  /// A message is gone once `hooks.landed` has seen it.
+  /// A message is freed after `hooks.landed` has been called with it.
   Fabric(const sc_core::sc_module_name& name, const std::set<int>& chips,
          const isa::Generation& chip, DmaEngine::Hooks hooks);
   ~Fabric() override;
 
-  /// The message needs its transfer's route and start, and a listener.
+  /// The route and the start of the message's transfer must be set, and so must its listener.
   void send(Message message);
   /// Goes on with a message that `suspend` returned.
   void resume(Message message);
-  /// Takes out what is still under way, in the order sent and with times that count from now. The
-  /// fabric is of no more use afterwards.
+  /// Removes the messages in flight, and returns them in the order in which they were sent, with
+  /// times relative to now. The fabric cannot be used afterwards.
   std::vector<Message> suspend();
 
  private:
@@ -34,7 +35,7 @@ class Fabric : public sc_core::sc_module {
   Network network_;
   /// By chip. Null for those that the run does not use.
   std::vector<std::unique_ptr<DmaEngine>> engines_;
-  /// The places of messages that have landed are used again, while they are still in the cache.
+  /// The slots of messages that have landed are reused, while they are still in the host's cache.
   std::deque<Message> messages_;
   std::vector<Message*> unused_;
   uint64_t sent_ = 0;

@@ -1,4 +1,4 @@
-// What the fabric carries. There is no data in it: values move when a copy starts.
+// The messages that the fabric times. They hold no data, because values move when a copy starts.
 #pragma once
 
 #include <cstdint>
@@ -10,42 +10,44 @@
 namespace tpusim::sim {
 
 /// A semaphore to raise, and by how much.
-struct Flag {
+struct SemaphoreUpdate {
   CoreId owner;
   int64_t amount = 0;
-  /// Null if the semaphore outlives its launch. It then has a handle in the `LastingState`.
+  /// Null if the semaphore outlives its launch. It then has a handle in the `PersistentState`.
   int64_t* count = nullptr;
   int handle = 0;
 };
 
-/// A copy or a signal on its way. It holds all its own progress, so that one run can hand it to the
-/// next. A signal has only the two cores, the route and the start of its `transfer`.
+/// A copy or a signal in flight. It holds all of its own progress, so one run can hand it to the
+/// next. For a signal, only the two cores, the route and the start of `transfer` are set.
 struct Message {
   Transfer transfer;
   bool is_signal = false;
-  std::optional<Flag> on_sent;
-  std::optional<Flag> on_landed;
+  std::optional<SemaphoreUpdate> on_sent;
+  std::optional<SemaphoreUpdate> on_landed;
 
   Listener* listener = nullptr;
   std::optional<size_t> task;
   uint64_t sequence = 0;
 
-  /// Whether it has only to land. Until then it is the source chip's business.
+  /// Whether it has crossed the network. Before that it belongs to the source chip's engine, and
+  /// afterwards to the target's.
   bool has_crossed = false;
-  /// When it joins its queue, or else lands.
+  /// The cycle in which it joins its queue or, once it has crossed, lands.
   int64_t due = 0;
-  /// How much longer writes may still put off a read that has not joined its queue.
+  /// For a read that has not yet joined its queue: how many more cycles writes may delay it.
   int64_t pause_left = 0;
-  /// Bytes still to move, with the cost of its pieces turned into bytes.
+  /// The bytes still to move. The extra time of a copy in many pieces is included as extra bytes.
   double work = 0;
-  /// How fast it is crossing links, and how much faster that is than before the last change.
+  /// Its current rate over the links, and the last change in that rate.
   double rate = 0;
   double rate_change = 0;
-  /// The one behind it in its queue.
+  /// The next message in its queue.
   Message* next = nullptr;
 };
 
-/// First in, first out. It has no memory of its own, as a large slice has tens of thousands.
+/// An intrusive first-in first-out queue. It allocates nothing, because a large slice has tens of
+/// thousands of queues.
 class MessageQueue {
  public:
   bool empty() const { return first_ == nullptr; }

@@ -37,9 +37,10 @@ void Network::tellTarget(Message& message, Phase phase) {
   to_chips_[ports_.at(transfer.to.chip)]->nb_transport_fw(message, phase, delay);
 }
 
-Network::Wire& Network::wireOf(isa::Link link) {
-  Wire*& wire = wires_by_ends_[{link.source, link.target}];
-  if (!wire) wire = &wires_.emplace_back(Wire{link.isDcn() ? chip_.dcn.rate : chip_.ici.link_rate});
+Network::LinkState& Network::wireOf(isa::Link link) {
+  LinkState*& wire = wires_by_ends_[{link.source, link.target}];
+  if (!wire)
+    wire = &wires_.emplace_back(LinkState{link.isDcn() ? chip_.dcn.rate : chip_.ici.link_rate});
   return *wire;
 }
 
@@ -49,7 +50,7 @@ tlm::tlm_sync_enum Network::onSend(int /*port*/, Message& message, Phase& /*phas
     tellTarget(message, Phase::kArrive);
     return tlm::TLM_ACCEPTED;
   }
-  Wire& wire = wireOf(message.transfer.route.front());
+  LinkState& wire = wireOf(message.transfer.route.front());
   wire.queue.push(message);
   if (wire.route.empty()) {
     beginFlow(wire);
@@ -58,16 +59,16 @@ tlm::tlm_sync_enum Network::onSend(int /*port*/, Message& message, Phase& /*phas
   return tlm::TLM_ACCEPTED;
 }
 
-void Network::disturbRoute(const Wire& wire) {
-  for (const Wire* crossed : wire.route) {
-    for (Wire* user : crossed->users) {
+void Network::disturbRoute(const LinkState& wire) {
+  for (const LinkState* crossed : wire.route) {
+    for (LinkState* user : crossed->users) {
       if (!std::exchange(user->is_stale, true)) stale_.push_back(user);
     }
   }
 }
 
 /// The flow has no rate until `advance` has seen every other that starts or ends in this cycle.
-void Network::beginFlow(Wire& wire) {
+void Network::beginFlow(LinkState& wire) {
   Transfer& transfer = wire.queue.front().transfer;
   transfer.first_byte = wire.updated = currentCycle();
   for (const isa::Link link : transfer.route)
@@ -75,9 +76,10 @@ void Network::beginFlow(Wire& wire) {
   disturbRoute(wire);
 }
 
-void Network::endFlow(Wire& wire) {
+void Network::endFlow(LinkState& wire) {
   Message& message = wire.queue.pop();
-  for (Wire* crossed : wire.route) crossed->users.erase(std::ranges::find(crossed->users, &wire));
+  for (LinkState* crossed : wire.route)
+    crossed->users.erase(std::ranges::find(crossed->users, &wire));
   disturbRoute(wire);
   wire.route.clear();
   message.transfer.last_byte = currentCycle();
@@ -87,7 +89,7 @@ void Network::endFlow(Wire& wire) {
   if (!wire.queue.empty()) beginFlow(wire);
 }
 
-void Network::drain(Wire& wire) {
+void Network::drain(LinkState& wire) {
   Message& message = wire.queue.front();
   const int64_t since = std::exchange(wire.updated, currentCycle());
   message.work -= message.rate * static_cast<double>(wire.updated - since);
@@ -99,12 +101,12 @@ void Network::setRate(Message& message, double rate) {
   if (message.transfer.writes_hbm) tellTarget(message, Phase::kPaced);
 }
 
-void Network::pace(Wire& wire) {
+void Network::pace(LinkState& wire) {
   wire.is_stale = false;
   if (wire.route.empty()) return;
   Message& message = wire.queue.front();
   double rate = std::numeric_limits<double>::max();
-  for (const Wire* crossed : wire.route)
+  for (const LinkState* crossed : wire.route)
     rate = std::min(rate, crossed->rate / static_cast<double>(crossed->users.size()));
   if (rate == message.rate) return;
   drain(wire);
@@ -117,7 +119,7 @@ void Network::pace(Wire& wire) {
 void Network::advance() {
   while (!flows_.empty() && flows_.begin()->first.first <= currentCycle())
     endFlow(*flows_.extract(flows_.begin()).mapped());
-  for (Wire* wire : stale_) pace(*wire);
+  for (LinkState* wire : stale_) pace(*wire);
   stale_.clear();
   if (!flows_.empty()) notifyAt(next_, flows_.begin()->first.first);
 }

@@ -1,14 +1,15 @@
 // The ICI links and DCN ports between chips.
 //
-// Copies that leave a chip by one link queue there, first in first out. The head of a queue flows
-// along its whole route at once, at its equal share of the busiest link on it, and lands one
-// latency after its last byte. So the host works only when a flow starts or ends, whatever its
-// size. A signal takes the latency and no share.
+// Copies that leave a chip by the same link form a first-in first-out queue. The copy at the head
+// of a queue flows along its whole route at once. Its rate is an equal share of the busiest link on
+// that route, and it lands one latency after its last byte has left. The host therefore works only
+// when a flow starts or ends, whatever its size. A signal takes the latency and no bandwidth.
 //
-// A slow head holds up its whole queue. Say each chip of a 2x2 sends to its diagonal, and then to a
-// neighbour. Some neighbours' copies leave at once, by the link that is another diagonal's second,
-// and both crawl at half rate; the others wait behind that diagonal. That takes three times one
-// copy, and two if the neighbours go first. A real v4 does the same.
+// A slow copy holds up the queue behind it. For example, let each chip of a 2x2 send to the chip
+// diagonally opposite, and then to a neighbour. A diagonal copy takes two links. Some of the copies
+// to neighbours start at once, on a link that a diagonal copy also uses, so both run at half rate.
+// The others wait behind a slowed diagonal copy. The total is three times one copy, where sending
+// to the neighbours first takes two. A real v4 behaves the same way.
 #pragma once
 
 #include "sim/fabric/protocol.h"
@@ -36,34 +37,35 @@ class Network : public sc_core::sc_module {
 
   /// Only the chips that send or receive need an engine.
   void attach(int chip, DmaEngine& engine);
-  /// Brings the `work` of its messages up to date.
+  /// Updates the remaining `work` of each message to the current cycle.
   void settle();
 
  private:
-  /// A link, the queue of its source chip, and the flow of that queue's head.
-  struct Wire {
-    using Wires = boost::container::small_vector<Wire*, 2>;
+  /// One link, with the queue of copies that start on it and the flow of that queue's head.
+  struct LinkState {
+    using LinkStates = boost::container::small_vector<LinkState*, 2>;
 
     double rate = 0;
-    /// The wires whose flows cross this one.
-    Wires users;
+    /// The links whose flows pass through this one.
+    LinkStates users;
     MessageQueue queue;
 
-    Wires route;  ///< Empty while nothing flows.
+    /// The links that this link's flow passes through. Empty while nothing flows.
+    LinkStates route;
     int64_t updated = 0;
     int64_t finish = 0;
     bool is_stale = false;
   };
 
   tlm::tlm_sync_enum onSend(int port, Message& message, Phase& phase, sc_core::sc_time& delay);
-  Wire& wireOf(isa::Link link);
+  LinkState& wireOf(isa::Link link);
   void advance();
-  void beginFlow(Wire& wire);
-  void endFlow(Wire& wire);
-  /// Notes that the wire's flow needs a new rate, and so does every other on its route.
-  void disturbRoute(const Wire& wire);
-  void pace(Wire& wire);
-  static void drain(Wire& wire);
+  void beginFlow(LinkState& wire);
+  void endFlow(LinkState& wire);
+  /// Marks the link's flow as needing a new rate, along with every flow that shares a link with it.
+  void disturbRoute(const LinkState& wire);
+  void pace(LinkState& wire);
+  static void drain(LinkState& wire);
   void setRate(Message& message, double rate);
   void tellSource(Message& message, Phase phase);
   void tellTarget(Message& message, Phase phase);
@@ -71,14 +73,14 @@ class Network : public sc_core::sc_module {
   tlm_utils::multi_passthrough_target_socket<Network, kSocketWidth, Protocol> from_chips_;
   tlm_utils::multi_passthrough_initiator_socket<Network, kSocketWidth, Protocol> to_chips_;
   const isa::Generation& chip_;
-  /// By chip, its position in both sockets.
+  /// For each chip, its index in both sockets.
   std::vector<int> ports_;
   int attached_ = 0;
-  std::deque<Wire> wires_;
-  boost::unordered_flat_map<std::pair<int, int>, Wire*> wires_by_ends_;
-  /// By when they finish, and the sequence of their message.
-  std::map<std::pair<int64_t, uint64_t>, Wire*> flows_;
-  std::vector<Wire*> stale_;
+  std::deque<LinkState> wires_;
+  boost::unordered_flat_map<std::pair<int, int>, LinkState*> wires_by_ends_;
+  /// The active flows, sorted by finishing cycle and then by the sequence number of their message.
+  std::map<std::pair<int64_t, uint64_t>, LinkState*> flows_;
+  std::vector<LinkState*> stale_;
   sc_core::sc_event next_;
 };
 

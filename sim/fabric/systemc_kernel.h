@@ -8,8 +8,8 @@
 
 namespace tpusim::sim {
 
-/// A fresh context, which is the only way to elaborate twice in a process. It starts with the lock
-/// held. Modules must die before it does.
+/// Creates a new simulation context, which is the only way to build a second model in one process.
+/// The constructor takes the lock. All modules must be destroyed before this object.
 class SystemCKernel {
  public:
   SystemCKernel();
@@ -17,8 +17,9 @@ class SystemCKernel {
   SystemCKernel& operator=(const SystemCKernel&) = delete;
   ~SystemCKernel();
 
-  /// While it lives, other threads may use SystemC and this one must not. A process can hold one
-  /// because all of ours are methods, which run on the thread's own stack.
+  /// Releases the lock for its lifetime, during which this thread must not use SystemC. A SystemC
+  /// process may hold one, because all our processes are methods, which run on the calling thread's
+  /// stack.
   class Released {
    public:
     explicit Released(SystemCKernel& kernel) : kernel_(kernel) { kernel_.leave(); }

@@ -32,7 +32,8 @@ Inspector::Inspector(const isa::Program& program, const isa::Generation& chip,
 std::vector<uint32_t> Inspector::variablesOf(const isa::SourceLine& line) const {
   if (!program_.debug_info) return {};
   const std::vector<isa::Variable>& variables = program_.debug_info->variables;
-  // Index arithmetic lies between the vectors of a line, so each kind is followed by itself.
+  // Scalar index arithmetic is interleaved with the vectors of a line, so vectors and scalars are
+  // searched separately.
   for (const bool wants_vectors : {true, false}) {
     std::vector<uint32_t> found;
     bool is_in_line = false;

@@ -10,8 +10,8 @@ namespace tpusim::sim {
 
 struct Inspection {
   std::vector<isa::SourceLine> watched;
-  /// If there are any, only grid steps that match one are watched. A negative index matches any,
-  /// and so does one that is left out.
+  /// If this is not empty, only the grid steps that match an entry are watched. An index that is
+  /// negative or left out matches any.
   std::vector<Index> steps;
   bool stops_at_nans = false;
   /// Once a launch's hits take this much, it records no more.
@@ -26,15 +26,16 @@ struct Hit {
   Index grid_step;
   isa::ArrayType type;
   bool is_mask;
-  /// As a host array. An element that is undefined, or that nothing needed, is masked and zero.
+  /// The value as a row-major host array. An element that is undefined, or that was never computed
+  /// because nothing needed it, is zero and is marked in `masked`.
   std::vector<std::byte> bytes;
   std::vector<uint8_t> masked;
 };
 
 class Inspector {
  public:
-  /// Without its `debug_info`, the program has no variables to look at. With `keeps_all`,
-  /// `valuesOf` has every one.
+  /// The program needs its `debug_info`, or there are no variables to inspect. With `keeps_all`,
+  /// `valuesOf` holds every variable and not only the watched ones.
   Inspector(const isa::Program& program, const isa::Generation& chip, Inspection inspection,
             bool keeps_all = false);
   Inspector(const Inspector&) = delete;
@@ -54,13 +55,13 @@ class Inspector {
   /// The launch is about to end with this error. Its cores are still as the error found them.
   virtual void faulted(CoreView /*core*/, const Error& /*error*/) {}
 
-  /// By chip and core, and then in order of time.
+  /// The hits, sorted by chip, then by core, then by time.
   std::vector<Hit> takeHits();
   const std::vector<Warning>& warnings() const { return warnings_; }
 
  protected:
-  /// For each time that the line appears in the program, the last vector that it computes there, or
-  /// if there is none, the last scalar.
+  /// The variables that hold a line's value. For each occurrence of the line in the program, that
+  /// is the last vector that it computes or, if it computes none, the last scalar.
   std::vector<uint32_t> variablesOf(const isa::SourceLine& line) const;
   /// Null if no variable is wanted.
   ValueTable* valuesOf(CoreView core);
@@ -75,7 +76,7 @@ class Inspector {
   const isa::Program& program_;
   const isa::Generation& chip_;
   Inspection inspection_;
-  /// By variable. Empty if none is.
+  /// Whether each variable is kept. Empty if none is.
   std::vector<bool> wanted_;
   /// By block: the variables that it completes, and the watched ones among them with their lines.
   std::vector<std::vector<uint32_t>> completed_;

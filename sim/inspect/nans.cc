@@ -46,7 +46,7 @@ class NanSearch {
            isNan(variables_[spot.variable].type.format, element.code);
   }
 
-  /// A quick look at whole vregs, which also sees their padding.
+  /// A fast test on whole vregs. It may also find a NaN in their padding.
   bool mayHaveNan(const isa::Variable& variable) const {
     const isa::Format format = variable.type.format;
     if (!isa::isFloat(format)) return false;
@@ -70,7 +70,7 @@ class NanSearch {
     return first->second;
   }
 
-  /// Where in `operand` the element of its user comes from, if that is one place.
+  /// The position in `operand` that an element of its user comes from, if there is exactly one.
   std::optional<int64_t> counterpartOf(Spot user, uint32_t operand) const {
     if (variables_[user.variable].role != Role::kElementwise) return std::nullopt;
     return sizeOf(operand) == 1 ? 0 : user.position;
@@ -97,7 +97,8 @@ class NanSearch {
            });
   }
 
-  /// One that has no line is part of a library's function, and so of the line that calls that.
+  /// An operation without a line is part of a library function, and counts as part of the line that
+  /// calls it.
   static bool shareLine(const isa::Variable& user, const isa::Variable& operand) {
     if (operand.lines.empty()) return false;
     const isa::Site& own = user.lines.front();
@@ -123,7 +124,7 @@ class NanSearch {
     }
   }
 
-  /// The element that went into `user`, or else the range of them all.
+  /// Describes the operand's element that went into `user` or, if several did, their range.
   std::string describe(Spot user, uint32_t operand) {
     const isa::Variable& variable = variables_[operand];
     const isa::Format format = variable.type.format;

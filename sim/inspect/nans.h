@@ -1,16 +1,16 @@
 // Finds a NaN that a line of source makes from values that have none.
 //
-// Only what leaves a line counts, so a NaN that the line itself drops with a select is no alarm.
-// From such a NaN the search goes back through the line's operations, to one whose operands have
-// none there. If every way back ends at another line or at a load, the line has only passed it on.
-// Padding and undefined elements are never looked at.
+// Only a value that another line uses is checked, so a NaN that the line itself drops with a select
+// raises no alarm. From a NaN, the search walks back through the line's operations until it finds
+// one whose operands have no NaN at that element. If every path ends at another line or at a load,
+// this line only passed the NaN on. Padding and undefined elements are ignored.
 #pragma once
 
 #include "sim/inspect/value_table.h"
 
 namespace tpusim::sim {
 
-/// `variables` are those that the block has just computed. Throws a fault for the first such NaN.
+/// Checks the variables that a block has just computed, and throws a fault for the first new NaN.
 void checkForNans(const isa::DebugInfo& info, std::span<const uint32_t> variables,
                   ValueTable& values);
 

@@ -19,7 +19,7 @@ ValueTable::ValueTable(const isa::Program& program, const isa::Generation& chip,
   for (const auto& [block, assignments] : info_.assignments) {
     for (const auto& [target, source] : assignments) setCopied(source, true);
   }
-  // Those that are assigned get their values from `finishBlock` alone.
+  // The targets of assignments get their values only from `finishBlock`.
   for (const auto& [block, assignments] : info_.assignments) {
     for (const auto& [target, source] : assignments) setCopied(target, false);
   }

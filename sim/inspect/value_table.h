@@ -24,7 +24,7 @@ struct Element {
 
 class ValueTable {
  public:
-  /// It keeps only the variables that are `wanted`, by position.
+  /// `wanted` says, for each variable of the program, whether to keep its value.
   ValueTable(const isa::Program& program, const isa::Generation& chip,
              const std::vector<bool>& wanted);
 
@@ -35,7 +35,7 @@ class ValueTable {
   /// Call once the block's variables have been looked at.
   void finishBlock(uint32_t block);
 
-  /// By row-major position.
+  /// One element of a variable, by its row-major position.
   Element elementOf(uint32_t variable, int64_t position);
   /// The words of one of a variable's holders, padding included. Empty if they are unknown.
   std::span<const uint32_t> wordsOf(const isa::Operand& holder) const;
@@ -48,7 +48,7 @@ class ValueTable {
   struct Register {
     bool is_copied = false;
     bool is_known = false;
-    /// An assignment shares it with its source.
+    /// After an assignment, the target and the source share the contents.
     std::shared_ptr<Contents> contents;
   };
 
@@ -57,9 +57,9 @@ class ValueTable {
   const isa::Program& program_;
   const isa::DebugInfo& info_;
   size_t words_in_vreg_;
-  /// By virtual number.
+  /// Indexed by virtual register.
   std::vector<Register> registers_;
-  /// By variable, for each element.
+  /// For each variable, the place of each of its elements.
   std::unordered_map<uint32_t, std::vector<isa::ElementPlace>> places_;
 };
 

@@ -12,16 +12,17 @@ namespace {
 
 using Interval = std::pair<int64_t, int64_t>;
 
-/// The bits of one part of a view: as many as the narrower of its format and its base's has.
+/// A mask of the bits in one part of a view. A part is as wide as the narrower of the view's format
+/// and its base's.
 uint32_t partMaskOf(const Box& box) {
   return isa::lowBits(std::min(isa::bitsOf(box.buffer().type.format),
                                isa::bitsOf(box.storage->buffer().type.format)));
 }
 
-/// The row-major positions that it has in its storage, in order.
+/// The ranges of row-major positions that the box covers in its storage, in order.
 std::vector<Interval> intervalsOf(const Box& box) {
   std::vector<Interval> intervals;
-  forEachStretch(box, box, [&](const Index& first, const Index& /*same*/, int count) {
+  forEachRun(box, box, [&](const Index& first, const Index& /*same*/, int count) {
     box.forEachPart(first, count, [&](const isa::ViewPart& part) {
       const int64_t position = flatten(part.base, box.storage->buffer().type.shape);
       intervals.emplace_back(position, position + part.count);
@@ -116,7 +117,7 @@ bool copyWouldChange(const Box& source, const Box& target, const Box& within) {
     return part.overlaps(within);
   };
   for (int64_t left = product(source.size); left > 0;) {
-    const int count = static_cast<int>(std::min(from.stretch(), to.stretch()));
+    const int count = static_cast<int>(std::min(from.runLength(), to.runLength()));
     alignas(64) uint32_t fresh[kLanes];
     alignas(64) uint32_t held[kLanes];
     source.read(from.index(), count, fresh);
@@ -169,7 +170,8 @@ bool cutPadding(Box& source, Box& target) {
 Box::Pieces Box::pieces() const {
   const isa::Buffer& buffer = this->buffer();
   const Shape& shape = buffer.type.shape;
-  // From the innermost level of the layout outwards: once one is cut, each further one multiplies.
+  // Goes through the levels of the tiled layout from the innermost outwards. Once the box covers
+  // only part of a level, each further level multiplies the number of pieces.
   Pieces pieces;
   const auto level = [&](int64_t covered, int64_t whole) {
     if (pieces.stride_ratio > 1) pieces.count *= covered;

@@ -13,7 +13,8 @@ using isa::Space;
 
 constexpr int kLanes = isa::TensorCore::kLanes;
 
-/// Elements that no store produced keep no origin, unless they come from an operand.
+/// Copies the origins of elements. An element without an origin gets the copy's site only if it
+/// comes from an operand.
 void copyOrigins(const Box& source, const Index& from, const Box& target, const Index& to,
                  int count, uint32_t site) {
   std::array<uint32_t, kLanes> origins{};
@@ -40,7 +41,8 @@ bool hasWholeWords(const Box& box) {
           box.start[rank - 2] % packing == 0 && box.start[rank - 1] % kLanes == 0);
 }
 
-/// One end of a copy by whole words. A *band* is the rows that share those.
+/// One end of a copy that moves whole words. A *band* is a group of adjacent rows that are packed
+/// into the same words.
 class Bands {
  public:
   Bands(const Box& box, int64_t first)
@@ -107,7 +109,8 @@ void copyWholeWords(const Box& source, const Box& target, int part, int parts) {
       for (size_t row = 0; row < packing; ++row)
         std::memmove(out + row * out_pitch, from.host() + row * in_pitch, width * bytes);
     } else if (from.isInHbm()) {
-      // A block's rows lie in different pages, so the host does not foresee the next.
+      // The rows of a block lie in different pages, which the host's prefetcher does not follow, so
+      // the next band is prefetched here.
       const bool has_next = number * band % plane + 2 * band < plane;
       forEachLine([&, in = from.host(), out = to.words()](size_t tile, size_t count) {
         for (size_t row = 0; has_next && row < packing; ++row)
@@ -138,12 +141,13 @@ void copy(const Box& source, const Box& target, uint32_t site, const InHalves& i
     constexpr int64_t kWorthSharing = 1 << 16;
     if (!in_halves || product(source.size) < kWorthSharing || source.storage == target.storage)
       return copyWholeWords(source, target, 0, 1);
-    // The first write to an operand makes a copy of it, which the halves must not both do.
+    // The first write to an operand makes a private copy of it. That is triggered here, so that the
+    // two halves do not both do it.
     if (target.buffer().space == Space::kHbm) target.storage->writableHostAt(target.start);
     return in_halves([&](int half) { copyWholeWords(source, target, half, 2); });
   }
   alignas(64) uint32_t codes[kLanes];
-  forEachStretch(source, target, [&](const Index& from, const Index& to, int count) {
+  forEachRun(source, target, [&](const Index& from, const Index& to, int count) {
     source.read(from, count, codes);
     target.write(to, count, codes);
     if (has_origins) copyOrigins(source, from, target, to, count, site);

@@ -7,11 +7,13 @@
 
 namespace tpusim::sim {
 
-/// Calls its argument with 0 and with 1, maybe at once, and returns when both calls have.
+/// Calls a function once with 0 and once with 1, possibly on two threads, and returns when both
+/// calls have.
 using InHalves = std::function<void(const std::function<void(int half)>&)>;
 
-/// The boxes must be without padding and equally large. Elements that no store produced get `site`
-/// as their origin. A large copy goes `in_halves`, if that is given.
+/// Copies one box to another. The boxes must have the same number of elements, and must not include
+/// padding. Elements that no store produced get `site` as their origin. If `in_halves` is given, a
+/// large copy is split in two with it.
 void copy(const Box& source, const Box& target, uint32_t site, const InHalves& in_halves = {});
 
 }  // namespace tpusim::sim

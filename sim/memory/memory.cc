@@ -33,7 +33,7 @@ int64_t addressesIn(const isa::Buffer& buffer) {
 
 bool isHeld(const isa::Buffer& buffer, bool with_values) {
   return with_values || buffer.space == Space::kSmem ||
-         (buffer.steers && isa::isSparseCoreVmem(buffer.space));
+         (buffer.is_control_input && isa::isSparseCoreVmem(buffer.space));
 }
 
 Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values,
@@ -50,12 +50,12 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
     if (buffer.input >= 0) host_ = arrays.inputs[buffer.input];
     if (buffer.output >= 0 && !arrays.outputs.empty()) {
       writable_host_ = arrays.outputs[buffer.output];
-    } else if (!with_values && !buffer.steers) {
+    } else if (!with_values && !buffer.is_control_input) {
       host_ = nullptr;
     }
     const size_t bytes = elements * isa::hostBytesOf(buffer.type.format);
     const bool is_scratch = buffer.input < 0 && !writable_host_;
-    if (is_scratch && (buffer.steers || (buffer.output < 0 && with_values))) {
+    if (is_scratch && (buffer.is_control_input || (buffer.output < 0 && with_values))) {
       own_host_.resize(bytes);
       writable_host_ = own_host_.data();
     }

@@ -16,24 +16,25 @@ namespace tpusim::sim {
 constexpr uint32_t kPoison = 0xffffffff;
 constexpr uint32_t wordOf(FreshMemory fresh) { return fresh == FreshMemory::kZero ? 0 : kPoison; }
 
-/// Its lines if it is in VMEM, or else its elements.
+/// The number of addresses in a buffer: lines if it is in VMEM, and otherwise elements.
 int64_t addressesIn(const isa::Buffer& buffer);
 
-/// Whether a launch keeps the contents of a buffer on the chip.
+/// Whether the simulator allocates memory for an on-chip buffer. A timing-only launch does without
+/// most.
 bool isHeld(const isa::Buffer& buffer, bool with_values);
 
 struct Semaphore {
   int64_t own_count = 0;
-  /// For one that outlives the launch, its count and its handle in the `LastingState`. Otherwise
-  /// zero.
-  int64_t* lasting_count = nullptr;
+  /// For a semaphore that outlives the launch, these point to its count in the `PersistentState`
+  /// and give its handle there. Otherwise they are null and zero.
+  int64_t* persistent_count = nullptr;
   int handle = 0;
   /// The instruction that last raised it, if any has, and the number of the core that ran that.
   int raised_on = 0;
   const isa::Instruction* raised_by = nullptr;
 
-  int64_t& count() { return lasting_count ? *lasting_count : own_count; }
-  int64_t count() const { return lasting_count ? *lasting_count : own_count; }
+  int64_t& count() { return persistent_count ? *persistent_count : own_count; }
+  int64_t count() const { return persistent_count ? *persistent_count : own_count; }
 };
 
 /// One buffer. VMEM is tiled and packed as on the chip. HBM is the caller's row-major array, so no
@@ -42,7 +43,7 @@ class Storage {
  public:
   Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool with_values,
           FreshMemory fresh = FreshMemory::kUndefined);
-  /// An empty place, for a buffer that another core holds.
+  /// An empty placeholder, for a shared buffer that another core stores.
   explicit Storage(const isa::Buffer& buffer) : buffer_(&buffer) {}
 
   const isa::Buffer& buffer() const { return *buffer_; }
@@ -56,24 +57,25 @@ class Storage {
     return words_.get() + number * isa::TensorCore::kLanes;
   }
   bool has(int64_t address) const { return address >= 0 && address < size_; }
-  /// What a load finds in a word that the buffer does not have.
+  /// The value that a load returns for an address outside the buffer.
   uint32_t freshWord() const { return fresh_word_; }
   uint32_t& word(int64_t number) { return words_[number]; }
   const uint32_t& word(int64_t number) const { return words_[number]; }
   Semaphore& semaphore(int64_t number) { return semaphores_[number]; }
   const Semaphore& semaphore(int64_t number) const { return semaphores_[number]; }
 
-  /// Of HBM: where an element is, for reading it or for writing it.
+  /// For a buffer in HBM: the host address of an element, for reading or for writing.
   const std::byte* hostAt(const Index& index) const;
   std::byte* writableHostAt(const Index& index);
 
-  /// Move the codes of `count` elements along the last axis, which may not cross a multiple of 128.
+  /// Read or write the codes of `count` elements along the last axis. The elements must not cross a
+  /// multiple of 128.
   void read(const Index& start, int count, uint32_t* codes) const;
   void write(const Index& start, int count, const uint32_t* codes);
 
   /// For each element, the site that stored it. Empty unless the launch asked for origins.
   std::vector<uint32_t>& origins() { return origins_; }
-  /// Elements along the last axis have consecutive positions in `origins`, within a line.
+  /// An element's position in `origins`. The elements of one line have consecutive positions.
   int64_t originOf(const Index& index) const;
   int64_t originOf(const isa::Place& place) const;
 
@@ -89,8 +91,8 @@ class Storage {
   std::vector<uint32_t> origins_;
 };
 
-/// The first line of a load or store, if it takes a whole vreg of adjacent lines that the storage
-/// has. Nearly all do.
+/// The first line of a load or store, if it accesses a whole vreg of adjacent lines that are all in
+/// bounds. Nearly every access does, so callers use this as their fast path.
 inline std::optional<int64_t> wholeVregAt(const isa::Instruction& access, int64_t base,
                                           const Storage& storage, int sublanes) {
   const isa::Operands& in = access.operands;

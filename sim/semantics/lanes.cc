@@ -115,8 +115,8 @@ LaneAccess laneAccessOf(const isa::Instruction& access, CoreView core, const uin
                              std::plus());
       run.is_inside = isInBuffer(run.first, box.buffer().type.shape);
     }
-    if (!run.is_inside && found.stray.empty())
-      found.stray = fmt::format("element {} of {}", position, box.str());
+    if (!run.is_inside && found.out_of_bounds.empty())
+      found.out_of_bounds = fmt::format("element {} of {}", position, box.str());
   }
   return found;
 }

@@ -7,9 +7,10 @@
 
 namespace tpusim::sim {
 
+/// Sets lane i to hexadecimal digit i of `digits`.
 void spreadDigits(uint64_t digits, Destination out);
 void permuteLanes(const uint32_t* values, const uint32_t* numbers, int lanes, Destination out);
-/// For an instruction that `isa::isScan`.
+/// Executes a scan or a sort; see `isa::isScan`.
 void scanLanes(const isa::Instruction& scan, const uint32_t* values, const uint32_t* mask,
                Destination out);
 
@@ -28,11 +29,13 @@ struct LaneAccess {
   Box box;
   boost::container::small_vector<LaneRun, 2> runs;
 
-  /// Such as "element 130 of x[2:3, 0:128] of f32[8,128]". Empty if all its runs are inside.
-  std::string stray;
+  /// Describes an element that is out of bounds, such as "element 130 of x[2:3, 0:128] of
+  /// f32[8,128]". Empty if all the runs are in bounds.
+  std::string out_of_bounds;
 };
 
-/// A null `mask` selects every lane, and without `positions` they take consecutive elements.
+/// Finds the memory that an access reaches. A null `mask` selects every lane. If `positions` is
+/// null, the lanes take consecutive elements.
 LaneAccess laneAccessOf(const isa::Instruction& access, CoreView core, const uint32_t* mask,
                         const uint32_t* positions);
 

@@ -11,7 +11,8 @@ inline bool fitsInF32(const isa::Summation& rule) {
   return rule.joins_halves && rule.sum_bits <= 11 && rule.aligned_bits <= 20;
 }
 
-/// The twin of `multiplyAsChip`, for operands that are 8-bit floats. The depth is a multiple of 4.
+/// A vectorised `multiplyAsChip` for operands that are 8-bit floats. The depth must be a multiple
+/// of 4.
 void multiplyCoarsely(const Product& product, const isa::Summation& rule);
 
 }  // namespace tpusim::sim::simd

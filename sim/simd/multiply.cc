@@ -73,9 +73,11 @@ void multiplyAtSide(const Product& product) {
 }
 
 void multiplyOnTarget(const Product& product) {
-  product.side == isa::TensorCore::kLanes
-      ? multiplyAtSide<isa::TensorCore::kLanes>(product)
-      : multiplyAtSide<2 * size_t{isa::TensorCore::kLanes}>(product);
+  if (product.side == isa::TensorCore::kLanes) {
+    multiplyAtSide<isa::TensorCore::kLanes>(product);
+  } else {
+    multiplyAtSide<2 * size_t{isa::TensorCore::kLanes}>(product);
+  }
 }
 
 #else

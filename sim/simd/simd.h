@@ -1,5 +1,6 @@
-// The loops that take the host's time, on the widest SIMD that it has. Each gives the same bits on
-// every target, and names the scalar twin that tests/unit/simd_test.cc holds it to.
+// The inner loops of the simulator, which use the widest SIMD instructions that the host has. Each
+// gives the same bits on every host. Its comment names the scalar function that defines its result,
+// and tests/unit/simd_test.cc compares the two.
 //
 // Unless a comment says otherwise, `count` is a multiple of 16, and `out` may be an input.
 #pragma once
@@ -12,11 +13,13 @@
 namespace tpusim::sim::simd {
 
 /// `isa::evaluate` on each pair of words, except that a true comparison gives all ones. The EUP's
-/// functions are polynomials, within 4 ULP of their twins. There is no vector kDiv or kRem.
+/// functions are polynomials, which are within 4 ULP of the scalar definitions. Vectors have no
+/// kDiv or kRem.
 void evaluate(isa::Alu alu, isa::Format format, const uint32_t* a, const uint32_t* b, uint32_t* out,
               size_t count);
 
-/// Faster than `memcpy` for a vreg, where that takes to string instructions.
+/// Copies words. For one vreg this is faster than `memcpy`, which switches to slower string
+/// instructions at that size.
 void copy(const uint32_t* in, uint32_t* out, size_t count);
 
 /// The bits of `yes` where `mask` is set, and those of `no` elsewhere.
@@ -29,7 +32,8 @@ void convert(isa::Format from, isa::Format to, const uint32_t* in, uint32_t* out
 /// `isa::widen` on field `slot` of each word.
 void widen(isa::Format format, int slot, const uint32_t* words, uint32_t* out, size_t count);
 
-// These four take any count.
+// These four move elements between packed words, one code to a word, and host arrays. `count` may
+// be any number.
 void extractField(int bits, int slot, const uint32_t* words, uint32_t* codes, size_t count);
 void insertField(int bits, int slot, const uint32_t* codes, uint32_t* words, size_t count);
 void loadCodes(int bytes, const std::byte* host, uint32_t* codes, size_t count);
@@ -47,25 +51,28 @@ void packBf16(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t c
 /// in order.
 constexpr int kPanelColumns = 16;
 
-/// Where a matrix keeps each row of each panel: at `row * row_step + panel * panel_step`.
+/// The layout of a matrix in panels. A row of a panel starts at `row * row_step + panel *
+/// panel_step`.
 struct Panels {
   float* values;
   size_t row_step;
   size_t panel_step = kPanelColumns;
 };
 
-/// The strips of a vreg, as rows, and as the MXU reads them: f32 rounded to bf16, subnormals as
-/// zero, and integers as floats. The product of two such values is exact in f32.
+/// Converts the strips of a vreg to rows of floats, as the MXU reads them: f32 is rounded to bf16,
+/// subnormals become zero, and integers become floats. The product of two such values is exact in
+/// f32.
 void mxuOperand(isa::Format format, const uint32_t* vreg, int sublanes, Panels out);
 
 /// A product with 128 columns of weights.
 struct Product {
-  const float* left;     ///< `rows` by `side`.
-  const float* panels;   ///< Eight panels, each `side` rows tall.
-  int rows;              ///< A multiple of 8.
-  int depth;             ///< How many rows of the weights take part.
-  int side;              ///< 128 or 256.
-  bool to_integer;       ///< Give s32. Sums of 256 products of bytes are exact in f32.
+  const float* left;    ///< `rows` by `side`.
+  const float* panels;  ///< Eight panels, each `side` rows tall.
+  int rows;             ///< A multiple of 8.
+  int depth;            ///< How many rows of the weights take part.
+  int side;             ///< 128 or 256.
+  /// Whether the results are s32. A sum of 256 products of bytes is exact in f32.
+  bool to_integer;
   uint32_t* const* out;  ///< A line of 128 words for each row.
 
   float leftAt(int row, int k) const { return left[row * side + k]; }
@@ -76,7 +83,7 @@ struct Product {
 
 /// Each result is a sum in f32, in rising order of depth.
 void multiply(const Product& product);
-/// The twin of `multiply`, which hosts without a fused multiply-add also run.
+/// The scalar definition of `multiply`. Hosts without a fused multiply-add also run it.
 void multiplyScalar(const Product& product);
 
 }  // namespace tpusim::sim::simd

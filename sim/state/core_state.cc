@@ -32,7 +32,7 @@ Semaphore& CoreState::semaphore(uint32_t buffer, int64_t index) {
   return memory[buffer].semaphore(index);
 }
 
-Whereabouts CoreState::whereIs(const isa::Instruction* instruction) const {
+CoreLocation CoreState::whereIs(const isa::Instruction* instruction) const {
   const isa::Site site = instruction ? program.sites[instruction->site] : isa::Site{};
   const bool is_automatic =
       instruction && instruction->cause == isa::Cause::kPipeline && site.file.empty();

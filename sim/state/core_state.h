@@ -14,10 +14,10 @@
 
 namespace tpusim::sim {
 
-/// Where a core is in its launch.
+/// Identifies a core within its launch.
 struct Position {
   CoreId id;
-  /// Among all the cores of the launch, counted device by device.
+  /// The core's index among all the cores of the launch, counted device by device.
   int number;
   /// The logical id of its device, and how many devices there are.
   int device;
@@ -34,17 +34,18 @@ struct Region {
 
 struct VectorRegister {
   Vreg words;
-  /// Null if the words are borrowed lines of VMEM; see sim/core/borrowing.h.
+  /// The pool that the words came from. Null if they point straight into VMEM; see
+  /// sim/core/borrowing.h.
   VregPool* owner = nullptr;
 };
 
 struct CoreState {
   const isa::Program& program;
   const Position position;
-  /// By buffer. One that cores share is in the memory of the first of them.
+  /// The contents of each buffer. A buffer that several cores share is stored by the first of them.
   std::vector<Storage> memory;
   std::vector<uint32_t> scalars;
-  /// Vregs and masks. A timing-only launch has none.
+  /// The vector and mask registers. A timing-only launch has none.
   EnumArray<isa::Kind, std::vector<VectorRegister>> vectors;
   /// Words on their way from the vector side to `spop`.
   std::deque<uint32_t> to_scalar;
@@ -52,7 +53,7 @@ struct CoreState {
   uint32_t block = 0;
   /// The instruction that is executing, or else the last one that did.
   const isa::Instruction* current = nullptr;
-  /// Empty before the first step, and without a grid.
+  /// The current grid indices. Empty before the first step, and for a kernel without a grid.
   Index grid_step;
   /// For each axis, one more than the highest index so far.
   Index grid_extents;
@@ -61,7 +62,7 @@ struct CoreState {
     return operand.isImmediate() ? operand.value : scalars[operand.value];
   }
   int32_t readSigned(isa::Operand operand) const { return static_cast<int32_t>(read(operand)); }
-  /// The element that `sld` or `sst` names, which its buffer may not have.
+  /// The element that an `sld` or `sst` addresses. It may be outside the buffer.
   int64_t elementOf(const isa::Instruction& access) const {
     return int64_t{readSigned(access.operands[isa::kBase])} +
            access.operands[isa::kOffset].asSigned();
@@ -70,10 +71,10 @@ struct CoreState {
   Box boxOf(const Region& region);
   /// Faults if there is no such semaphore.
   Semaphore& semaphore(uint32_t buffer, int64_t index);
-  Whereabouts whereIs(const isa::Instruction* instruction) const;
+  CoreLocation whereIs(const isa::Instruction* instruction) const;
 };
 
-/// What a checker or a debugger may know of a core. It is cheap to copy.
+/// A read-only view of a core, for checkers and debuggers. It is cheap to copy.
 class CoreView {
  public:
   CoreView(CoreState& state) : state_(&state) {}
@@ -83,7 +84,7 @@ class CoreView {
   /// The instruction that is executing. Null before the first.
   const isa::Instruction* current() const { return state_->current; }
   const Index& gridStep() const { return state_->grid_step; }
-  Whereabouts whereabouts() const { return state_->whereIs(state_->current); }
+  CoreLocation location() const { return state_->whereIs(state_->current); }
 
   /// The words of a vreg or a mask. Null if the core has no such register, or has finished.
   const uint32_t* vector(isa::Operand reg) const {

@@ -13,11 +13,13 @@
 
 namespace tpusim::sim {
 
-/// The words of one vreg. Registers and queues hand these over instead of copying them.
+/// A pointer to the words of one vreg. Registers and queues pass these pointers on, and do not copy
+/// the words.
 using Vreg = uint32_t*;
 using VregQueue = std::deque<Vreg>;
 
-/// Owns every vreg of a core. The one freed last is used first, while the host's cache has it.
+/// Allocates the vregs of a core. The vreg that was freed last is reused first, while it is still
+/// in the host's cache.
 class VregPool {
  public:
   explicit VregPool(int sublanes) : sublanes_(sublanes) {}

@@ -1,4 +1,4 @@
-"""Replays times measured on real TPUs, and prints the simulator's error. See docs/accuracy.md."""
+"""Replays times measured on real TPUs, and prints the simulator's error. See docs/reference/accuracy.md."""
 
 from __future__ import annotations
 

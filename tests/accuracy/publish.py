@@ -10,8 +10,8 @@ from tests.accuracy.groups import GROUPS
 from tests.accuracy.results import Result, by_group, by_kind, score
 
 ROOT = Path(__file__).parents[2]
-PAGE = ROOT / "docs" / "accuracy.md"
-PLOT = ROOT / "docs" / "accuracy.svg"
+PAGE = ROOT / "docs" / "reference" / "accuracy.md"
+PLOT = ROOT / "docs" / "reference" / "accuracy.svg"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

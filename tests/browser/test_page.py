@@ -52,7 +52,9 @@ def test_the_source_has_the_cycles_of_the_report(show, slow):
 
 def test_the_vmem_bill_and_the_roofline(show, slow):
     viewer = show(slow)
-    widths = viewer.root.locator(".bill .bar > span").evaluate_all("all => all.map(part => part.style.width)")
+    widths = viewer.root.locator(".usage .bar > span").evaluate_all(
+        "all => all.map(part => part.style.width)"
+    )
     assert sum(float(width[:-1]) for width in widths) == pytest.approx(
         100 * slow.vmem.peak_bytes / slow.vmem.limit_bytes, rel=1e-3
     )

@@ -25,7 +25,7 @@ def profile():
     return profile_on("v5e")
 
 
-def dearest(profile):
+def slowest(profile):
     return sorted(profile.operations, key=lambda operation: -operation.time_us)
 
 
@@ -35,7 +35,7 @@ def test_the_first_screen_has_the_step_its_bound_its_casts_and_three_operations(
     assert f"{profile.time_us:.4g} µs a step, at {profile.mxu_share:.0%} of the MXU" in verdict
     assert "bound by" in verdict and "casts cost" in verdict and "Collectives take" in verdict
     assert viewer.root.locator(".verdict button").all_inner_texts() == [
-        each.name for each in dearest(profile)[:3]
+        each.name for each in slowest(profile)[:3]
     ]
     assert "attention" in viewer.text(".breakdown >> nth=0") and "decoder.py" in viewer.text(
         ".breakdown >> nth=1"
@@ -49,7 +49,7 @@ def test_the_table_sorts_and_an_operation_opens_its_kernel(show, profile):
     def names():
         return viewer.root.locator(".operations td button").all_inner_texts()
 
-    assert names()[0] == dearest(profile)[0].name
+    assert names()[0] == slowest(profile)[0].name
     viewer.press(f"Show all {len(profile.operations)}")
     viewer.press("Operation")
     assert names()[0] == min(operation.name for operation in profile.operations)

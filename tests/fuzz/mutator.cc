@@ -66,8 +66,11 @@ class Mutator {
     const std::string other =
         is_number && below(3) > 0 ? kNumbers[below(kNumbers.size())] : *alike[below(alike.size())];
     // A size or a type mostly has to change everywhere for the text to stay sound.
-    below(2) > 0 ? void(chosen = other)
-                 : void(std::ranges::replace(words, std::string(chosen), other));
+    if (below(2) > 0) {
+      chosen = other;
+    } else {
+      std::ranges::replace(words, std::string(chosen), other);
+    }
     return words;
   }
 

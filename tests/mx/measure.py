@@ -1,4 +1,4 @@
-"""Rewrites the tables of docs/mxfp4-costs.md. `make tables` runs it."""
+"""Rewrites the tables of docs/reference/mxfp4-costs.md. `make tables` runs it."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ import tpusim
 from tests.support import BF16, ROOT, normal
 from tpusim import mx
 
-PAGE = ROOT / "docs" / "mxfp4-costs.md"
+PAGE = ROOT / "docs" / "reference" / "mxfp4-costs.md"
 MARK = "<!-- tables -->"
 SIZE = 2880
 BATCHES = [8, 32, 128]

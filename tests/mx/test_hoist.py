@@ -225,7 +225,7 @@ def test_clamped_scales_need_no_guard():
     args = CODES[:8, :32].view(FP4), CODES[:32].view(FP4), whole((2, 128), np.uint8, 0, 256)
     proven = on_vmem(partial(body, high=185))
     assert "the kernel itself keeps to codes 65 to 185" in reasons(assert_same_bits(proven, *args))
-    # Nothing tests the scales, so they do not steer.
+    # Nothing tests the scales, so they are no control input.
     assert estimate(proven, *(Shape(x.shape, x.dtype) for x in args), passes=hoist("when=safe")).cycles > 0
     assert "can be 372" in reasons(assert_same_bits(on_vmem(partial(body, high=186)), *args))
 

@@ -164,7 +164,7 @@ def test_estimate_follows_host_control_flow():
 
 
 def test_estimate_names_an_abstract_argument_that_steers():
-    with pytest.raises(tpusim.InputError, match=r"args\[1\]\['count'\] steers"):
+    with pytest.raises(tpusim.InputError, match=r"args\[1\]\['count'\] controls"):
         estimate(lambda x, given: repeat(given["count"] + 1, x), X, {"count": Shape((1,), I32)})
 
 
@@ -179,7 +179,7 @@ def test_estimate_computes_the_vector_data_that_steers():
     with tpusim.device("v5e") as tpu:
         jax.jit(call)(x)
     assert tpusim.estimate(call, x).time_us == tpu.time_us
-    with pytest.raises(tpusim.InputError, match="steers"):
+    with pytest.raises(tpusim.InputError, match="controls"):
         tpusim.estimate(call, Shape(X.shape, F32))
 
 

@@ -254,12 +254,12 @@ def test_exact_numerics_refuse_to_guess(device, dtype):
 
 
 def test_the_manual_shows_todays_tables():
-    assert run_kernel("--list-devices").stdout in (ROOT / "docs" / "devices.md").read_text(), (
+    assert run_kernel("--list-devices").stdout in (ROOT / "docs" / "reference" / "devices.md").read_text(), (
         "run `make tables`"
     )
     records_of = runpy.run_path(ROOT / "scripts" / "refresh-type-costs")["records_of"]
     _, *fresh = records_of(run_kernel("--compat-costs", "--device", "v6e").stdout)
-    stored = csv.reader((ROOT / "docs" / "compat-costs.csv").read_text().splitlines())
+    stored = csv.reader((ROOT / "docs" / "reference" / "compat-costs.csv").read_text().splitlines())
     assert fresh == [record for record in stored if record[3] == "v6e"], "run `make tables`"
 
 

@@ -16,14 +16,12 @@ from tests.support import (
     BF16,
     F32,
     I32,
-    ROOT,
     SMEM,
     VMEM,
     Shape,
     assert_equal,
     normal,
     run_kernel,
-    tool,
     whole,
 )
 from tpusim import mpmd
@@ -211,12 +209,6 @@ def test_run_kernel(tmp_path):
     assert {"layer0", "layer1"} <= {event["name"] for event in json.loads(trace.read_text())["traceEvents"]}
     assert page.read_text().lower().startswith("<!doctype html")
     assert "has no topology" in run_kernel(program, status=2).stderr
-
-
-def test_the_manual_lists_todays_passes():
-    assert (
-        tool(ROOT / "scripts" / "list-mpmd-passes").stdout == (ROOT / "docs" / "mpmd-passes.md").read_text()
-    ), "run `make tables`"
 
 
 @pytest.mark.parametrize(("dtype", "device"), [(np.int32, "v5e"), (np.int32, "7x"), (np.int16, "v4")])

@@ -84,7 +84,7 @@ def test_only_what_steers_needs_values():
 
     x = Shape((8, 128), F32)
     assert tpusim.profile(repeat, np.int32(9), x).time_us > 2 * tpusim.profile(repeat, np.int32(3), x).time_us
-    with pytest.raises(tpusim.InputError, match=r"args\[0\].*steer"):
+    with pytest.raises(tpusim.InputError, match=r"args\[0\].*control"):
         tpusim.profile(repeat, Shape((), I32), x)
     with pytest.raises(tpusim.InputError, match=r"args\[1\].*outputs"):
         tpusim.profile(repeat, np.int32(3), x, values=True)

@@ -1,4 +1,4 @@
-"""What docs/walkthrough.md says of its example is true."""
+"""What docs/tutorial/walkthrough.md says of its example is true."""
 
 import json
 import re

@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kSize = 768;
 
 /// Its ends are multiples of `step`.
-Stretch randomStretch(std::mt19937& random, int64_t step) {
+AddressRange randomRange(std::mt19937& random, int64_t step) {
   const auto end = [&] { return static_cast<int64_t>(random() % (kSize / step + 1)) * step; };
   return std::minmax({end(), end()});
 }
@@ -25,10 +25,10 @@ TEST(BitArray, AgreesWithAnArrayOfFlags) {
   bits.resize(kSize);
   std::vector<char> plain(kSize);
   for (int trial = 0; trial < 500; ++trial) {
-    const auto [first, end] = randomStretch(random, 1);
+    const auto [first, end] = randomRange(random, 1);
     bits.fill(first, end, trial % 2 == 0);
     std::fill(plain.begin() + first, plain.begin() + end, trial % 2 == 0);
-    const auto [low, high] = randomStretch(random, 1);
+    const auto [low, high] = randomRange(random, 1);
     ASSERT_EQ(bits.count(low, high), std::count(plain.begin() + low, plain.begin() + high, 1));
     const int64_t set = std::ranges::find(plain, 1) - plain.begin();
     if (set < kSize) ASSERT_EQ(bits.firstSet(), set);
@@ -40,7 +40,7 @@ TEST(LineTable, KeepsItsValuesAsItIsRefined) {
   LineTable<int> table;
   std::vector<int> plain(kSize);
   for (int64_t step = 256; step > 0; step /= 2) {
-    const auto [first, end] = randomStretch(random, step);
+    const auto [first, end] = randomRange(random, step);
     for (int& entry : table.write({first, end}, kSize)) ++entry;
     for (int64_t line = first; line < end; ++line) ++plain[line];
     for (int64_t line = 0; line < kSize; ++line) {

@@ -33,8 +33,11 @@ Layout randomLayout(std::mt19937& random, const Shape& shape, int bits, int subl
   for (int mixes = oneOf(random, {0, 0, 0, 1, 4}); mixes > 0; --mixes) {
     const size_t one = kLaneBits + random() % strip_bits;
     const size_t other = kLaneBits + random() % strip_bits;
-    one == other || random() % 2 == 0 ? std::swap(bases[one], bases[other])
-                                      : void(bases[one] ^= bases[other]);
+    if (one == other || random() % 2 == 0) {
+      std::swap(bases[one], bases[other]);
+    } else {
+      bases[one] ^= bases[other];
+    }
   }
   layout.map = LinearMap(bases);
   for (const Direction direction : {kRows, kColumns})
@@ -65,9 +68,9 @@ void forEachPlace(const Tiles& tiles, auto&& visit) {
 /// How many places of the result hold the wrong element. An element's code is its position, and a
 /// narrow one takes a run for each digit of that.
 int64_t misplaced(const isa::Generation& chip, const Shape& shape, const Layout& from,
-                  const Layout& to, Way way) {
+                  const Layout& to, MoveMethod method) {
   const runtime::Executable executable(
-      plan::planOf(conversionProgram(chip, shape, from, to, way), chip));
+      plan::planOf(conversionProgram(chip, shape, from, to, method), chip));
   const uint32_t field = isa::lowBits(from.bits);
   int64_t wrong = 0;
   for (int digit = 0; product(shape) >> digit != 0; digit += from.bits) {
@@ -102,9 +105,9 @@ TEST(Planner, ConvertsBetweenTenThousandRandomPairs) {
       shape.insert(shape.begin(), 2);
     const Layout from = randomLayout(random, shape, bits, chip.sublanes);
     const Layout to = randomLayout(random, shape, bits, chip.sublanes);
-    const Way way =
-        oneOf(random, {Way::kCheapest, Way::kCheapest, Way::kInRegisters, Way::kThroughVmem});
-    ASSERT_EQ(misplaced(chip, shape, from, to, way), 0)
+    const MoveMethod method = oneOf(random, {MoveMethod::kCheapest, MoveMethod::kCheapest,
+                                             MoveMethod::kInRegisters, MoveMethod::kThroughVmem});
+    ASSERT_EQ(misplaced(chip, shape, from, to, method), 0)
         << "pair " << pair << " on " << chip.name << ": " << from.str() << " to " << to.str();
   }
 }
@@ -112,14 +115,14 @@ TEST(Planner, ConvertsBetweenTenThousandRandomPairs) {
 TEST(Planner, ATripLongerThanItsScratchStillArrives) {
   const isa::Generation chip = isa::loadGeneration("v5e");
   EXPECT_EQ(misplaced(chip, {16, 20'000}, Layout::native(32, 8, {0, 1}),
-                      Layout::tiled(32, 8, 1, {0, 1}), Way::kCheapest),
+                      Layout::tiled(32, 8, 1, {0, 1}), MoveMethod::kCheapest),
             0);
 }
 
 std::map<Opcode, int> planFor(const Shape& shape, const Layout& from, const Layout& to) {
   const isa::Generation chip = isa::loadGeneration("v5e");
   const runtime::Executable executable(
-      plan::planOf(conversionProgram(chip, shape, from, to, Way::kCheapest), chip));
+      plan::planOf(conversionProgram(chip, shape, from, to, MoveMethod::kCheapest), chip));
   std::map<Opcode, int> counts;
   for (const isa::Block& block : executable.kernels()[0]->program().blocks) {
     for (const isa::Instruction& instruction : block.instructions) {
@@ -140,7 +143,7 @@ TEST(Planner, TakesTheCheapestWay) {
   EXPECT_EQ(planFor({1, 128}, tiles(8), tiles(1)), Counts());
 }
 
-TEST(Lines, AStrideTakesAnInstructionForEachLineInOneBank) {
+TEST(StridedAccess, AStrideTakesAnInstructionForEachLineInOneBank) {
   const isa::Generation chip = isa::loadGeneration("v6e");
   for (int64_t stride = -40; stride <= 70; ++stride) {
     LineMap lines;

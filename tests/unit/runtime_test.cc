@@ -107,8 +107,8 @@ TEST_F(Plans, ALoopRunsItsBodyUntilItsConditionIsZero) {
 
 TEST_F(Plans, TimingALoopNeedsOnlyWhatDecidesItsTrips) {
   const Executable loop = doublingLoop();
-  EXPECT_TRUE(loop.steers(0));
-  EXPECT_FALSE(loop.steers(1));
+  EXPECT_TRUE(loop.isControlInput(0));
+  EXPECT_FALSE(loop.isControlInput(1));
   EXPECT_EQ(Session().run(loop, {arrayOf(4), Array()}, Mode::kTimingOnly).cycles,
             Session().run(loop, {arrayOf(4), arrayOf(1)}, Mode::kValues).cycles);
   EXPECT_THAT([&] { Session().run(loop, {Array(), arrayOf(1)}, Mode::kTimingOnly); },
@@ -122,8 +122,9 @@ TEST_F(Plans, DemandFollowsAValueThroughLaterTrips) {
   loop.condition.results = {loop.condition.parameters[0]};
   loop.body.results = {in[1], launch(loop.body, kDecrement, in[2]), in[0], in[3]};
   const Executable rotating = executableOf(std::move(loop), 4, 4);
-  EXPECT_TRUE(rotating.steers(0) && rotating.steers(1) && rotating.steers(2));
-  EXPECT_FALSE(rotating.steers(3));
+  EXPECT_TRUE(rotating.isControlInput(0) && rotating.isControlInput(1) &&
+              rotating.isControlInput(2));
+  EXPECT_FALSE(rotating.isControlInput(3));
   const Result result =
       Session().run(rotating, {arrayOf(7), arrayOf(8), arrayOf(1), arrayOf(9)}, Mode::kValues);
   EXPECT_THAT(outputsOf(result), ElementsAre(0, 6, 8, 9));
@@ -146,7 +147,7 @@ TEST_F(Plans, ABranchRunsOneCaseAndOutOfRangeTheLast) {
     block.results = {launch(block, kernel, block.parameters[0])};
   }
   const Executable choice = executableOf(std::move(branch), 2, 1);
-  EXPECT_TRUE(choice.steers(0) && !choice.steers(1));
+  EXPECT_TRUE(choice.isControlInput(0) && !choice.isControlInput(1));
   for (const auto& [index, want] : {std::pair(0, 10), {1, 9}, {2, 20}, {3, 20}, {-1, 20}})
     EXPECT_THAT(outputsOf(Session().run(choice, {arrayOf(index), arrayOf(10)}, Mode::kValues)),
                 ElementsAre(want));

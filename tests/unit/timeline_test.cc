@@ -26,7 +26,11 @@ void unfold(const Timeline& timeline, const Sequence& items, std::vector<const N
     const Node& node = timeline.nodes[item.node];
     const auto* inner = std::get_if<Sequence>(&node.content);
     for (int64_t i = 0; i < item.count; ++i)
-      inner ? unfold(timeline, *inner, leaves) : leaves.push_back(&node);
+      if (inner) {
+        unfold(timeline, *inner, leaves);
+      } else {
+        leaves.push_back(&node);
+      }
   }
 }
 

@@ -39,7 +39,8 @@ struct Header {
   bool is_column_major;
 };
 
-/// The dictionary differs from JSON only in its spelling. Python 2 ended a long integer with L.
+/// The header is a Python dictionary, which becomes JSON with a few changes of spelling. Python 2
+/// also ended a long integer with L.
 std::optional<Header> parseHeader(std::string_view dictionary) try {
   namespace json = boost::json;
   std::string text(dictionary);

@@ -29,7 +29,8 @@ double valueAt(const StoredArray& array, int64_t position) {
   }
 }
 
-/// What it does to `value` to become `kept`, unless that is only the rounding of a float.
+/// Says how converting `value` to `kept` damaged it, for an error message. Null if it did not, or
+/// if a float was only rounded.
 const char* harmOf(double value, double kept, isa::Format format) {
   if (!isa::isFloat(format))
     return value == std::trunc(value) ? "does not fit" : "is no whole number";
@@ -71,8 +72,8 @@ std::vector<StoredArray> readArrays(const std::string& path) {
 }
 
 std::vector<StoredArray> parseArrays(std::string_view contents, const std::string& path) {
-  // Two letters would not do: safetensors starts with the length of its header, which may read
-  // "PK".
+  // The whole signature is needed, because a safetensors file starts with the length of its header,
+  // which may happen to read "PK".
   if (contents.starts_with("PK\3\4") || contents.starts_with("PK\5\6"))
     return parseNpz(contents, path);
   if (contents.starts_with("\x93NUMPY")) {

@@ -1,4 +1,6 @@
-// Arrays as files hold them, before anything is known of the kernel that they are for.
+// Reads and writes files of arrays. An array is first read exactly as the file stores it, and only
+// later converted to the type that a kernel wants. npy.cc, npz.cc and safetensors.cc each handle
+// one format.
 #pragma once
 
 #include <string>
@@ -12,7 +14,7 @@ namespace tpusim::arrays {
 
 struct StoredType {
   enum Kind : uint8_t {
-    kFormat,  ///< One that the chip has.
+    kFormat,  ///< A format that the chip has.
     kFloat,   ///< f16 or f64.
     kSigned,  ///< s64.
     kUnsigned,
@@ -25,13 +27,13 @@ struct StoredType {
 
   static StoredType of(isa::Format format) { return {kFormat, isa::hostBytesOf(format), format}; }
   std::string str() const;
-  /// Whether its bytes are codes of `wanted`.
+  /// Whether the stored bytes can be used as elements of `wanted` without conversion.
   bool holds(isa::Format wanted) const;
 };
 
 struct StoredArray {
   std::string path;
-  std::string name;  ///< Inside the file; empty for `.npy`.
+  std::string name;  ///< The array's name inside the file. Empty for `.npy`.
   StoredType type;
   Shape shape;
   std::string bytes;  ///< Row-major and little-endian.
@@ -41,13 +43,13 @@ struct StoredArray {
   std::string typeText() const;
 };
 
-/// Reads `.npy`, `.npz` or `.safetensors`, whatever the file is called. Arrays come in the order of
-/// an `.npz`, or else by name.
+/// Reads `.npy`, `.npz` or `.safetensors`, recognising the format by the contents. The arrays of an
+/// `.npz` keep their order, and others are sorted by name.
 std::vector<StoredArray> readArrays(const std::string& path);
 std::vector<StoredArray> parseArrays(std::string_view contents, const std::string& path);
 
-/// `stored` must have the shape of `wanted`. Counts the elements that were rounded to a float.
-/// Throws if one would wrap, overflow or lose its fraction.
+/// Converts an array to the type `wanted`, whose shape it must have. Counts in `changed` the floats
+/// that had to be rounded. Throws if an element would wrap, overflow or lose its fraction.
 runtime::Array convert(const StoredArray& stored, const isa::ArrayType& wanted, int64_t& changed);
 
 // The formats. Each throws an error that names `array.label()` or `path`.
@@ -57,7 +59,7 @@ std::vector<StoredArray> parseNpz(std::string_view contents, const std::string& 
 std::string toNpz(const std::vector<std::pair<std::string, const runtime::Array*>>& arrays);
 std::vector<StoredArray> parseSafetensors(std::string_view contents, const std::string& path);
 
-/// Throws unless `bytes` is what the type and the shape of `array` come to.
+/// Throws unless `bytes` is the size that the type and the shape of `array` require.
 void checkSize(const StoredArray& array, size_t bytes);
 
 }  // namespace tpusim::arrays

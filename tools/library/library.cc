@@ -1,4 +1,4 @@
-// The public header, over the runtime.
+// Implements the public header tpusim.h on top of the runtime.
 #include <fmt/ranges.h>
 
 #include "compiler/compile.h"
@@ -54,8 +54,8 @@ struct Module::Compiled {
     std::vector<runtime::Array> inputs;
     inputs.reserve(types.size());
     for (size_t i = 0; i < types.size(); ++i) {
-      inputs.push_back(
-          checked(given[i], types[i], i, mode == runtime::Mode::kValues || executable.steers(i)));
+      inputs.push_back(checked(given[i], types[i], i,
+                               mode == runtime::Mode::kValues || executable.isControlInput(i)));
     }
     runtime::Result run = runtime::Session(options).run(executable, inputs, mode);
     Result result{.cycles = run.cycles};

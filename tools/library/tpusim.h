@@ -17,7 +17,8 @@
 
 namespace tpusim::api {
 
-/// Each is as the flag of `run-kernel` with that name. Empty means its default.
+/// Each option means the same as the flag of `run-kernel` with that name. An empty string selects
+/// the default.
 struct Options {
   std::string device;
   std::string compat;
@@ -39,14 +40,14 @@ struct Array {
 struct Result {
   /// Empty after `estimate`.
   std::vector<Array> outputs;
-  /// Of all launches, one after another.
+  /// The total of all launches, which run one after another.
   int64_t cycles = 0;
   double time_us = 0;
   /// The reports, as `run-kernel --json` writes them.
   std::string json;
 };
 
-/// What every function here throws, apart from `std::bad_alloc`.
+/// The exception that every function here throws, apart from `std::bad_alloc`.
 class Error : public std::runtime_error {
  public:
   enum class Kind : uint8_t {
@@ -59,7 +60,7 @@ class Error : public std::runtime_error {
   /// The parts of `what()` that a program may want by themselves. Each is empty if there is none.
   struct Details {
     std::string location;   ///< Such as "kernel.py:12".
-    std::string operation;  ///< The MLIR operation, or of a fault the instruction.
+    std::string operation;  ///< The MLIR operation or, for a fault, the instruction.
     std::string remedy;
   };
 
@@ -83,15 +84,15 @@ class Error : public std::runtime_error {
 /// Compiled kernels. Copies share them, and any thread may use one.
 class Module {
  public:
-  /// `contents` is that of a file that `run-kernel` takes, other than an MPMD program.
+  /// `contents` may be anything that `run-kernel` reads from a file, except an MPMD program.
   explicit Module(std::string_view contents, const Options& options = {});
 
-  /// What `run` takes, without the bytes.
+  /// The types and shapes of the inputs that `run` takes. The arrays have no bytes.
   std::vector<Array> inputs() const;
 
   Result run(const std::vector<Array>& inputs) const;
-  /// The same cycles without the values. An input needs its bytes only if it steers a branch or an
-  /// address; if none does, the list may be empty.
+  /// Counts the same cycles as `run`, without computing values. An input needs its bytes only if it
+  /// affects a branch or an address. If no input does, the list may be empty.
   Result estimate(const std::vector<Array>& inputs = {}) const;
 
  private:

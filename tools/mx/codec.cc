@@ -14,7 +14,7 @@
 namespace tpusim::mx {
 namespace {
 
-/// As bits of f32, for one scale.
+/// The values and rounding limits of the E2M1 codes under one scale, as bits of f32.
 struct ScaleTable {
   std::array<uint32_t, 2 * size_t{kMinus}> values;
   /// The largest magnitude that rounds to each code. Magnitudes and their bits have one order.

@@ -1,6 +1,6 @@
-// Between f32 and MXFP4 as checkpoints hold it: 16 bytes a block, with element 2i in the low half
-// of byte i. Both directions work on bits alone, so the host's treatment of subnormals is of no
-// account.
+// Converts between f32 and MXFP4 as checkpoints store it: 16 bytes for each block, with element 2i
+// in the low half of byte i. Both directions use only integer operations, so the results do not
+// depend on how the host treats subnormals.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
-// `--check-passes`:
+// `--check-passes` runs the kernel after each of the user's passes, and prints what the pass did to
+// the cycles and to the output bits:
 //
 //     pass                      cycles    change  bits
 //     (none)                     1,204
@@ -12,7 +13,8 @@
 
 namespace tpusim::cli {
 
-/// Prints the table to `out`. Returns what the first pass to change a bit changed, or nothing.
+/// Prints the table to `out`. Returns the differences caused by the first pass that changed a bit,
+/// or an empty string if no pass did.
 std::string checkPasses(const Source& source, const Options& options,
                         const std::vector<runtime::Array>& inputs, FILE* out);
 

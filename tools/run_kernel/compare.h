@@ -1,4 +1,4 @@
-// Outputs against expected ones.
+// Compares a run's outputs with a golden file, for `--expect`.
 #pragma once
 
 #include <optional>
@@ -8,8 +8,9 @@
 
 namespace tpusim::cli {
 
-/// With none set, bits must be equal. Otherwise an element may be within `ulp` steps, or within
-/// `absolute + relative * |expected|`, and any NaN matches any other.
+/// If no field is set, the bits must be equal. Otherwise an element matches if it is within `ulp`
+/// representable values of the expected one, or within `absolute + relative * |expected|`, and any
+/// NaN matches any other.
 struct Tolerance {
   std::optional<double> ulp;
   std::optional<double> relative;
@@ -37,7 +38,7 @@ Golden readGolden(const std::string& path, const std::vector<isa::ArrayType>& ty
 ///       first at [0, 5]:  got 1.5 (0x3fc00000), expected 2.5 (0x40200000), stored at kernel.py:12
 ///       worst at [17, 2]: ...
 ///
-/// The stores are named if `got` has its origins.
+/// The line that stored an element is named only if the run tracked origins.
 std::string describeDifferences(const std::vector<runtime::Output>& got,
                                 const std::vector<runtime::Array>& expected,
                                 const Tolerance& tolerance);

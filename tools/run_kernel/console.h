@@ -1,4 +1,4 @@
-// What `run-kernel` says, and where.
+// The exit status of `run-kernel`, and its output of errors and JSON.
 #pragma once
 
 #include <cstdio>
@@ -10,7 +10,8 @@ namespace tpusim::cli {
 
 enum ExitStatus : uint8_t { kSuccess = 0, kKernelIsWrong = 1, kCannotRun = 2 };
 
-/// If even this cannot be written, the exit status is all that is left to say it.
+/// Prints a message to standard error. A failure to write it is ignored, since the exit status
+/// still reports the problem.
 inline void complain(std::string_view message) {
   std::fflush(stdout);
   const std::string line =
@@ -18,7 +19,7 @@ inline void complain(std::string_view message) {
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 
-/// To standard output if `path` is "-".
+/// Writes JSON to a file, or to standard output if `path` is "-".
 inline void emitJson(const std::string& text, const std::string& path) {
   path == "-" ? fmt::print("{}", text) : writeFile(path, text);
 }

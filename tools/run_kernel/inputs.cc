@@ -130,11 +130,11 @@ std::vector<runtime::Array> bindInputs(const std::vector<InputFile>& files,
 
 std::vector<runtime::Array> randomInputs(const Operands& operands, uint64_t seed,
                                          bool timing_only) {
-  if (const auto steering = std::ranges::find(operands.steers, true);
-      steering != operands.steers.end()) {
-    const size_t number = steering - operands.steers.begin();
+  if (const auto control_inputs = std::ranges::find(operands.is_control_input, true);
+      control_inputs != operands.is_control_input.end()) {
+    const size_t number = control_inputs - operands.is_control_input.begin();
     badInput(
-        "input {}, {}, steers the kernel's branches or addresses, so made-up values would give "
+        "input {}, {}, decides the kernel's branches or addresses, so made-up values would give "
         "made-up cycles. Give the inputs with --input",
         number, operands.types[number].str());
   }

@@ -1,4 +1,4 @@
-// `run-kernel`. docs/run-kernel.md is its manual.
+// `run-kernel`. docs/how-to/run-kernel.md is its manual.
 #include <csignal>
 
 #include "tools/run_kernel/run.h"

@@ -144,7 +144,7 @@ void checkCombination(const Options& o) {
   if (o.launch.max_cycles <= 0) badInput("--max-cycles must be positive");
 }
 
-/// Now, and not after a run that may take minutes.
+/// Checks that the result files can be written before the run, which may take minutes.
 void checkResultFiles(const Options& o) {
   if (o.output == "-" || o.html == "-" || o.trace == "-" || o.xprof == "-")
     badInput("only --json can go to standard output; give the other results a file");

@@ -48,7 +48,7 @@ struct Options {
   std::string mpmd_config;
   bool mpmd_explain = false;
 
-  /// These need no kernel.
+  /// The flags from here on need no kernel.
   bool list_devices = false;
   bool compat_costs = false;
   bool layout_costs = false;

@@ -63,7 +63,8 @@ class Command {
     } else {
       publishLaunches(result);
     }
-    // Only a difference is worth a second run, which finds the line that stored each element.
+    // Finding the line that stored each element takes a second run, so that is done only if the
+    // outputs differ.
     if (!matchesGolden(result.outputs)) {
       describe(runtime::Session(options_.launch)
                    .run(executable, inputs_, runtime::Mode::kValuesAndOrigins)
@@ -76,7 +77,8 @@ class Command {
   } catch (const Quit&) {
     return kSuccess;
   } catch (const Error& error) {
-    // A mistake in the command is no reason to lose the report that the file may hold.
+    // After a mistake in the command line, the JSON file is left alone, because it may hold an
+    // earlier report.
     if (!options_.json.empty() && !has_reported_ && error.kind() != ErrorKind::kInput)
       emitJson(traces::toJson(error), options_.json);
     throw;
@@ -121,7 +123,7 @@ class Command {
                        options_.timing_only ? runtime::Mode::kTimingOnly : runtime::Mode::kValues);
   }
 
-  /// Finds fault with the files before the run has taken its time.
+  /// Checks the files before the run, so that a mistake in them costs no time.
   void prepare(const runtime::Executable& program) {
     if (!options_.xprof.empty() && (!program.plan().is_program || program.plan().schedule))
       badInput("--xprof takes a whole program on one mesh. For this, --trace writes a timeline");
@@ -167,13 +169,13 @@ class Command {
       if (options_.json != "-")
         fmt::print(for_people_, "{}{}", gap, traces::toText(reports.back()));
     }
-    // These are about the run as a whole, and people have already had them on standard error.
+    // These warnings concern the whole run. They have already been printed to standard error.
     if (!reports.empty()) std::ranges::copy(warnings_, std::back_inserter(reports[0].warnings));
     if (!options_.json.empty()) emitJson(traces::toJson(reports), options_.json);
     writeViews(run, inputs_, source_, options_);
   }
 
-  /// True too if there is none.
+  /// Whether the outputs match the golden file. True if none was given.
   bool matchesGolden(const std::vector<runtime::Output>& outputs) const {
     if (options_.expect.empty()) return true;
     if (!describeDifferences(outputs, golden_.outputs, options_.tolerance).empty()) return false;

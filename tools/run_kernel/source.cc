@@ -43,7 +43,7 @@ void requireKernel(const std::string& path) {
   if (extension == ".py" || extension == ".ipynb") {
     badInput(
         "{} is Python. Run it inside `with tpusim.device(...)`, or save the kernel that it lowers, "
-        "as docs/run-kernel.md shows",
+        "as docs/how-to/run-kernel.md shows",
         path);
   }
   if (extension == ".npy" || extension == ".npz" || extension == ".safetensors")

@@ -1,4 +1,5 @@
-// The kernel that the command line names, ready to be compiled with any of its passes.
+// The kernel that the command line names. It is read once, and can be compiled many times with
+// different passes.
 #pragma once
 
 #include <span>
@@ -12,12 +13,13 @@ class Source {
  public:
   Source(const Options& options, std::vector<Shape> input_shapes);
 
-  /// For other options. The same file is not read again, as it may be a pipe.
+  /// The source for other options. If they name the same file, its contents are reused, because a
+  /// pipe cannot be read twice.
   Source with(const Options& options) const;
 
   runtime::Executable compile(std::span<const std::string> passes) const;
-  /// With all the passes, writing each stage into the folder of `--dump-passes` if there is one.
-  /// `explain` receives the lines of `--mpmd-explain`.
+  /// Compiles with all the passes, and writes each stage into the folder of `--dump-passes` if that
+  /// flag was given. `explain` receives the lines of `--mpmd-explain`.
   runtime::Executable compileAndDump(const std::function<void(const std::string&)>& explain) const;
 
   /// Whether it is a program over several meshes, which only `compileAndDump` takes.

@@ -62,20 +62,24 @@ bool isShareable(const std::string& file, const Options& options, const Options&
   });
 }
 
-/// Another kernel may have other operands, so only those that steer are carried over.
+/// Runs the second kernel of a comparison. It may have other operands, so only the control inputs
+/// are carried over.
 runtime::Result runAgainst(const Options& options, const std::vector<runtime::Array>& inputs,
                            const Source& first) {
   const runtime::Executable executable = first.with(options).compile(options.passes);
-  std::vector<runtime::Array> steering;
+  std::vector<runtime::Array> control_inputs;
   for (const isa::ArrayType& type : executable.inputTypes()) {
-    const size_t number = steering.size();
-    if (executable.steers(number) && (number >= inputs.size() || inputs[number].type != type)) {
-      badInput("--against: input {} steers {}, and the first kernel has no such {}", number,
-               options.kernel, type.str());
+    const size_t number = control_inputs.size();
+    if (executable.isControlInput(number) &&
+        (number >= inputs.size() || inputs[number].type != type)) {
+      badInput("--against: input {} is a control input of {}, and the first kernel has no such {}",
+               number, options.kernel, type.str());
     }
-    steering.push_back(executable.steers(number) ? inputs[number] : runtime::Array{type});
+    control_inputs.push_back(executable.isControlInput(number) ? inputs[number]
+                                                               : runtime::Array{type});
   }
-  return runtime::Session(options.launch).run(executable, steering, runtime::Mode::kTimingOnly);
+  return runtime::Session(options.launch)
+      .run(executable, control_inputs, runtime::Mode::kTimingOnly);
 }
 
 }  // namespace

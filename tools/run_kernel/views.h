@@ -1,4 +1,4 @@
-// `--html`, `--against`, `--trace` and `--xprof`.
+// Writes the files that `--html`, `--against`, `--trace` and `--xprof` ask for.
 #pragma once
 
 #include "runtime/session.h"
@@ -6,10 +6,10 @@
 
 namespace tpusim::cli {
 
-/// The options of the second run of a page. Throws if `--against` is malformed.
+/// The options of the run that `--against` compares with. Throws if that flag is malformed.
 Options optionsAgainst(const Options& options);
 
-/// Writes the files that the options ask for. `inputs` are those of `run`.
+/// `inputs` are the arrays that `run` was given.
 void writeViews(runtime::Result& run, const std::vector<runtime::Array>& inputs,
                 const Source& source, const Options& options);
 

@@ -7,7 +7,8 @@
 
 namespace tpusim::traces {
 
-/// What the page shows at once, with `timelineData` packed inside.
+/// The data of one launch. The timeline is compressed inside it, so that the page can show the
+/// summary before it has decoded the timeline.
 boost::json::object launchData(const Recording& recording, const SourceReader& read);
 boost::json::object timelineData(const Timeline& timeline);
 boost::json::array loadsData(const Loads& loads);

@@ -1,3 +1,5 @@
+// The data of one launch for a page: its report, its source lines, its roofline and its compressed
+// timeline.
 #include <zlib.h>
 
 #include <boost/archive/iterators/base64_from_binary.hpp>
@@ -16,10 +18,10 @@ namespace {
 
 namespace json = boost::json;
 
-/// Of a source file, the page has only what lies this near a line with instructions.
+/// A page includes only the source lines that are this close to a line with instructions.
 constexpr int kContextLines = 4;
 
-/// Deflated, in base64 without padding.
+/// Compresses text with deflate, and encodes it as base64 without padding.
 std::string packed(const std::string& text) {
   std::vector<Bytef> bytes(compressBound(text.size()));
   uLongf size = bytes.size();

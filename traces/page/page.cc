@@ -1,3 +1,4 @@
+// Assembles a page from the viewer's HTML, style and script, and from the data of a run.
 #include <boost/algorithm/string/replace.hpp>
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The data of an MPMD pipeline for a page.
 #include "traces/page/data.h"
 
 namespace tpusim::traces {

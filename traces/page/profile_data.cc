@@ -1,3 +1,4 @@
+// The data of a whole program's profile for a page.
 #include <algorithm>
 
 #include "traces/page/data.h"
@@ -11,7 +12,8 @@ json::object profileData(const RecordedProfile& recorded, const SourceReader& re
   json::object data = json::parse(toJson(profile)).as_object();
   data["label"] = recorded.label;
   for (size_t number = 0; number < profile.operations.size(); ++number) {
-    // A kernel that values steer has a launch for each set of them. The page has the commonest.
+    // A kernel with control inputs has a launch for each distinct set of them. The page shows the
+    // most frequent.
     const auto& launches = profile.operations[number].launches;
     data["operations"].at(number).as_object()["launch"] =
         std::ranges::max(launches, {}, &std::pair<size_t, int64_t>::second).first;
@@ -20,7 +22,7 @@ json::object profileData(const RecordedProfile& recorded, const SourceReader& re
   for (const Recording& recording : recorded.launches)
     launches.push_back(launchData(recording, read));
 
-  // Whole numbers are shorter than fractions: the starts in nanoseconds, and HBM in KiB.
+  // Integers are shorter in JSON than fractions, so starts are given in nanoseconds and HBM in KiB.
   json::array spans;
   for (const ProfileSpan& span : profile.spans) {
     const int64_t start = std::llround(1000 * span.start_us);

@@ -1,3 +1,5 @@
+// The data of a timeline for a page. It stays folded, and the viewer unfolds only the part that is
+// on screen.
 #include "isa/listing.h"
 #include "traces/page/data.h"
 #include "traces/timeline/work.h"
@@ -58,7 +60,8 @@ json::object nodeData(const Timeline& timeline, const Node& node) {
   return data;
 }
 
-/// The blocks that ran. What their instructions have in common is written once, as a kind.
+/// The listings of the blocks that ran. The properties that instructions share are written once, as
+/// a *kind*.
 class Listings {
  public:
   explicit Listings(const Timeline& timeline) : timeline_(timeline) {}

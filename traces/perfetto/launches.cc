@@ -1,5 +1,5 @@
-// Launches as a trace. Perfetto cannot fold, so a long run has its beginning in detail and the rest
-// as totals over equal stretches.
+// Writes launches as a trace. The format cannot express repeats, so a long run has its beginning in
+// detail, and the rest as totals over equal intervals.
 #include <algorithm>
 #include <filesystem>
 #include <limits>
@@ -11,17 +11,19 @@
 namespace tpusim::traces {
 namespace {
 
-/// Of the whole file. Each takes about 170 bytes.
+/// The most detailed slices in the whole file. Each takes about 170 bytes.
 constexpr int64_t kDetailedSlices = 200'000;
-constexpr int64_t kStretches = 2048;
-constexpr int64_t kMostStretchesPerTrack = 256;
-/// Work of one unit and cause that is closer than this is one slice, and shorter stalls have none.
+constexpr int64_t kIntervals = 2048;
+constexpr int64_t kMostIntervalsPerTrack = 256;
+/// Work of one unit and cause with gaps shorter than this many cycles becomes one slice. Shorter
+/// stalls get no slice.
 constexpr int64_t kGrain = 16;
 
 constexpr int kCauses = static_cast<int>(isa::Cause::kCount);
 constexpr int kRowsPerTrack = static_cast<int>(Row::kCount) * kCauses;
 
-/// The causes take turns in these rows. A unit serves several at once, and gets a row for each.
+/// Whether all causes share one row. They can in these rows, which have one thing at a time. A unit
+/// serves several causes at once, and gets a row for each.
 bool isShared(Row row) { return row == Row::kIssue || row == Row::kStall || row == Row::kCopy; }
 
 /// Work that becomes one slice.
@@ -33,7 +35,7 @@ struct Slice {
 
 struct Budget {
   int64_t slices;     ///< In detail, for each track.
-  int64_t stretches;  ///< For each track.
+  int64_t intervals;  ///< For each track.
 };
 
 class LaunchTracer {
@@ -44,14 +46,14 @@ class LaunchTracer {
         totals_(timeline_),
         start_us_(start_us),
         budget_(budget),
-        stretch_(ceilDiv(recording.report.cycles, budget.stretches)) {}
+        interval_(ceilDiv(recording.report.cycles, budget.intervals)) {}
 
   void trace(size_t track) {
     track_ = track;
     first_slice_ = file_.slices();
     now_ = summed_from_ = 0;
     for (const Item& item : timeline_.tracks[track].items) walk(item);
-    closeStretch();
+    closeInterval();
   }
 
  private:
@@ -63,17 +65,17 @@ class LaunchTracer {
         detail_ends_ = std::min(detail_ends_, now_);
       const bool in_detail = now_ < detail_ends_ && !std::holds_alternative<Summary>(node.content);
       int64_t times = 1;
-      if (items && (in_detail || node.cycles > stretch_)) {
+      if (items && (in_detail || node.cycles > interval_)) {
         for (const Item& inner : *items) walk(inner);
-      } else if (in_detail || (node.cycles > stretch_ && std::get_if<Idle>(&node.content))) {
-        closeStretch();
+      } else if (in_detail || (node.cycles > interval_ && std::get_if<Idle>(&node.content))) {
+        closeInterval();
         addInDetail(node);
         summed_from_ = now_ += node.cycles;
       } else {
-        times = std::min(left, ceilDiv(summed_from_ + stretch_ - now_, node.cycles));
+        times = std::min(left, ceilDiv(summed_from_ + interval_ - now_, node.cycles));
         totals_.addTo(sum_, {item.node, times});
         now_ += times * node.cycles;
-        if (now_ - summed_from_ >= stretch_) closeStretch();
+        if (now_ - summed_from_ >= interval_) closeInterval();
       }
       left -= times;
     }
@@ -107,7 +109,7 @@ class LaunchTracer {
     }
   }
 
-  void closeStretch() {
+  void closeInterval() {
     std::map<int, std::pair<Row, Slice>> rows;
     for (const auto& [key, cycles] : std::exchange(sum_, {}).loads) {
       auto& [row, slice] = rows[rowNumberOf(key.first, key.second.cause)];
@@ -134,7 +136,8 @@ class LaunchTracer {
            (isShared(row) ? 0 : static_cast<int>(cause));
   }
 
-  /// It takes its cause and its line from most of its work. The line is also the default name.
+  /// Adds a slice. It takes the cause and the line that most of its work has, and the line is also
+  /// its default name.
   void add(Row row, const Slice& slice, const std::string& name = "",
            boost::json::object details = {}) {
     const Origin origin =
@@ -167,14 +170,15 @@ class LaunchTracer {
   Totals totals_;
   double start_us_;
   Budget budget_;
-  int64_t stretch_;
-  /// Where the first track ran out of slices. The others stop there too.
+  int64_t interval_;
+  /// The cycle at which the first track ran out of slices. The other tracks stop their detail there
+  /// too.
   int64_t detail_ends_ = std::numeric_limits<int64_t>::max();
 
   size_t track_ = 0;
   size_t first_slice_ = 0;
   int64_t now_ = 0;
-  /// Of the cycles from `summed_from_` to `now_`.
+  /// The totals of the cycles from `summed_from_` to `now_`.
   Summary sum_;
   int64_t summed_from_ = 0;
 };
@@ -194,7 +198,7 @@ std::string toTrace(const RecordedRun& run) {
                   now_us + report.time_us, {{"device", report.device}, {"cycles", report.cycles}});
     LaunchTracer tracer(file, recording, now_us,
                         {kDetailedSlices / cores,
-                         std::clamp<int64_t>(kStretches / cores, 1, kMostStretchesPerTrack)});
+                         std::clamp<int64_t>(kIntervals / cores, 1, kMostIntervalsPerTrack)});
     for (size_t track = 0; track < recording.timeline.tracks.size(); ++track) tracer.trace(track);
     now_us += report.time_us;
   }

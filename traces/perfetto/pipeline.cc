@@ -1,4 +1,4 @@
-// A run over several meshes as a trace.
+// Writes a run over several meshes as a trace.
 #include <algorithm>
 
 #include "traces/perfetto/trace_file.h"

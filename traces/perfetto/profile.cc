@@ -1,4 +1,4 @@
-// A run of a whole program as a trace.
+// Writes a run of a whole program as a trace.
 #include <algorithm>
 
 #include "traces/perfetto/trace_file.h"
@@ -23,6 +23,8 @@ std::string toTrace(const Profile& profile) {
       free_from[number] = span.end_us;
       row = {0, group, 1,
              number == 0 ? "Collectives" : fmt::format("Collectives ({})", number + 1)};
+    } else if (operation.on_sparse_cores) {
+      row = {0, group, 1, "SparseCores"};
     } else if (std::exchange(held, span.hbm_bytes) != span.hbm_bytes) {
       file.addCounter({0, group, 2, "HBM"}, span.start_us, "bytes", held);
     }

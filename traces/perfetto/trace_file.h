@@ -10,8 +10,8 @@ namespace tpusim::traces {
 /// Builds a file of Chrome's trace events. Rows appear with their first slice.
 class TraceFile {
  public:
-  /// A process and a thread, in the format's terms. The group is identified by its number
-  /// and the row by its name. The numbers also order them.
+  /// A row of the trace. In the format's terms, the group is a process and the row is a thread. A
+  /// group is identified by its number and a row by its name, and both are sorted by their numbers.
   struct Row {
     int group;
     std::string group_name;
@@ -19,7 +19,7 @@ class TraceFile {
     std::string name;
   };
 
-  /// The slices of a row must nest or be apart.
+  /// Two slices of a row must either nest or not overlap at all.
   void addSlice(const Row& row, std::string_view name, std::string_view category, double start_us,
                 double end_us, boost::json::object details);
   void addCounter(const Row& row, double time_us, std::string_view series, int64_t value);

@@ -76,7 +76,7 @@ Timeline emptyTimeline(const isa::Program& program, const isa::Generation& chip)
 }
 
 IssuedBlock explain(const Timeline& timeline, const sim::BlockTiming& timing,
-                    const Phrasebook& phrasebook) {
+                    const PhraseNumbering& number_phrase) {
   const isa::Generation& chip = *timeline.chip;
   IssuedBlock issued{.block = timing.block};
   Writes writes;
@@ -86,7 +86,7 @@ IssuedBlock explain(const Timeline& timeline, const sim::BlockTiming& timing,
     const Bundle& bundle = timeline.blocks[timing.block].bundles.at(issued.bundles.size());
     const Instruction& owner = timeline.program->blocks[timing.block].instructions[issue.owner];
     const int64_t stall = issue.offset - std::exchange(previous, issue.offset) - 1;
-    const uint32_t reason = stall > 0 ? phrasebook(describeStall(issue, owner, writes)) : 0;
+    const uint32_t reason = stall > 0 ? number_phrase(describeStall(issue, owner, writes)) : 0;
     for (const Instruction* instruction : bundle) {
       const isa::Timing cost = isa::timingOf(chip, *instruction, std::nullopt);
       if (instruction->result)

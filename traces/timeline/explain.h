@@ -1,4 +1,4 @@
-// Puts into words what the simulator announces in numbers.
+// Turns the simulator's events into the descriptions that a timeline shows.
 #pragma once
 
 #include <functional>
@@ -8,19 +8,21 @@
 
 namespace tpusim::traces {
 
-/// Gives a phrase its number.
-using Phrasebook = std::function<uint32_t(const std::string&)>;
+/// Returns the index of a description in `Timeline::phrases`, adding it if it is new.
+using PhraseNumbering = std::function<uint32_t(const std::string&)>;
 
 /// A timeline with the program's lines and bundles, in which nothing has happened yet.
 Timeline emptyTimeline(const isa::Program& program, const isa::Generation& chip);
 
+/// Adds to a block's timing the reason for each stall.
 IssuedBlock explain(const Timeline& timeline, const sim::BlockTiming& timing,
-                    const Phrasebook& phrasebook);
+                    const PhraseNumbering& number_phrase);
 
-/// Such as "in0 to VMEM".
+/// Describes a copy, such as "in0 to VMEM".
 std::string describe(const sim::Transfer& transfer);
 
-/// What follows "waits for", when the landing of a copy ended the wait and when something else did.
+/// The text after "waits for". The first form is for a wait that the landing of a copy ended, and
+/// the second for any other.
 std::string describeWait(const sim::Transfer& copy);
 std::string describeWait(const isa::Program& program, const isa::Instruction& wait);
 

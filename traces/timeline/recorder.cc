@@ -14,7 +14,7 @@ constexpr size_t kMostCopiesRecalled = 32;
 constexpr size_t kMostBundlesExplained = 1 << 21;
 constexpr int64_t kFewestSummariesPerCore = 8;
 
-int64_t stretchOf(const Report& report, const Limits& limits) {
+int64_t intervalOf(const Report& report, const Limits& limits) {
   const int64_t cores = std::ssize(report.chips) * report.cores_per_chip;
   return 1 + report.cycles / std::max(limits.summaries / cores, kFewestSummariesPerCore);
 }
@@ -34,7 +34,7 @@ std::string channelName(sim::Path path, isa::Link link) {
 
 Recorder::Recorder(const isa::Program& program, const isa::Generation& chip, const Report& report,
                    const Limits& limits)
-    : timeline_(emptyTimeline(program, chip)), writer_(limits, stretchOf(report, limits)) {
+    : timeline_(emptyTimeline(program, chip)), writer_(limits, intervalOf(report, limits)) {
   for (uint32_t block = 0; block < program.blocks.size(); ++block) {
     const auto& instructions = program.blocks[block].instructions;
     if (!instructions.empty()) block_of_[&instructions.back()] = block;

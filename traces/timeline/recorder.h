@@ -14,7 +14,8 @@ namespace tpusim::traces {
 /// and of the slice, and by `Limits`, however long the launch is.
 class Recorder : public sim::Listener {
  public:
-  /// `report` is of an earlier run of the same launch.
+  /// `report` comes from an earlier run of the same launch, and tells the recorder how long this
+  /// one will be.
   Recorder(const isa::Program& program, const isa::Generation& chip, const Report& report,
            const Limits& limits = {});
 
@@ -28,27 +29,31 @@ class Recorder : public sim::Listener {
   Timeline finish();
 
  private:
+  /// A block's timing with its stalls put into words, which is worked out once and reused.
   struct Explained {
-    std::shared_ptr<const sim::BlockTiming> timing;  ///< Held so that its address stays its own.
+    /// Keeps the timing alive, because its address is the key of `explained_`.
+    std::shared_ptr<const sim::BlockTiming> timing;
     IssuedBlock issued;
     bool has_overheads = false;
     std::optional<uint32_t> number;
-    /// By `behind_copy`.
+    /// The totals of one run, indexed by `BlockRun::behind_copy`.
     std::array<std::optional<Summary>, 2> summaries;
   };
 
   struct Core {
     size_t track;
     int64_t waited = 0;
-    /// With their starts: the blocks since the last wait, which the next may show to be hidden.
+    /// The blocks since the last wait, with their start cycles. They are held back because the next
+    /// wait may show that a copy was hiding them.
     std::deque<std::pair<std::shared_ptr<Explained>, int64_t>> held;
   };
 
-  /// A queue of a chip, or a link.
+  /// A DMA queue of a chip, or a link.
   struct Channel {
     size_t track;
     std::string name;
-    /// By first byte. Copies are announced as they land, which need not be the order they moved in.
+    /// Copies not yet written, by the cycle of their first byte. The simulator announces copies as
+    /// they land, which may differ from the order in which they moved.
     std::multimap<int64_t, Node> held;
   };
   /// The chip, the path, and for a link its ends.
@@ -67,11 +72,11 @@ class Recorder : public sim::Listener {
   Numbering<std::string> phrases_;
   std::map<sim::CoreId, Core> cores_;
   std::map<ChannelKey, Channel> channels_;
-  /// By chip, the last few that landed on it.
+  /// For each chip, the last few copies that landed on it.
   std::map<int, std::deque<sim::Transfer>> landed_;
   std::unordered_map<const sim::BlockTiming*, std::shared_ptr<Explained>> explained_;
   size_t explained_bundles_ = 0;
-  /// By the instruction that ends a block.
+  /// The number of each block, by the instruction that ends it.
   std::unordered_map<const isa::Instruction*, uint32_t> block_of_;
 };
 

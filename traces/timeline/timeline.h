@@ -21,7 +21,8 @@
 
 namespace tpusim::traces {
 
-/// Every cycle of a core is in `kIssue` or in `kStall`. Queues and links have `kCopy` alone.
+/// The rows in which a track is drawn. Every cycle of a core is in either `kIssue` or `kStall`. DMA
+/// queues and links use only `kCopy`.
 enum class Row : uint8_t {
   kIssue,
   kStall,
@@ -46,33 +47,36 @@ struct SourceLine {
 /// The entry of `Timeline::lines` for all that is outside the kernel function.
 constexpr uint32_t kPipelineLine = 0;
 
-/// Why some work exists.
+/// The source line and the cause of some work.
 struct Origin {
   isa::Cause cause = isa::Cause::kPipeline;
   uint32_t line = kPipelineLine;
-  /// An overhead's work is hidden while at least half the MXUs multiply, or while a copy is under
-  /// way that the core then has to wait for. This locates the work; only a rerun prices it.
+  /// Whether the work overlaps with something that takes longer: at least half the MXUs are
+  /// multiplying, or a copy is in flight that the core later waits for. This is a hint for the
+  /// viewer. Only a rerun gives the real cost of an overhead.
   bool hidden = false;
 
   auto operator<=>(const Origin&) const = default;
 };
 
-/// Busy cycles of one unit or slot.
+/// Busy cycles by row and origin.
 using Loads = std::map<std::pair<Row, Origin>, int64_t>;
 
-/// Its instructions that take time.
+/// The instructions of a bundle, without those that take no time.
 using Bundle = boost::container::small_vector<const isa::Instruction*, 4>;
 
+/// When one bundle issued, and why not earlier.
 struct IssuedBundle {
-  int32_t stall;    ///< Cycles since the bundle before, not counting its own.
-  uint32_t reason;  ///< A phrase: what it stalled for.
-  uint16_t owner;   ///< A place in the bundle.
+  int32_t stall;    ///< Stall cycles between the previous bundle and this one.
+  uint32_t reason;  ///< What it waited for, as an index into `Timeline::phrases`.
+  uint16_t owner;   ///< The position of the instruction that is charged with these cycles.
   bool beside_mxu;
 
   auto operator<=>(const IssuedBundle&) const = default;
 };
 
-/// One way in which a block issued.
+/// The timing of one run of a block. Runs of a block differ when they start with different work in
+/// flight.
 struct IssuedBlock {
   uint32_t block;
   std::vector<IssuedBundle> bundles;
@@ -82,6 +86,7 @@ struct IssuedBlock {
 
 using NodeId = uint32_t;
 
+/// A node, repeated `count` times.
 struct Item {
   NodeId node;
   int64_t count;
@@ -93,7 +98,7 @@ struct Idle {
   auto operator<=>(const Idle&) const = default;
 };
 struct BlockRun {
-  uint32_t issued;  ///< Into `Timeline::issued`.
+  uint32_t issued;  ///< An index into `Timeline::issued`.
   bool behind_copy;
 
   auto operator<=>(const BlockRun&) const = default;
@@ -109,11 +114,11 @@ struct Movement {
   uint32_t what;
   Origin origin;
   int64_t bytes;
-  int64_t lead;  ///< Cycles since the core started it.
+  int64_t lead;  ///< Cycles from the core's start of the copy to its first byte.
 
   auto operator<=>(const Movement&) const = default;
 };
-/// A stretch of which only the totals were kept.
+/// An interval of which only the totals were kept.
 struct Summary {
   Loads loads;
   int64_t steps = 0;
@@ -130,38 +135,38 @@ struct Node {
 };
 
 struct Track {
-  /// Within its chip, such as "core 1" or "DMA from HBM".
+  /// The name within its chip, such as "core 1" or "DMA from HBM".
   std::string name;
   int chip;
   bool is_core;
-  /// From cycle 0.
+  /// The nodes of the track, starting at cycle 0.
   Sequence items;
   /// The part of a core's stalls that it spent between blocks, for a copy or a signal.
   int64_t waited = 0;
 };
 
-/// It refers to the program and the chip, which must outlive it.
+/// The timeline points to the program and the chip, so both must outlive it.
 struct Timeline {
   const isa::Program* program;
   const isa::Generation* chip;
 
   std::vector<SourceLine> lines;
-  /// Such as "the result of vld", or "in0 to VMEM".
+  /// Descriptions of stalls and copies, such as "the result of vld" or "in0 to VMEM".
   std::vector<std::string> phrases;
   std::vector<uint32_t> line_of_site;
 
   struct Block {
     std::vector<Bundle> bundles;
-    bool starts_step = false;  ///< Of the grid.
-    int64_t runs = 0;          ///< On all cores.
+    bool starts_step = false;  ///< Whether a run of this block begins a grid step.
+    int64_t runs = 0;          ///< How often it ran, over all cores.
   };
   std::vector<Block> blocks;
   std::vector<IssuedBlock> issued;
-  /// No two are equal, and a sequence refers only to earlier ones.
+  /// No two nodes are equal, and a sequence refers only to nodes that come before it.
   std::vector<Node> nodes;
-  /// The cores come first.
+  /// The tracks of the cores come first, then those of queues and links.
   std::vector<Track> tracks;
-  /// The track of the first core that finished last.
+  /// The track of the core that finished last. In a tie, the first of them.
   size_t slowest_core = 0;
 
   Origin originOf(uint32_t block, const isa::Instruction& instruction) const {

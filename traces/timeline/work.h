@@ -1,4 +1,5 @@
-// What the nodes of a timeline keep busy, and when.
+// Expands the nodes of a timeline into the work that they stand for: which unit is busy, from when,
+// and why.
 #pragma once
 
 #include <functional>
@@ -9,43 +10,49 @@
 
 namespace tpusim::traces {
 
-/// Such as "mxu".
+/// The row's key in JSON, such as "mxu".
 std::string_view keyOf(Row row);
-/// Such as "MXU multiply".
+/// The row's label for people, such as "MXU multiply".
 std::string_view labelOf(Row row);
 /// How many units or slots a row has.
 int lanesOf(const isa::Generation& chip, Row row);
 
+/// The occupation of one row by one instruction.
 struct Use {
   Row row;
-  std::optional<int> unit;  ///< Empty for a slot, of which it takes any.
+  /// Which MXU or XLU. Empty for an issue slot, since any slot will do.
+  std::optional<int> unit;
   int cycles;
 
   auto operator<=>(const Use&) const = default;
 };
-/// The slot and the pipe that an instruction occupies, as far as they have rows.
+/// The issue slot and the pipe that an instruction occupies. Those that have no row are left out.
 boost::container::small_vector<Use, 2> usesOf(const isa::Generation& chip,
                                               const isa::Instruction& instruction);
 
+/// An interval in which one row is busy.
 struct Work {
   Row row;
   Origin origin;
-  int64_t start;  ///< From the start of the node.
+  int64_t start;  ///< In cycles from the start of the node.
   int64_t cycles;
-  uint32_t phrase = 0;  ///< Of a stall, a wait or a copy.
+  /// The description of a stall, a wait or a copy, in `Timeline::phrases`.
+  uint32_t phrase = 0;
 };
 using WorkVisitor = std::function<void(const Work&)>;
 
-/// Within a row, the work comes in the order of its start.
+/// Calls `visit` for each interval of work. The intervals of one row come in the order of their
+/// starts.
 void forEachWork(const Timeline& timeline, const IssuedBlock& issued, bool behind_copy,
                  const WorkVisitor& visit);
-/// Summaries and sequences have no work of their own.
+/// The same for a node. It visits nothing for a summary or a sequence.
 void forEachWork(const Timeline& timeline, const Node& node, const WorkVisitor& visit);
 
 Summary summaryOf(const Timeline& timeline, const IssuedBlock& issued, bool behind_copy);
 void add(Summary& total, const Summary& part, int64_t times = 1);
 
-/// Adds nodes up without unfolding them.
+/// Computes the totals of folded nodes. It remembers each node's total, so repeats are never
+/// unfolded.
 class Totals {
  public:
   explicit Totals(const Timeline& timeline) : timeline_(timeline) {}

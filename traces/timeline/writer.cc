@@ -5,7 +5,7 @@
 namespace tpusim::traces {
 
 size_t TrackWriter::addTrack() {
-  tracks_.push_back({Folder([this](Sequence items) { return nameOf(std::move(items)); })});
+  tracks_.push_back({RepeatFolder([this](Sequence items) { return nameOf(std::move(items)); })});
   return tracks_.size() - 1;
 }
 
@@ -51,13 +51,13 @@ void TrackWriter::closeSummary(OpenTrack& track) {
 
 void TrackWriter::summarise(size_t track, int64_t start, int64_t cycles, const Summary& part) {
   OpenTrack& open = tracks_[track];
-  if (start - open.end >= stretch_) {
+  if (start - open.end >= interval_) {
     closeSummary(open);
     write(open, {start - open.end, Idle{}});
   }
   add(open.summary, part);
   open.end = start + cycles;
-  if (open.end - open.written >= stretch_) closeSummary(open);
+  if (open.end - open.written >= interval_) closeSummary(open);
 }
 
 Sequence TrackWriter::finishTrack(size_t track) {

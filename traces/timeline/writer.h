@@ -1,23 +1,26 @@
-// Lays nodes on the tracks of a timeline, within a bound on memory.
+// Appends nodes to the tracks of a timeline. When the timeline reaches its memory limits, the
+// writer switches from exact nodes to summaries.
 #pragma once
 
 #include <deque>
 
-#include "traces/timeline/folder.h"
+#include "traces/timeline/repeat_folder.h"
 
 namespace tpusim::traces {
 
-/// Once a timeline holds this much, the rest of each track becomes summaries.
+/// The size at which a timeline stops keeping detail. From there on, each track holds only
+/// summaries.
 struct Limits {
-  /// Nodes, and items of sequences and tracks.
+  /// The number of nodes, plus the number of items in sequences and tracks.
   int64_t pieces = 200'000;
-  /// Of all `IssuedBlock`s.
+  /// The total number of bundles in all `IssuedBlock`s.
   int64_t bundles = 2'000'000;
-  /// Of all cores.
+  /// The number of summaries, over all cores.
   int64_t summaries = 1024;
 };
 
-/// Numbers distinct values from 0, in the order of their first sight.
+/// Interns values: each distinct value gets a number, from 0, in the order in which it is first
+/// seen.
 template <typename T>
 class Numbering {
  public:
@@ -45,29 +48,32 @@ class Numbering {
 
 class TrackWriter {
  public:
-  /// A summary covers about `stretch` cycles.
-  TrackWriter(const Limits& limits, int64_t stretch) : limits_(limits), stretch_(stretch) {}
+  /// Each summary will cover about `interval` cycles.
+  TrackWriter(const Limits& limits, int64_t interval) : limits_(limits), interval_(interval) {}
 
   size_t addTrack();
-  /// Where the last node of a track ends.
+  /// The cycle in which the last node of a track ends.
   int64_t endOf(size_t track) const { return tracks_[track].end; }
 
-  /// Once true, always true. From then on, call `summarise` in place of `append` and `keep`.
+  /// Whether a limit has been reached. From then on, call `summarise` in place of `append` and
+  /// `keep`.
   bool isFull();
   uint32_t keep(IssuedBlock issued);
-  /// Both fill the gap before `start`, which must not be before the track's end.
+  /// Both functions first fill the gap up to `start` with idle time. `start` must not be before the
+  /// end of the track.
   void append(size_t track, int64_t start, Node node);
   void summarise(size_t track, int64_t start, int64_t cycles, const Summary& part);
 
   Sequence finishTrack(size_t track);
-  /// After the last `finishTrack`, hands over what the tracks refer to.
+  /// Moves the nodes and blocks that the tracks refer to into `timeline`. Call it after the last
+  /// `finishTrack`.
   void finish(Timeline& timeline);
 
  private:
   struct OpenTrack {
-    Folder folder;
+    RepeatFolder folder;
     int64_t end = 0;
-    /// Of the cycles from `written` to `end`.
+    /// The totals of the cycles from `written` to `end`, which are not in a node yet.
     Summary summary;
     int64_t written = 0;
   };
@@ -77,7 +83,7 @@ class TrackWriter {
   void closeSummary(OpenTrack& track);
 
   Limits limits_;
-  int64_t stretch_;
+  int64_t interval_;
   std::deque<OpenTrack> tracks_;
   Numbering<Node> nodes_;
   Numbering<IssuedBlock> issued_;

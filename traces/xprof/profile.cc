@@ -1,4 +1,5 @@
-// A profile as XProf would have recorded it. All chips of a program do the same, so it has one.
+// Writes a profile as XProf would have recorded it. All the chips of a program do the same work, so
+// the file has only one.
 #include <xplane.pb.h>
 
 #include <boost/algorithm/string/replace.hpp>
@@ -17,7 +18,7 @@ constexpr uint64_t kProgram = 1;
 
 int64_t picoseconds(double us) { return std::llround(1e6 * us); }
 
-/// In the words of XLA, which XProf sorts by.
+/// The operation's category in XLA's terms, which XProf groups by.
 std::string categoryOf(const ProfiledOperation& operation) {
   if (operation.kind == "collective") return boost::replace_all_copy(operation.name, "_", "-");
   if (operation.kind == "kernel") return "custom-call";
@@ -42,11 +43,12 @@ class PlaneWriter {
     addEvent(newLine("XLA Modules"), step.id(), 0, profile_.spans_end_us);
     xprof::Line& operations = newLine("XLA Ops");
     xprof::Line& overlapped = newLine("Async XLA Ops");
-    // The core's line has a collective only for as long as the core waits for it, as a real one
-    // has.
+    // As in a real profile, the core's line shows a collective only for as long as the core waits
+    // for it.
     for (const ProfileSpan& span : profile_.spans) {
       const auto kind = static_cast<int64_t>(span.operation + 1);
-      if (profile_.operations[span.operation].kind == "collective")
+      const ProfiledOperation& operation = profile_.operations[span.operation];
+      if (operation.kind == "collective" || operation.on_sparse_cores)
         addEvent(overlapped, kind, span.start_us, span.end_us);
       if (span.own_us > 0) addEvent(operations, kind, span.end_us - span.own_us, span.end_us);
     }
@@ -70,7 +72,7 @@ class PlaneWriter {
     return stat;
   }
 
-  /// They are numbered from 1.
+  /// Adds a kind of event. Kinds are numbered from 1.
   xprof::EventKind& newKind(const std::string& name) {
     const int64_t id = plane_.event_kinds_size() + 1;
     xprof::EventKind& kind = (*plane_.mutable_event_kinds())[id];

@@ -1,4 +1,5 @@
-// Loads and stores.
+// Lowers loads and stores of VMEM and SMEM. For each vreg of a vector, it finds the lines that hold
+// its elements, and covers them with the fewest strided accesses.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/layout/requirements.h"
@@ -12,11 +13,11 @@ namespace {
 
 constexpr int kLanes = isa::TensorCore::kLanes;
 
-/// The memory of one vreg.
+/// The lines of memory that one vreg of an access touches.
 struct Footprint {
-  Reaches reaches;
-  /// The elements of the vector, widened over the buffer's own padding, which any store may
-  /// clobber.
+  StridedAccesses reaches;
+  /// The parts of the vreg to access. They include the buffer's own padding, which any store may
+  /// overwrite.
   SmallVector<Rectangle, 8> cells;
   bool fills_lines = true;
   bool fills_words = true;
@@ -45,7 +46,7 @@ class VectorAccess {
 
   /// Loads the same lines only once, however often a stride of 0 repeats them.
   Operand loadOnce(const Index& cell) {
-    const Reaches reaches = footprintOf(cell).reaches;
+    const StridedAccesses reaches = footprintOf(cell).reaches;
     Operand& vreg = loaded_[reaches];
     return vreg ? vreg : vreg = port().load(reaches);
   }
@@ -119,11 +120,11 @@ class VectorAccess {
   int packing_;
   std::array<bool, 2> ends_{};
   Address address_;
-  std::map<Reaches, Operand> loaded_;
+  std::map<StridedAccesses, Operand> loaded_;
 };
 
-/// An access whose strides skip lanes or slots. It reaches every element in between as well, and
-/// the planner picks or spreads the ones that are meant.
+/// An access whose strides skip lanes or slots. It accesses all the elements in between as well,
+/// and the planner picks out or spreads out the ones that are meant.
 class GappedAccess {
  public:
   GappedAccess(Lowering& lowering, const Access& access, Operation* op)
@@ -150,7 +151,7 @@ class GappedAccess {
     });
   }
 
-  /// The gaps are zero.
+  /// Spreads the elements to their strided positions, with zeros in the gaps.
   Tiles spread(const Tiles& part) const {
     const Tiles zeros = blank();
     return gather(l_, shape_, layout_, [&](const Index& element) {
@@ -217,7 +218,11 @@ void lowerStore(Lowering& l, Operation* op, const Access& access) {
 void lowerScalarAccess(Lowering& l, Operation* op, const Access& access) {
   if (access.view.buffer.space != isa::Space::kSmem)
     unsupported(op, "a scalar access outside SMEM");
-  access.is_store ? requireInBounds(l, access.view) : announceLoad(l, access.view);
+  if (access.is_store) {
+    requireInBounds(l, access.view);
+  } else {
+    announceLoad(l, access.view);
+  }
   const Address address = elementAddress(l, access.view);
   isa::Operands operands{address.buffer, address.base, imm(address.offset)};
   if (!access.is_store) return l.bind(access.value, l.emit(Opcode::kSLoad, operands));
@@ -235,7 +240,11 @@ bool lowerAccess(Lowering& lowering, Operation* op) {
   if (fileOf(access->value.getType()) == Kind::kScalar) {
     lowerScalarAccess(lowering, op, *access);
   } else {
-    access->is_store ? lowerStore(lowering, op, *access) : lowerLoad(lowering, op, *access);
+    if (access->is_store) {
+      lowerStore(lowering, op, *access);
+    } else {
+      lowerLoad(lowering, op, *access);
+    }
   }
   return true;
 }

@@ -32,15 +32,15 @@ void requireInBounds(Lowering& l, const RefView& view) {
 
 void announceLoad(Lowering& l, const RefView& view) {
   isa::Operands bounds;
-  bool may_stray = false;
+  bool may_be_outside = false;
   for (const auto [number, axis] : llvm::enumerate(view.axes)) {
     const Operand start = startOf(l, axis);
     bounds.insert(bounds.end(), {start, imm(extentOf(axis))});
     const bool is_inside = start.isImmediate() && start.asSigned() >= 0 &&
                            start.asSigned() + extentOf(axis) <= view.buffer.type.shape[number];
-    may_stray |= !is_inside && !isSlot(view, number);
+    may_be_outside |= !is_inside && !isSlot(view, number);
   }
-  if (!may_stray) return;
+  if (!may_be_outside) return;
   bounds.insert(bounds.begin(), l.bufferFor(view));
   l.forkSite();
   l.emit(Opcode::kCheckLoad, bounds);
@@ -97,7 +97,8 @@ Address lineAddress(Lowering& l, RefView& view) {
         l.scalar(kShiftRightSigned, index, imm(std::countr_zero(static_cast<uint64_t>(step))));
     address.base = l.scalar(kAdd, address.base, l.scalar(kMul, steps, imm(lines)));
   };
-  // Moves along an axis on which each `step` indices are `lines` further on.
+  // Adds a dynamic index along an axis on which every `step` indices advance the address by
+  // `lines`.
   const auto advanceAligned = [&](size_t number, int64_t step, int64_t lines) {
     ViewAxis& axis = view.axes[number];
     if (axis.terms.empty() && axis.offset >= 0) return;

@@ -1,4 +1,4 @@
-// From a view's indices to addresses.
+// Lowers the indices of a view of a buffer to addresses, with the checks of bounds and alignment.
 #pragma once
 
 #include "compiler/lower/lowering.h"
@@ -6,20 +6,22 @@
 
 namespace tpusim::compiler {
 
-/// The part of an axis's start that is known only at run time, and the whole of it.
+/// `dynamicStart` is the part of an axis's start that is known only at run time, and `startOf` is
+/// the whole start.
 Operand dynamicStart(Lowering& lowering, const ViewAxis& axis);
 Operand startOf(Lowering& lowering, const ViewAxis& axis);
 Operand sizeOf(Lowering& lowering, const ViewAxis& axis);
 
-/// The operands of a `%w`: the view's buffer, and a start and a size for each axis.
+/// The operands of a box (`%w` in the instruction table): the view's buffer, and a start and a size
+/// for each axis.
 isa::Operands boxOf(Lowering& lowering, const RefView& view);
-/// The buffer and the index.
+/// The two operands that name a semaphore: its buffer and its index.
 isa::Operands semaphoreOperands(Lowering& lowering, Value semaphore, Operation* user);
 
 /// Emits the checks that make it a fault for the view to leave its buffer.
 void requireInBounds(Lowering& lowering, const RefView& view);
-/// For a view that is about to be loaded, and so may leave its buffer: emits `check.load`, unless
-/// it plainly does not.
+/// Call before loading from a view. Unless the view is certainly in bounds, this emits a
+/// `check.load`, which tells the simulator which elements the load wants.
 void announceLoad(Lowering& lowering, const RefView& view);
 
 /// An address as a register plus a constant.

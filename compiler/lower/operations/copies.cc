@@ -1,4 +1,4 @@
-// DMAs and semaphores, and the ids by which cores name one another.
+// Lowers DMAs, semaphore operations, and the ids by which cores name one another.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/lower/operations/addressing.h"
@@ -75,7 +75,8 @@ Operand bytesOf(Lowering& l, Operand elements, int bits) {
                   imm(std::countr_zero(per_byte)));
 }
 
-/// An amount is a signed word, so a copy of more bytes than that holds takes several waits.
+/// A wait's amount is a signed 32-bit number, so a copy of more bytes than that takes several
+/// waits.
 void lowerWait(Lowering& l, tpu::WaitDmaOp wait) {
   const auto waitFor = [&](Operand amount) {
     emitOnSemaphore(l, Opcode::kWait, wait, wait.getSemaphore(), amount);

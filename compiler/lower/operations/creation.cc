@@ -1,4 +1,4 @@
-// Values made from nothing, or from a scalar: constants, splats and iotas.
+// Lowers the operations that create a vector: constants, splats and iotas.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
@@ -17,7 +17,8 @@ void bindSplat(Lowering& l, Operation* op, Operand scalar) {
   l.bind(value, result);
 }
 
-/// Each word's coordinate in the window along `direction`: the layout's map, on the word's number.
+/// A vreg in which each word holds its own coordinate in the window along `direction`. It applies
+/// the layout's map to the word's position.
 Operand coordinates(Emitter& e, const Layout& layout, Direction direction) {
   const uint32_t unit = Layout::encode(direction == kRows ? Pair{1, 0} : Pair{0, 1});
   // Bits that move by the same distance move together.

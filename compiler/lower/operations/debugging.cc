@@ -6,7 +6,7 @@
 namespace tpusim::compiler {
 namespace {
 
-/// What the instructions that follow say when they run.
+/// Sets the text that the following instructions print, or give in their fault.
 void say(Lowering& l, Operation* op, std::string text) {
   isa::Site site = siteOf(op->getLoc());
   site.what = std::move(text);
@@ -46,7 +46,11 @@ void lowerLog(Lowering& l, tpu::LogOp log) {
     spec = spec.drop_front(style ? 1 : 0);
     size_t number = 0;
     const bool is_field = !spec.consumeInteger(10, number) && number < log.getInputs().size();
-    is_field ? field(log.getInputs()[number], style) : void(text += '$');
+    if (is_field) {
+      field(log.getInputs()[number], style);
+    } else {
+      text += '$';
+    }
     rest = is_field ? spec : after;
   }
   text += literal(rest);

@@ -1,4 +1,5 @@
-// Arithmetic, comparisons, selects and casts. One rule serves scalars, vregs and masks alike.
+// Lowers arithmetic, comparisons, selects and casts. One rule for each operation serves scalars,
+// vregs and masks.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
@@ -11,7 +12,7 @@ namespace {
 
 using enum isa::Alu;
 
-/// One element of an operation: a scalar, or a vreg's worth.
+/// The operands of one application of a rule, which is to one scalar or to one vreg.
 struct Step {
   Emitter& e;
   Operation* op;
@@ -41,7 +42,8 @@ struct Step {
 
 struct Rule {
   Operand (*emit)(const Step&);
-  /// The scalar unit cannot do it, so a scalar makes the trip through a vreg.
+  /// Whether the scalar unit lacks the operation, so that a scalar has to be moved to a vreg and
+  /// back.
   bool needs_vpu = false;
 };
 
@@ -295,14 +297,20 @@ bool lowerElementwise(Lowering& lowering, Operation* op) {
                             isMask(result.getType()))) {
     const auto [from, to] = formatsOfCast(op);
     const Resize resize{op, from, to};
-    is_scalar ? lowering.bind(result, resize.ofScalar(lowering))
-              : lowering.bind(result, resize.ofVector(lowering));
+    if (is_scalar) {
+      lowering.bind(result, resize.ofScalar(lowering));
+    } else {
+      lowering.bind(result, resize.ofVector(lowering));
+    }
     return true;
   }
   const Rule* rule = ruleFor(op);
   if (!rule) unsupportedOperation(op);
-  is_scalar ? lowering.bind(result, applyToScalars(lowering, op, *rule, format))
-            : lowering.bind(result, applyToVectors(lowering, op, *rule, format));
+  if (is_scalar) {
+    lowering.bind(result, applyToScalars(lowering, op, *rule, format));
+  } else {
+    lowering.bind(result, applyToVectors(lowering, op, *rule, format));
+  }
   return true;
 }
 

@@ -169,7 +169,8 @@ void requireEmptyMxuQueues(const Lowering& lowering) {
 
 bool lowerExplicitMxu(Lowering& lowering, Operation* op) {
   if (auto push = dyn_cast<tpu::PushRhsOp>(op)) {
-    // A matmul takes whichever MXU, register and accumulator it likes.
+    // An ordinary matmul may use any MXU, staging register and accumulator, so it cannot be mixed
+    // with explicit use.
     op->getParentOfType<func::FuncOp>().walk([](tpu::MatmulOp matmul) {
       unsupported(matmul, "a dot product in a kernel that also drives the MXU itself");
     });

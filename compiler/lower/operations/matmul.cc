@@ -1,4 +1,5 @@
-// A matmul as pushes, latches, multiplies and pops.
+// Lowers a matmul to the MXU's instructions: pushes and latches of weights, multiplies, and pops of
+// results.
 //
 // A *job* holds a tile of weights in an MXU and streams all rows of the left operand through it.
 // The scheduler chooses the MXU, and may split the rows. The tiles of the depth are summed in
@@ -13,7 +14,8 @@ namespace {
 
 constexpr int kLanes = isa::TensorCore::kLanes;
 
-/// The axes of one role, seen as the outer ones and the last, which lies in vregs.
+/// The batch, free or contracted axes of an operand. The last of them lies in vregs, and the others
+/// are outer axes.
 struct AxisGroup {
   AxisGroup(ArrayRef<int64_t> axes, const Shape& shape) : axes(axes) {
     for (const int64_t axis : axes) outer.push_back(shape[axis]);
@@ -127,8 +129,8 @@ class MatmulLowering {
       addToSums(job, step, ArrayRef(results).slice(step * results_per_step_, results_per_step_));
   }
 
-  /// The vreg of `tiles` at a row and a column that are multiples of its size; absent beyond the
-  /// vector. Garbage along `depth` would reach the sums, so it is zeroed.
+  /// The vreg of `tiles` that starts at a row and a column, or an absent operand if that is beyond
+  /// the vector. Padding along the axis `depth` would reach the sums, so it is set to zero.
   Operand operandAt(const Tiles& tiles, Index cell, std::array<int64_t, 2> corner,
                     Direction depth) {
     const Layout& layout = tiles.layout();
@@ -146,7 +148,7 @@ class MatmulLowering {
     return l_.select(l_.maskOf(layout.bits, {&data, 1}), tiles.at(cell), imm(0));
   }
 
-  /// That vreg, and on a wide MXU the one 128 further along `second`.
+  /// The same vreg and, for a wide MXU, also the one 128 further along the axis `second`.
   isa::Operands operandsAt(const Tiles& tiles, const Index& cell, std::array<int64_t, 2> corner,
                            Direction depth, Direction second) {
     const Operand first = operandAt(tiles, cell, corner, depth);
@@ -185,7 +187,7 @@ class MatmulLowering {
     const int across = mxu_.side / kLanes;
     for (int i = 0; i < results_per_step_; ++i) {
       const Operand partial = results[i];
-      // The halves of a split MXU give the same columns, for two stretches of the depth.
+      // The halves of a split MXU give the same columns, each for its own part of the depth.
       const int64_t beside = int64_t{i % across} * kLanes;
       const int64_t column = job.first_column + (split_ ? 0 : beside);
       const int64_t row = row_vreg % row_vregs_ * (results_per_step_ / across) + i / across;

@@ -1,4 +1,5 @@
-// The operations that only move elements. Each gives the planner a route.
+// Lowers the operations that only move elements. Each tells the planner where every element of its
+// result comes from.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/layout/slices.h"
@@ -84,7 +85,8 @@ Tiles reshape(Lowering& l, const Tiles& source, Tiles result) {
   });
 }
 
-/// How far a roll moves elements: by `amount`, and by `stride` more for each step along `axis`.
+/// The distance by which a roll moves elements: `amount`, plus `stride` for each index along
+/// `axis`.
 struct Shift {
   int64_t amount = 0;
   int64_t stride = 0;
@@ -173,7 +175,8 @@ bool lowerMovement(Lowering& lowering, Operation* op) {
     lowerSlice(lowering, op);
   } else if (llvm::isa<tpu::RelayoutOp, vector::ShapeCastOp, vector::BroadcastOp, tpu::TransposeOp,
                        tpu::ConcatenateOp, tpu::RotateOp, tpu::BitcastOp, tpu::GatherOp>(op)) {
-    // A load may have read its vector in the shape that this gives it.
+    // The load before this reshape may already have produced the reshaped vector; see
+    // `reshapeReadBy`.
     if (!lowering.isBound(op->getResult(0))) lowering.bind(op->getResult(0), move(lowering, op));
   } else {
     return false;

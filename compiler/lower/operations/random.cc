@@ -20,7 +20,7 @@ void store(Lowering& l, Word word, Operand value) {
 }
 
 void lowerSeed(Lowering& l, tpu::SeedOp op) {
-  // Seeds that differ by little start their counts far apart.
+  // Multiplying by this spreads nearby seeds far apart.
   constexpr Operand kOddGoldenRatio = imm(0x9e3779b9);
   Operand key;
   Operand count = imm(0);

@@ -1,5 +1,5 @@
-// A reduction masks the padding, combines vregs one after another, then folds the one that is left:
-// its sublanes by rotations on the VPU, and its lanes on an XLU.
+// Lowers a reduction. It masks the padding, combines the vregs one after another, and then reduces
+// the remaining vreg: across sublanes with rotations on the VPU, and across lanes on an XLU.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/lower/lowering.h"
@@ -76,8 +76,9 @@ class Reducer {
   }
 
  private:
-  /// The least or greatest of two halves of bf16 vregs is that half of theirs. The other half then
-  /// shares the instruction, and only the last is widened.
+  /// A minimum or maximum of two widened halves of bf16 vregs can be taken on the packed vregs, and
+  /// widened afterwards. The other half then shares that instruction, and only the final result is
+  /// widened.
   std::optional<Operand> combineAsBf16(Operand a, Operand b) const {
     if (monoid_.alu == Alu::kAdd || monoid_.format != Format::kF32 ||
         !l_.chip().vpu.features.contains(isa::Feature::kBf16Arithmetic))

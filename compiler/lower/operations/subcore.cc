@@ -1,4 +1,5 @@
-// What only a SparseCore's subcores do. After `tpu-split-subcore-vectors`, each vector is one vreg.
+// Lowers the operations that only a SparseCore's subcores have. After `tpu-split-subcore-vectors`,
+// each vector is one vreg.
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/types.h"
 #include "compiler/lower/operations/addressing.h"
@@ -6,7 +7,7 @@
 namespace tpusim::compiler {
 namespace {
 
-/// Absent for a null value.
+/// The vreg of a vector, or an absent operand for a null value.
 Operand vregOf(Lowering& l, Value vector) {
   return vector ? l.tiles(vector).vregs.front() : Operand();
 }
@@ -28,7 +29,7 @@ Format formatOfSums(Value ref, Operation* op) {
   return format;
 }
 
-/// A null `value` makes it a load.
+/// Lowers a store of `value`, or a load if `value` is null.
 template <typename Op>
 isa::Operands laneOperandsOf(Lowering& l, Op op, Value value) {
   const RefView view = viewOf(op.getBox(), op);
@@ -112,7 +113,7 @@ void lowerFetchAndAdd(Lowering& l, tpu::FetchAndAddOp fetch) {
   const Address address = elementAddress(l, view);
   const Operand old =
       l.ownBuffer({.name = "fetched", .space = isa::Space::kSmem, .type = {Format::kS32, {1}}});
-  // The fence makes the subcores take their turns in the order of their cycles.
+  // The fence makes the subcores' additions take effect in the order of their cycles.
   l.emit(Opcode::kFence, {});
   l.emit(Opcode::kFetchAndAdd,
          {address.buffer, l.scalar(Alu::kAdd, address.base, imm(address.offset)),

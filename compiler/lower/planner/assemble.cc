@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/lower/planner/trip.h"
+#include "compiler/lower/planner/round_trip.h"
 #include "compiler/lower/sequences/packing.h"
 
 namespace tpusim::compiler {
@@ -20,7 +20,8 @@ struct Group {
   /// For each sublane of the result, the sublane that it takes.
   std::vector<int> sublanes;
 
-  /// Whether it fills nothing outside `[first, end)`, and each sublane takes the one `shift` below.
+  /// Whether the group fills only sublanes in `[first, end)`, each from the source sublane `shift`
+  /// below it.
   bool shifts(int shift, int first, int end) const {
     const int count = static_cast<int>(sublanes.size());
     for (int s = 0; s < count; ++s) {
@@ -96,7 +97,8 @@ std::optional<Operand> combineHalves(Emitter& emitter, const Group& low, const G
   return std::nullopt;
 }
 
-/// Puts the sublanes that `is_used` names, in the lanes of `piece`, over what there is so far.
+/// Selects `over` in the sublanes that `is_used` names and the lanes of `piece`, and `under`
+/// everywhere else.
 Operand overlay(Emitter& emitter, Operand under, Operand over, const Piece& piece,
                 llvm::function_ref<bool(int)> is_used) {
   if (!under) return over;
@@ -128,7 +130,8 @@ Operand inRegisters(Emitter& emitter, const Groups& groups) {
   return result;
 }
 
-/// What the result has in one range of lanes. One trip through VMEM can bring it all.
+/// The part of a result vreg in one range of lanes. One round trip through VMEM can fetch all of
+/// it.
 struct Layer {
   Piece lanes;
   Picks picks;
@@ -148,7 +151,7 @@ std::vector<Layer> layersOf(Emitter& emitter, const Groups& groups) {
   return layers;
 }
 
-/// Makes one vreg with `join`, which gets whole words and never a mere renaming.
+/// Builds one vreg. `join` is called only with pieces of whole words that really have to move.
 Operand assembleOne(Emitter& emitter, int bits, std::span<const Piece> pieces,
                     llvm::function_ref<Operand(const Groups&)> join) {
   const int sublanes = emitter.chip().sublanes;
@@ -181,8 +184,8 @@ class Assembler {
   Assembler(Emitter& emitter, int bits, std::span<const std::vector<Piece>> vregs)
       : e_(emitter), bits_(bits), vregs_(vregs) {}
 
-  /// The plan in registers is priced by emitting it. If it loses, nothing uses it, and it is
-  /// dropped with the other dead code.
+  /// The cost of the method in registers is measured by emitting it. If the round trip through VMEM
+  /// is cheaper, those instructions stay unused, and are removed as dead code.
   std::vector<Operand> run() {
     double in_registers = 0;
     std::vector<Layer> movable;
@@ -200,10 +203,10 @@ class Assembler {
     if (movable.empty()) return results;
 
     const auto [cost, pitch] = cheapestPitch(movable);
-    if (e_.way == Way::kCheapest &&
+    if (e_.method == MoveMethod::kCheapest &&
         cost + e_.chip().latency[isa::TimingClass::kStore] >= in_registers)
       return results;
-    Trip trip(e_, pitch, /*is_trial=*/false);
+    RoundTrip trip(e_, pitch, /*is_trial=*/false);
     return each([&](const Groups& groups) {
       Operand result;
       for (const Layer& layer : layersForVmem(groups))
@@ -222,18 +225,21 @@ class Assembler {
     return results;
   }
 
-  /// None if the vreg stays in registers, as one that draws on two sources or fewer always should.
+  /// The layers for a round trip through VMEM. Empty if the vreg should be built in registers, as
+  /// is always best with at most two sources.
   std::vector<Layer> layersForVmem(const Groups& groups) const {
-    if (e_.way == Way::kInRegisters || (e_.way == Way::kCheapest && groups.size() <= 2)) return {};
+    if (e_.method == MoveMethod::kInRegisters ||
+        (e_.method == MoveMethod::kCheapest && groups.size() <= 2))
+      return {};
     std::vector<Layer> layers = layersOf(e_, groups);
-    if (e_.way == Way::kCheapest && groups.size() <= 2 * layers.size()) layers.clear();
+    if (e_.method == MoveMethod::kCheapest && groups.size() <= 2 * layers.size()) layers.clear();
     return layers;
   }
 
   std::pair<double, int> cheapestPitch(std::span<const Layer> layers) const {
     std::pair<double, int> best{std::numeric_limits<double>::infinity(), 0};
     for (const int gap : {0, 1, 2, 4}) {
-      Trip trial(e_, e_.chip().sublanes + gap, /*is_trial=*/true);
+      RoundTrip trial(e_, e_.chip().sublanes + gap, /*is_trial=*/true);
       for (const Layer& layer : layers) trial.fetch(layer.picks);
       best = std::min(best, {trial.cost(), e_.chip().sublanes + gap});
     }

@@ -1,4 +1,4 @@
-// The planner's last step: vregs out of pieces of others.
+// The planner's last step, which builds each vreg of the result from pieces of other vregs.
 //
 // Elements that change slots are unpacked first, and packed again at the end. Lanes move on an XLU.
 // That leaves whole sublanes, which go either through rotates, permutes and selects or through

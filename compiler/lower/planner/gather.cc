@@ -39,7 +39,7 @@ Tiles transposed(Emitter& e, const Tiles& tiles) {
 Tiles gather(Emitter& e, const Tiles& source, const Tiles& indices, int axis) {
   const bool along_lanes = axis == source.layout().axes[kColumns];
   const bool along_rows = axis == source.layout().axes[kRows];
-  const bool avoids_gathers = e.way == Way::kThroughVmem;
+  const bool avoids_gathers = e.method == MoveMethod::kThroughVmem;
   // No load moves a word to another lane.
   if (along_lanes && avoids_gathers)
     return transposed(e, gather(e, transposed(e, source), transposed(e, indices), axis));

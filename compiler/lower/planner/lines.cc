@@ -3,16 +3,16 @@
 namespace tpusim::compiler {
 namespace {
 
-/// The widest instruction that has the first of the sublanes that are `left`.
-Lines widest(const LineMap& lines, uint32_t left, const isa::Generation& chip) {
+/// The access that covers the first of the sublanes in `left`, and as many others as possible.
+StridedAccess widest(const LineMap& lines, uint32_t left, const isa::Generation& chip) {
   const auto lineOf = [&](int sublane) { return lines[sublane].value_or(0); };
   const int first = std::countr_zero(left);
-  Lines best{lineOf(first) - first, 1, 1U << first};
+  StridedAccess best{lineOf(first) - first, 1, 1U << first};
   for (uint32_t others = left & (left - 1); others != 0 && best.sublanes != left;
        others &= others - 1) {
     const int second = std::countr_zero(others);
     const int64_t stride = (lineOf(second) - lineOf(first)) / (second - first);
-    Lines trial{lineOf(first) - first * stride, stride, 0};
+    StridedAccess trial{lineOf(first) - first * stride, stride, 0};
     for (int sublane = first; sublane < chip.sublanes; ++sublane) {
       if (lines[sublane] == trial.offset + sublane * stride) trial.sublanes |= 1U << sublane;
     }
@@ -22,30 +22,30 @@ Lines widest(const LineMap& lines, uint32_t left, const isa::Generation& chip) {
   return best;
 }
 
-isa::Operands operandsOf(const LinePort& port, const Lines& lines) {
+isa::Operands operandsOf(const LinePort& port, const StridedAccess& lines) {
   return {port.buffer, port.base, imm(lines.offset), imm(lines.stride), imm(lines.sublanes)};
 }
 
 }  // namespace
 
-Reaches cover(const LineMap& lines, const isa::Generation& chip) {
+StridedAccesses cover(const LineMap& lines, const isa::Generation& chip) {
   uint32_t left = 0;
   for (int sublane = 0; sublane < chip.sublanes; ++sublane)
     left |= lines[sublane] ? 1U << sublane : 0;
-  Reaches reaches;
-  while (left != 0) left &= ~reaches.emplace_back(widest(lines, left, chip)).sublanes;
-  return reaches;
+  StridedAccesses accesses;
+  while (left != 0) left &= ~accesses.emplace_back(widest(lines, left, chip)).sublanes;
+  return accesses;
 }
 
-Operand LinePort::load(const Reaches& reaches) const {
+Operand LinePort::load(const StridedAccesses& accesses) const {
   Operand vreg = imm(0);
-  for (const Lines& lines : reaches)
+  for (const StridedAccess& lines : accesses)
     vreg = emitter.integer(Alu::kOr, vreg, emitter.emit(Opcode::kVLoad, operandsOf(*this, lines)));
   return vreg;
 }
 
-void LinePort::store(const Reaches& reaches, Operand value, Operand mask) const {
-  for (const Lines& lines : reaches) {
+void LinePort::store(const StridedAccesses& accesses, Operand value, Operand mask) const {
+  for (const StridedAccess& lines : accesses) {
     isa::Operands operands = operandsOf(*this, lines);
     operands.push_back(value);
     if (mask != isa::kAllOnes) operands.push_back(mask);

@@ -94,7 +94,7 @@ Tiles transposeOnXlu(Emitter& emitter, const Tiles& source) {
   return result;
 }
 
-/// Where `source` has the first element that `result` holds in the strips `[first, end)`.
+/// Finds in `source` the first element that `result` holds in the strips `[first, end)`.
 std::optional<Position> firstHeld(const Tiles& result, const Index& cell, int first, int end,
                                   const Tiles& source) {
   for (int number = first; number < end; ++number) {
@@ -138,7 +138,8 @@ Tiles orient(Emitter& emitter, const Tiles& source, const Layout& result, const 
   int wanted =
       result.axes[kColumns] == kNoAxis ? kNoAxis : static_cast<int>(sources[result.axes[kColumns]]);
   if (wanted != kNoAxis && source.shape()[wanted] == 1) wanted = kNoAxis;
-  // Lanes that the result does not walk at all can stay: it only picks one of them.
+  // No transpose is needed if the result does not run along the source's lanes at all, since it
+  // then picks only one lane.
   if (wanted == current || (wanted == kNoAxis && std::ranges::count(sources, current) == 0))
     return source;
   const Layout before = Layout::native(result.bits, result.sublanes(), {wanted, current});

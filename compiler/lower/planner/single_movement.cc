@@ -9,13 +9,13 @@ namespace {
 
 class Harness {
  public:
-  Harness(const isa::Generation& chip, Way way)
+  Harness(const isa::Generation& chip, MoveMethod method)
       : program_{
             .name = "movement", .device = chip.name, .vmem_limit_bytes = chip.memory.vmem_bytes},
         e_(program_, chip),
         flag_(e_.ownBuffer(
             {.name = "flag", .space = isa::Space::kSemaphore, .type = {Format::kS32, {1}}})) {
-    e_.way = way;
+    e_.method = method;
     e_.setOrigin({}, isa::Cause::kPipeline);
   }
 
@@ -44,7 +44,7 @@ class Harness {
   }
 
  private:
-  Reaches linesOf(int64_t vreg) const {
+  StridedAccesses linesOf(int64_t vreg) const {
     return {{vreg * e_.chip().sublanes, 1, isa::lowBits(e_.chip().sublanes)}};
   }
 
@@ -77,15 +77,16 @@ class Harness {
 }  // namespace
 
 isa::Program conversionProgram(const isa::Generation& chip, const Shape& shape, const Layout& from,
-                               const Layout& to, Way way) {
-  return Harness(chip, way).run(
-      {Tiles(shape, from)},
-      [&](Emitter& e, const std::vector<Tiles>& in) { return relayout(e, in[0], to); });
+                               const Layout& to, MoveMethod method) {
+  return Harness(chip, method)
+      .run({Tiles(shape, from)},
+           [&](Emitter& e, const std::vector<Tiles>& in) { return relayout(e, in[0], to); });
 }
 
-isa::Program gatherProgram(const isa::Generation& chip, const Shape& shape, int axis, Way way) {
+isa::Program gatherProgram(const isa::Generation& chip, const Shape& shape, int axis,
+                           MoveMethod method) {
   const Tiles matrix(shape, Layout::native(32, chip.sublanes, Layout::uprightAxes(shape)));
-  return Harness(chip, way).run({matrix, matrix}, [&](Emitter& e, const std::vector<Tiles>& in) {
+  return Harness(chip, method).run({matrix, matrix}, [&](Emitter& e, const std::vector<Tiles>& in) {
     return gather(e, in[0], in[1], axis);
   });
 }

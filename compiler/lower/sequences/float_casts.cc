@@ -16,7 +16,7 @@ constexpr int kF32Bias = 127;
 
 struct Recipe {
   bool (*fits)(const isa::Generation& chip, Format format);
-  /// `part` is for widening alone.
+  /// Emits the recipe. `part` matters only when widening.
   Operand (*emit)(Emitter& e, Operand vreg, int part, Format format);
 };
 
@@ -24,8 +24,8 @@ bool always(const isa::Generation& /*chip*/, Format /*format*/) { return true; }
 
 Operand inEachByte(uint32_t pattern) { return imm(0x01010101U * pattern); }
 
-/// 2 to the difference of two formats' biases: what a code is worth in `format`, over what it is
-/// worth in `sibling`.
+/// The value of a code in `format`, divided by the value of the same code in `sibling`. It is 2 to
+/// the difference of their biases.
 float ratioOf(Format format, Format sibling) {
   return std::ldexp(1.0F, isa::fieldsOf(sibling).bias - isa::fieldsOf(format).bias);
 }
@@ -98,8 +98,8 @@ Operand encodeByIntegers(Emitter& e, Operand x, int /*part*/, Format format) {
   const Operand normal = e.apply(Kind::kVector, kMin, kU32,
                                  e.integer(kShiftRight, e.integer(kAdd, raised, odd), imm(dropped)),
                                  imm(fields.on_overflow));
-  // Beside this anchor, one step of f32 is one step of the subnormals, so the adder does the
-  // rounding.
+  // Adding this number makes one unit in the last place of the f32 equal to one step of the narrow
+  // format's subnormals, so the adder does the rounding.
   const Operand anchor = immFloat(std::ldexp(smallest_normal, dropped));
   const Operand small = e.integer(kSub, e.real(kAdd, size, anchor), anchor);
   const Operand code = e.select(e.real(kLt, size, immFloat(smallest_normal)), small, normal);
@@ -134,7 +134,7 @@ constexpr Recipe kNarrowings[] = {
     {always, encodeByIntegers},
 };
 
-/// What the recipe emits for the `parts` of one vreg.
+/// The cost of the instructions that a recipe emits for all the parts of one vreg.
 double costOf(const Recipe& recipe, const isa::Generation& chip, Format format, int parts) {
   isa::Program program;
   Emitter trial(program, chip);
@@ -178,8 +178,9 @@ Operand decodeFloats(Emitter& e, Operand code, Format format) {
   const auto rebiased = [&](int extra) {
     return e.integer(kAdd, size, imm((kF32Bias - fields.bias + extra) << kF32Mantissa));
   };
-  // The VPU flushes subnormals, so every code is read as a normal number x. A subnormal one is
-  // worth 2x less the smallest normal, and that is the lower of the two for those codes alone.
+  // The VPU flushes subnormals, so every code is first read as a normal number x. A subnormal
+  // code's true value is 2x minus the smallest normal number. That is less than x for exactly the
+  // subnormal codes, so a minimum picks the right one.
   Operand value = e.real(kMin, rebiased(0),
                          e.real(kSub, rebiased(1), immFloat(std::ldexp(1.0F, 1 - fields.bias))));
   if (fields.largest_finite < magnitudes) {

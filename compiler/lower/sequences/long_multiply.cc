@@ -25,7 +25,7 @@ Operand bitsOf(Emitter& e, std::span<const Operand> pieces, int width, int first
   return end > first + count && count < 32 ? e.integer(kAnd, bits, imm(isa::lowBits(count))) : bits;
 }
 
-/// As f32, the lowest first.
+/// The digits of a number as f32, the least significant first.
 Digits digitsOf(Emitter& e, std::span<const Operand> words, int width = 32) {
   Digits digits;
   for (int first = 0; first < width * std::ssize(words); first += kDigitBits) {
@@ -49,7 +49,7 @@ Digits columnsOf(Emitter& e, const Digits& a, const Digits& b, size_t count) {
   return columns;
 }
 
-/// Leaves one digit in each column.
+/// Propagates the carries, so that each column holds one digit.
 Digits carried(Emitter& e, Digits columns) {
   Operand carry = imm(0);
   for (Operand& column : columns) {

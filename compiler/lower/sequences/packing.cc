@@ -19,8 +19,9 @@ Operand slotShifts(Emitter& e, int first_strip, int bits) {
   return e.integer(kMul, e.integer(kAnd, strip, imm(32 / bits - 1)), imm(bits));
 }
 
-/// v4 unpacks no bytes. There the real compiler stores the vreg for each part and shuffles it as it
-/// loads, and the measured time is that of each part waiting for the one before to come back.
+/// v4 has no instruction to unpack bytes. The real compiler stores the vreg to scratch for each
+/// part, and shuffles it with the load. In the measured time, each part waits for the previous one
+/// to come back.
 Operand throughScratch(Emitter& e, Operand vreg) {
   const int sublanes = e.chip().sublanes;
   const Operand buffer = e.ownBuffer({.name = "casts",
@@ -41,7 +42,7 @@ Operand unpackIntegers(Emitter& e, Operand vreg, int part, Format from) {
   std::vector<int> sources(sublanes);
   for (int s = 0; s < sublanes; ++s) sources[s] = (part * sublanes + s) / isa::packingOf(from);
   const Operand up = e.integer(kSub, imm(32 - bits), slotShifts(e, part * sublanes, bits));
-  const Operand words = e.chip().vpu.packed_integers.contains(8) ? vreg : throughScratch(e, vreg);
+  const Operand words = bits == 8 ? throughScratch(e, vreg) : vreg;
   const Operand raised = e.integer(kShiftLeft, permuteSublanes(e, words, sources), up);
   return e.integer(isa::isSigned(from) ? kShiftRightSigned : kShiftRight, raised, imm(32 - bits));
 }
@@ -121,7 +122,7 @@ std::optional<Operand> comparedAsBf16(Emitter& e, Operand low, Operand high, int
   return e.compute(first->opcode, packed, Format::kBf16);
 }
 
-/// `pattern` in each element of `bits`.
+/// A word that repeats `pattern` in each element of `bits`.
 Operand inEach(int bits, uint32_t pattern) { return imm(~0U / isa::lowBits(bits) * pattern); }
 
 }  // namespace

@@ -11,15 +11,17 @@
 
 namespace tpusim::compiler {
 
-/// One part of the strips of `vreg`, widened. Unless the chip converts the pair, `to` has 32 bits.
-/// Emulated, an integer takes 3 instructions.
+/// Widens one part of the strips of `vreg`. For bf16 to f32, part 0 is the first half of the rows.
+/// Unless the chip has an instruction for the pair of formats, `to` must have 32 bits. An emulated
+/// integer takes 3 instructions.
 Operand unpack(Emitter& e, Operand vreg, int part, Format from, Format to);
 
+/// One half of the rows of a vreg of bf16.
 struct Half {
   Operand vreg;
   int part;
 };
-/// What `wide` was unpacked from, if that is bf16.
+/// If `wide` is the result of unpacking bf16, the half that it came from.
 std::optional<Half> bf16HalfIn(const Emitter& e, Operand wide);
 
 /// The strips of `parts`, in order, narrowed into one vreg. Unless the chip converts the pair,
@@ -29,10 +31,10 @@ Operand pack(Emitter& e, std::span<const Operand> parts, Format from, Format to)
 /// The same for masks over 32-bit elements.
 Operand packMasks(Emitter& e, std::span<const Operand> parts);
 
-/// Narrows the elements of each source into one field of the same element of the result, the first
-/// lowest. Nothing leaves its word.
+/// Narrows the elements of each source into one bit field of the result's element at the same
+/// position, with the first source in the lowest bits. No element moves to another word.
 Operand packFields(Emitter& e, std::span<const Operand> sources, Format from, Format to);
-/// Widens field `index` of each element of `bits` over the whole element.
+/// The inverse: widens field `index` of each element of `bits` to fill the whole element.
 Operand unpackField(Emitter& e, Operand vreg, int index, Format from, int bits);
 
 /// Sublane s of the result is sublane `sources[s]`.

@@ -13,7 +13,8 @@ constexpr Operand kOne = immFloat(1);
 constexpr Operand kHalf = immFloat(0.5);
 constexpr Operand kInfinity = imm(isa::kInfinity);
 
-/// A Newton step makes NaN of zeros and infinities, where the estimate is already right.
+/// Keeps the unrefined estimate for zeros and infinities. It is already exact there, and a Newton
+/// step would turn it into NaN.
 Operand unlessWeird(Emitter& e, Operand x, Operand estimate, Operand refined) {
   return e.select(e.mask(kOr, e.real(kWeird, x), e.real(kWeird, estimate)), estimate, refined);
 }
@@ -24,7 +25,7 @@ Operand refineRsqrt(Emitter& e, Operand x, Operand estimate) {
   return e.real(kMul, estimate, e.real(kSub, immFloat(1.5), e.real(kMul, nearly_one, kHalf)));
 }
 
-/// By a multiplication with the rounded-up reciprocal (Granlund and Montgomery, 1994).
+/// Divides by multiplying with the rounded-up reciprocal (Granlund and Montgomery, 1994).
 Operand divideByConstant(Emitter& e, Operand a, uint32_t divisor) {
   const int bits = std::bit_width(divisor - 1);
   const uint64_t excess = (uint64_t{1} << bits) - divisor;
@@ -131,7 +132,8 @@ Operand divideIntegers(Emitter& e, Kind file, Alu alu, Format format, Operand a,
   if (b.isImmediate() && b.asSigned() > 0 && std::has_single_bit(b.value)) {
     const Operand shift = imm(std::countr_zero(b.value));
     if (!is_signed) return alu == kDiv ? op(kShiftRight, a, shift) : op(kAnd, a, imm(b.value - 1));
-    // A shift rounds down, so a negative dividend is first raised by all but one step.
+    // A shift rounds down and division rounds towards zero, so a negative dividend is first
+    // increased by the divisor minus one.
     const Operand raised =
         op(kAdd, a, op(kAnd, op(kShiftRightSigned, a, imm(31)), imm(b.value - 1)));
     return alu == kDiv ? op(kShiftRightSigned, raised, shift)

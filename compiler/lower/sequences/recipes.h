@@ -1,5 +1,6 @@
-// Vector functions that the chip has no single instruction for. Arguments and results are f32
-// unless a name says otherwise.
+// The `sequences` folder has the instruction sequences that stand in for an instruction that the
+// chip lacks. This header has the mathematical functions. Arguments and results are f32, unless a
+// name says otherwise.
 //
 // The lengths of the first five sequences, pops included, are those measured on v4: 15, 11, 13, 3
 // and 3. The instructions in them are assumed, as are the other sequences. A chip that does not
@@ -20,7 +21,8 @@ Operand log1p(Emitter& e, Operand x);
 Operand pow(Emitter& e, Operand x, Operand y);
 Operand roundHalfAway(Emitter& e, Operand x);
 
-/// For arguments of any size. On v4 these take some 180 instructions, where 198 were measured.
+/// The trigonometric functions are accurate for arguments of any size. On v4 they take about 180
+/// instructions, where 198 were measured.
 Operand sin(Emitter& e, Operand x);
 Operand cos(Emitter& e, Operand x);
 Operand tan(Emitter& e, Operand x);

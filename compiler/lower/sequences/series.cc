@@ -32,7 +32,9 @@ Operand quotient(Emitter& e, Operand a, Operand b) { return e.real(kMul, a, reci
 Operand exponentOf(Emitter& e, Operand size) {
   return e.integer(kShiftRight, size, imm(kMantissaBits));
 }
-/// With its leading one.
+/// The significand as an integer, including its implicit leading one.
+/// x| is `quarters` => A reduced angle: |x| equals `quarters` times pi / 2, plus a rest between -pi
+/// / 4 and pi / 4.
 Operand mantissaOf(Emitter& e, Operand x) {
   return e.integer(kOr, e.integer(kAnd, x, imm(isa::lowBits(kMantissaBits))),
                    imm(1 << kMantissaBits));
@@ -48,8 +50,8 @@ struct Angle {
   Operand cosine;  ///< Of the rest.
 };
 
-/// The 96 bits of 2 / pi that matter to a number with this exponent. Those before them add whole
-/// turns.
+/// The 96 bits of 2 / pi that matter for a number with this exponent. The bits before them only add
+/// whole turns.
 std::array<Operand, 3> windowOfTwoOverPi(Emitter& e, Operand exponent) {
   constexpr uint32_t kWords[] = {0,          0xa2f9836e, 0x4e441529, 0xfc2757d1,
                                  0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab};
@@ -79,7 +81,8 @@ Angle angleOf(Emitter& e, Operand x) {
 
   const Operand quarters = e.integer(kShiftRight, e.integer(kAdd, high, imm(1 << 29)), imm(30));
   high = e.integer(kSub, high, e.integer(kShiftLeft, quarters, imm(30)));
-  // In pieces that f32 holds exactly, because near a multiple of pi / 2 the first ones cancel.
+  // The rest is converted in pieces that f32 holds exactly, because near a multiple of pi / 2 the
+  // leading pieces cancel.
   const auto piece = [&](Operand bits, float weight) {
     return e.real(kMul, toReal(e, bits), immFloat(weight));
   };
@@ -105,7 +108,7 @@ Operand isOdd(Emitter& e, Operand count) {
   return e.integer(kNe, e.integer(kAnd, count, imm(1)), imm(0));
 }
 
-/// Of the angle's rest plus so many quarter turns.
+/// The sine of the angle's rest plus this many quarter turns.
 Operand sineOf(Emitter& e, const Angle& angle, Operand quarters) {
   return e.integer(kXor, e.select(isOdd(e, quarters), angle.cosine, angle.sine),
                    signOf(e, e.integer(kShiftLeft, quarters, imm(30))));
@@ -171,7 +174,8 @@ Operand erf(Emitter& e, Operand x) {
                   e.integer(kOr, e.real(kSub, kOne, tail), signOf(e, x)));
 }
 
-/// With the mantissas a and m, and exponents that differ by d, it is a * 2^d modulo m.
+/// If the significands are a and m, and the exponents differ by d, the remainder's significand is a
+/// * 2^d modulo m.
 Operand remainder(Emitter& e, Operand x, Operand y) {
   const Operand size = magnitudeOf(e, x);
   const Operand divisor = magnitudeOf(e, y);
@@ -183,7 +187,8 @@ Operand remainder(Emitter& e, Operand x, Operand y) {
                   Format::kS32);
     return e.integer(kSub, whole, e.integer(kMul, times, modulus));
   };
-  // The product wraps round, but what is left once the estimated multiple is gone fits a word.
+  // The product overflows 32 bits, but its difference from the estimated multiple of m fits in a
+  // word.
   const auto product = [&](Operand a, Operand b) {
     const Operand rest = reduced(e.integer(kMul, a, b), e.real(kMul, toReal(e, a), toReal(e, b)));
     return reduced(rest, toReal(e, rest));

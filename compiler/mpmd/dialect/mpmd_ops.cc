@@ -1,4 +1,4 @@
-// The syntax and the verifiers of the operations.
+// The parsers, printers and verifiers of the `mpmd` operations.
 #include "compiler/dialect/attribute_lists.h"
 #include "compiler/mpmd/ir.h"
 

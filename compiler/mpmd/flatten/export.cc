@@ -70,7 +70,8 @@ class Exporter {
     return b_.getI64IntegerAttr(meshes_.lookup(meshOf(value)));
   }
 
-  /// Its type's, or else what it is to be sharded as if it is an output. Null if neither is given.
+  /// The sharding in a value's type or, for an output without one, the sharding that the function
+  /// asks for. Null if neither is given.
   mlir::Attribute shardingOf(Value value) {
     if (const mlir::Attribute own = cast<MeshTensorType>(value.getType()).getSharding()) return own;
     for (OpOperand& use : value.getUses()) {

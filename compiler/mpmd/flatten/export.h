@@ -1,5 +1,5 @@
-// From an imported and scheduled MPMD program to what compiler/program takes: plain tensors, with a
-// `program.fragment` for each fragment and a `program.transfer` for each transfer.
+// Exports an imported and scheduled MPMD program in the form that compiler/program takes: plain
+// tensors, with a `program.fragment` for each fragment and a `program.transfer` for each transfer.
 #pragma once
 
 #include "compiler/mpmd/ir.h"

@@ -1,9 +1,9 @@
-// Merging fragments, so that what remains is what the user thinks of as a stage.
+// Merges fragments, so that each remaining fragment is what the user thinks of as a stage.
 //
-// A fragment can rise into the last operation that it depends on, or sink into the first that
-// depends on it, without crossing anything that it needs or feeds. Failing that, it can join its
-// neighbour on the mesh, if that is nearer. One sweep plans all such moves, and then each group is
-// built once.
+// A fragment can move up into the last operation that it depends on, or down into the first
+// operation that depends on it, without crossing any dependence. Failing that, it can join its
+// neighbour on the same mesh, if that is nearer. One sweep plans all such moves, and then each
+// group of fragments is built once.
 #include <deque>
 
 #include "compiler/mpmd/import/transfers.h"
@@ -18,7 +18,8 @@ using Rule = llvm::function_ref<bool(FragmentOp mover, FragmentOp host)>;
 struct Group {
   /// In program order.
   std::deque<FragmentOp> members;
-  /// The member that says most: one of the user's, with a microbatch if any has.
+  /// The member whose name and microbatch the merged fragment takes. A user's fragment is
+  /// preferred, and among those one with a microbatch.
   FragmentOp identity;
 };
 
@@ -68,13 +69,13 @@ void build(Group& group, Operation* place) {
   for (FragmentOp member : llvm::reverse(group.members)) member.erase();
 }
 
-enum class Way : uint8_t { kRise, kSink };
+enum class Direction : uint8_t { kUp, kDown };
 
 enum class Host : uint8_t { kRelative, kNeighbour };
 
-void merge(Block& block, Way way, Host kind, Rule rule) {
+void merge(Block& block, Direction direction, Host kind, Rule rule) {
   SmallVector<Operation*> order = llvm::to_vector(llvm::make_pointer_range(block));
-  if (way == Way::kSink) std::ranges::reverse(order);
+  if (direction == Direction::kDown) std::ranges::reverse(order);
   // A group is known by the index in `order` of the member that stays where it is.
   DenseMap<Operation*, int64_t> places;
   std::map<int64_t, Group> groups;
@@ -88,8 +89,8 @@ void merge(Block& block, Way way, Host kind, Rule rule) {
       if (Operation* here = other ? block.findAncestorOpInBlock(*other) : nullptr)
         nearest = std::max(nearest, places.at(here));
     };
-    if (way == Way::kSink) llvm::for_each(op->getUsers(), meet);
-    if (way == Way::kRise)
+    if (direction == Direction::kDown) llvm::for_each(op->getUsers(), meet);
+    if (direction == Direction::kUp)
       llvm::for_each(op->getOperands(), [&](Value input) { meet(input.getDefiningOp()); });
     int64_t& neighbour = neighbours.try_emplace(fragment.getMeshNameAttr(), -1).first->second;
     if (kind == Host::kNeighbour) nearest = std::max(nearest, neighbour);
@@ -99,7 +100,8 @@ void merge(Block& block, Way way, Host kind, Rule rule) {
       places[op] = nearest;
     neighbour = std::max(neighbour, places[op]);
     Group& group = groups[places[op]];
-    way == Way::kSink ? group.members.push_front(fragment) : group.members.push_back(fragment);
+    direction == Direction::kDown ? group.members.push_front(fragment)
+                                  : group.members.push_back(fragment);
     if (!group.identity || weightOf(fragment) > weightOf(group.identity)) group.identity = fragment;
   }
   for (auto& [index, group] : groups) {
@@ -107,7 +109,8 @@ void merge(Block& block, Way way, Host kind, Rule rule) {
   }
 }
 
-/// A constant is made again in each fragment that needs it, so that it ties none to another.
+/// Copies each constant into every fragment that needs it, so that constants create no dependences
+/// between fragments.
 void copyConstants(Block& block) {
   for (FragmentOp source : block.getOps<FragmentOp>()) {
     for (auto [result, returned] :
@@ -129,8 +132,8 @@ void mergeEverywhere(ModuleOp module, ArrayRef<FuncOp> functions, Host kind, Rul
   moveTransfersToProducer(module);
   for (const FuncOp function : functions) {
     for (Block* block : placeableBlocks(function)) {
-      merge(*block, Way::kRise, kind, rises);
-      merge(*block, Way::kSink, kind, sinks);
+      merge(*block, Direction::kUp, kind, rises);
+      merge(*block, Direction::kDown, kind, sinks);
     }
   }
   moveTransfersToProducer(module);
@@ -146,7 +149,8 @@ void mergeInferredFragments(ModuleOp module, bool skips_entry_points) {
   simplifyFragments(module);
   const auto rises = [](FragmentOp mover, FragmentOp /*host*/) { return isInferred(mover); };
   const auto sinks = [](FragmentOp mover, FragmentOp host) {
-    // Work that a later forward fragment needs too would make it wait for this backward one.
+    // Work that a later forward fragment also needs must not join a backward fragment, or the
+    // forward one would have to wait for it.
     const auto isForward = [](Operation* user) {
       auto fragment = dyn_cast<FragmentOp>(user);
       return fragment && !isInferred(fragment) && !isBackward(fragment);

@@ -1,4 +1,5 @@
-// Tidying transfers once they all exist.
+// Simplifies the transfers once they all exist: it removes round trips, and moves each transfer up
+// to the operation that produces its value.
 #include "compiler/mpmd/steps.h"
 
 namespace tpusim::mpmd {
@@ -29,7 +30,8 @@ void removeTransferCycles(ModuleOp module) {
 void moveTransfersToProducer(ModuleOp module) {
   SmallVector<TransferOp> transfers;
   module.walk([&](TransferOp transfer) { transfers.push_back(transfer); });
-  // By producer, or by block for its arguments: the transfer that was last put after it.
+  // For each producer, or for a block's arguments, the transfer that was most recently placed after
+  // it.
   DenseMap<void*, Operation*> last;
   for (TransferOp transfer : transfers) {
     Value root = transfer.getTensor();

@@ -79,7 +79,8 @@ class Scheduler {
         ++earliest;
         continue;
       }
-      // The earliest in the old order has all its data.
+      // If nothing is ready, take the earliest in the old order, whose operands are certain to
+      // exist.
       const size_t index = ready_.empty() ? earliest : ready_.top().second;
       if (ready_.empty() && !forced) forced = ops_[index];
       if (!ready_.empty()) ready_.pop();
@@ -98,7 +99,7 @@ class Scheduler {
     SmallVector<size_t> next;
     int waits = 0;
     bool is_unit = false;
-    /// No unit depends on it.
+    /// Whether no unit depends on this operation.
     bool is_epilogue = true;
     bool is_done = false;
   };
@@ -124,7 +125,8 @@ class Scheduler {
     return queues;
   }
 
-  /// What a unit needs goes as early as it can, and what none needs goes last.
+  /// Queues an operation whose operands are ready. Work that a unit needs goes as early as
+  /// possible, and other work goes last.
   void offer(size_t index) {
     const Node& node = nodes_[index];
     if (node.waits == 0 && !node.is_done)

@@ -1,5 +1,6 @@
-// Trimming the operands and results of named computations and of fragments. A value that crosses a
-// boundary needlessly would pin an input to the wrong mesh, or be transferred for nothing.
+// Removes needless operands and results from named computations and fragments. A value that crosses
+// a boundary for no reason would pin an input to the wrong mesh, or would be transferred for
+// nothing.
 #include "compiler/mpmd/steps.h"
 
 namespace tpusim::mpmd {
@@ -21,7 +22,8 @@ void bypassBarrier(stablehlo::BarrierOp barrier) {
   mlir::IRRewriter(barrier.getContext()).eraseOpResults(barrier, bypassed);
 }
 
-/// Leaves repeated arguments, repeated results and results that are arguments without users.
+/// Redirects the users of repeated arguments, of repeated results, and of results that are just
+/// arguments, so that all of those become unused.
 void shortCircuit(Operation* op) {
   Block& body = bodyOf(op);
   DenseMap<Value, Value> first;

@@ -1,4 +1,5 @@
-// Loops and calls: unrolling, inlining, and clearing a callee's signature of what it need not take.
+// The passes on loops and calls: unrolling, inlining, and removing the arguments that a callee does
+// not need.
 #include "compiler/mpmd/steps.h"
 
 namespace tpusim::mpmd {
@@ -14,7 +15,7 @@ SmallVector<Value> copyBody(OpBuilder& builder, Block& body, ValueRange argument
                              [&](Value value) { return values.lookupOrDefault(value); });
 }
 
-/// Whatever can carry a microbatch takes that of the call.
+/// Inlines a call. The inlined calls and fragments inherit its microbatch.
 void inlineCall(Operation* call, FuncOp callee) {
   OpBuilder builder(call);
   const mlir::Attribute counter = call->getAttr(kCallCounterAttr);
@@ -53,8 +54,8 @@ void eraseUncalledFunctions(ModuleOp module) {
   }
 }
 
-/// What `op` can be replaced with, or null. A filled array becomes a constant, which each mesh then
-/// makes for itself.
+/// A simpler value that can replace `op`, or null. A broadcast constant becomes a constant, which
+/// each mesh can then make for itself.
 Value simplified(Operation* op) {
   if (op->getNumOperands() != 1 || op->getNumResults() != 1) return nullptr;
   OpBuilder builder(op);

@@ -1,4 +1,4 @@
-// From the user's names to fragments, assigns and unassigns.
+// Turns the user's named computations and named tensors into fragments, assigns and unassigns.
 #include "compiler/mpmd/import/options.h"
 
 namespace tpusim::mpmd {

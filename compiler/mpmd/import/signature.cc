@@ -1,4 +1,4 @@
-// The meshes that the user asks for on a program's inputs and outputs.
+// Applies the meshes that the user asks for to a program's inputs and outputs.
 #include "compiler/mpmd/import/options.h"
 
 namespace tpusim::mpmd {
@@ -23,7 +23,8 @@ MeshTensorType takeType(Destination destination, Type tensor, mlir::DictionaryAt
   return typeAt(destination, tensor, function, subject);
 }
 
-/// So that a config also fits the module that import made with it.
+/// Whether a value is already at its destination. This lets a config be applied again to the module
+/// that was imported with it.
 bool isAlreadyAt(Value value, const Destination& destination) {
   return meshOf(value) && meshOf(value) == destination.mesh;
 }

@@ -1,4 +1,5 @@
-// Spreading the topology of `@main` to callees and to shardings.
+// Copies the topology of `@main` to the functions that it calls, and declares its meshes for the
+// shardings.
 #include <mlir/IR/AttrTypeSubElements.h>
 
 #include "compiler/mpmd/steps.h"

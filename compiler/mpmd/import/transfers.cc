@@ -5,8 +5,9 @@
 namespace tpusim::mpmd {
 namespace {
 
-/// The type that all callers unassign an argument from, or null. What one call hands to the next
-/// has no mesh yet, and is taken to follow the rest.
+/// If every caller passes this argument from the same mesh, the argument's type on that mesh, and
+/// otherwise null. A value that one call passes to the next has no mesh yet, and is assumed to
+/// agree with the others.
 Type commonSource(ArrayRef<CallOp> calls, unsigned index) {
   Type common;
   for (CallOp call : calls) {
@@ -68,7 +69,7 @@ void placeSums(Block& block) {
           auto term = input.getDefiningOp<AssignOp>();
           positions[term] = position;
           if (last_sent.lookup(term.getTensor()) <= position) continue;
-          // An unassign of its own keeps it out of that relay.
+          // A separate unassign keeps this term out of that relay.
           term->setOperand(0,
                            OpBuilder(term).clone(*term.getTensor().getDefiningOp())->getResult(0));
         }

@@ -16,7 +16,8 @@ mlir::DictionaryAttr dictionaryAt(Operation* op, StringRef list, unsigned index)
   return all && index < all.size() ? dyn_cast<mlir::DictionaryAttr>(all[index]) : nullptr;
 }
 
-/// Where a use inside the region of a meshless operation counts: at that operation.
+/// The operation to which a use is attributed. A use inside the region of a meshless operation
+/// counts as a use by that operation.
 Operation* placeableOwner(OpOperand& use) {
   Operation* op = use.getOwner();
   while (!isa<FuncOp, ForOp>(op->getParentOp())) op = op->getParentOp();
@@ -89,7 +90,11 @@ void SetTable::save() {
     for (const unsigned index : llvm::seq(count)) {
       mlir::NamedAttrList attributes(dictionaryAt(op, name, index));
       if (const auto found = changed.find(index); found != changed.end())
-        found->second ? attributes.set(name_, found->second) : attributes.erase(name_);
+        if (found->second) {
+          attributes.set(name_, found->second);
+        } else {
+          attributes.erase(name_);
+        }
       is_blank &= attributes.empty();
       all.push_back(attributes.getDictionary(op->getContext()));
     }

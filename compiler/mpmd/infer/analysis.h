@@ -1,4 +1,5 @@
-// What inference knows of each value that has no mesh yet.
+// Mesh inference chooses a mesh for each operation that the user did not place. It first computes
+// two sets of meshes for each value that has no mesh yet:
 //
 //   use set   The meshes on which it is wanted. It flows backwards from assigns, by union.
 //   src set   The meshes on which it can be had with no new transfer. It flows forwards from
@@ -22,8 +23,8 @@ constexpr llvm::StringLiteral kSrcSetAttr = "mpmd.src_set";
 /// On an operation that may be read as a reduction across meshes: which kind.
 constexpr llvm::StringLiteral kReduceAttr = "mpmd.reduce";
 
-/// One kind of set, on operations, on the arguments of functions and loops, and on the results of
-/// functions. Changes to arguments and results reach the module at `save`.
+/// Stores one kind of set as attributes: on operations, on the arguments of functions and loops,
+/// and on the results of functions. Changes to arguments and results are buffered until `save`.
 class SetTable {
  public:
   SetTable(ModuleOp module, StringRef attribute)
@@ -33,7 +34,7 @@ class SetTable {
   MeshSet ofArgument(BlockArgument argument) const;
   MeshSet ofResult(FuncOp function, unsigned index) const;
   void set(Operation* op, MeshSet meshes) const;
-  /// These two say whether anything changed.
+  /// These two return whether anything changed.
   bool setArgument(BlockArgument argument, MeshSet meshes);
   bool setResult(FuncOp function, unsigned index, MeshSet meshes);
 
@@ -56,13 +57,13 @@ struct Analysis {
   explicit Analysis(ModuleOp module)
       : graph(module), uses(module, kUseSetAttr), sources(module, kSrcSetAttr) {}
 
-  /// What stands for `value` in the tables: the result of a call or a loop is what its body
-  /// returns.
+  /// The value under which the tables know `value`. For the result of a call or a loop, that is the
+  /// value that its body returns.
   Value resolve(Value value) const;
   MeshSet srcOf(Value value) const;
-  /// As recorded.
+  /// The use set that is stored for the value.
   MeshSet useOf(Value value) const;
-  /// The union of what is recorded for its users.
+  /// The union of the use sets of the value's users.
   MeshSet usersOf(Value value) const;
   /// The values that flow straight into `value`: an operation's inputs, or the callers' operands.
   SmallVector<Value> feeding(Value value) const;
@@ -74,9 +75,10 @@ struct Analysis {
 
 /// The kind of reduction that an elementwise operation makes, if any.
 std::optional<Reduction> reductionOf(Operation* op);
-/// The name of the StableHLO operation that makes it.
+/// The name of the StableHLO operation that performs a kind of reduction.
 StringRef operationOf(Reduction reduction);
-/// Of a reduce whose only work is to combine the pieces of a concatenate, that concatenate.
+/// If `op` is a reduce that only combines the pieces of a concatenate, that concatenate. Otherwise
+/// null.
 stablehlo::ConcatenateOp stackOf(Operation* op);
 
 }  // namespace tpusim::mpmd

@@ -1,10 +1,11 @@
-// Why each value is on its mesh, as a remark at its line:
+// Explains why each value is on its mesh, with a remark at its line:
 //
 //     input 2 is on m0, because "stage0" uses it there
 //     `stablehlo.subtract` is on m1, because it leads to an output that nothing places, and it is
 //       computed from "stage1" there
 //
-// The reasons are the origins that the sets gathered on their way, so this runs while they exist.
+// The reasons are the origins in the use sets and src sets, so this pass must run before those are
+// removed.
 #include <llvm/ADT/StringSwitch.h>
 
 #include "compiler/mpmd/infer/analysis.h"
@@ -13,7 +14,7 @@
 namespace tpusim::mpmd {
 namespace {
 
-/// Empty for a name of the user's.
+/// Describes an origin that inference gave. Empty for a name that the user chose.
 StringRef openEnd(StringRef origin) {
   return llvm::StringSwitch<StringRef>(origin)
       .Case(kInferredOutput, "an output that nothing places")
@@ -33,7 +34,8 @@ std::string party(StringRef origin) {
       .Default(fmt::format("\"{}\"", origin));
 }
 
-/// A use decides if there is one. Otherwise the value leads to a leaf, which followed its sources.
+/// The reason for a mesh. If the value is used on that mesh, that is the reason. Otherwise it leads
+/// to a leaf, which was placed where its sources are.
 std::string reason(MeshWithOriginsAttr use, MeshWithOriginsAttr src) {
   for (const OriginAttr origin : use.getOrigins()) {
     if (openEnd(origin.getLabel()).empty()) return party(origin.getLabel()) + " uses it there";

@@ -1,5 +1,5 @@
-// Choosing a mesh for the values that nothing after them asks for. Once every such leaf has an
-// assign, use sets reach every operation.
+// Chooses a mesh for each *leaf*: a value that no later operation wants on any particular mesh,
+// such as an unplaced output. Once every leaf has an assign, the use sets reach every operation.
 #include "compiler/mpmd/import/options.h"
 #include "compiler/mpmd/infer/analysis.h"
 
@@ -12,7 +12,11 @@ class LeafAssigner {
       : analysis_(module), errors_(error_limit), infers_transfers_(infers_transfers) {
     for (FuncOp function : mpmdFunctions(module)) {
       for (Operation* op : placeableOps(function.front())) visit(op);
-      function.isPublic() ? visitEntry(function) : visitCallee(function);
+      if (function.isPublic()) {
+        visitEntry(function);
+      } else {
+        visitCallee(function);
+      }
     }
     errors_.rejectIfAny();
     analysis_.uses.clear();
@@ -24,7 +28,8 @@ class LeafAssigner {
   }
 
  private:
-  /// Best where the value is wanted anyway, and else where it can be had.
+  /// Prefers a mesh on which the value is used anyway, and otherwise one on which it is available
+  /// without a transfer.
   StringAttr choose(MeshSet src, MeshSet use, Operation* op,
                     llvm::function_ref<std::string()> error) {
     if (isEmpty(src) && !infers_transfers_) errors_.add(op->getLoc(), error);
@@ -64,8 +69,9 @@ class LeafAssigner {
     place(builder, op, tensors.front(), choose(analysis_.sources.of(op), nullptr, op), kUnused);
   }
 
-  /// An operation with no tensor to assign gets its fragment at once. An annotation goes wherever
-  /// its operands are; one that gives a token acts, and must do so once.
+  /// An operation without a tensor result cannot be assigned, so it is wrapped in a fragment at
+  /// once. An annotation is copied to every mesh that has its operands. An operation that returns a
+  /// token has an effect, and must run only once.
   void wrapEffect(Operation* op) {
     const MeshSet src = analysis_.sources.of(op);
     SmallVector<StringAttr> meshes = namesOf(src);
@@ -129,7 +135,7 @@ class LeafAssigner {
   SmallVector<std::tuple<FuncOp, unsigned, MeshSet>> unused_outputs_;
 };
 
-/// A mesh for both, or null if they have none in common.
+/// A mesh that suits both an input and an output, or null if there is none.
 StringAttr commonMesh(const Analysis& analysis, BlockArgument input, Value output,
                       FuncOp function) {
   const MeshSet wanted = meshOf(input) ? singleton(meshOf(input), "") : analysis.useOf(input);

@@ -1,4 +1,5 @@
-// Sets of meshes, in which each mesh carries the reasons that it is there.
+// Sets of meshes. Each mesh in a set carries its *origins*, which say why it is there, for error
+// messages and explanations.
 #pragma once
 
 #include "compiler/mpmd/edit.h"
@@ -8,7 +9,7 @@ namespace tpusim::mpmd {
 /// Null means "nothing known": no mesh for a use set, and every mesh for a source set.
 using MeshSet = MeshesWithOriginsAttr;
 
-/// The origins that inference gives. Any other is a name of the user's.
+/// The origins that inference itself gives. Any other origin is a name that the user chose.
 constexpr llvm::StringLiteral kUserInput = "user_in";
 constexpr llvm::StringLiteral kUserOutput = "user_out";
 constexpr llvm::StringLiteral kConstrainedInput = "io_constraint_in";
@@ -24,17 +25,17 @@ constexpr llvm::StringLiteral kReduceOperand = "reduce";
 
 /// `origin` may be empty.
 MeshSet singleton(StringAttr mesh, StringRef origin);
-/// Both keep the order of their first operand.
+/// Union and intersection. Both keep the order of their first operand.
 MeshSet unite(MeshSet a, MeshSet b);
 MeshSet intersect(MeshSet a, MeshSet b);
-/// `set`, and with this origin each mesh of `more` that it lacks.
+/// Adds to `set` each mesh of `more` that it lacks, with this origin.
 MeshSet extend(MeshSet set, MeshSet more, StringRef origin);
 
-/// Known, and without a mesh.
+/// Whether the set is known to be empty. A null set is unknown, and not empty.
 inline bool isEmpty(MeshSet set) { return set && set.getMeshes().empty(); }
-/// Null if the set lacks that mesh.
+/// The entry of a mesh in the set, or null.
 MeshWithOriginsAttr entryOf(MeshSet set, StringAttr mesh);
-/// In alphabetical order.
+/// The names of the meshes, in alphabetical order.
 SmallVector<StringAttr> namesOf(MeshSet set);
 void sortByName(SmallVector<StringAttr>& meshes);
 /// The mesh to take when any would do, or null if there is none.

@@ -1,4 +1,4 @@
-// Filling in the sets that analysis.h describes. All calls of a function share its sets, and its
+// Computes the sets that analysis.h describes. All the calls of a function share its sets, and its
 // body is walked again only when a call changes them.
 #include "compiler/mpmd/infer/analysis.h"
 #include "compiler/mpmd/steps.h"
@@ -15,7 +15,7 @@ class UsePropagator : public Analysis {
  public:
   using Analysis::Analysis;
 
-  /// Says whether the set of an argument grew.
+  /// Returns whether the set of an argument grew.
   bool visit(Block& body) {
     for (Operation& op : llvm::reverse(body)) {
       if (auto assign = dyn_cast<AssignOp>(op)) {
@@ -124,7 +124,8 @@ class SrcPropagator : public Analysis {
     return reductionOf(stackOf(reduce) ? stablehlo::combinerOf(reduce->getRegion(0)) : op);
   }
 
-  /// Operands with no mesh in common can still be summed, on any of theirs.
+  /// Operands that have no mesh in common can still be reduced across meshes, on any mesh that has
+  /// one of them.
   void visit(Operation* op) {
     const std::optional<Reduction> reduction = candidate(op);
     MeshSet common;

@@ -1,4 +1,4 @@
-// From operations that are marked as reductions across meshes to `mpmd.reduce`.
+// Replaces the operations that are marked as reductions across meshes by `mpmd.reduce`.
 #include "compiler/mpmd/infer/analysis.h"
 #include "compiler/mpmd/steps.h"
 

@@ -1,4 +1,4 @@
-// Putting every meshless operation in a fragment.
+// Puts every operation that has no mesh into a fragment.
 //
 // The walk goes backwards, so when it reaches an operation, all its users are assigns. It then
 // moves into the fragments that those feed, or gets a fragment of its own on each of their meshes.
@@ -53,7 +53,8 @@ void spreadOperands(Operation* op, ArrayRef<Meshes> meshes) {
   op->insertOperands(op->getNumOperands(), extra);
 }
 
-/// Hands the users of `plain` unassigns of `placed`, which follows the order of `spreadOperands`.
+/// Replaces the values `plain` by unassigns of `placed`, which are in the order that
+/// `spreadOperands` uses.
 void gather(OpBuilder& builder, ValueRange plain, ValueRange placed, ArrayRef<Meshes> meshes) {
   size_t extra = meshes.size();
   for (const auto [index, own] : llvm::enumerate(meshes)) {
@@ -71,7 +72,11 @@ class Rewriter {
     analysis_.graph.checkSignatures();
     for (FuncOp function : analysis_.graph.bottomUp()) {
       if (!topologyOf(function)) continue;
-      function.isPublic() ? rewrite(function.front()) : rewriteCallee(function);
+      if (function.isPublic()) {
+        rewrite(function.front());
+      } else {
+        rewriteCallee(function);
+      }
       refreshType(function);
     }
     for (Operation* fragment : grown_) dropVacatedOperands(fragment);
@@ -182,7 +187,8 @@ class Rewriter {
   /// cheap.
   bool absorb(Operation* op) {
     if (!mlir::isMemoryEffectFree(op)) return false;
-    // By fragment: which of its operands is which result.
+    // For each fragment that uses `op`, pairs of an operand's position and the result of `op` that
+    // it is.
     llvm::SmallMapVector<Operation*, SmallVector<std::pair<unsigned, unsigned>, 2>, 2> consumers;
     for (OpOperand& use : op->getUses()) {
       if (!isa<AssignOp>(use.getOwner())) return false;

@@ -105,7 +105,7 @@ std::string traceUses(const Analysis& analysis, ArrayRef<Value> starts) {
   });
 }
 
-/// Without the prefix that Shardy's Python front adds.
+/// Names a callee for an error message, without the prefix that Shardy's Python front end adds.
 std::string describeCall(FuncOp callee) {
   StringRef name = callee.getName();
   name.consume_front("shardy_mpmd");
@@ -143,8 +143,8 @@ class TransferChecker {
     if (llvm::any_of(op->getResults(), [&](Value value) { return explained_.contains(value); }))
       return;
     if (auto cast = dyn_cast<AssignOp>(op)) {
-      // The operation that computes the value is the better place, and a reduce transfers it
-      // anyway.
+      // The error is better reported at the operation that computes the value. A reduce needs no
+      // error, since it transfers its operands anyway.
       Operation* producer = analysis_.resolve(cast.getTensor()).getDefiningOp();
       if (producer &&
           (isa<ReduceOp>(producer) || (isMeshless(producer) && needsTransfer(producer))))
@@ -219,7 +219,8 @@ void validateSrcSetNotEmpty(ModuleOp module, int error_limit) {
   for (FuncOp function : mpmdFunctions(module)) {
     for (const BlockArgument input : function.getArguments()) {
       if (function.isPublic() || !isStranded(input)) continue;
-      // A call that feeds the next its own stranded result is no second cause.
+      // A result that cannot be placed, and that one call passes to the next, is reported only
+      // once.
       const auto isCause = [&](Value operand) {
         return !operand.getDefiningOp<CallOp>() && isStranded(operand);
       };

@@ -1,4 +1,4 @@
-// Dots that the MXU cannot do as they are, and convolutions as dots over windows.
+// Expands the dots that the MXU cannot do directly, and turns convolutions into dots over windows.
 #include "compiler/program/expand/expansions.h"
 #include "compiler/program/ir/attribute_names.h"
 
@@ -85,7 +85,8 @@ class DotExpansion {
     return carryMarks(b_.reduce("add", products, sequence(rankOf(op_), std::ssize(shape))));
   }
 
-  /// Signed bytes, the lowest first, that add up to the integer in base 256.
+  /// Splits an integer operand into signed bytes, the lowest first, which are its digits in base
+  /// 256.
   Values bytesIn(Value operand) {
     if (suitsMxu(operand)) return {operand};
     // A negative byte borrows from the next, so 16 bits can need three.
@@ -99,7 +100,8 @@ class DotExpansion {
     return bytes;
   }
 
-  /// Exact, and wraps at 32 bits. How XLA multiplies integers that the MXU lacks is not public.
+  /// Multiplies wide integers byte by byte. The result is exact, and wraps at 32 bits. How XLA
+  /// multiplies integers that the MXU lacks is not public.
   Value byBytes() {
     const Values lhs = bytesIn(op_.getLhs());
     const Values rhs = bytesIn(op_.getRhs());

@@ -1,4 +1,5 @@
-// `program-expand`: which expansion each operation gets, and the errors for what has none.
+// The pass `program-expand`. It chooses the expansion of each operation, and reports the operations
+// that have none.
 #include <deque>
 
 #include "compiler/common/types.h"
@@ -115,7 +116,8 @@ void expand(ModuleOp module) {
   Worklist worklist;
   main.walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
     if (op == main) return;
-    // An operation that has no kernel is the better thing to name than the type that it uses.
+    // An unsupported operation is reported first, because naming it helps more than naming its
+    // unsupported type.
     if (!op->isRegistered() &&
         !llvm::is_contained({"chlo.ragged_dot", "chlo.top_k"}, op->getName().getStringRef()))
       compiler::unsupportedOperation(op);

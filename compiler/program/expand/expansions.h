@@ -1,5 +1,6 @@
-// Each function builds what one operation stands for, and returns the values that take its place.
-// What it builds may be expanded in turn. An empty list means that the operation stays.
+// The `expand` folder rewrites the many operations of StableHLO in terms of the few that have
+// kernels. Each function here builds the replacement of one operation, and returns its new results.
+// The replacement may be expanded in turn. An empty result means that the operation stays as it is.
 #pragma once
 
 #include "compiler/program/ir/array_builder.h"
@@ -21,19 +22,21 @@ Value cumulativeSum(ArrayBuilder& b, Value vector);
 struct WindowAxis {
   int64_t taps = 1;
   int64_t stride = 1;
-  /// Between the taps, and between the elements of the array.
+  /// The distance between the taps of the window, and that between the elements of the array.
   int64_t dilation = 1;
   int64_t base_dilation = 1;
   std::pair<int64_t, int64_t> padding;
 };
-/// An array of twice the rank: first the position of a window, and then the position in it.
+/// All the windows of an array, as an array of twice the rank. The first axes give the position of
+/// a window, and the others the position within it.
 Value windowsOf(ArrayBuilder& b, Value array, Value filler, ArrayRef<WindowAxis> axes);
 
 // dots.cc
 Values expandDot(ArrayBuilder& b, hlo::DotOp op);
 Values expandDotGeneral(ArrayBuilder& b, hlo::DotGeneralOp op);
 Values expandConvolution(ArrayBuilder& b, hlo::ConvolutionOp op);
-/// Says that `op` does the arithmetic of a "matmul" or a "convolution" of the user's.
+/// Marks `op` as doing the arithmetic of a "matmul" or a "convolution" in the user's program, for
+/// the profile.
 void markWork(Operation* op, StringRef kind, int64_t flops);
 
 // ragged_dot.cc

@@ -1,8 +1,9 @@
-// Every gather and scatter as one of whole rows of a matrix.
+// Rewrites every gather and scatter into one that moves whole rows of a matrix.
 //
-// The table's axes up to the last that an index points along become the rows, and the others the
-// columns. Where a window has several elements along one of the former, each is a row of its own.
-// So `x[:, ids, :]` of [4, 100, 256] takes rows `100 * i + ids[j]` of [400, 256].
+// The table's axes, up to the last one that is indexed, are flattened into the rows, and the other
+// axes into the columns. If a window has several elements along a row axis, each of them is a
+// separate row. For example, `x[:, ids, :]` of [4, 100, 256] takes the rows `100 * i + ids[j]` of
+// [400, 256].
 #include "compiler/program/expand/expansions.h"
 
 namespace tpusim::program {
@@ -12,7 +13,8 @@ using hlo::Direction;
 
 /// About as many bytes as HBM moves in the time that it takes to start the copy of one row.
 constexpr int64_t kBytesPerCopy = 16 << 10;
-/// Single elements of a table up to this size are found sooner by comparing with every position.
+/// For a table of up to this many single elements, comparing each index with every position is
+/// faster than copying.
 constexpr int64_t kLargestComparedTable = 2048;
 
 class Rows {
@@ -37,8 +39,8 @@ class Rows {
     return b_.untranspose(b_.reshape(matrix, pick(shape_, order())), order());
   }
 
-  /// The row for each picked one. A gather moves a window that leaves the table back inside, and a
-  /// scatter drops it, which is -1 here.
+  /// The table row for each picked row. A gather clamps a window that leaves the table. A scatter
+  /// drops it, and it gets the index -1.
   Value indices(bool drops_outside) {
     const Sizes shape = joined({batch_shape_, pick(window_, row_axes_)});
     const int64_t batch_rank = std::ssize(batch_shape_);
@@ -64,7 +66,7 @@ class Rows {
     return b_.reshape(row, countOf(shape));
   }
 
-  /// Between the picked rows, and the picked array as the operation has it.
+  /// Convert between the matrix of picked rows and the picked array in the operation's own shape.
   Value pickedOf(Value rows) {
     const Sizes kept = keptInOrder();
     return b_.untranspose(b_.reshape(rows, joined({batch_shape_, pick(window_, kept)})),
@@ -81,7 +83,8 @@ class Rows {
   Sizes order() const { return joined({row_axes_, column_axes_}); }
   int64_t width() const { return countOf(pick(shape_, column_axes_)); }
 
-  /// The table stays as it is, unless that makes so many short rows that transposing it is faster.
+  /// Keeps the order of the table's axes, unless that gives so many short rows that transposing the
+  /// table is faster.
   void chooseOrder(int64_t table_bytes) {
     Sizes looked_up;
     for (const int64_t axis : sequence(0, std::ssize(shape_))) {
@@ -125,14 +128,15 @@ class Rows {
   Sizes shape_;
   Sizes window_;
   Value indices_;
-  /// Of the indices, apart from the axis that holds each one's components.
+  /// The axes of the indices, except the one that holds the components of each index.
   Sizes batch_axes_;
   Sizes batch_shape_;
   Sizes row_axes_;
   Sizes column_axes_;
 };
 
-/// The greatest of one element and of the least that the type has is that element, bit for bit.
+/// Gathers without copies: it masks all but the wanted element with the type's lowest value, and
+/// takes the maximum, which returns that element bit for bit.
 Value gatherByComparing(ArrayBuilder& b, Value column, Value indices) {
   const Sizes shape{countOf(column), countOf(indices)};
   const Value matches = b.compare(Direction::EQ, b.iota(shape, 0), b.broadcast(indices, shape, 1));

@@ -1,10 +1,10 @@
-// Joining, padding and striding, in terms of slices and of updates in place.
+// Expands concatenation, padding, strided slices and bitcasts into slices and updates in place.
 #include "compiler/program/expand/expansions.h"
 
 namespace tpusim::program {
 namespace {
 
-/// `shape` with one axis as two.
+/// `shape` with one axis split into two.
 Sizes withAxisSplit(ArrayRef<int64_t> shape, int64_t axis, int64_t major, int64_t minor) {
   return joined({shape.take_front(axis), {major, minor}, shape.drop_front(axis + 1)});
 }
@@ -53,7 +53,7 @@ Values expandPad(ArrayBuilder& b, hlo::PadOp op) {
   return {b.update(background, b.slice(value, from, sizes), to)};
 }
 
-/// Every nth element is the first column of the axis, folded into rows of n.
+/// Takes every nth element by folding the axis into rows of n, and keeping the first column.
 Values expandStridedSlice(ArrayBuilder& b, hlo::SliceOp op) {
   if (llvm::all_of(op.getStrides(), [](int64_t stride) { return stride == 1; })) return {};
   Value value = op.getInput();
@@ -76,7 +76,8 @@ Values expandStridedSlice(ArrayBuilder& b, hlo::SliceOp op) {
   return {value};
 }
 
-/// Between widths, the narrow side has one more axis, with the lowest bits first.
+/// In a bitcast between widths, the narrow side has one more axis, whose first index is the lowest
+/// bits.
 Values expandBitcast(ArrayBuilder& b, Operation* op) {
   const Value input = op->getOperand(0);
   const Value result = op->getResult(0);

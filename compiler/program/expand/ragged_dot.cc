@@ -26,7 +26,7 @@ struct Visits {
   Value group;
   Value start;
   Value end;
-  /// Whether it is not a repeat.
+  /// For each visit, whether it is a real one and not a spare repeat.
   Value is_new;
 };
 
@@ -56,7 +56,8 @@ Visits visitsOf(ArrayBuilder& b, Value sizes, int64_t rows) {
       b.map("subtract", {b.splatLike(static_cast<double>(rows), lastOf(ends)), lastOf(ends)});
   const Value needed = b.map("add", {lastOf(slab_ends), slabsFor(spare_rows)});
   const Value visit = b.map("minimum", {b.iota(count, 0), b.map("subtract", needed, 1)});
-  // Each visit takes these from the groups that are over before it, or that have begun.
+  // Each visit finds these values by summing over the groups that end before it, or that start
+  // before it.
   const Sizes table{count, groups};
   const auto greatestWhere = [&](Value limits, Value values) {
     const Value holds = b.compare(Direction::LE, b.broadcast(limits, table, 1),
@@ -80,7 +81,7 @@ Value slabsOf(ArrayBuilder& b, Value array, Value starts, int64_t height) {
   return SlabsOp::create(b, RankedTensorType::get(shape, elementOf(array)), array, starts);
 }
 
-/// Zeros in the rows of each slab from its visit's `end` on.
+/// Sets to zero the rows of each slab that lie outside its visit's group.
 Value withinGroups(ArrayBuilder& b, Value slabs, Value start, Value end) {
   const ArrayRef<int64_t> shape = shapeOf(slabs);
   const Value length =
@@ -150,7 +151,7 @@ class RaggedDot {
     return dot;
   }
 
-  /// [rows, depth] by [groups, depth, columns].
+  /// The forward product: [rows, depth] times [groups, depth, columns].
   Value multiplyByGroups(Value lhs, Value rhs) {
     const Value weights = b_.reshape(slabsOf(b_, rhs, visits_.group, 1),
                                      joined({countOf(visits_.group), shapeOf(rhs).drop_front()}));
@@ -161,7 +162,7 @@ class RaggedDot {
         withinGroups(b_, products, visits_.start, visits_.end), visits_.start);
   }
 
-  /// [rows, a] by [rows, b] gives [groups, a, b], as the gradient of the weights needs.
+  /// The product for the gradient of the weights: [rows, a] and [rows, b] give [groups, a, b].
   Value sumWithinGroups(Value lhs, Value rhs) {
     const Type element = elementOf(op_->getResult(0));
     const Type sums = isa<mlir::FloatType>(element) ? Type(b_.getF32Type()) : b_.getI32Type();

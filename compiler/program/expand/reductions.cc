@@ -1,4 +1,4 @@
-// Reductions over windows and over prefixes, in terms of plain ones.
+// Expands reductions over windows, and cumulative reductions, into plain reductions.
 #include "compiler/program/expand/expansions.h"
 
 namespace tpusim::program {
@@ -6,7 +6,8 @@ namespace {
 
 using hlo::Direction;
 
-/// A cumulative operation compares each position with every other in a run of this many.
+/// A cumulative reduction works in runs of this many elements, within which each position is
+/// compared with every other.
 constexpr int64_t kPrefixRun = 32;
 
 /// Gives each element the combination of those up to it along the last axis.
@@ -16,8 +17,8 @@ class PrefixScan {
              llvm::function_ref<Value(Value, Value)> combine_arrays)
       : b_(builder), identity_(identity), combine_(combine), combine_arrays_(combine_arrays) {}
 
-  /// Of an array [before, length, after], along its middle axis. Like XLA, it scans short runs,
-  /// then their totals, and gives each run the total of those before it.
+  /// Scans an array [before, length, after] along its middle axis. Like XLA, it scans short runs,
+  /// then scans their totals, and finally adds to each run the total of the runs before it.
   Value scan(Value array) {
     const auto [before, length, after] = sizesOf(array);
     const int64_t run = after == 1 ? kLanes : kPrefixRun;
@@ -73,7 +74,8 @@ Value mapOver(ArrayBuilder& b, mlir::Region& function, ValueRange arrays) {
   return arrayFor(function.front().back().getOperand(0));
 }
 
-/// The one axis along which each window is all that comes before its element, or after it.
+/// If the windows describe a cumulative reduction, its axis. Each window is then everything up to
+/// its element, or everything from it on.
 std::optional<int64_t> cumulativeAxisOf(ArrayRef<WindowAxis> axes, ArrayRef<int64_t> shape) {
   std::optional<int64_t> found;
   for (const auto [number, axis] : llvm::enumerate(axes)) {
@@ -104,7 +106,7 @@ Value expandCumulative(ArrayBuilder& b, hlo::ReduceWindowOp op, int64_t axis, bo
   return oriented(b.reshape(scanned, shape));
 }
 
-/// Of the operations that have only window sizes, strides and padding.
+/// The window axes of an operation that has only window sizes, strides and padding.
 template <typename Op>
 SmallVector<WindowAxis> windowAxesOf(Op op) {
   const size_t rank = op.getWindowDimensions().size();
@@ -116,9 +118,10 @@ SmallVector<WindowAxis> windowAxesOf(Op op) {
   return axes;
 }
 
-/// Of two NaNs, JAX's argmax keeps its left operand, and means the earlier. A kernel combines in
-/// any order, so this puts the pair with the lower index on the left. A commutative function, which
-/// StableHLO asks for, is not changed by that.
+/// Given two NaNs, JAX's argmax keeps its left operand, and expects that to be the earlier one. A
+/// kernel combines elements in any order, so this makes the function put the pair with the lower
+/// index on the left. That does not change a commutative function, which is what StableHLO asks
+/// for.
 void orderByIndex(Block& function) {
   ArrayBuilder b(&function.front());
   const ValueRange pairs = function.getArguments();
@@ -173,7 +176,8 @@ Value cumulativeSum(ArrayBuilder& b, Value vector) {
   return b.reshape(sums, shapeOf(vector));
 }
 
-/// A kernel starts from a constant, and may use it more than once.
+/// A kernel needs a constant initial value, which it may apply more than once. Any other initial
+/// value is combined with the result afterwards.
 Values expandReduce(ArrayBuilder& b, hlo::ReduceOp op) {
   const Value input = op.getInputs()[0];
   const ArrayRef<int64_t> shape = shapeOf(op.getResult(0));

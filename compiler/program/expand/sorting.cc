@@ -1,10 +1,10 @@
-// Sorts along any axis as sorts of padded rows, and the k greatest as the start of a sort.
+// Expands a sort along any axis into a sort of padded rows, and top-k into a sort and a slice.
 #include "compiler/program/expand/expansions.h"
 
 namespace tpusim::program {
 namespace {
 
-/// The kernel works on whole vregs of any type.
+/// Arrays are padded to a multiple of this, so that the kernel works on whole vregs of any type.
 constexpr int64_t kSortedElementsUnit = 8192;
 
 /// `is_before` gets two elements of the first array, then two of the second, and so on.
@@ -28,7 +28,7 @@ Values sortAlong(ArrayBuilder& b, ValueRange arrays, int64_t axis,
   });
 }
 
-/// As much of the start of each as the results of `op` hold.
+/// Slices each sorted array to the length that the results of `op` have.
 Values firstsOf(ArrayBuilder& b, Operation* op, Values sorted, int64_t axis) {
   for (const auto [array, result] : llvm::zip(sorted, op->getResults())) {
     if (rankOf(result) != rankOf(array) || shapeOf(result)[axis] > shapeOf(array)[axis])
@@ -63,7 +63,8 @@ Values expandTopK(ArrayBuilder& b, Operation* op) {
                   axis);
 }
 
-/// The exact answer meets any target of recall. It costs more than the chip's own.
+/// Computes the exact top-k, which meets any recall target. It costs more than the chip's
+/// approximate one.
 Values expandApproxTopK(ArrayBuilder& b, hlo::CustomCallOp op) {
   const auto config = op->getAttrOfType<mlir::DictionaryAttr>("mhlo.backend_config");
   const auto axis = config ? config.getAs<mlir::IntegerAttr>("reduction_dim") : nullptr;

@@ -1,4 +1,5 @@
-// `program-assign-buffers`.
+// The pass `program-assign-buffers`. It inserts a copy wherever an update in place would overwrite
+// an array that is still needed, and decides which arrays stay in VMEM between kernels.
 #include "compiler/program/fuse/buffers.h"
 
 #include "compiler/program/ir/array_builder.h"
@@ -13,7 +14,7 @@ constexpr int64_t kAlwaysOnChipBytes = 4 << 10;
 /// Each core of a megacore has VMEM of its own, so only what one core handles can stay there.
 constexpr int64_t kMostOnMegacoreBytes = 1 << 20;
 
-/// The uses of an array and of its reshapes, other than by those.
+/// The uses of an array and of its reshapes, not counting the reshapes themselves.
 SmallVector<mlir::OpOperand*> readersOf(Value array) {
   SmallVector<mlir::OpOperand*> readers;
   for (mlir::OpOperand& use : array.getUses()) {
@@ -53,7 +54,7 @@ bool isLastUse(mlir::OpOperand& use) {
 
 Value copyOf(Value array, Operation* user) {
   ArrayBuilder b(user);
-  // Zeros are made again sooner than they are copied.
+  // Recomputing an array of constants is faster than copying it.
   if (auto maker = storageOf(array).getDefiningOp<FusionOp>();
       maker && maker.getNumOperands() == 0 && maker.getNumResults() == 1)
     return b.reshape(b.clone(*maker)->getResult(0), shapeOf(array));
@@ -107,7 +108,8 @@ class VmemAssigner {
   }
 
  private:
-  /// Of the array and of what is made of it in place. Null unless only fusions of its block use it.
+  /// The last operation that reads the array, or an array that is made from it in place. Null
+  /// unless only fusions in the same block use it.
   static Operation* lastReaderOf(Value array) {
     Operation* last = array.getDefiningOp();
     for (mlir::OpOperand* use : readersOf(array)) {

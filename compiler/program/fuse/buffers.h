@@ -6,7 +6,7 @@ namespace tpusim::program {
 
 /// For each result of `op`, the operand that it updates in place, or -1.
 Sizes overwritesOf(Operation* op);
-/// Whether the caller has given up this argument of `@main`.
+/// Whether this argument of `@main` is donated, so that the program may overwrite it.
 bool isDonated(mlir::BlockArgument argument);
 
 }  // namespace tpusim::program

@@ -1,5 +1,6 @@
-// `program-fuse`. It goes through a block backwards, so that the users of an operation already
-// have their fusions, and decides whether it joins those or is stored. As in XLA:
+// The pass `program-fuse`. It walks a block backwards, so the users of an operation are already in
+// fusions when it reaches that operation. It then decides whether the operation joins those fusions
+// or is stored to memory. The rules follow XLA's:
 //
 //   - Views, iotas and splats are redone wherever they are needed.
 //   - An operation with one user joins it. A fusion holds at most one dot and one reduction of
@@ -30,7 +31,7 @@ constexpr int64_t kLargeDotPoints = int64_t{1} << 37;
 
 bool isHero(Operation* op) { return isa<hlo::DotGeneralOp, hlo::ReduceOp>(op); }
 bool isUpdate(Operation* op) { return isa<hlo::DynamicUpdateSliceOp, PutSlabsOp>(op); }
-/// It adds nothing to a fusion's loops, so it always joins.
+/// A splat adds nothing to a fusion's loops, so it always joins.
 bool isSplat(Operation* op) { return isGenerator(op) && !isa<hlo::IotaOp>(op); }
 bool isFusible(Operation* op) {
   const bool has_kernel =
@@ -38,7 +39,7 @@ bool isFusible(Operation* op) {
   return has_kernel && countOf(op->getResult(0)) > 0;
 }
 
-/// What it would take to compute a value again from the arrays that will probably be stored.
+/// The cost of recomputing a value from the arrays that will probably be stored anyway.
 class Upstream {
  public:
   explicit Upstream(Operation* op) : own_(op->getResult(0)) { follow(op, countOf(own_), true); }
@@ -47,7 +48,8 @@ class Upstream {
   int64_t largest_array = 0;
 
   bool readsNoMore() const { return 4 * bytes_ <= 5 * bytesOf(own_); }
-  /// Whether it is better done at the end of the one dot or reduction that it comes from.
+  /// Whether the operation is better fused into the end of the one dot or reduction that it is
+  /// computed from.
   bool belongsToHero() const { return ends_hero_ && bytesOf(own_) <= bytes_; }
 
  private:
@@ -91,11 +93,11 @@ class Upstream {
 
 struct Group {
   Operation* root;
-  /// The last first.
+  /// The operations of the fusion, in reverse program order.
   llvm::SetVector<Operation*> members;
   Values stored;
-  /// If it has a dot: how many rows, columns and depths the MXU gets at a time, as far as more
-  /// would help.
+  /// If the fusion has a dot, the rows, columns and depth that the MXU gets at a time, each capped
+  /// where more would not help.
   Sizes dot_sizes;
 };
 
@@ -136,7 +138,7 @@ class BlockFuser {
 
  private:
   struct Users {
-    /// The earliest first.
+    /// The fusions that use the value, in program order.
     SmallVector<Group*> groups;
     /// The first operation that needs the value as an array.
     Operation* first_other = nullptr;
@@ -195,12 +197,13 @@ class BlockFuser {
     });
   }
 
-  /// The group as it would be with `op`, if that is possible and wise.
+  /// The group with `op` added, if that is possible and worthwhile.
   std::optional<Group> extended(Group group, Operation* op, bool is_stored = false) const {
     const Values more = is_stored ? usedResults(op) : Values();
     const std::optional<Iteration> iteration = iterationWith(group, op, more);
     if (!iteration || !isWorthRedoing(*iteration, op)) return std::nullopt;
-    // A view must not cut the dot's axes into pieces that leave the MXU idle. Windows have to.
+    // A view must not cut the dot's axes into pieces so small that the MXU idles. The windows of a
+    // convolution are exempt.
     if (isa<hlo::DotGeneralOp>(op)) group.dot_sizes = groupOf(op).dot_sizes;
     const Sizes sizes = dotSizesOf(*iteration);
     if (!isa<WindowsOp, SlabsOp>(op) && !llvm::equal(sizes, group.dot_sizes, std::greater_equal()))
@@ -220,7 +223,7 @@ class BlockFuser {
     return group;
   }
 
-  /// All of the groups, or none.
+  /// Adds `op` to all of the groups, or to none. Returns whether it did.
   bool join(ArrayRef<Group*> groups, Operation* op, bool is_stored = false) {
     SmallVector<Group, 1> larger;
     for (const Group* group : groups) {
@@ -269,7 +272,7 @@ class BlockFuser {
   }
 
   /// The operation that a profile names the fusion after: its dot, its reduction, or its root.
-  static Operation* chiefOf(const Group& group) {
+  static Operation* mainOperationOf(const Group& group) {
     const auto rank = [](Operation* op) { return op->hasAttr(kKindAttr) ? 2 : isHero(op) ? 1 : 0; };
     return *llvm::max_element(group.members,
                               [&](Operation* a, Operation* b) { return rank(a) < rank(b); });
@@ -277,9 +280,9 @@ class BlockFuser {
 
   void build(const Group& group) {
     mlir::OpBuilder builder(group.root);
-    Operation* chief = chiefOf(group);
-    auto fusion = FusionOp::create(builder, chief->getLoc(), ValueRange(group.stored).getTypes(),
-                                   ValueRange());
+    Operation* main_operation = mainOperationOf(group);
+    auto fusion = FusionOp::create(builder, main_operation->getLoc(),
+                                   ValueRange(group.stored).getTypes(), ValueRange());
     Block* body = builder.createBlock(&fusion.getBody());
     DenseMap<Value, Value> arguments;
     mlir::IRMapping copies;
@@ -291,19 +294,19 @@ class BlockFuser {
         if (copies.contains(use.get()) && !isTakenAsArray(use)) continue;
         Value& argument = arguments[use.get()];
         if (!argument) {
-          argument = body->addArgument(use.get().getType(), chief->getLoc());
+          argument = body->addArgument(use.get().getType(), main_operation->getLoc());
           fusion.getInputsMutable().append(results_.lookupOrDefault(use.get()));
         }
         copy->setOperand(use.getOperandNumber(), argument);
       }
-      // A dot that is computed again does no more useful work.
+      // A dot that is recomputed in several fusions counts its FLOPs only once.
       const auto own = member->getAttrOfType<mlir::IntegerAttr>(kFlopsAttr);
       if (own && groups_of_[member].front() == &group) flops += own.getInt();
     }
     hlo::ReturnOp::create(
-        builder, chief->getLoc(),
+        builder, main_operation->getLoc(),
         llvm::map_to_vector(group.stored, [&](Value value) { return copies.lookup(value); }));
-    if (const mlir::Attribute kind = chief->getAttr(kKindAttr)) {
+    if (const mlir::Attribute kind = main_operation->getAttr(kKindAttr)) {
       fusion->setAttr(kKindAttr, kind);
       fusion->setAttr(kFlopsAttr, builder.getI64IntegerAttr(flops));
     }
@@ -319,7 +322,7 @@ class BlockFuser {
 
   Block& block_;
   int64_t room_;
-  /// The last first.
+  /// The fusions so far, in reverse program order.
   std::deque<Group> groups_;
   DenseMap<Operation*, SmallVector<Group*>> groups_of_;
   /// The reshapes and the constants that stay outside fusions, whether or not some have a copy.
@@ -347,7 +350,7 @@ void copyGeneratorsIntoRegions(func::FuncOp main) {
   });
 }
 
-/// They have done their work, which is to keep fusions apart.
+/// Removes the optimization barriers, whose only purpose was to keep fusions apart.
 void removeBarriers(func::FuncOp main) {
   main.walk([](hlo::BarrierOp barrier) { replace(barrier, barrier.getOperands()); });
 }

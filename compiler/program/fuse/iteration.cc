@@ -22,7 +22,8 @@ Position flatten(ArrayRef<Position> indices, ArrayRef<int64_t> shape) {
 using Origin = std::pair<Variable::Kind, int64_t>;
 using Splits = std::map<Origin, Sizes>;
 
-/// One attempt. It gives up where it finds that a variable has to be split, and notes that.
+/// One attempt to trace the positions of a fusion's values. If it finds that a variable has to be
+/// split, it records the split and gives up, and the caller tries again.
 class Tracer {
  public:
   Tracer(llvm::function_ref<bool(Operation*)> is_member, Splits& splits)
@@ -96,7 +97,8 @@ class Tracer {
     return add(lookup);
   }
 
-  /// From an index into slabs to the index into the array that they are of.
+  /// Converts an index into the slabs of a ragged dot to an index into the array that the slabs are
+  /// cut from.
   std::optional<Indices> inWholeArray(Indices indices, Value slabs, Value starts, Value array,
                                       bool is_written) {
     const int64_t height = shapeOf(slabs)[1];
@@ -132,7 +134,7 @@ class Tracer {
     return flatten(indices, shapeOf(result));
   }
 
-  /// The least element that a position reaches.
+  /// The lowest row-major position that `at` reaches.
   int64_t lowestOf(const Position& at) {
     int64_t lowest = at.offset;
     for (const Stride& stride : at.strides)
@@ -150,7 +152,7 @@ class Tracer {
     has_split = true;
   }
 
-  /// The reverse of `flatten`. Empty if some sum would carry from one axis to the next.
+  /// The inverse of `flatten`. Empty if a sum could carry from one axis into the next.
   std::optional<Indices> indicesOf(const Position& at, ArrayRef<int64_t> shape) {
     const Sizes pitches = stridesOf(shape);
     Indices indices(shape.size());
@@ -175,8 +177,9 @@ class Tracer {
     return llvm::equal(highest, shape, std::less()) ? std::optional(indices) : std::nullopt;
   }
 
-  /// Whether, for each variable, a run of its indices lies along one axis of some row-major view
-  /// of the array. It does if the larger steps all keep to a grid whose cell holds the smaller.
+  /// Whether a block of the loops is a box in some row-major view of the array, so that one DMA can
+  /// copy it. That holds if each larger step is a multiple of a size that contains all the smaller
+  /// steps.
   bool hasBoxes(const Position& at, Value array) {
     SmallVector<Stride> strides = at.strides;
     llvm::stable_sort(strides, [](const Stride& a, const Stride& b) {

@@ -31,24 +31,28 @@ enum class Stage : uint8_t {
 };
 inline bool feedsDot(Stage stage) { return stage == Stage::kLhs || stage == Stage::kRhs; }
 
+/// One loop of a fusion.
 struct Variable {
   enum Kind : uint8_t { kParallel, kReduced, kContracted, kLookup };
 
   Kind kind;
-  /// 1 once it has been merged into another.
+  /// The length of the loop. It is 1 once the variable has been merged into another.
   int64_t size;
-  /// If it is a free axis of one of the dot's operands: that one.
+  /// If the variable is a free axis of one operand of the dot, that operand.
   std::optional<Stage> side;
-  /// A block has one index of it, or else all of them.
+  /// Constraints on the block size: a block must have exactly one index of the variable, or all of
+  /// them.
   bool is_stepped = false;
   bool is_whole = false;
-  /// Its steps write over one another, so one core takes them in order.
+  /// Whether its steps may write the same elements, so that one core has to take them in order.
   bool is_ordered = false;
-  /// Some array has one element for each run of this many indices.
+  /// Some array has only one element for each run of this many indices, as the scales of a group of
+  /// weights do.
   int64_t run = 1;
 
-  /// A lookup reads `table[along]`, or its only element. What it finds is clamped to below
-  /// `size + overhang`; beyond `size`, the box that starts there is cut short.
+  /// A lookup variable takes its value from `table[along]`, or from the table's only element. The
+  /// value is clamped to below `size + overhang`. A box that starts at `size` or later is cut
+  /// short.
   Value table;
   int along = kNoVariable;
   int64_t overhang = 0;
@@ -63,6 +67,7 @@ struct Stride {
   bool operator==(const Stride&) const = default;
 };
 
+/// An affine function from the loop variables to an element's row-major position.
 struct Position {
   int64_t offset = 0;
   /// In the order of the variables. No step is zero.
@@ -75,11 +80,12 @@ struct Position {
   bool operator==(const Position&) const = default;
 };
 
-/// A value at one position. One that the fusion needs at two is two terms.
+/// A value of the fusion at one position. A value that the fusion needs at two positions becomes
+/// two terms.
 struct Term {
   Value value;
   Stage stage;
-  /// Of an iota: the number that it gives.
+  /// Where in the value the term lies. For an iota, this is the number that it gives.
   Position at;
   /// Whether the fusion reads it from memory. Otherwise it applies the value's operation.
   bool is_leaf = false;
@@ -99,10 +105,10 @@ using Plane = std::array<int, 2>;
 
 struct Iteration {
   SmallVector<Variable, 0> variables;
-  /// Operands come first.
+  /// The terms, each after its operands.
   SmallVector<Term, 0> terms;
   SmallVector<Output, 0> outputs;
-  /// Terms.
+  /// The positions in `terms` of the dot and of the reduction, if the fusion has them.
   std::optional<int> dot;
   std::optional<int> reduction;
 
@@ -120,12 +126,13 @@ struct Iteration {
   int64_t pointsOf(Stage stage) const;
 };
 
-/// `stored` are the fusion's results. Empty if its members cannot share one nest of loops, or if a
-/// block of some array would not be a box that one DMA can copy.
+/// Finds the loops of a set of operations that end in `root`. `stored` are the values that the
+/// fusion would write. Returns nothing if the operations cannot share one loop nest, or if a block
+/// of some array would not be a box that one DMA can copy.
 std::optional<Iteration> iterationOf(Operation* root,
                                      llvm::function_ref<bool(Operation*)> is_member,
                                      ValueRange stored);
-/// Throws where the other would give nothing.
+/// The same for an existing fusion. Throws if it has no such loops.
 Iteration iterationOf(FusionOp fusion);
 
 /// Merges variables, and chooses the planes. It is in planes.cc.
@@ -133,8 +140,8 @@ void choosePlanes(Iteration& iteration);
 
 /// Whether a fusion needs this operand as an array in memory, as it does the start of a slice.
 bool isTakenAsArray(mlir::OpOperand& use);
-/// About how many instructions an operation takes for each vreg. It guides choices, and times
-/// nothing.
+/// A rough count of the instructions that an operation takes for each vreg. It guides the decisions
+/// of fusion, and never appears in a reported time.
 int costOf(Operation* op);
 
 }  // namespace tpusim::program

@@ -1,13 +1,14 @@
-// `program-order`. A collective runs beside the core, from when the core reaches it until a kernel
-// needs its result. So this moves the two apart, as XLA's scheduler does.
+// The pass `program-order`. A collective or a SparseCore kernel runs in the background, from when
+// the core reaches it until a kernel needs its result. This pass moves those two points apart, as
+// XLA's scheduler does.
 #include "compiler/program/ir/attribute_names.h"
 #include "compiler/program/steps.h"
 
 namespace tpusim::program {
 namespace {
 
-/// A collective moves ahead of this many dots or kernels. Any further, and a model that gathers its
-/// weights layer by layer would hold many layers at once.
+/// Background work moves ahead of this many dots or kernels. Any further, and a model that gathers
+/// its weights layer by layer would hold many layers at once.
 constexpr int kLookahead = 2;
 
 bool isHeavy(Operation* op) {
@@ -15,22 +16,38 @@ bool isHeavy(Operation* op) {
 }
 bool isLight(Operation* op) { return isa<FusionOp, hlo::ReshapeOp>(op) && !isHeavy(op); }
 
+bool runsInBackground(Operation* op) {
+  if (!isPallasCall(op)) return isa<CollectiveOp>(op);
+  const auto config = op->getAttrOfType<mlir::StringAttr>("backend_config");
+  return config && config.getValue().contains("\"DEVICE_TYPE_SPARSECORE\"");
+}
+
+bool hasEffects(Operation* op) {
+  const auto flag = op->getAttrOfType<mlir::BoolAttr>("has_side_effect");
+  return (flag && flag.getValue()) || isa<hlo::WhileOp, hlo::CaseOp>(op);
+}
+
 bool reads(Operation* reader, Operation* op) {
   return llvm::any_of(op->getUsers(), [&](Operation* user) { return reader->isAncestor(user); });
 }
 
-/// Takes along the light operations that it needs, such as the slice and the cast of a weight.
-void hoist(Operation* collective) {
-  SmallVector<Operation*> moving{collective};
-  Operation* place = collective;
+/// Moves background work earlier, together with the cheap operations that it needs, such as the
+/// slice and the cast of a weight.
+void hoist(Operation* background) {
+  SmallVector<Operation*> moving{background};
+  Operation* place = background;
   int passed = 0;
-  for (Operation* op = collective->getPrevNode(); op && !isa<CollectiveOp>(op);
+  for (Operation* op = background->getPrevNode(); op && !runsInBackground(op);
        op = op->getPrevNode()) {
     if (llvm::any_of(moving, [&](Operation* each) { return reads(each, op); })) {
       if (!isLight(op)) break;
       moving.push_back(op);
     } else if (isHeavy(op)) {
-      if (++passed > kLookahead) break;
+      // Two Pallas kernels may be ordered by their effects, and not only by their operands.
+      if (++passed > kLookahead || (hasEffects(op) && hasEffects(background))) break;
+      place = op;
+    } else if (isPallasCall(background) && isLight(op)) {
+      // A SparseCore kernel is worth overlapping with any work of the TensorCore's.
       place = op;
     }
   }
@@ -41,13 +58,13 @@ void hoist(Operation* collective) {
   }
 }
 
-/// Light work on the result of a collective waits until something else needs it.
+/// Moves cheap work on the result of background work later, to just before something needs it.
 void sinkUsers(Block& block) {
   llvm::SetVector<Operation*> waiting;
   for (Operation& op : block) {
     const bool follows = llvm::any_of(op.getOperands(), [&](Value operand) {
       Operation* maker = operand.getDefiningOp();
-      return maker && (isa<CollectiveOp>(maker) || waiting.contains(maker));
+      return maker && (runsInBackground(maker) || waiting.contains(maker));
     });
     if (follows && isLight(&op)) waiting.insert(&op);
   }
@@ -65,8 +82,8 @@ void sinkUsers(Block& block) {
 
 void orderForOverlap(ModuleOp module) {
   for (Block* block : programBlocksOf(module)) {
-    for (const CollectiveOp collective : llvm::to_vector(block->getOps<CollectiveOp>()))
-      hoist(collective);
+    for (Operation* op : llvm::filter_to_vector(llvm::make_pointer_range(*block), runsInBackground))
+      hoist(op);
     sinkUsers(*block);
   }
 }

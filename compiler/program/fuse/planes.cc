@@ -1,4 +1,5 @@
-// Which variables of a fusion lie in vregs.
+// Chooses the *planes* of a fusion: for each stage, the two loop variables that run along the rows
+// and the lanes of its vregs.
 #include "compiler/program/fuse/iteration.h"
 
 namespace tpusim::program {
@@ -36,7 +37,11 @@ class PlaneChooser {
   void run() {
     while (mergeOne(/*allows_runs=*/false) || (it_.dot && mergeOne(/*allows_runs=*/true))) {
     }
-    it_.dot ? chooseForDot() : chooseForVpu();
+    if (it_.dot) {
+      chooseForDot();
+    } else {
+      chooseForVpu();
+    }
   }
 
  private:
@@ -52,7 +57,8 @@ class PlaneChooser {
     for (Output& output : it_.outputs) action(output.at);
   }
 
-  /// With runs, an array may lack the minor variable, as the scales of groups of weights do.
+  /// Whether two variables can merge into one. With `allows_runs`, an array may lack the minor
+  /// variable, as the scales of groups of weights do.
   bool canMerge(int major, int minor, bool allows_runs) const {
     const Variable& a = it_.variables[major];
     const Variable& b = it_.variables[minor];
@@ -97,7 +103,7 @@ class PlaneChooser {
     return static_cast<double>(it_.elementsAt(*port.at)) * static_cast<double>(port.bits) / 8;
   }
 
-  /// Null if there is none.
+  /// The largest array for which `counts` holds, or null.
   const Port* largestPort(llvm::function_ref<bool(const Port&)> counts) const {
     const Port* largest = nullptr;
     for (const Port& port : ports_) {
@@ -106,7 +112,8 @@ class PlaneChooser {
     return largest;
   }
 
-  /// The longest of some variables, where it counts fourfold to be contiguous in a large array.
+  /// The longest allowed variable. A variable that is contiguous in a large array counts as four
+  /// times its length.
   int best(llvm::function_ref<bool(int)> is_allowed) const {
     const double most_bytes = bytesOf(*largestPort([](const Port&) { return true; }));
     int chosen = kNoVariable;
@@ -127,7 +134,7 @@ class PlaneChooser {
     return chosen;
   }
 
-  /// In the order that the port has them in memory, if it has both.
+  /// Orders the two variables as the array has them in memory, if it has both.
   static Plane asIn(const Port* port, Plane plane) {
     if (port && port->at->find(plane[0]) &&
         std::abs(port->at->stepOf(plane[0])) < std::abs(port->at->stepOf(plane[1])))
@@ -149,7 +156,7 @@ class PlaneChooser {
     return port.elements % pitch == 0 && reach < step;
   }
 
-  /// Gives a lone variable rows, if it is long and divides into whole lanes.
+  /// Splits a single variable into rows and lanes, if it is long and is a multiple of the lanes.
   Plane folded(int only) {
     const int64_t size = it_.sizeOf(only);
     const int64_t lanes = std::gcd(size, 8 * kLanes);

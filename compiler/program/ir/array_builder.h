@@ -36,7 +36,7 @@ class ArrayBuilder : public mlir::ImplicitLocOpBuilder {
   Value reshape(Value value, ArrayRef<int64_t> shape);
   /// Axis i of the result is axis `order[i]`.
   Value transpose(Value value, ArrayRef<int64_t> order);
-  /// The reverse of that.
+  /// The inverse of `transpose` with the same `order`.
   Value untranspose(Value value, ArrayRef<int64_t> order);
   /// Axis i of the value becomes axis `axes[i]`.
   Value broadcast(Value value, ArrayRef<int64_t> shape, ArrayRef<int64_t> axes = {});
@@ -45,7 +45,7 @@ class ArrayBuilder : public mlir::ImplicitLocOpBuilder {
   /// Padding may be negative. An empty `interior` is none.
   Value pad(Value value, Value filler, ArrayRef<int64_t> low, ArrayRef<int64_t> high,
             ArrayRef<int64_t> interior = {});
-  /// `value` in the first corner of a larger array, the rest of which does not matter.
+  /// Pads `value` at the high end of each axis to `shape`. The padding has no defined value.
   Value extend(Value value, ArrayRef<int64_t> shape);
   Value update(Value array, Value part, ArrayRef<int64_t> starts);
   /// Makes `value` an array of its own, which nothing is fused across.
@@ -57,16 +57,16 @@ class ArrayBuilder : public mlir::ImplicitLocOpBuilder {
   using ScalarFunction = llvm::function_ref<Values(ValueRange)>;
   /// Fills a region with a function of scalars that have these element types.
   void fill(mlir::Region& region, ArrayRef<Type> arguments, ScalarFunction function);
-  /// Copies the operations of such a region to here.
+  /// Inlines such a region at the insertion point.
   Values apply(mlir::Region& function, ValueRange arguments);
   /// `combine` gets the running values, and then the next element of each input.
   Values reduce(ValueRange inputs, ValueRange inits, ArrayRef<int64_t> axes,
                 ScalarFunction combine);
-  /// By "add", "maximum" or the like.
+  /// Reduces with the elementwise operation of this name, such as "add" or "maximum".
   Value reduce(StringRef combiner, Value input, ArrayRef<int64_t> axes);
 };
 
-/// What a reduction by this elementwise operation starts from. Null if it has no such value.
+/// The identity of a reduction with this elementwise operation. Null if it has none.
 mlir::TypedAttr identityOf(StringRef combiner, Type element);
 
 }  // namespace tpusim::program

@@ -23,7 +23,7 @@ constexpr llvm::StringLiteral kMeshAttr = "program.mesh";
 /// On an argument or a result of a partitioned `@main`, and on a transfer: for each axis of the
 /// array, the axes of the mesh that split it.
 constexpr llvm::StringLiteral kShardingAttr = "program.sharding";
-/// On a transfer: the same of its operand.
+/// On a transfer: the sharding of its operand, in the same form.
 constexpr llvm::StringLiteral kSourceShardingAttr = "program.source_sharding";
 
 /// On the operation that does the arithmetic of a dot or a convolution of the user's, and on its
@@ -32,8 +32,8 @@ constexpr llvm::StringLiteral kKindAttr = "program.kind";
 constexpr llvm::StringLiteral kFlopsAttr = "program.flops";
 /// On a `while` whose trips can be counted.
 constexpr llvm::StringLiteral kTripsAttr = "program.trips";
-/// On a fusion: its arrays that are kept in VMEM, numbered operands first. On a launch: those of
-/// its results.
+/// On a fusion: which of its arrays are kept in VMEM, numbering the operands first and then the
+/// results. On a launch: which of its results are.
 constexpr llvm::StringLiteral kInVmemAttr = "program.in_vmem";
 
 /// On a launch: its name in a profile.
@@ -44,7 +44,8 @@ constexpr llvm::StringLiteral kOverwritesAttr = "program.overwrites";
 constexpr llvm::StringLiteral kReusesAttr = "program.reuses";
 /// On the launch of a collective: a bit for each axis of the topology whose links it uses.
 constexpr llvm::StringLiteral kLinksAttr = "program.links";
-/// On the launch of a collective: the box of chips that does just what every other such box does.
+/// On the launch of a collective: the smallest box of chips whose traffic repeats across the slice.
+/// Only those chips need to be simulated.
 constexpr llvm::StringLiteral kCellAttr = "program.cell";
 /// On a launch: how many of its last results are only its own scratch.
 constexpr llvm::StringLiteral kScratchAttr = "program.scratch";

@@ -53,7 +53,8 @@ constexpr int64_t kLanes = isa::TensorCore::kLanes;
 
 /// Throws unless the module has a `@main` of one block.
 func::FuncOp mainOf(ModuleOp module);
-/// Those of `@main`, its loops, its branches and its fragments, each after the blocks inside it.
+/// The blocks of `@main`, of its loops, of its branches and of its fragments. Inner blocks come
+/// before the block that contains them.
 SmallVector<Block*> programBlocksOf(ModuleOp module);
 
 inline ArrayRef<int64_t> shapeOf(Value array) {
@@ -63,7 +64,7 @@ inline int64_t rankOf(Value array) { return std::ssize(shapeOf(array)); }
 inline int64_t countOf(ArrayRef<int64_t> shape) { return mlir::ShapedType::getNumElements(shape); }
 inline int64_t countOf(Value array) { return countOf(shapeOf(array)); }
 inline Type elementOf(Value array) { return mlir::getElementTypeOrSelf(array); }
-/// In memory, where a boolean takes a byte.
+/// The bits of an element in memory, where a boolean takes a byte.
 int storedBitsOf(Type element);
 inline int64_t bytesOf(Value array) {
   return ceilDiv(countOf(array) * storedBitsOf(elementOf(array)), 8);
@@ -73,22 +74,23 @@ inline int64_t bytesOf(Value array) {
 Sizes pick(ArrayRef<int64_t> list, ArrayRef<int64_t> positions);
 Sizes joined(std::initializer_list<ArrayRef<int64_t>> lists);
 inline Sizes sequence(int64_t first, int64_t end) { return llvm::to_vector(llvm::seq(first, end)); }
-/// Of a row-major array.
+/// The strides of a row-major array.
 Sizes stridesOf(ArrayRef<int64_t> shape);
 
-/// Without its dialect, such as "add".
+/// The name of an operation without its dialect, such as "add".
 inline StringRef nameOf(Operation* op) { return op->getName().stripDialect(); }
-/// Unlike the dialect's own, this counts comparisons and `reduce_precision`.
+/// Whether `op` is elementwise. Unlike `stablehlo::isElementwise`, this includes comparisons and
+/// `reduce_precision`.
 bool isElementwise(Operation* op);
 /// Whether each element of the result is one of the first operand's, found by its index alone.
 bool isView(Operation* op);
 /// Whether it makes an array from nothing, at no cost: an iota, a splat, or an empty array.
 bool isGenerator(Operation* op);
 bool isPallasCall(Operation* op);
-/// The value of every element, if the array is a constant that has only one.
+/// If the array is a constant whose elements are all equal, that value. Otherwise null.
 mlir::TypedAttr splatOf(Value array);
 std::optional<int64_t> integerOf(Value array);
-/// The array that `value` only reshapes.
+/// Looks through reshapes, and returns the array whose memory `value` uses.
 Value storageOf(Value value);
 
 /// Gives the operations that use `op` these values instead, and erases it.

@@ -58,7 +58,7 @@ class CollectiveKernel {
   /// For each of the two slots of a sum: its fetches, and its write.
   static constexpr int kLocalSemaphores = 4;
 
-  /// A reduction sums in its operand's place.
+  /// Declares the kernel's arrays. A reduction accumulates in its operand's memory.
   void declareArrays() {
     if (!op_.getCombiner()) {
       own_ = b_.inputInHbm({schedule_.own, element_});
@@ -79,7 +79,8 @@ class CollectiveKernel {
 
   int64_t columns() const { return schedule_.whole.back(); }
   Value field(int64_t column) { return b_.loadScalar(table_, b_.add(row_, b_.number(column))); }
-  /// 0 for the source's corner, 1 for the target's, and 2 for the size.
+  /// Reads a box from the current row of the table. `which` is 0 for the source's start, 1 for the
+  /// target's start, and 2 for the size.
   Values fields(int64_t which) {
     return llvm::map_to_vector(llvm::seq(rank_), [&](int64_t axis) {
       return field(Schedule::kCorners + which * rank_ + axis);
@@ -95,7 +96,8 @@ class CollectiveKernel {
                               field(Schedule::kPeer), Value(), Value());
   }
 
-  /// Takes the box block by block, and fetches each while it sums the one before.
+  /// Adds a box that has landed to the device's own, block by block. Each block is fetched while
+  /// the previous one is summed.
   void combine() {
     const Values source = fields(0);
     const Values target = fields(1);
@@ -148,7 +150,7 @@ class CollectiveKernel {
     };
 
     fetch(blockAt(zero));
-    // It carries the bytes on their way out of the slot of this trip, and out of the other.
+    // The loop carries the bytes that are still being written out of each of the two slots.
     const Values leaving =
         b_.loop(zero, blocks, {zero, zero}, [&](Value number, ValueRange pending) {
           const Block block = blockAt(number);
@@ -194,7 +196,7 @@ class CollectiveKernel {
   Value whole_;
   Value landing_;
   Value semaphores_;
-  /// What has arrived, the device's own share, and their sum.
+  /// The buffers for what has arrived, for the device's own share, and for their sum.
   std::array<Value, 3> buffers_;
   int64_t block_rows_ = 0;
 };

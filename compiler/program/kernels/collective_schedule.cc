@@ -6,7 +6,8 @@ namespace {
 using Action = CollectiveSchedule::Action;
 using enum CollectiveSchedule::Action;
 
-/// Up to this result, an all-gather is bound by the rounds that it takes.
+/// Up to this size of result, an all-gather's time is set by its number of rounds, so it sends
+/// directly.
 constexpr int64_t kMostDirectBytes = 1 << 20;
 constexpr int64_t kMostColumns = 512;
 
@@ -16,7 +17,8 @@ struct Box {
 };
 
 struct Row {
-  /// When it would be due if every byte took as long. It orders the lanes alike on all devices.
+  /// When the action would happen if all bytes moved at one rate. Sorting by it interleaves the
+  /// lanes in the same way on every device.
   int64_t time;
   Action action;
   int64_t peer = 0;
@@ -32,8 +34,8 @@ Sizes placeOf(const isa::Topology& topology, int chip) {
   return joined({topology.sliceOf(chip), ArrayRef(within.data(), within.size())});
 }
 
-/// The sizes of a group along the axes of the topology, the major first, each with its axis. One
-/// that is no box is a single ring.
+/// The size of a group along each axis of the topology, the major axis first, paired with that
+/// axis. A group that is not a box becomes a single ring.
 SmallVector<std::pair<int64_t, int>> axesOfGroup(ArrayRef<Sizes> places) {
   const int64_t members = std::ssize(places);
   const SmallVector<std::pair<int64_t, int>> ring{{members, -1}};
@@ -80,7 +82,11 @@ class DeviceScheduler {
     const int64_t landed = semaphores++;
     copy(0, kCopyIn, self(), landed, Sizes(whole_.size(), 0), ownPiece());
     wait(0, landed, bytesOf(ownPiece()));
-    is_small ? gatherDirectly() : runLanes(false, true);
+    if (is_small) {
+      gatherDirectly();
+    } else {
+      runLanes(false, true);
+    }
   }
 
   void reduceScatter() {
@@ -93,7 +99,8 @@ class DeviceScheduler {
 
   void allReduce() { runLanes(true, true); }
 
-  /// Each device starts with its next neighbour, so that no one is everybody's first.
+  /// Each device sends to its next neighbour first, so that no device receives from all the others
+  /// at once.
   void allToAll() {
     const int64_t landed = semaphores++;
     for (int64_t step = 1; step <= std::ssize(group_); ++step) {
@@ -139,7 +146,7 @@ class DeviceScheduler {
     sent_ += bytesOf(target);
   }
 
-  /// An amount is a signed word.
+  /// Adds a wait. Its amount is a signed 32-bit number, so a larger one takes several.
   void wait(int64_t time, int64_t semaphore, int64_t bytes) {
     for (; bytes > 0; bytes -= INT32_MAX)
       rows.push_back({time, kWait, 0, semaphore, std::min<int64_t>(bytes, INT32_MAX)});
@@ -176,8 +183,9 @@ class DeviceScheduler {
     }
   }
 
-  /// Each piece goes round from the device after its owner, and gains each device's share on the
-  /// way. A phase has a part of `landing` to itself, since a neighbour may be a phase ahead.
+  /// A ring reduce-scatter along one axis. Each piece starts at the device after its owner, and
+  /// each device adds its share as the piece passes. Every phase has its own part of `landing`,
+  /// because a neighbour may be one phase ahead.
   void reduceAlong(int64_t axis, int64_t phase, int64_t direction, Box& held, int64_t& time) {
     const int64_t landed = semaphores++;
     held.size[axis] = 1;
@@ -219,8 +227,8 @@ class DeviceScheduler {
   int64_t sent_ = 0;
 };
 
-/// A device must not write into one that is still at its last kernel. Each meets only its own
-/// peers.
+/// Adds a handshake at the start, so that no device writes into one that is still running its
+/// previous kernel. Each device greets only its own peers.
 void addGreetings(std::vector<std::vector<Row>>& by_device, const isa::Topology& topology,
                   ArrayRef<int32_t> chips) {
   std::vector<std::vector<Row>> greetings(by_device.size());
@@ -244,7 +252,8 @@ void addGreetings(std::vector<std::vector<Row>>& by_device, const isa::Topology&
   }
 }
 
-/// The least box whose translations all do the same, to the same neighbours. Device i is chip i.
+/// The smallest box of chips such that every translation of it does the same with the same
+/// neighbours. Device i must be chip i.
 Sizes cellOf(ArrayRef<std::vector<Row>> by_device, const isa::Topology& topology) {
   const auto doesTheSame = [&](int chip, int other) {
     return llvm::equal(by_device[chip], by_device[other], [&](const Row& a, const Row& b) {

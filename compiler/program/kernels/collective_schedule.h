@@ -18,8 +18,9 @@
 namespace tpusim::program {
 
 struct CollectiveSchedule {
-  /// The arrays: `whole` has a piece for each member, and `own` one piece, or for an all-to-all as
-  /// many. What is to be summed arrives in `landing`.
+  /// The actions work on three arrays. `whole` has one piece for each member of the group. `own`
+  /// has the device's own piece or, in an all-to-all, one for each member. `landing` receives the
+  /// pieces that are to be summed.
   enum Action : uint8_t {
     kWait,         ///< For `bytes` on the semaphore.
     kCopyIn,       ///< From `own` to the peer's `whole`.
@@ -30,12 +31,13 @@ struct CollectiveSchedule {
     kGreet,        ///< Tells a peer that will send here that this device has started.
     kAwait,        ///< Waits for `bytes` greetings.
   };
-  /// A row of the table: these, and then the source's corner, the target's, and the size of a box.
+  /// The columns of the table. From `kCorners` on come the source's start, the target's start and
+  /// the size of a box.
   enum Column : uint8_t { kAction, kPeer, kSemaphore, kBytes, kCorners };
-  /// The one that every copy raises once it has left.
+  /// The semaphore that every copy raises when it has left its source.
   static constexpr int kSentSemaphore = 0;
 
-  /// Each is [the axes of the group..., rows, columns].
+  /// The shapes of the three arrays. Each is [the axes of the group..., rows, columns].
   Sizes whole;
   Sizes own;
   Sizes landing;
@@ -44,7 +46,7 @@ struct CollectiveSchedule {
   int64_t links = 0;
   /// As `kCellAttr`. Empty if every chip has to be simulated.
   Sizes cell;
-  /// [devices, rows, columns].
+  /// The actions of each device, as an array [devices, rows, columns].
   mlir::DenseIntElementsAttr table;
 
   int64_t width() const { return kCorners + 3 * std::ssize(whole); }
@@ -54,8 +56,8 @@ struct CollectiveSchedule {
 CollectiveSchedule scheduleOf(CollectiveOp collective, const isa::Topology& topology,
                               ArrayRef<int32_t> chips);
 
-/// Its operands are the table and the collective's. Its first result is the collective's, and any
-/// others are scratch.
+/// The kernel that executes a schedule. Its operands are the table and then the collective's own.
+/// Its first result is the collective's, and any others are scratch.
 mlir::OwningOpRef<ModuleOp> collectiveKernel(CollectiveOp collective,
                                              const CollectiveSchedule& schedule,
                                              const isa::Generation& chip);

@@ -39,7 +39,8 @@ StringRef floatArithmeticOf(StringRef name) {
       .Default("");
 }
 
-/// Those that are one operation of the kernel's.
+/// The name of the single kernel operation that does an integer operation of StableHLO, if there is
+/// one.
 StringRef integerOperationOf(StringRef name, Type element) {
   const bool is_bool = isBool(element);
   return llvm::StringSwitch<StringRef>(name)
@@ -156,7 +157,8 @@ Tile Elements::convert(const Tile& tile, Type element) {
     return {tile.vector, element, element};
   const Tile source = rounded(tile);
   if (holdsAll(element, source.element)) return {source.vector, element, source.held, true, true};
-  // A value that is held in another type takes its own first, whose sign and range decide the cast.
+  // A value that is held in a wider type is first brought to its own type, because that type's sign
+  // and range decide the cast.
   const Type from = isFloat(source.held) == isFloat(source.element) && !isBool(source.held)
                         ? source.held
                         : wideTypeOf(source.element);
@@ -183,7 +185,8 @@ Values Elements::widened(ArrayRef<Tile> tiles) {
       tiles, [&](const Tile& tile) { return as(tile, wideTypeOf(tile.element)); }));
 }
 
-/// A narrow integer wraps around at every step, and no float below bf16 has excess precision.
+/// Makes the tile for a wide result. Narrow integers wrap at every step, and floats narrower than
+/// bf16 are rounded at every step.
 Tile Elements::result(Value wide, Type element) {
   const Tile tile{wide, element, wideTypeOf(element), element == wideTypeOf(element)};
   return element.isBF16() ? tile : rounded(tile);
@@ -207,8 +210,8 @@ Tile Elements::compare(hlo::CompareOp op, ArrayRef<Tile> operands) {
     holds = arith::CmpFOp::create(b_, std::array{OEQ, UNE, OGE, OGT, OLE, OLT}[direction], in[0],
                                   in[1]);
   } else {
-    // The bits of floats are in their total order, once those of the negative ones are turned
-    // round.
+    // Floats compare in their total order as integers, once the bits of the negative ones are
+    // inverted.
     for (Value& side : in) {
       if (!isFloat(element)) continue;
       side = arith::BitcastOp::create(b_, compiler::withElement(side.getType(), b_.getI32Type()),
@@ -224,7 +227,7 @@ Tile Elements::compare(hlo::CompareOp op, ArrayRef<Tile> operands) {
   return {holds, b_.getI1Type(), b_.getI1Type()};
 }
 
-/// One step of the code, away from zero or towards it.
+/// Adds or subtracts 1 from the bits, which moves one step away from zero or towards it.
 Tile Elements::nextAfter(const Tile& from, const Tile& to) {
   using enum arith::CmpFPredicate;
   const Values in = widened({rounded(from), rounded(to)});
@@ -281,7 +284,7 @@ Value Elements::applyToIntegers(StringRef name, ValueRange in, Type element) {
                   build(b_, own, {x, safe}));
   }
   if (!name.starts_with("shift_")) return nullptr;
-  // A shift by the width or more gives what shifting bit by bit would.
+  // A shift by the width or more must give the same result as shifting one bit at a time.
   const Value amount = build(b_, "arith.minui", {y, number(31)});
   if (name == "shift_right_arithmetic") {
     const Value extended = build(

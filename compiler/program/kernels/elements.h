@@ -9,15 +9,16 @@
 
 namespace tpusim::program {
 
-/// Part of an array. Along an axis of size 1 it is the same all the way.
+/// A vector that holds part of an array. An axis of size 1 stands for a broadcast along that axis.
 struct Tile {
   Value vector;
-  /// The program's type for it, and the one that `vector` has. Both have their sign.
+  /// `element` is the type that the program gives the values, and `held` is the type in which
+  /// `vector` holds them. Both keep their signedness.
   Type element;
   Type held;
-  /// Whether `element` holds each of its values.
+  /// Whether the values have been rounded to `element`.
   bool is_rounded = true;
-  /// Whether the two differ by a cast of the user's, which is made only once it is needed.
+  /// Whether the user wrote a cast from `held` to `element`. It is emitted only when it is needed.
   bool has_pending_cast = false;
 };
 using Tiles = SmallVector<Tile, 2>;
@@ -26,10 +27,10 @@ class Elements {
  public:
   Elements(KernelBuilder& builder, const isa::Generation& chip) : b_(builder), chip_(chip) {}
 
-  /// To and from the form in memory.
+  /// Convert from and to the form that the values have in memory.
   static Tile loaded(Value vector, Type element);
   Value stored(const Tile& tile);
-  /// To and from f32 or i32, which nothing is rounded on the way to.
+  /// Convert to and from f32 or i32, without any rounding.
   Value word(const Tile& tile);
   static Tile ofWord(Value vector, Type element, bool is_rounded = false);
   static Type wordTypeOf(Type element);
@@ -43,15 +44,15 @@ class Elements {
 
   /// Throws if `op` has no kernel.
   Tile apply(Operation* op, ArrayRef<Tile> operands);
-  /// An operation of two operands by its name. `op` is blamed for an error.
+  /// Applies a binary operation, given by its name. An error is reported at `op`.
   Tile apply(StringRef name, ArrayRef<Tile> operands, Operation* op);
-  /// A region of scalar operations.
+  /// Applies a region of scalar operations to whole tiles.
   Tiles call(mlir::Region& function, ArrayRef<Tile> arguments);
 
  private:
   Value as(const Tile& tile, Type type);
   Value cast(Value vector, Type from, Type to, bool is_users);
-  /// In the type that arithmetic is done in, and all of one shape.
+  /// The tiles in the type in which arithmetic is done, broadcast to one shape.
   Values widened(ArrayRef<Tile> tiles);
   Values alike(Values vectors);
   Tile result(Value wide, Type element);
@@ -63,8 +64,8 @@ class Elements {
   const isa::Generation& chip_;
 };
 
-/// A function of f32 vectors, by its name in StableHLO or CHLO. Null if there is none. It is in
-/// functions.cc.
+/// Applies a function to f32 vectors, given its name in StableHLO or CHLO. Returns null for an
+/// unknown name. It is defined in functions.cc.
 Value applyToFloats(KernelBuilder& b, StringRef name, ValueRange operands);
 
 /// Builds the operation of this name, whose result is like its last operand.

@@ -1,5 +1,6 @@
-// The functions of floats. Those that Mosaic lacks are written here in terms of those that it has.
-// How XLA expands each on a TPU is not public, so their last bits and their cost are our own.
+// The mathematical functions of StableHLO and CHLO. Those that Mosaic lacks are written here in
+// terms of those that it has. How XLA expands each on a TPU is not public, so their last bits and
+// their cost are our own.
 #include <numbers>
 
 #include "compiler/common/types.h"
@@ -30,7 +31,7 @@ class Real {
   Value is(Predicate predicate, float other) const {
     return arith::CmpFOp::create(*b_, predicate, value_, like(other).value_);
   }
-  /// This where the condition holds, and elsewhere the other.
+  /// This value where the condition holds, and `other` elsewhere.
   Real where(Value condition, Real other) const {
     return {*b_, arith::SelectOp::create(*b_, condition, value_, other.value_)};
   }
@@ -84,7 +85,7 @@ Real cosh(Real x) {
 }
 Real sinh(Real x) { return cosh(x) * x.call("math.tanh"); }
 
-/// From here on a square has nothing to add to, and may overflow.
+/// Above this, adding 1 to the square changes nothing, and the square may overflow.
 constexpr float kHuge = 1e9F;
 
 Real asinh(Real x) {
@@ -125,8 +126,8 @@ Real erfInv(Real x) {
                                      central.where(w.is(Predicate::OLT, 5), tail));
 }
 
-/// The gamma functions reflect an argument below 1/2, and raise it by this much if it is less, to
-/// where Stirling's series is accurate.
+/// The gamma functions reflect an argument below 1/2. An argument below this number is increased by
+/// it, into the range where Stirling's series is accurate.
 constexpr int kStirlingFrom = 5;
 
 Real lgamma(Real x) {

@@ -1,12 +1,14 @@
-// The kernel of a fusion. At each step of the grid, with what the fusion lacks left out:
+// Writes the kernel of a fusion. Each step of the grid does the following, leaving out the parts
+// that the fusion does not have:
 //
 //     at the first step of the reduction:  totals = its initial values
 //     for each tile:                       sums = lhs x rhs + (0 at the first depth, or else sums)
 //     at the last step of the depth:       for each tile: totals = reduce(totals, inner(sums))
 //     at the last step of both:            for each tile: results = outer(totals)
 //
-// A dot or a reduction that fits in one tile needs no buffer, and joins the line after it. Where
-// much work follows a dot, each tile's runs beside the last multiplication of the next.
+// A dot or a reduction that fits in one tile needs no buffer, and is merged with the line that
+// follows it. If much work follows a dot, that work is software-pipelined: each tile's runs during
+// the last multiplication of the next tile.
 #include "compiler/common/types.h"
 #include "compiler/program/fuse/buffers.h"
 #include "compiler/program/ir/attribute_names.h"
@@ -57,7 +59,7 @@ struct Interface {
   /// The inputs, and then one for each output.
   SmallVector<Port, 0> ports;
   size_t inputs = 0;
-  /// By leaf.
+  /// The port of each term that is read from memory.
   DenseMap<int, size_t> port_of;
 };
 
@@ -184,7 +186,8 @@ class FusionKernel {
 
   //===-- Loops ------------------------------------------------------------===//
 
-  /// Whether the grid is at the first, or else the last, step of every variable from this kind on.
+  /// Whether the grid is at its first step, or at its last, along every variable of this kind and
+  /// the deeper kinds.
   Value isAtEnd(Kind shallowest, bool is_first) {
     Value holds = b_.truth(true);
     for (const int variable : tiling_.order) {
@@ -243,7 +246,8 @@ class FusionKernel {
     return multiply(b_.createOrFold<arith::SelectOp>(is_first, zeros(), load(*sums_)));
   }
 
-  /// All that follows the dot, for the present tile. Unless `counts`, the totals stay as they are.
+  /// Emits everything that follows the dot, for the current tile. If `counts` is given and false at
+  /// run time, the totals are left unchanged.
   void finishTile(Value sums, Value counts = nullptr) {
     if (sums) define(*it_.dot, {Elements::ofWord(sums, elementOf(dot()))});
     if (it_.reduction) {
@@ -285,8 +289,8 @@ class FusionKernel {
     }
   }
 
-  /// The first tile has none before it. It finishes itself from garbage, and is then finished
-  /// again.
+  /// The software-pipelined loop. The first iteration has no previous tile, so it finishes the
+  /// first tile from garbage, and the next iteration finishes that tile properly.
   void multiplyAndFinishTogether() {
     const TileRange results = tilesAlong(/*is_contracted=*/false);
     const TileRange depths = tilesAlong(/*is_contracted=*/true);
@@ -374,8 +378,8 @@ class FusionKernel {
     return elements_.convert(total, elementOf(term.value));
   }
 
-  /// A block that was moved back has some indices that the one before had too. They must not be
-  /// summed twice.
+  /// A last block that was moved back overlaps the previous one. This replaces the overlapping
+  /// elements by `neutral`, so that they are not summed twice.
   Tile withoutOverlap(Tile tile, Kind kind, Plane plane, const Tile& neutral) {
     for (const int variable : tiling_.order) {
       if (!isOfKind(variable, kind) || it_.sizeOf(variable) % tiling_.blocks[variable] == 0)
@@ -399,7 +403,7 @@ class FusionKernel {
     return port.bufferPlane()[0] == port.plane[1] && port.plane[1] != kNoVariable;
   }
 
-  /// Each element along an axis, `run` times over.
+  /// Repeats each element `run` times along an axis.
   Value repeated(Value vector, int axis, int64_t run) {
     Sizes shape(vectorShapeOf(vector));
     const int64_t count = std::exchange(shape[axis], run);
@@ -440,7 +444,8 @@ class FusionKernel {
     return tile;
   }
 
-  /// What is stored is rounded for its users here too, so that they agree with those elsewhere.
+  /// Records a term's tiles. A value that is stored is also rounded for its users in this fusion,
+  /// so that they agree with its users elsewhere.
   void define(int term, Tiles tiles) {
     const bool is_stored =
         llvm::any_of(it_.outputs, [&](const Output& output) { return output.term == term; });
@@ -450,7 +455,7 @@ class FusionKernel {
     tiles_[term] = std::move(tiles);
   }
 
-  /// `value` is the term's, or another result of its operation.
+  /// The tile of `value`, which is the term's value or another result of the same operation.
   Tile tileOf(int number, Value value) {
     const Term& term = it_.terms[number];
     if (tiles_[number].empty()) define(number, {compute(number)});
@@ -555,7 +560,8 @@ class FusionKernel {
     b_.setLoc(reduction().getLoc());
     Operation* combiner = hlo::combinerOf(reduction().getBody());
     for (const auto [tile, init] : llvm::zip(tiles, initialTotals())) {
-      // The greatest has to equal one of the elements as they are stored.
+      // A maximum or a minimum must equal one of the elements as they are stored, so they are
+      // rounded first.
       if (!combiner || nameOf(combiner) != "add") tile = elements_.rounded(tile);
       tile = withoutOverlap(elements_.convert(tile, init.element), Kind::kReduced, plane, init);
       tile = Elements::ofWord(b_.broadcast(elements_.word(tile), shapeOf(plane)), tile.element,
@@ -578,7 +584,7 @@ class FusionKernel {
   FusionWindows windows_;
   KernelBuilder b_;
   Elements elements_;
-  /// By port.
+  /// The reference of each port's buffer.
   Values buffers_;
   std::optional<Accumulator> sums_;
   SmallVector<Accumulator, 1> totals_;

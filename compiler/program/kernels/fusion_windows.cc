@@ -65,8 +65,8 @@ Values FusionWindows::positionOf(KernelBuilder& b, const Port& port, ValueRange 
   const Sizes shape = windowOf(port).array.shape;
   Values starts(pitches.size(), b.number(0));
   Sizes highest(pitches.size(), 0);
-  // A lookup may find the same place twice. Copying all the same keeps the time from depending on
-  // it.
+  // Two steps of a lookup may find the same block. It is copied again all the same, so that the
+  // kernel's time does not depend on the table.
   Value visit = b.number(0);
   int64_t offset = port.at.offset;
   for (const Stride& stride : port.at.strides) {

@@ -16,9 +16,11 @@ class FusionWindows {
     return ceilDiv(it_.sizeOf(variable), tiling_.blocks[variable]);
   }
 
-  /// These build scalars, from the grid's indices and the references of the tables.
+  /// The grid step along a variable. This and the next function build scalar code, from the grid's
+  /// indices and the references of the tables.
   Value stepOf(KernelBuilder& b, int variable, ValueRange indices) const;
-  /// The first index of the block, or what a lookup finds.
+  /// The first index of the current block along a variable. For a lookup variable, the value that
+  /// is read from its table.
   Value startOf(KernelBuilder& b, int variable, ValueRange indices, ValueRange tables) const;
 
   KernelBuilder::Window windowOf(const Port& port) const;

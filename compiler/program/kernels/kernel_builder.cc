@@ -112,7 +112,7 @@ mlir::OwningOpRef<ModuleOp> KernelBuilder::finish(const isa::Generation& chip) {
       {tpu::kVmemLimitAttr, getI64IntegerAttr(chip.memory.vmem_bytes)},
       {tpu::kGeneratedAttr, getUnitAttr()},
       {tpu::kSkipBarrierAttr, getUnitAttr()},
-      {tpu::kHbmBilledAttr, getUnitAttr()},
+      {tpu::kHbmPlannedAttr, getUnitAttr()},
       {tpu::kNoBoundsChecksAttr, getUnitAttr()}};
   for (const auto& [name, value] : attributes) kernel_->setAttr(name, value);
 

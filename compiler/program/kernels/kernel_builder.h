@@ -1,4 +1,4 @@
-// Builds a Mosaic kernel in the form that `tpu-import` leaves one in, inside a module of its own.
+// Builds a Mosaic kernel in a module of its own, in the form that `tpu-import` produces.
 #pragma once
 
 #include "compiler/common/scalar_builder.h"
@@ -6,8 +6,8 @@
 
 namespace tpusim::program {
 
-/// How a kernel's vectors and buffers hold an element of the program's. Integers lose their sign,
-/// and a boolean is a byte.
+/// The type in which a kernel stores an element type of the program. Integers become signless, and
+/// a boolean becomes a byte.
 Type storedTypeOf(Type element);
 
 /// Its insertion point starts in the kernel's body.
@@ -27,8 +27,9 @@ class KernelBuilder : public compiler::ScalarBuilder {
     bool is_in_vmem = false;
   };
 
-  /// Gives the first element of the box along each axis, and then the value that `tpu::kBoxAttr`
-  /// describes. It gets the grid's indices, and the references of the prefetched arrays.
+  /// Builds the index map of a window, from the grid's indices and the references of the prefetched
+  /// arrays. It returns the first element of the box along each axis, followed by the extra value
+  /// that `tpu::kBoxAttr` describes.
   using IndexMap = llvm::function_ref<Values(ValueRange indices, ValueRange prefetched)>;
   struct Window {
     Array array;
@@ -70,7 +71,7 @@ class KernelBuilder : public compiler::ScalarBuilder {
     return min(max(value, number(low)), number(high));
   }
 
-  /// Starts are i32. A vector has the last two axes of its buffer.
+  /// Load or store a vector along the last two axes of a buffer. The start indices are i32.
   Value load(Value buffer, ValueRange starts, std::array<int64_t, 2> shape);
   void store(Value buffer, ValueRange starts, Value value);
   Value loadScalar(Value buffer, ValueRange starts);
@@ -81,11 +82,11 @@ class KernelBuilder : public compiler::ScalarBuilder {
   void startCopy(Value source, Value target, Value semaphore);
   void waitFor(Value semaphore, Value bytes) { tpu::SemWaitOp::create(*this, semaphore, bytes); }
 
-  /// Vectors of two axes. `broadcast` also takes a scalar.
+  /// These work on vectors of two axes. `broadcast` also accepts a scalar.
   Value broadcast(Value value, ArrayRef<int64_t> shape);
   Value iota(ArrayRef<int64_t> shape, int axis);
   Value part(Value vector, int axis, int64_t start, int64_t size);
-  /// Along an axis, the elements at these indices.
+  /// Takes the elements at these indices along an axis.
   Value gather(Value vector, Value indices, int axis);
 
  private:

@@ -1,4 +1,12 @@
-// The Mosaic kernel for each kind of operation that is left after fusion.
+// The `kernels` folder writes a Mosaic kernel for each kind of operation that is left after fusion.
+// Its parts:
+//
+//     kernel_builder.h        builds a kernel's grid, windows and loops
+//     fusion_kernel.cc        fusions, with blocks from tiling.h and arithmetic from elements.h
+//     row_kernels.cc          gathers and scatters
+//     sort_kernel.cc          sorts
+//     collective_schedule.h   collectives
+//     write_kernels.cc        the pass that puts launches in place of the operations
 #pragma once
 
 #include "compiler/program/ir/ir.h"
@@ -7,12 +15,12 @@
 namespace tpusim::program {
 
 struct KernelSet {
-  /// They differ only in their tiles.
+  /// Kernels that do the same work with different tiles.
   std::vector<mlir::OwningOpRef<ModuleOp>> candidates;
-  /// For each operand of the launch, the number of the operation's operand that it is.
+  /// For each operand of the launch, its position among the operands of the operation.
   Sizes operands;
-  /// For each result, the operands of the operation that it lies over element by element, so that
-  /// it could take their place in memory.
+  /// For each result, the operands whose memory it could reuse, because each element is computed
+  /// only from the operand's element at the same address.
   SmallVector<Sizes> reuses;
 };
 

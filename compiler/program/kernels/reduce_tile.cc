@@ -3,7 +3,8 @@
 namespace tpusim::program {
 namespace {
 
-/// If the chip reduces that way by itself. Booleans are words of 0 or 1 then.
+/// The kind of a reduction, if Mosaic has a reduction of that kind. Booleans are reduced as words
+/// of 0 or 1.
 std::optional<vector::CombiningKind> nativeKindOf(hlo::ReduceOp reduction) {
   using enum vector::CombiningKind;
   Operation* combiner = hlo::combinerOf(reduction.getBody());
@@ -41,7 +42,8 @@ Tiles reduceTile(KernelBuilder& b, Elements& elements, hlo::ReduceOp reduction, 
         Elements::ofWord(vector::ShapeCastOp::create(b, first.getType(), total), tiles[0].element)};
   }
 
-  // Any other function combines the two halves again and again. An odd element waits for the end.
+  // Any other function is applied to the two halves of the tile, repeatedly. The extra element of
+  // an odd length is combined at the end.
   const auto partOf = [&](const Tiles& whole, int64_t start, int64_t length) {
     return llvm::map_to_vector<2>(whole, [&](const Tile& tile) {
       return Elements::ofWord(b.part(elements.word(tile), axis, start, length), tile.element,

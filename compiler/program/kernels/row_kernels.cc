@@ -6,7 +6,7 @@
 namespace tpusim::program {
 namespace {
 
-/// A gather waits for its copies after each this many.
+/// A gather waits for its copies after this many rows.
 constexpr int64_t kGatheredPerStep = 512;
 constexpr int64_t kGatherUnroll = 4;
 /// A scatter has this many rows in VMEM at a time. It compares every pair of their indices.
@@ -38,7 +38,8 @@ int64_t bytesIn(int64_t elements, Value like) {
   return ceilDiv(elements * storedBitsOf(elementOf(like)), 8);
 }
 
-/// The widest part of a row that divides it. A scatter cannot overlap its parts, as it may add.
+/// The widest allowed part that divides a row evenly. A scatter may add, so its parts must not
+/// overlap.
 int64_t partWidthOf(int64_t width) {
   int64_t part = std::min(width, kScatteredElements / kScatteredPerStep);
   while (width % part != 0) --part;
@@ -121,7 +122,8 @@ KernelSet scatterKernel(ScatterRowsOp scatter, const isa::Generation& chip) {
     b.startCopy(tableRow(targets.back()), slot(b.number(i)), landed);
   }
   b.waitFor(landed, all_bytes);
-  // The last slot among the first `end` that has the same row as slot i, or else that one.
+  // The last of the first `end` slots that holds the same row as slot i, or slot i itself if there
+  // is none.
   const auto latestOf = [&](int64_t i, int64_t first, int64_t end) {
     Value latest = b.number(i);
     for (int64_t j = first; j < end; ++j)

@@ -12,7 +12,8 @@ namespace tpusim::program {
 namespace {
 
 constexpr int kLaneBits = std::countr_zero(static_cast<uint64_t>(kLanes));
-/// The lines that straight-line code works on, and the most that a block of short rows has.
+/// The lines that the straight-line code handles at a time, and the most lines in a block of short
+/// rows.
 constexpr int64_t kTileLines = 256;
 constexpr int64_t kBlockLines = 1024;
 
@@ -42,7 +43,8 @@ class SortKernel {
         sort_.getInputs(), [&](Value array) { return b_.output(windowOf(array), position); });
     for (const Value array : sort_.getInputs()) types_.push_back(elementOf(array));
     types_.push_back(b_.getI32Type());
-    // Rounds go from one half to the other. A margin lets a tile's neighbours be loaded whole.
+    // Each round reads one half of the buffer and writes the other. A margin lets a tile's
+    // neighbours be loaded whole.
     for (const Type type : types_)
       work_.push_back(b_.scratch({2, lines_ + 2 * tile_[0], kLanes}, Elements::wordTypeOf(type)));
     if (std::ssize(types_) * lines_ * kLanes * 4 * 6 > chip_.memory.vmem_bytes)
@@ -133,7 +135,8 @@ class SortKernel {
     return splat(elements_.mask(elements_.call(sort_.getBody(), arguments)[0]));
   }
 
-  /// Just one of two elements does, whatever the comparator says.
+  /// Whether `a` sorts before `b`. Ties are broken by position, so this holds for exactly one of
+  /// two elements, whatever the comparator does.
   Value comesFirst(ValueRange a, ValueRange b) {
     const Value is_less = isBefore(a, b);
     const Value are_real = b_.less(b_.max(a.back(), b.back()),
@@ -146,12 +149,12 @@ class SortKernel {
   const isa::Generation& chip_;
   int64_t width_;
   int64_t all_lines_;
-  /// Of a block.
+  /// The lines in a block.
   int64_t lines_;
   std::array<int64_t, 2> tile_;
   KernelBuilder b_;
   Elements elements_;
-  /// Both for each operand, and then for the first positions.
+  /// Both have an entry for each operand, and a last one for the original positions.
   SmallVector<Type> types_;
   Values work_;
 };

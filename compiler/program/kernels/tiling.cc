@@ -18,7 +18,8 @@ constexpr int64_t kLongestIntegerDepth = 1024;
 /// Reversing a tile takes a select for each pair of its vregs.
 constexpr int64_t kLongestReversedTile = 32;
 constexpr int64_t kMostOuterTiles = 512;
-/// For each vreg. This much after a dot is about a cast and a store.
+/// Work after a dot of up to this many instructions for each vreg, which is about a cast and a
+/// store, is not worth overlapping.
 constexpr int64_t kMostExposedInstructions = 4;
 
 /// A dot that takes longer than this has several tilings timed.
@@ -97,7 +98,7 @@ class TilingSearch {
                      : ceilDiv(rows, chip_.sublanes) * ceilDiv(columns, kLanes);
   }
 
-  /// By stage, for one tile.
+  /// The estimated instructions of each stage, for one tile.
   EnumArray<Stage, int64_t> instructionsOf(const Tiling& tiling) const {
     EnumArray<Stage, int64_t> counts{};
     for (const Term& term : it_.terms) {
@@ -143,7 +144,7 @@ class TilingSearch {
       tiling.tiles[variable] = std::min(it_.sizeOf(variable), std::max(longest, unitOf(variable)));
     }
     while (totalInstructions(tiling) > budget()) {
-      // Rows give way first: a tile that is wide needs fewer reductions across its lanes.
+      // Rows shrink first, because a wide tile needs fewer reductions across its lanes.
       const auto counts = instructionsOf(tiling);
       const bool dot_fits = counts[Stage::kLhs] + counts[Stage::kRhs] <= budget();
       const auto length = [&](int variable) -> int64_t {
@@ -170,7 +171,7 @@ class TilingSearch {
     return divisor;
   }
 
-  /// Pairs of a block and its tile.
+  /// The choices for a variable, as pairs of a block size and a tile size.
   std::set<std::pair<int64_t, int64_t>> choicesFor(int variable) const {
     const Variable& own = it_.variables[variable];
     const int64_t unit = unitOf(variable);
@@ -189,7 +190,7 @@ class TilingSearch {
       offer(divisorOf(own.size, most, unit) > most / 2 ? divisorOf(own.size, most, unit) : 0);
       offer(divisorOf(own.size, most * 3 / 2, unit) > most ? divisorOf(own.size, most * 3 / 2, unit)
                                                            : 0);
-      // As even as blocks can be, when none divides the variable.
+      // The most even block size, for when none divides the variable.
       const int64_t even = ceilDiv(own.size, ceilDiv(own.size, most));
       const int64_t tiles = ceilDiv(even, longest);
       offer(tiles * std::min(roundUp(ceilDiv(even, tiles), unit),
@@ -199,7 +200,7 @@ class TilingSearch {
     return choices;
   }
 
-  /// Whether a buffer can have it as a leading axis, which takes that it is one in every array.
+  /// Whether the variable can be a leading axis of the buffers. It must be one in every array.
   bool canLead(int variable) const {
     const Variable& own = it_.variables[variable];
     return !own.is_stepped && own.run == 1 && !llvm::is_contained(in_vregs_, variable) &&
@@ -251,7 +252,7 @@ class TilingSearch {
     return ceilDiv(it_.sizeOf(variable), tiling.blocks[variable]);
   }
 
-  /// Of the variables up to this kind.
+  /// The product of a function over the variables of this kind and the shallower kinds.
   double productOver(Variable::Kind deepest, llvm::function_ref<int64_t(int)> factor) const {
     double product = 1;
     for (const int variable : orders_.front()) {
@@ -293,7 +294,7 @@ class TilingSearch {
     return bytes;
   }
 
-  /// For one tile.
+  /// The estimated MXU cycles of one tile.
   double mxuCycles(const Tiling& tiling) const {
     const auto [rows, columns] = it_.planes[Stage::kOuter];
     const int64_t side = chip_.mxu.side;
@@ -309,7 +310,8 @@ class TilingSearch {
     });
   }
 
-  /// It doubles the code, and each step finishes one tile more than it has.
+  /// Whether to software-pipeline the work after the dot. That doubles the code, and each step
+  /// finishes one extra tile.
   bool isWorthOverlapping(const Tiling& tiling,
                           const EnumArray<Stage, int64_t>& instructions) const {
     if (!it_.dot) return false;
@@ -320,7 +322,7 @@ class TilingSearch {
            resultTilesPerStep(tiling) > 1 && tiling.tileOf(it_.depth) >= 4 * chip_.mxu.side;
   }
 
-  /// What the core does, over all steps.
+  /// The estimated cycles of the core's own work, over all steps.
   double computeCycles(const Tiling& tiling, const EnumArray<Stage, int64_t>& instructions) const {
     const auto tilesOver = [&](Variable::Kind deepest) {
       return productOver(deepest, [&](int variable) {
@@ -400,7 +402,8 @@ class TilingSearch {
     const double waiting =
         copying > 0 ? (copying + steps * share * static_cast<double>(chip_.dma.latency)) / 2 : 0;
     const double longest = std::max({computing, copying, waiting});
-    // Neither overlaps the other perfectly, and not at all at the two ends.
+    // Compute and copies never overlap perfectly, and at the start and the end they do not overlap
+    // at all.
     return longest + 0.1 * std::min(computing, copying) +
            (computing > copying ? one_round : computing / steps + one_round / 4);
   }

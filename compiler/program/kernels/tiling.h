@@ -2,8 +2,8 @@
 // what straight-line code works on. Loops inside the kernel take a block tile by tile, so blocks
 // can be large enough for HBM while the code stays short.
 //
-// A block that does not divide its variable is moved back at the end, to overlap the one before. So
-// every block is whole and lies inside its arrays.
+// If the block size does not divide a loop's length, the last block is moved back so that it
+// overlaps the previous one. Every block then has the full size and lies inside its arrays.
 #pragma once
 
 #include "compiler/program/fuse/iteration.h"
@@ -11,14 +11,16 @@
 namespace tpusim::program {
 
 struct Tiling {
-  /// Both by variable. Only the variables of the planes have tiles larger than 1.
+  /// The block size and the tile size of each loop variable. Only the variables that lie in vregs
+  /// (see `Plane`) have tiles larger than 1.
   Sizes blocks;
   Sizes tiles;
   /// The variables that loop, the outermost first.
   SmallVector<int> order;
-  /// How many tiles may share a trip, so that small ones overlap.
+  /// How many tiles one loop iteration may take, so that small tiles overlap in time.
   int64_t unroll = 1;
-  /// Whether what follows the dot runs a tile behind it, and so beside the MXU's work.
+  /// Whether the work after the dot is software-pipelined: it runs one tile behind, in parallel
+  /// with the MXU's work on the next tile.
   bool overlaps_epilogue = false;
 
   int64_t tileOf(int variable) const { return variable == kNoVariable ? 1 : tiles[variable]; }
@@ -37,12 +39,12 @@ struct Port {
   Plane bufferPlane() const;
   /// The variables along all the axes of its buffer.
   SmallVector<int> bufferAxes(const Tiling& tiling) const;
-  /// How many of its elements `count` indices of a variable come to.
+  /// How many of the array's elements `count` indices of a variable cover.
   int64_t extentOf(int variable, int64_t count) const;
 };
 
-/// The tilings that are worth timing, the most promising first. A rough count of cycles picks them,
-/// and is in no result.
+/// The tilings that are worth simulating, the most promising first. A rough estimate of the cycles
+/// selects them. That estimate never appears in a result.
 SmallVector<Tiling, 0> candidateTilings(const Iteration& iteration, ArrayRef<Port> ports,
                                         const isa::Generation& chip);
 

@@ -1,5 +1,5 @@
-// `program-tile`: puts a launch in the place of each operation, and writes its kernel unless an
-// equal operation already has one.
+// The pass `program-tile`. It replaces each operation by a launch, and writes the launch's kernel
+// unless an equal operation already has one.
 #include <llvm/ADT/StringExtras.h>
 
 #include <map>
@@ -37,7 +37,7 @@ std::string nameOfFusion(FusionOp fusion) {
   return names.empty() ? movement.str() : llvm::join(names, "_");
 }
 
-/// Equal for operations that differ only in their operands and their locations.
+/// A key that is equal for operations that differ only in their operands and their locations.
 std::vector<const void*> keyOf(Operation* root) {
   std::vector<const void*> key;
   DenseMap<Value, size_t> numbers;

@@ -3,7 +3,7 @@
 namespace tpusim::program {
 namespace {
 
-/// Up to here, what a device receives costs less than the rounds of a ring do.
+/// Up to this size, gathering all the data costs less than the rounds of a ring.
 constexpr int64_t kMostGatheredBytes = 1 << 20;
 /// Each member's piece of an all-reduce is made a multiple of this, so that it has whole vregs.
 constexpr int64_t kPieceUnit = 512;
@@ -21,7 +21,8 @@ Sizes frontFirst(int64_t rank, int64_t axis) {
   return joined({axis, hlo::freeAxes(rank, axis, {})});
 }
 
-/// Cuts an axis into pieces along a new first axis, and the reverse.
+/// Splits an axis into pieces and stacks them along a new first axis. The next function is the
+/// inverse.
 Value stacked(ArrayBuilder& b, Value array, int64_t axis, int64_t pieces) {
   Sizes shape(shapeOf(array));
   shape[axis] /= pieces;

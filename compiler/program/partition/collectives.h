@@ -1,5 +1,5 @@
-// Collectives along any axis of an array, in terms of `program.collective`, which works along the
-// first. A small reduction becomes a gather and a local sum, which takes fewer rounds.
+// Builds collectives along any axis of an array from `program.collective`, which works along the
+// first axis. A small all-reduce becomes an all-gather and a local sum, which takes fewer rounds.
 #pragma once
 
 #include "compiler/program/ir/array_builder.h"
@@ -15,8 +15,8 @@ Value allReduce(ArrayBuilder& b, Value array, StringRef combiner, Groups groups)
 Value allToAll(ArrayBuilder& b, Value array, int64_t split_axis, int64_t concat_axis,
                Groups groups);
 
-/// What one of StableHLO's own collectives or ids stands for, on a mesh of this many devices. Empty
-/// if `op` is something else.
+/// Expands one of StableHLO's own collectives, or its device id, for a mesh of this many devices.
+/// Returns nothing if `op` is any other operation.
 Values expandCollective(ArrayBuilder& b, Operation* op, int devices);
 
 }  // namespace tpusim::program

@@ -69,7 +69,8 @@ class FactorFinder {
     if (factor < std::ssize(shape_)) f_.result[factor] = factor;
   }
 
-  /// Each axis that has the result's size in all the operands that are not scalars.
+  /// Makes a factor of each axis that has the result's size in all the operands that are not
+  /// scalars.
   void tieEqualAxes(llvm::function_ref<bool(int64_t)> is_untouched) {
     for (const int64_t axis : sequence(0, std::ssize(shape_))) {
       const auto agrees = [&](const Sizes& shape) {

@@ -5,7 +5,7 @@ namespace {
 
 using hlo::Direction;
 
-/// `sizes` with the result's own wherever an axis is split.
+/// `sizes`, with the result's local size wherever an axis is split.
 Sizes withLocalSizes(ArrayRef<int64_t> sizes, ArrayRef<int64_t> local, const Sharding& sharding) {
   Sizes all(sizes);
   for (const auto [size, own, axes] : llvm::zip(all, local, sharding)) {

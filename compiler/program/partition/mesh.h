@@ -13,33 +13,35 @@ using plan::Sharding;
 
 class Mesh {
  public:
-  /// Null is one device.
+  /// A null `named` gives the mesh of one device.
   explicit Mesh(sdy::MeshAttr named, StringRef name = "");
 
   const plan::Mesh& factors() const { return factors_; }
   int64_t partsOf(const Axes& axes) const { return plan::partsOf(factors_, axes); }
 
-  /// Empty if the mesh has no such axis, or no such part of one.
+  /// The prime factors that a named axis, or a part of one, consists of. Empty if the mesh has no
+  /// such axis.
   std::optional<Axes> axesOf(sdy::AxisRefAttr axis) const;
-  /// The whole axes that these are parts of.
+  /// The named axes that these factors belong to.
   SmallVector<sdy::AxisRefAttr> namesOf(const Axes& axes) const;
 
   /// A row for each set of devices that differ only along these axes, in the order of their parts.
   mlir::DenseIntElementsAttr groupsAlong(const Axes& axes, mlir::MLIRContext* context) const;
-  /// For each device, its part along these axes, times `size`.
+  /// For each device, the index of its part along these axes, multiplied by `size`.
   SmallVector<int32_t> offsetsAlong(const Axes& axes, int64_t size) const;
 
  private:
   plan::Mesh factors_;
-  /// For each of those.
+  /// The named axis that each factor belongs to.
   SmallVector<sdy::MeshAxisAttr> owners_;
 };
 
-/// As `kShardingAttr` has it, and back. An absent one splits nothing.
+/// Convert a sharding to and from the form of `kShardingAttr`. A missing attribute means
+/// replicated.
 mlir::ArrayAttr attributeOf(const Sharding& sharding, mlir::MLIRContext* context);
 Sharding shardingIn(mlir::Attribute attribute, int64_t rank, const plan::Mesh& mesh);
 
-/// Of a partitioned module. There is always one.
+/// The meshes of a partitioned module. There is always at least one.
 std::vector<plan::Mesh> meshesOf(ModuleOp module);
 
 }  // namespace tpusim::program

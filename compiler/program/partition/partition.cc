@@ -126,7 +126,8 @@ class Partitioner {
     return own.axesOf(axis);
   }
 
-  /// What the mesh can do of a sharding. Axes that an enclosing `shard_map` has taken are left out.
+  /// The part of a sharding that this mesh can carry out. Axes that an enclosing `shard_map` has
+  /// made manual are left out.
   std::optional<Sharding> resolve(mlir::Attribute attribute, ArrayRef<int64_t> shape,
                                   Operation* user) {
     const auto named = llvm::dyn_cast_or_null<sdy::ShardingAttr>(attribute);
@@ -140,7 +141,8 @@ class Partitioner {
         if (axes && overlap(*axes, taken)) continue;
         if (!axes ||
             shape[number] % (mesh().partsOf(sharding[number]) * mesh().partsOf(*axes)) != 0) {
-          // Shardy passes a sharding on to slices and indices of any size. Those are no loss.
+          // Shardy also propagates shardings to slices and indices that are too small to split.
+          // Dropping those needs no warning.
           const bool is_inferred = !is_mpmd_ && !isa<func::FuncOp, sdy::ShardingConstraintOp>(user);
           if (is_inferred && (shape[number] == 1 || countOf(shape) < kFewestNoticedElements)) break;
           compiler::warnAt(user, "replicated",
@@ -160,7 +162,7 @@ class Partitioner {
     return llvm::any_of(a, [&](int axis) { return llvm::is_contained(b, axis); });
   }
 
-  /// What Shardy has said of a result. It leaves unmarked those that are replicated.
+  /// The sharding that Shardy gave a result. It leaves replicated results unmarked.
   std::optional<Sharding> markOf(Operation* op, unsigned number) {
     const ArrayRef<int64_t> shape = shapeOf(op->getResult(number));
     const auto all = op->getAttrOfType<sdy::ShardingPerValueAttr>(kSdyAttr);
@@ -171,7 +173,7 @@ class Partitioner {
 
   //===-- Values -----------------------------------------------------------===//
 
-  /// `value` itself becomes the device's part.
+  /// Records a value's sharding. The value itself is retyped as the device's part.
   void bind(Value value, Part part) {
     value.setType(
         RankedTensorType::get(localShapeOf(mesh(), part.shape, part.sharding), elementOf(value)));
@@ -184,7 +186,8 @@ class Partitioner {
     mesh_of_[value] = mesh_;
   }
 
-  /// Gives an operand's user the device's part of it, sharded as asked.
+  /// Replaces an operand by the device's part of it in the given sharding, inserting collectives if
+  /// need be.
   Value obtain(mlir::OpOperand& use, const Sharding& sharding) {
     Part& part = parts_[use.get()];
     Value& copy = copies_[{use.get().getAsOpaquePointer(), use.getOwner()->getBlock(), sharding}];
@@ -211,7 +214,7 @@ class Partitioner {
     return {obtain(use, part.sharding), part.shape, part.sharding};
   }
 
-  /// Brings the results of `op` into the shardings that are marked on it.
+  /// Reshards the results of `op` to the shardings that are marked on it.
   void settle(Operation* op, ArrayRef<std::optional<Sharding>> marks, Operation* next) {
     ArrayBuilder b(next);
     b.setLoc(op->getLoc());
@@ -379,7 +382,8 @@ class Partitioner {
     bind(transfer, {.shape = input.shape, .sharding = sharding});
   }
 
-  /// Adds to a sum that is not yet reduced, or transposes it, if nothing else needs it.
+  /// If `op` only adds to or transposes a partial sum that nothing else needs, lets the result stay
+  /// partial, and returns true.
   bool passUnreduced(Operation* op) {
     if (!is_mpmd_ || (nameOf(op) != "add" && !isa<hlo::TransposeOp>(op))) return false;
     const auto isUnreduced = [&](Value operand) { return !parts_.at(operand).unreduced.empty(); };
@@ -405,8 +409,9 @@ class Partitioner {
     return true;
   }
 
-  /// A summed factor is split where all its operands agree. Then the kept ones are, as the result
-  /// is marked or else as the operands are, the larger first. Last come the other summed ones.
+  /// Chooses the mesh axes that split each factor. First come the summed factors on which all
+  /// operands agree. Next come the result's factors, as the result is marked or else as the
+  /// operands are sharded, the larger operand first. The remaining summed factors come last.
   Split chooseSplit(Operation* op, const Factors& factors,
                     const std::optional<Sharding>& mark) const {
     Split split(factors.count);
@@ -483,7 +488,7 @@ class Partitioner {
   Axes manual_;
   DenseMap<Value, Part> parts_;
   DenseMap<Value, size_t> mesh_of_;
-  /// Other shardings of a value, for the rest of one block.
+  /// Resharded copies of a value, which are reused for the rest of one block.
   std::map<std::tuple<void*, Block*, Sharding>, Value> copies_;
   std::vector<Operation*> replaced_;
   std::map<size_t, std::vector<Operation*>> replicated_;

@@ -10,7 +10,7 @@ class Resharder {
   Resharder(ArrayBuilder& builder, const Mesh& mesh, Part part, const Sharding& wanted)
       : b_(builder), mesh_(mesh), part_(std::move(part)), wanted_(wanted) {}
 
-  /// What makes the array smaller comes first.
+  /// The steps that shrink the array come first, so that the later collectives move less data.
   Part run() && {
     sliceWhatIsFree();
     reduce();
@@ -34,7 +34,7 @@ class Resharder {
     return {std::ranges::mismatch(own, wanted_[axis]).in1, own.end()};
   }
 
-  /// Those that should split it next, for as long as they are among these.
+  /// The next mesh axes that should split an axis, for as long as they are allowed.
   Axes nextAmong(int64_t axis, llvm::function_ref<bool(int)> is_allowed) const {
     if (!surplusOf(axis).empty()) return {};
     const auto first = wanted_[axis].begin() + std::ssize(part_.sharding[axis]);
@@ -105,8 +105,8 @@ Part reshard(ArrayBuilder& b, const Mesh& mesh, Part part, const Sharding& wante
   return Resharder(b, mesh, std::move(part), wanted).run();
 }
 
-/// An axis of the mesh cuts the elements, in row-major order, after so many equal runs of them. It
-/// survives if the result has a place with as many before it.
+/// In row-major order, a mesh axis splits the elements inside each of some number of equal runs. It
+/// survives the reshape if the result has an axis boundary with the same number of runs before it.
 Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& sharding,
                         ArrayRef<int64_t> to) {
   Sharding result(to.size());

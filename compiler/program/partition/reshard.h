@@ -1,4 +1,4 @@
-// One device's part of an array, and the collectives that give it another.
+// One device's part of a sharded array, and the collectives that change its sharding.
 #pragma once
 
 #include "compiler/program/ir/array_builder.h"
@@ -8,24 +8,27 @@ namespace tpusim::program {
 
 struct Part {
   Value local;
-  /// Of the whole array.
+  /// The shape of the whole array.
   Sizes shape;
   Sharding sharding;
-  /// Along these axes of the mesh, the devices hold results that are yet to be combined.
+  /// The mesh axes along which the devices hold partial results. `combiner` names the operation
+  /// that has yet to combine them.
   Axes unreduced;
   StringRef combiner;
 };
 
 Sizes localShapeOf(const Mesh& mesh, ArrayRef<int64_t> shape, const Sharding& sharding);
 
-/// The result has nothing unreduced.
+/// Builds the collectives and slices that give an array the sharding `wanted`. Partial results are
+/// combined on the way.
 Part reshard(ArrayBuilder& b, const Mesh& mesh, Part part, const Sharding& wanted);
 
-/// Drops from `sharding` the axes that a reshape to `to` cannot keep, and returns the result's.
+/// Returns the sharding after a reshape from `from` to `to`. Mesh axes that the reshape cannot keep
+/// are removed from `sharding`, and the caller must gather along them first.
 Sharding throughReshape(const Mesh& mesh, ArrayRef<int64_t> from, Sharding& sharding,
                         ArrayRef<int64_t> to);
 
-/// The array on the first device along these axes, and zeros on the others.
+/// Keeps the array on the first device along these axes, and gives zeros on the others.
 Value onFirstDevice(ArrayBuilder& b, const Mesh& mesh, Value array, const Axes& axes);
 
 }  // namespace tpusim::program

@@ -1,12 +1,13 @@
-// `program-inline`. JAX gives an operation in a function only the scopes inside that function, so
-// each copy gets those of its callers in front.
+// The pass `program-inline`, which inlines every call. JAX gives an operation in a function only
+// the named scopes inside that function, so each inlined copy gets the scopes of its callers as a
+// prefix.
 #include "compiler/program/steps.h"
 #include "isa/limits.h"
 
 namespace tpusim::program {
 namespace {
 
-/// Where an operation stands.
+/// The scopes and the location of a call.
 struct Place {
   std::string scope;
   isa::Site site;

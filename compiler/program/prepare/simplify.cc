@@ -1,4 +1,5 @@
-// `program-simplify`.
+// The pass `program-simplify`. It folds index arithmetic and needless views, moves loop invariants
+// out of loops, and counts the iterations of loops.
 #include <mlir/IR/Dominance.h>
 #include <mlir/Transforms/CSE.h>
 
@@ -16,7 +17,7 @@ bool holds(Direction direction, int64_t a, int64_t b) {
   return by_direction[static_cast<size_t>(direction)];
 }
 
-/// The arithmetic of indices, which makes the slices of an unrolled loop static.
+/// Folds integer arithmetic on constants, which makes the slices of an unrolled loop static.
 Value foldIntegers(ArrayBuilder& b, Operation* op) {
   const Value result = op->getResult(0);
   const StringRef name = nameOf(op);
@@ -80,7 +81,7 @@ Value foldView(ArrayBuilder& b, Operation* op) {
       .Default(Value());
 }
 
-/// Null if there is nothing simpler.
+/// A simpler value for the result of `op`, or null.
 Value fold(Operation* op) {
   ArrayBuilder b(op);
   if (isView(op)) return foldView(b, op);
@@ -89,7 +90,8 @@ Value fold(Operation* op) {
   if (!isElementwise(op)) return nullptr;
   if (nameOf(op).ends_with("convert") && op->getOperandTypes() == op->getResultTypes())
     return op->getOperand(0);
-  // A cast of what a ragged dot has put together moves in front of that, where it joins the dot.
+  // A cast of the assembled result of a ragged dot moves in front of the assembly, where it can
+  // fuse with the dot.
   if (auto put = op->getOperand(0).getDefiningOp<PutSlabsOp>();
       put && put->hasOneUse() && nameOf(op) == "convert")
     return PutSlabsOp::create(b, op->getResultTypes()[0],
@@ -98,8 +100,9 @@ Value fold(Operation* op) {
   return foldIntegers(b, op);
 }
 
-/// JAX carries the operands of a scan that never change. Read from outside the loop instead, they
-/// are plainly not written, and a constant among them can be fused.
+/// JAX makes a scan's unchanging operands loop-carried. This reads them from outside the loop
+/// instead, so that it is evident that they are not written, and so that constants among them can
+/// be fused.
 void dropInvariants(hlo::WhileOp loop) {
   Block& body = loop.getBody().front();
   llvm::BitVector is_invariant(loop.getNumOperands());
@@ -129,7 +132,7 @@ void dropInvariants(hlo::WhileOp loop) {
   loop.erase();
 }
 
-/// Of a loop that counts from one constant up to another.
+/// The number of iterations of a loop that counts from one constant up to another.
 std::optional<int64_t> tripsOf(hlo::WhileOp loop) {
   Block& condition = loop.getCond().front();
   auto compare = condition.back().getOperand(0).getDefiningOp<hlo::CompareOp>();

@@ -44,7 +44,7 @@ _PLACEMENTS = {
 
 
 class _Recorder(LoweringRoute):
-    """Stops the lowering at the kernel. One per target keeps JAX's caches useful."""
+    """A route that stops the lowering at the kernel. There is one for each target, so JAX's caches work."""
 
     def accept(self, call: KernelCall) -> NoReturn:
         if jaxprs.contexts.are_shared:
@@ -55,7 +55,7 @@ class _Recorder(LoweringRoute):
 
 
 class _Lowered(BaseException):
-    """Carries a kernel out of JAX, which has no more to do once it has one."""
+    """Raised to carry a lowered kernel out of JAX, which skips the rest of the lowering."""
 
     def __init__(self, call: KernelCall) -> None:
         self.call = call
@@ -77,7 +77,7 @@ def _has_kernel(equation: jaxprs.Equation) -> bool:
 
 
 def _callee_of(equation: jaxprs.Equation) -> Any | None:
-    """The one jaxpr of a primitive, if that takes its operands and gives its results."""
+    """If an equation only calls one jaxpr with its own operands and results, returns that jaxpr."""
     name = equation.primitive.name
     if name in _CALLS:
         return equation.params[_CALLS[name]]
@@ -101,13 +101,13 @@ def _force(value: Lazy, purpose: str) -> Any:
         return value.force()
     except Unknown as unknown:
         raise InputError(
-            f"{unknown} steers {purpose}, so the cycles depend on its values: "
+            f"{unknown} controls {purpose}, so the cycles depend on its values: "
             "pass an array, not a ShapeDtypeStruct"
         ) from None
 
 
 def _as_operand(value: Any) -> np.ndarray:
-    """As Pallas passes it: a key as its words, and booleans as int32."""
+    """Converts a value as Pallas passes it to a kernel: a key as its words, and booleans as int32."""
     array = jnp.asarray(value)
     if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
         array = jax.random.key_data(array)
@@ -115,6 +115,8 @@ def _as_operand(value: Any) -> np.ndarray:
 
 
 class _Estimator:
+    """Interprets a jaxpr with lazy values, so that only the control inputs of kernels are ever computed."""
+
     def __init__(self, target: Target, options: LaunchOptions) -> None:
         self._target = target
         self._kernels: dict[jaxprs.Equation, Kernel] = {}
@@ -136,7 +138,7 @@ class _Estimator:
         return self._shards.mesh if self._shards else None
 
     def call(self, function: Any, arguments: Sequence[Lazy]) -> list[Lazy]:
-        """`function` is a jaxpr, closed or not."""
+        """Interprets a jaxpr, which may be closed or not, and returns its results."""
         if function not in self._functions:
             self._functions[function] = jaxprs.without_own_refs(function, self._mesh)
         closed = self._functions[function]
@@ -207,7 +209,7 @@ class _Estimator:
         return Lazy.results_of(lambda *values: shards.apply(function, values, uses_axes), inputs, count)
 
     def _decide(self, value: Lazy, purpose: str) -> Any:
-        """A value that steers the host."""
+        """Computes a value that decides a loop or a branch on the host. All devices must agree on it."""
         forced = _force(value, purpose)
         if self._shards is None:
             return forced
@@ -277,11 +279,11 @@ class _Estimator:
                 for device, chip in enumerate(chips)
             ]
 
-        steering = [
-            _force(value, f"a kernel, as its operand {i}") if steers else None
-            for i, (value, steers) in enumerate(zip(inputs, kernel.steering, strict=True))
+        control_inputs = [
+            _force(value, f"a kernel, as its operand {i}") if is_control else None
+            for i, (value, is_control) in enumerate(zip(inputs, kernel.control_inputs, strict=True))
         ]
-        launch = self.session.launch(kernel.native, parts_of(steering, [()] * len(chips)))
+        launch = self.session.launch(kernel.native, parts_of(control_inputs, [()] * len(chips)))
         launch.set_caller("/".join(self._path), callers.line_of_equation(equation))
         self.run.reports.append(Report(launch))
         avals: list[Any] = [var.aval for var in equation.outvars]
@@ -356,7 +358,7 @@ def estimate(
 
     Args:
         function: Anything that `jax.jit` takes.
-        *args: Arrays, or a `jax.ShapeDtypeStruct` for any whose values steer no branch or address.
+        *args: Arrays, or a `jax.ShapeDtypeStruct` for any whose values affect no branch or address.
         device, compat, layouts, passes, mxu_numerics, max_cycles, topology, races, uninitialized_memory:
             As for `tpusim.device`. A `shard_map` may be over an `AbstractMesh` of any size, whose
             position i is chip i.

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Unknown(Exception):
-    """An array was asked for that depends on one of which only the shape is known."""
+    """Raised when a value is needed that depends on an argument of which only the shape is known."""
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Lazy:
         return Lazy.of(refuse)
 
     def force(self) -> Any:
-        """Needs no recursion, since a long scan makes a long chain."""
+        """Computes the value. It does not recurse, because a long scan makes a long chain of dependences."""
         pending = [self._step]
         while pending:
             step = pending[-1]

@@ -14,7 +14,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Varying:
-    """An array for each device: the mesh's axes come first. A plain array is the same on all."""
+    """An array that differs between devices. Its leading axes are the mesh's. Plain arrays do not differ."""
 
     stacked: Any
 
@@ -63,7 +63,7 @@ class Shards:
         return kept.transpose([labels.index(label) for label in wanted]).reshape(whole)
 
     def split_further(self, value: Any, spec: Any) -> Any:
-        """For a `shard_map` inside another, which takes more axes of the same mesh."""
+        """Splits a value for a nested `shard_map`, which takes further axes of the same mesh."""
 
         def own_part(array: Any) -> list[Any]:
             for dimension, axes in enumerate(self._axes_by_dimension(spec, array.ndim)):
@@ -95,7 +95,7 @@ class Shards:
     def apply(
         self, function: Callable[..., Sequence[Any]], values: Sequence[Any], uses_axes: bool
     ) -> list[Any]:
-        """On every device. With `uses_axes`, the function may name the mesh's axes, as collectives do."""
+        """Applies a function on every device. With `uses_axes`, it may name the mesh's axes."""
         if not uses_axes and not any(isinstance(value, Varying) for value in values):
             return list(function(*values))
         in_axes = tuple(0 if isinstance(value, Varying) else None for value in values)
@@ -105,7 +105,7 @@ class Shards:
         return [*map(Varying, function(*arrays))]
 
     def scatter(self, value: Any, convert: Callable[[Any], np.ndarray]) -> list[np.ndarray]:
-        """By logical id. `convert` must keep the leading axes."""
+        """Each device's value, by logical id, after `convert`. That must keep the leading axes."""
         if not isinstance(value, Varying):
             return [convert(value)] * len(self.chips)
         stacked = convert(value.stacked)

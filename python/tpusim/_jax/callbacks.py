@@ -64,7 +64,10 @@ def runs_on_each_host_device(ctx: Any) -> bool:
 
 
 def _lower_kernel(ctx: Any, call: KernelCall, operands: Sequence[Any], metadata: Any) -> Any | None:
-    """None where the real call has to stay: in an export for a TPU, and to refuse a partition."""
+    """Lowers a kernel to a callback. Returns None where the real custom call has to stay.
+
+    It stays in an export for a TPU, and where JAX must refuse to partition the kernel.
+    """
     route: Route = current.value
     kernel = route.accept(call)
     devices = _manual_devices(ctx)
@@ -111,7 +114,7 @@ def call_back(
 
 
 def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[Any]) -> Any:
-    """The kernel writes straight into XLA's buffers, unless XLA packs several elements in a byte."""
+    """Lowers to a callback that writes straight into XLA's buffers, unless those pack elements."""
     count, avals = len(operands), ctx.avals_out
 
     def by_copy(baton: np.ndarray, caller: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
@@ -138,14 +141,17 @@ def _call_back_on_one_device(ctx: Any, kernel: HostKernel, operands: Sequence[An
 
 
 def _place_of(arrays: Sequence[np.ndarray]) -> Place:
-    """From the first three, which are words."""
+    """Decodes a callback's `Place` from its first three operands, which are words."""
     return Place(*(int(np.asarray(word).astype(np.int32)) for word in arrays[:3]))
 
 
 def _call_back_on_each_device(
     ctx: Any, kernel: HostKernel, operands: Sequence[Any], metadata: Any, devices: int
 ) -> Any:
-    """The baton, the caller, the site and the scope are placeholders until `order_launches`."""
+    """Lowers a kernel under `shard_map` to a callback that each device makes.
+
+    Its baton, caller, site and scope are placeholders, which `order_launches` fills in later.
+    """
 
     def launch(baton: np.ndarray, caller: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
         return [baton, *kernel.on_each_device(arrays[3:], _place_of(arrays), callers.numbered(int(caller)))]

@@ -1,4 +1,4 @@
-"""Who calls a kernel: its path of scopes, and the line. A compiled function knows each by a number."""
+"""The caller of a kernel: its path of scopes, and its line. Compiled code refers to each by a number."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _line_of(location: Any) -> str:
 
 
 def number_at(location: Any, calls: str) -> int:
-    """`calls` is the path of the calls that lead to the function which has the location."""
+    """The number of the caller at a location. `calls` is the path of calls that lead to its function."""
     caller = Caller(f"{calls}/{path_of(location)}".lstrip("/"), _line_of(location))
     with _lock:
         if caller not in _numbers:

@@ -37,7 +37,7 @@ def _groups_along_axes(collective: Any, groups: str) -> np.ndarray:
 
 
 def groups_of(collective: Any, devices: int) -> np.ndarray:
-    """For each device, a number that it shares with those that it waits for."""
+    """For each device, the number of its group. The devices of a group wait for one another."""
     if "replica_groups" not in collective.attributes:
         return np.zeros(devices, np.int32)
     groups = collective.attributes["replica_groups"]

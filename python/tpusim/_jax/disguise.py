@@ -30,7 +30,7 @@ _MACHINERY = ("jax._src.", "jaxlib.", "tpusim.")
 
 
 def _route_of_asker() -> Route | None:
-    """None if the caller of the function that calls this is part of JAX's core, or of tpusim."""
+    """The current route, or None if the question comes from JAX's core or from tpusim itself."""
     route: Route | None = current.value
     if route is None:
         return None
@@ -40,7 +40,7 @@ def _route_of_asker() -> Route | None:
 
 @functools.cache
 def _kind_of(target: Target) -> str:
-    """A newer JAX may know a chip for which the device file names only the nearest."""
+    """The chip's `device_kind`. A newer JAX may know a chip that its device file cannot name."""
     own = f"TPU{target.name}"
     is_known = not target.file_contents and tpu_info.chip_version_from_device_kind(own)
     return own if is_known else target.jax_device_kind
@@ -48,7 +48,7 @@ def _kind_of(target: Target) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class _Chip:
-    """What a TPU's device says of itself."""
+    """The attributes that a real TPU device has."""
 
     id: int
     device_kind: str
@@ -62,7 +62,7 @@ class _Chip:
 
 @functools.cache
 def _chips(target: Target, topology: str, count: int) -> list[_Chip]:
-    """The first `count`, or as many as the topology has.
+    """The first `count` chips of the topology, or all of them if it has fewer.
 
     A TPU's ids count along x first. Ours count along the topology's last axis first, so that is x.
     """
@@ -154,7 +154,7 @@ def _answer(name: str, answer: Callable[[Target], Any]) -> None:
 def _tensorcore_mesh(
     usual: Callable[..., Any], axis_name: str, devices: Any = None, num_cores: int | None = None
 ) -> Any:
-    """Inside a `shard_map`, JAX would ask the mesh's idea of a CPU for its cores."""
+    """Uses the simulated chip's cores. Inside a `shard_map`, JAX would count those of the CPU."""
     if current.value is not None and devices is None and num_cores is None:
         num_cores = current.value.target.cores
     return usual(axis_name, devices, num_cores)

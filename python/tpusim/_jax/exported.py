@@ -49,7 +49,7 @@ def _inside(operation: Any) -> list[Any]:
 
 
 def _used_values(operation: Any) -> list[Any]:
-    """Its operands, and the values from outside it that its regions use."""
+    """An operation's operands, and the values from outside it that its regions use."""
     inside = _inside(operation)
     own = {value for inner in inside[1:] for value in inner.results}
     own |= {

@@ -41,7 +41,7 @@ def routed_to(route: Route) -> Iterator[None]:
 
 
 def _execute(usual: Callable[..., Any], executable: Any, *args: Any) -> Any:
-    """Only here is it known which devices a function runs on: JAX lowers it once for any.
+    """Wraps each run of a compiled function. Only here is it known which devices it runs on.
 
     Its kernels are awaited here, where Ctrl-C can interrupt the wait; it cannot when an array is read.
     """
@@ -82,7 +82,7 @@ def _fastpath_data(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _mosaic_version(usual: Callable[..., int | None], ctx: Any) -> int | None:
-    """None asks for the newest that this JAX has."""
+    """The serialization version to lower to. None selects the newest that this JAX has."""
     if current.value is None or ctx.is_forward_compat():
         return usual(ctx)
     return _MOSAIC_VERSION if is_newer_than_tested() else None
@@ -109,7 +109,7 @@ def _install_hooks() -> None:
 
 
 def wait_for_callbacks() -> None:
-    """Returns once every launch that this thread dispatched has ended, well or badly."""
+    """Returns when every launch that this thread dispatched has ended, with or without a fault."""
     try:
         jax.effects_barrier()
     except jax.errors.JaxRuntimeError:

@@ -44,7 +44,7 @@ def bind(equation: Equation, *values: Any) -> list[Any]:
 
 
 def bind_on_shards(equation: Equation, *values: Any) -> list[Any]:
-    """The same for an equation of a `shard_map`, whose axes are now those of `vmap`s."""
+    """Applies an equation of a `shard_map`, whose mesh axes have become the axes of `vmap`s."""
     primitive = equation.primitive
     if primitive.name in ("pvary", "pbroadcast"):
         return list(values)
@@ -112,7 +112,7 @@ contexts = _Contexts()
 
 
 def lower_for_tpu(equation: Equation, mesh: Any | None) -> None:
-    """Lowers an equation alone. If it is from a `shard_map`, `mesh` is that one's."""
+    """Lowers a single equation for the TPU. If it is inside a `shard_map`, `mesh` is that map's mesh."""
     contexts.are_shared = True
     try:
         _lower_for_tpu(equation, mesh)
@@ -147,7 +147,7 @@ def without_refs(equation: Equation, mesh: Any | None) -> ClosedJaxpr:
 
 
 def with_devices(mesh: Any) -> Any:
-    """The mesh of `jax.set_mesh`, if a `shard_map` has only its abstract form."""
+    """If a `shard_map` has only the abstract form of the mesh from `jax.set_mesh`, returns the real one."""
     concrete = mesh_lib.get_concrete_mesh()
     return concrete if not concrete.empty and mesh == concrete.abstract_mesh else mesh
 
@@ -164,7 +164,7 @@ def without_own_refs(function: Any, mesh: Any | None) -> ClosedJaxpr:
 
 
 def as_jit_runs(closed: ClosedJaxpr) -> ClosedJaxpr:
-    """Without the references that it makes, and without what no result depends on."""
+    """The jaxpr as `jit` would run it: without the references that it makes, and without dead code."""
     if any(isinstance(var.aval, types.AbstractRef) for var in closed.jaxpr.invars + closed.jaxpr.constvars):
         raise UnsupportedError("tpusim.estimate does not support functions of `jax.Ref` arguments yet")
     closed = without_own_refs(closed, None)

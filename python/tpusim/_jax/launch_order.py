@@ -42,7 +42,7 @@ def mark_launch(callback: Any, has_site: bool) -> None:
 
 
 def mark_check_in(callback: Any) -> None:
-    """It is only a pattern, which is copied to wherever devices have to check in."""
+    """Marks a check-in callback as a template, which is copied to wherever devices have to check in."""
     callback.attributes[_CHECK_IN] = ir.UnitAttr.get()
 
 
@@ -59,7 +59,7 @@ def _word(number: int) -> Any:
 
 
 def _delayed(value: Any, baton: Any) -> Any:
-    """The same value, which XLA cannot have before the baton. A baton is always zero."""
+    """The same value, made to depend on the baton so that XLA cannot compute it earlier. A baton is zero."""
     is_zero = hlo.compare(baton, _word(0), hlo.ComparisonDirectionAttr.get("EQ"))
     flags = ir.RankedTensorType.get(value.type.shape, is_zero.type.element_type)
     spread = hlo.broadcast_in_dim(flags, is_zero, mlir.dense_int_array([]))
@@ -182,14 +182,14 @@ class _Orderer:
 
     @staticmethod
     def _leave_loop(goes_on: Any, baton: Any, scope: _Scope) -> None:
-        """A device that goes round again is a group by itself, and waits for nobody."""
+        """Checks in at the end of an iteration. A device that goes round again waits for nobody."""
         alone, together = np.arange(scope.devices, dtype=np.int32), np.zeros(scope.devices, np.int32)
         groups = hlo.select(goes_on, mlir.ir_constant(alone), mlir.ir_constant(together))
         scope.check_in(baton, scope.exit_site, groups)
 
 
 def _reporting_errors(callback: Callable[..., Any], route: Route) -> Callable[..., Any]:
-    """A device whose callback fails runs no further, so the others must not wait for it."""
+    """Wraps a callback to report its errors, so that other devices do not wait for one that failed."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -202,7 +202,7 @@ def _reporting_errors(callback: Callable[..., Any], route: Route) -> Callable[..
 
 
 def order_launches(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Lowers a function as usual first. JAX lowers equal calls to one function, so they are inlined."""
+    """Lowers a function, and then orders its launches. Calls that lead to launches are inlined first."""
     lowered, route = usual(*args, **kwargs), current.value
     if route is None or not lowered.host_callbacks:
         return lowered

@@ -1,4 +1,4 @@
-"""Gives a line of the user's to the operations of JAX's own jitted functions, such as `jnp.where`.
+"""Gives the user's source line to the operations inside JAX's own jitted functions, such as `jnp.where`.
 
 JAX traces such a function once, with no frame of the user's, and Pallas lowers it in place without the
 line of the call. Reports, faults and watches would then have no line for it.

@@ -16,7 +16,7 @@ _latest: tuple[Any, Recording] | None = None
 
 
 def recording() -> Recording | None:
-    """That of the session which is running, if one is."""
+    """The recording of the profiler session that is running, if there is one."""
     global _latest
     state: Any = profiler._profile_state
     session = state.session if hasattr(state, "session") else state.profile_session

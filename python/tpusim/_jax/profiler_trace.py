@@ -31,19 +31,19 @@ class _Event:
 
 
 def _quoted(text: str) -> str:
-    """As a string of protobuf's text format."""
+    """Quotes text as a string of protobuf's text format."""
     return '"' + "".join(f"\\{byte:03o}" for byte in text.encode()) + '"'
 
 
 class Recording:
-    """Each chip's events follow one another from the start of the trace, in simulated time."""
+    """The simulated events of one trace. Each chip's follow one another from the start, in simulated time."""
 
     def __init__(self) -> None:
         self._events: dict[int, list[_Event]] = collections.defaultdict(list)
         self._now_ps = 0
 
     def add(self, module: str, launches: Sequence[tuple[Report, str]], chips: Sequence[int]) -> None:
-        """One run of a compiled function. Each launch comes with its scope."""
+        """Adds one run of a compiled function. Each launch comes with its scope."""
         start = self._now_ps
         for report, scope in launches:
             duration = round(report.time_us * 1e6)
@@ -56,7 +56,7 @@ class Recording:
             self._events[chip].append(_Event("XLA Modules", module, "", start, self._now_ps - start))
 
     def add_to(self, log_dir: Path) -> None:
-        """Extends the two files that JAX has just saved there."""
+        """Adds the events to the two files that JAX has just saved in a folder."""
         saved = max(log_dir.glob("plugins/profile/*/*.xplane.pb"), key=lambda path: path.stat().st_mtime_ns)
         planes = "".join(self._plane(chip) for chip in sorted(self._events))
         with saved.open("ab") as file:  # Protobuf joins the lists of messages that follow each other.

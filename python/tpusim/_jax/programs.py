@@ -29,12 +29,12 @@ class LoweredProgram:
     chips: list[int]
 
     def text(self, *, is_generic: bool) -> str:
-        """In the generic form, even an operation that tpusim does not know is read with its line."""
+        """The module's text. In the generic form, even an unknown operation is read with its line."""
         return str(self.module.get_asm(enable_debug_info=True, print_generic_op_form=is_generic))
 
 
 def _refuse_callbacks(jaxpr: Any) -> None:
-    """JAX cannot even lower one for a TPU that is not there, and its error names no line."""
+    """Refuses host callbacks with their line. JAX would fail to lower one, without naming a line."""
     for equation in jaxpr.eqns:
         name = equation.primitive.name
         if name.endswith("_callback") or name == "debug_print":
@@ -50,13 +50,13 @@ def _refuse_callbacks(jaxpr: Any) -> None:
 
 
 def _devices_of(module: Any) -> int:
-    """JAX counts one partition if only a `shard_map` inside the function names a mesh."""
+    """The number of devices in the module's mesh. JAX's own count is 1 if only a `shard_map` names it."""
     meshes = [sdy.MeshAttr(op.attributes["mesh"]) for op in module.body if op.OPERATION_NAME == "sdy.mesh"]
     return max((math.prod(sdy.MeshAxisAttr(axis).size for axis in mesh.axes) for mesh in meshes), default=1)
 
 
 def _with_shardings_propagated(module: Any) -> Any:
-    """A copy, on which Shardy has done what it does first in a real compilation."""
+    """A copy of the module after Shardy's propagation, as in a real compilation."""
     with module.context:
         copy = module.operation.clone()
         passmanager.PassManager.parse("builtin.module(sdy-propagation-pipeline)").run(copy)
@@ -71,7 +71,7 @@ def _dynamic_leaves(function: Any, args: Sequence[Any]) -> list[Leaf]:
 
 
 def lower(function: Callable[..., Any], args: Sequence[Any], route: Route) -> LoweredProgram:
-    """A function that is already jitted keeps its donations, its shardings and its static arguments."""
+    """Lowers a function. If it is already jitted, it keeps its donations, shardings and static arguments."""
     jitted: Any = function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
     with hooks.routed_to(route):
         traced = jitted.trace(*args)

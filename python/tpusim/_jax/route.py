@@ -1,4 +1,4 @@
-"""What the rest of tpusim gives the hooks: a place for kernels to go."""
+"""Routes, which tell the hooks in JAX where the kernels that it lowers should go."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tpusim._untimed import Untimed
 
 
 class Place(NamedTuple):
-    """Who calls back for a kernel under `shard_map`, and from which call of it in the program."""
+    """Identifies a callback under `shard_map`: the device that makes it, and the call in the program."""
 
     device: int
     site: int
@@ -25,19 +25,19 @@ class Place(NamedTuple):
 
 
 class HostKernel(Protocol):
-    """The host functions that stand for a kernel."""
+    """The host functions that a compiled function calls in place of a kernel."""
 
     def on_one_device(
         self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray], caller: Caller
     ) -> None:
-        """Fills the results."""
+        """Runs the kernel on one device, and fills the results."""
 
     def on_each_device(
         self, operands: Sequence[np.ndarray], place: Place, caller: Caller
     ) -> Sequence[np.ndarray]: ...
 
     def check_in(self, group: Sequence[int], place: Place) -> None:
-        """Returns once all the devices of the group have come."""
+        """Returns when all the devices of the group have checked in."""
 
 
 class CompiledFunction(NamedTuple):
@@ -47,25 +47,25 @@ class CompiledFunction(NamedTuple):
 
 
 class Route(Protocol):
-    """Where the kernels that JAX lowers go. It is part of JAX's cache keys, by identity."""
+    """A destination for the kernels that JAX lowers. Its identity is part of JAX's cache keys."""
 
     @property
     def target(self) -> Target: ...
 
     @property
     def topology(self) -> str:
-        """As in `LaunchOptions`."""
+        """The topology's name, as in `LaunchOptions`."""
 
     def accept(self, call: KernelCall) -> HostKernel: ...
 
     def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
-        """Surrounds each whole run of a compiled function that calls back."""
+        """A context that surrounds each run of a compiled function that has kernels."""
 
     def leave_out(self, work: Untimed) -> None:
-        """Hears of each run of any compiled function."""
+        """Receives the untimed work of each run of any compiled function."""
 
     def callback_failed(self, error: BaseException) -> None:
-        """Hears of an error that stops one device of the function that is running."""
+        """Receives an error that has stopped one device of the running function."""
 
 
 class LoweringRoute:

@@ -34,7 +34,7 @@ def _flops_of(equation: jaxprs.Equation) -> int:
 
 
 def in_jaxpr(jaxpr: Any, known: dict[Any, Untimed]) -> Untimed:
-    """`known` remembers the jaxprs that have been counted, as a model calls one layer many times."""
+    """Counts the work in a jaxpr. `known` caches the counts, since a model calls one layer many times."""
     if jaxpr not in known:
         known[jaxpr] = sum((in_equation(equation, known) for equation in jaxpr.eqns), Untimed())
     return known[jaxpr]
@@ -63,7 +63,7 @@ def of_executable(executable: Any) -> Untimed:
 
 
 def _lower(usual: Callable[..., Any], name: str, jaxpr: Any, **kwargs: Any) -> Any:
-    """JAX keeps whatever is in `keepalive` with the function that it compiles."""
+    """Attaches the count to a lowering's `keepalive`, which JAX keeps with the compiled function."""
     lowered = usual(name, jaxpr, **kwargs)
     if current.value is not None and tuple(kwargs["platforms"]) == ("cpu",):
         lowered.keepalive.append(in_jaxpr(jaxpr, {}))

@@ -1,1 +1,1 @@
-"""`tpusim.sweep`: estimates a kernel in every configuration of a space. docs/sweeps.md is its manual."""
+"""`tpusim.sweep`, which times a kernel in every configuration of a space. See docs/how-to/sweeps.md."""

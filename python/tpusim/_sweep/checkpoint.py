@@ -18,12 +18,12 @@ _SCHEMA = 1
 
 
 def _without_addresses(label: str) -> str:
-    """A parameter that is a function has another address in each process."""
+    """Removes addresses from a description, since a function has another one in each process."""
     return re.sub(" at 0x[0-9a-f]+", "", label)
 
 
 class Checkpoint:
-    """Only ever appends, so an interrupt or a full disk damages at most the line that it cuts short."""
+    """A checkpoint file. It is only appended to, so an interrupt or a full disk damages at most one line."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path)
@@ -44,7 +44,7 @@ class Checkpoint:
                 raise InputError(f"cannot use {path} as a checkpoint: {error}") from None
 
     def has(self, label: str) -> bool:
-        """Whether it may have that configuration's row, so that its key is worth working out."""
+        """Whether the file may have a row for a configuration. Only then is its key worth computing."""
         return _without_addresses(label) in self._labels
 
     def outcome_of(self, key: str | None) -> dict[str, Any] | None:

@@ -20,7 +20,7 @@ _lowering_for = functools.cache(LoweringRoute)
 
 @functools.cache
 def _model_digest() -> str:
-    """Another build of the simulator may count other cycles."""
+    """A digest of the simulator's build, because another build may count other cycles."""
     with open(_native.__file__, "rb") as library:
         return hashlib.file_digest(library, "sha256").hexdigest() + jax.__version__
 
@@ -28,7 +28,7 @@ def _model_digest() -> str:
 def key_of(
     function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any], is_whole_program: bool
 ) -> str:
-    """For `estimate(function, *args, **options)` or `profile`. Any argument with values may steer."""
+    """The key of a call of `estimate` or `profile`. It covers the values of all arrays that have any."""
     target = Target.named(options["device"], "on")
     route = _lowering_for(target, target.checked(options.get("topology")))
     if is_whole_program:

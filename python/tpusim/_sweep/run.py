@@ -88,7 +88,7 @@ def _pickled(value: Any, what: str) -> bytes:
 
 
 class _Dispatcher(contextlib.ExitStack):
-    """Sees each task through to an outcome, whatever becomes of workers and of the executor."""
+    """Submits tasks until each has an outcome, even if workers die or the executor breaks."""
 
     def __init__(
         self, executor: Executor | None, builder: bytes, tasks: dict[int, bytes], wants_keys: bool
@@ -131,7 +131,7 @@ class _Dispatcher(contextlib.ExitStack):
         future.add_done_callback(self._finished.put)
 
     def _replace(self, broken: Executor, error: BrokenExecutor) -> None:
-        """One death breaks a `ProcessPoolExecutor` for good."""
+        """Replaces the executor by local workers. One dead worker breaks a `ProcessPoolExecutor` for good."""
         if broken is self._executor:
             warnings.warn(
                 f"the sweep goes on in local processes, as its executor broke: {error}", stacklevel=4

@@ -67,7 +67,7 @@ def _as_text(cell: Any) -> Any:
 
 
 def _csv_line(cells: Iterable[Any]) -> str:
-    """The writer quotes only the line ends that it would write itself, so it is given both kinds."""
+    """One line of CSV. The writer quotes only its own line terminator, so it is given both CR and LF."""
     line = io.StringIO()
     csv.writer(line, lineterminator="\r\n").writerow(map(_as_text, cells))
     return line.getvalue().removesuffix("\r\n") + "\n"
@@ -95,7 +95,7 @@ class Sweep:
 
     @property
     def best(self) -> SweepRow:
-        """Raises `tpusim.Error` if no configuration ran."""
+        """The fastest row. Raises `tpusim.Error` if no configuration ran."""
         first = self.rows[0]
         if first.status != "ok":
             raise Error(
@@ -104,7 +104,7 @@ class Sweep:
         return first
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """Returns the text, and also writes it if given a path."""
+        """The rows as CSV text, which is also written to `path` if that is given."""
         records = self._records()
         text = "".join(map(_csv_line, [records[0], *(record.values() for record in records)]))
         if path is not None:
@@ -179,7 +179,7 @@ class Sweep:
         ]
 
     def _cells(self) -> list[list[str]]:
-        """The table for people, with its heading."""
+        """The cells of the printed table, with its heading."""
         names = self._names()
         cells = [
             [

@@ -40,7 +40,7 @@ class Configuration:
         }
 
     def arguments_for(self, build: Builder) -> dict[str, Any]:
-        """A builder gets an option only if it asks for it by name."""
+        """The builder's keyword arguments. It gets an option only if it has a parameter of that name."""
         named = inspect.signature(build).parameters
         given = self.params | {"device": self.device}
         return {name: value for name, value in given.items() if name not in OPTIONS or name in named}
@@ -55,7 +55,7 @@ def _build(build: Builder, configuration: Configuration) -> tuple[Callable[..., 
 
 
 def current_key(build: Builder, configuration: Configuration) -> str | None:
-    """None if it does not get as far as a lowered module."""
+    """The configuration's key today, or None if it fails before it has a lowered module."""
     with contextlib.suppress(Exception):
         return key_of(*_build(build, configuration), configuration.options(), configuration.is_whole_program)
     return None
@@ -97,7 +97,7 @@ def _of_program(function: Callable[..., Any], args: Sequence[Any], options: dict
 
 
 def evaluate(pickled_builder: bytes, pickled_configuration: bytes, wants_key: bool) -> dict[str, Any]:
-    """Gives the fields of a row, and its "key". Taking pickles lets lambdas pass through any executor."""
+    """Returns a row's fields and its "key". It takes pickles, so lambdas work with any executor."""
     outcome: dict[str, Any] = {}
     try:
         configuration = pickle.loads(pickled_configuration)

@@ -15,7 +15,7 @@ import loky
 
 
 def _end_with(parent: int) -> None:
-    """A parent that is killed cannot end its workers, so each watches for that itself."""
+    """Ends this worker when its parent dies. A parent that is killed cannot end its workers itself."""
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
@@ -52,7 +52,7 @@ class LocalWorkers(Executor):
         return self._threads.submit(self._run, fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Ends the tasks that are running too."""
+        """Stops the workers, including those that are running a task."""
         self._is_closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:

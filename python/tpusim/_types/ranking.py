@@ -39,7 +39,7 @@ def _neighbours(block: Sides, choices: list[list[int]]) -> Iterator[Sides]:
 
 
 def _row_of(candidate: Candidate, sides: Sides, device: str, compat: str) -> SweepRow:
-    """From the better form, it goes to a better neighbouring block for as long as there is one."""
+    """The best row for one pair of types, found by moving to faster neighbouring block sizes."""
     errors: list[CompileError | UnsupportedError] = []
 
     @functools.cache

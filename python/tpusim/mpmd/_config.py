@@ -11,7 +11,7 @@ from tpusim._errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The meshes, and what goes on each. The fields are the keys of the file in docs/mpmd.md."""
+    """The meshes, and what goes on each. The fields are the keys of the file in docs/how-to/mpmd.md."""
 
     #: Each mesh's axes and their sizes, or a number of chips for one axis called "x".
     meshes: Mapping[str, int | Mapping[str, int]]

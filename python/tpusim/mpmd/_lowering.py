@@ -1,4 +1,4 @@
-"""From an annotated function to the text of an MPMD module."""
+"""Lowers an annotated function to the text of an MPMD module."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _calls_in(operation: Any) -> Iterator[Any]:
 
 
 def _named_computation(call: Any, mark: Mark) -> Any:
-    """Its body is the call, which import inlines."""
+    """Builds an `mpmd.named_computation`. Its body is a call, which the import inlines."""
     transposes = "(1)" if mark.kind == "backward" else ""
     origin = ir.Attribute.parse(f"#mpmd.user_origin<{ir.StringAttr.get(mark.name)}{transposes}>")
     operands, types = list(call.operands), [result.type for result in call.results]
@@ -69,7 +69,7 @@ def _replace_marks(module: Any) -> None:
 
 
 def _sharding_of(spec: Any, rank: int) -> Any:
-    """Only the names of the axes matter, since import decides which mesh they are of."""
+    """A sharding attribute. Only the names of the axes matter, since the import decides on the mesh."""
     if not isinstance(spec, jax.sharding.PartitionSpec) or len(spec) > rank:
         raise InputError(
             f"shardings must hold a PartitionSpec or None for each array; {spec!r} fits none of rank {rank}"

@@ -1,4 +1,4 @@
-"""The annotations. Each is a `jax.jit` with a telltale name, which `_lowering` turns into an operation.
+"""The annotations. Each is a `jax.jit` with a special name, which `_lowering` turns into an operation.
 
 So an annotated function still runs as plain JAX, and needs nothing that is private to JAX.
 """

@@ -1,4 +1,4 @@
-"""Running and estimating a program, and what comes of it."""
+"""Runs or estimates an MPMD program, and holds its results."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Transfer:
 
 
 class Run:
-    """What a pipeline came to. The fields are those of the JSON in docs/mpmd.md."""
+    """The result of running a pipeline: its time, its bubble, and its fragments and transfers."""
 
     __module__ = "tpusim.mpmd"
 
@@ -153,7 +153,7 @@ def estimate(
     races: str = "fault",
     uninitialized_memory: str = "undefined",
 ) -> Run:
-    """As `run`, without values. An argument that steers no kernel may be a `jax.ShapeDtypeStruct`."""
+    """As `run`, without values. An argument that is no control input may be a `jax.ShapeDtypeStruct`."""
     target = Target.named(device, compat)
     options = LaunchOptions("fast", None, target.checked(topology), races, uninitialized_memory)
     return _execute(function, args, config, shardings, target, options, timing_only=True)

@@ -22,7 +22,7 @@ _PART = re.compile(r"(?P<weight>.+)[._](?P<part>blocks|scales)")
 
 @contextlib.contextmanager
 def _weights_in(path: str | os.PathLike[str]) -> Iterator[dict[str, dict[str, Any]]]:
-    """For each weight its parts, not yet read. The two may lie in different files of a folder."""
+    """Finds the blocks and the scales of each weight, without reading them. They may be in two files."""
     # macOS leaves a hidden `._` file of the same name beside each file in an archive.
     files = sorted(Path(path).glob("[!.]*.safetensors")) if Path(path).is_dir() else [Path(path)]
     if not files:

@@ -1,4 +1,4 @@
-"""Between floats and MXFP4, in the layout of published checkpoints."""
+"""Converts between floats and MXFP4, in the layout of published checkpoints."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ BLOCK_BYTES = BLOCK // 2
 
 
 def check_layout(blocks: Any, scales: Any) -> None:
-    """Takes anything with a `dtype` and a `shape`."""
+    """Checks the types and shapes of blocks and scales. They need only have a `dtype` and a `shape`."""
     for name, array in (("blocks", blocks), ("scales", scales)):
         if (found := getattr(array, "dtype", type(array))) != np.dtype(np.uint8):
             raise InputError(f"{name} must be uint8, not {found}")
@@ -27,7 +27,7 @@ def check_layout(blocks: Any, scales: Any) -> None:
 
 
 def _float32_bits(x: np.ndarray) -> np.ndarray:
-    """A wider number is cut toward zero and made odd if that lost bits, so that it rounds only once."""
+    """The values as bits of float32. Wider numbers are rounded to odd, which avoids double rounding."""
     if np.can_cast(x.dtype, np.float32):
         return np.ascontiguousarray(x, np.float32).view(np.uint32)
     if x.dtype.kind not in "fiu":

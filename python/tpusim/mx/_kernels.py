@@ -57,7 +57,7 @@ class _Plan:
         ]
 
     def codes(self, scales: jax.Array) -> jax.Array:
-        """Chips before v4 cannot widen bytes."""
+        """Loads the scale codes as words, because chips before v4 cannot widen bytes."""
         return scales.astype(jnp.uint8 if self.product.generation >= 4 else jnp.int32)
 
 
@@ -111,7 +111,7 @@ def _clear_if(is_first: jax.Array, out: Any) -> None:
 
 
 def _matmul_kernel(product: Product, x: Any, x_scales: Any, words: Any, scales: Any, out: Any) -> None:
-    """`x` holds words if there are `x_scales`, and otherwise floats."""
+    """The kernel's body. `x` holds packed words if there are `x_scales`, and otherwise floats."""
     is_whole_depth = pl.num_programs(2) == 1
     if not is_whole_depth:
         _clear_if(pl.program_id(2) == 0, out)
@@ -156,7 +156,7 @@ def _gradient_kernel(product: Product, cotangent: Any, words: Any, scales: Any, 
 
 
 def _pull_back(plan: _Plan, weights: Weights, cotangent: jax.Array) -> tuple[jax.Array, None]:
-    """`cotangent @ w`, which sums across blocks' scales and so has to scale the weights."""
+    """The gradient `cotangent @ w`. It sums across different scales, so it has to scale the weights."""
     depth, width = weights._padded_sides()
     height = round_up(len(cotangent), plan.rows)
     result = plan.call(

@@ -44,7 +44,7 @@ class Weights:
     shape: tuple[int, ...] = field(metadata={"static": True})
 
     def _padded_sides(self) -> tuple[int, int]:
-        """The depth and the columns."""
+        """The depth and the columns of a matrix after padding."""
         return self._words.shape[-2] * PER_WORD, self._words.shape[-1]
 
 
@@ -117,14 +117,14 @@ def _as_float(bits: jax.Array) -> jax.Array:
 
 
 def _to_top(words: jax.Array, bits: int) -> jax.Array:
-    """A row for each field of this many bits, with the field at the top of its word."""
+    """Makes a row for each field of this many bits, with the field shifted to the top of its word."""
     count, columns = 32 // bits, words.shape[1]
     position = lax.broadcasted_iota(jnp.int32, (1, count, columns), 1)
     return (words[:, None, :] << (32 - bits - bits * position)).reshape(-1, columns)
 
 
 def _value_of_top(top: jax.Array) -> jax.Array:
-    """Of the E2M1 code in the highest four bits."""
+    """The value of the E2M1 code in the highest four bits of each word."""
     # Read as a normal number x, the codes are 0.5, 0.75, 1, 1.5 and so on. The first two should be
     # 0 and 0.5, which is 2x - 1, and that is below x for those two alone.
     fields = (top & 0x70000000) >> 6
@@ -133,7 +133,7 @@ def _value_of_top(top: jax.Array) -> jax.Array:
 
 
 def as_float32(words: jax.Array) -> list[jax.Array]:
-    """The same two halves, with integer operations that every generation has."""
+    """The two halves of a chunk as float32, using only integer operations that every generation has."""
     nibbles = [
         half & _in_each_byte(0x80) | (half & _in_each_byte(0x0E)) << 3
         for half in _halves(_with_usual_mantissas(words))
@@ -142,19 +142,19 @@ def as_float32(words: jax.Array) -> list[jax.Array]:
 
 
 def words_of_rows(blocks: Any, rows: int, depth: int) -> jax.Array:
-    """[rows / 8, depth]. A left operand has its depth along the lanes, so a word holds eight rows."""
+    """Packs a left operand as [rows / 8, depth]. Its depth is along the lanes, so a word holds eight rows."""
     groups = padded(codes_of(blocks).astype(jnp.int32), rows, depth).reshape(-1, PER_WORD, depth)
     return (groups << 4 * jnp.arange(PER_WORD, dtype=jnp.int32)[:, None]).sum(1, dtype=jnp.int32)
 
 
 def rows_of_words(words: jax.Array, has_fp4: bool) -> jax.Array:
-    """The reverse of that, in float32."""
+    """Unpacks the result of `words_of_rows` to float32."""
     if has_fp4:
         return jnp.asarray(pltpu.bitcast(words, jnp.float4_e2m1fn), jnp.float32)
     return _value_of_top(_to_top(words, 4))
 
 
 def powers_of(scales: jax.Array) -> jax.Array:
-    """As a matrix. Code 0 gives zero, as a TPU would flush 2^-127 anyway."""
+    """The powers of two that scale codes stand for. Code 0 gives zero, as a TPU would flush 2^-127."""
     codes = scales.astype(jnp.int32).reshape(-1, scales.shape[-1])
     return jnp.where(codes == 255, jnp.float32(jnp.nan), _as_float(codes << 23))

@@ -35,7 +35,7 @@ class Product:
         )
 
     def dequantized(self, words: jax.Array, powers: jax.Array) -> jax.Array:
-        """[depth, columns] in float32."""
+        """The scaled weights as float32, in the shape [depth, columns]."""
         if self.generation >= FIRST_WITH_E5M2:
             narrow, factor = _as_e5m2(words, allows_subnormals=False)
             halves = [half.astype(jnp.float32) * factor for half in narrow]

@@ -227,7 +227,7 @@ void Debugger::select(const std::string& argument) {
 std::string Debugger::whereText() const {
   const CoreTrack& track = tracks_.at(selected_);
   const isa::Instruction* current = track.view.current();
-  return fmt::format("{}, cycle {}\n  {}\n", track.view.whereabouts().str(), track.cycle,
+  return fmt::format("{}, cycle {}\n  {}\n", track.view.location().str(), track.cycle,
                      current ? isa::printInstruction(program(), *current) : "");
 }
 
@@ -256,7 +256,7 @@ std::string Debugger::infoText(const std::string& topic) const {
   if (topic == "cores") {
     for (const auto& [number, track] : tracks_)
       text += fmt::format("{} {} {}, cycle {}\n", number == selected_ ? '*' : ' ', number,
-                          track.view.whereabouts().str(), track.cycle);
+                          track.view.location().str(), track.cycle);
     return text;
   }
   if (topic != "breakpoints" && topic != "b")
@@ -278,7 +278,8 @@ std::string Debugger::valueText(const std::string& argument) {
     badInput("'{}' is no line, register or buffer. Try `info buffers`", selection.name);
   if (!program().debug_info) badInput("a listing does not say which registers hold a line's value");
 
-  // Of the times that the line appears in the program, the one that the core has reached last.
+  // If the line occurs several times in the program, take the occurrence that the core reached most
+  // recently.
   const std::vector<isa::Variable>& variables = program().debug_info->variables;
   std::optional<std::pair<int64_t, uint32_t>> latest;
   for (const uint32_t number : variablesOf(isa::SourceLine::parse(selection.name))) {

@@ -1,5 +1,5 @@
 // `run-kernel --debug`, for one launch. It stops a core between two instructions, and takes
-// commands until one of them lets the run go on. docs/debugging.md is its manual.
+// commands until one of them lets the run go on. docs/how-to/debugging.md is its manual.
 #pragma once
 
 #include <set>
@@ -22,6 +22,7 @@ class Debugger : public sim::Inspector {
   void faulted(sim::CoreView core, const Error& error) override;
 
  private:
+  /// What the debugger remembers about one core.
   struct CoreTrack {
     sim::CoreView view;
     /// The block that it is in or last ran, and the cycle in which each of its instructions issues.
@@ -32,18 +33,18 @@ class Debugger : public sim::Inspector {
     std::set<int> lines_hit;
     /// The last grid step whose body it has entered.
     std::optional<Index> step;
-    /// By block, how many blocks the core had run when it last started that one.
+    /// For each block, the value of `blocks_run` when the core last started it.
     std::map<uint32_t, int64_t> started;
     int64_t blocks_run = 0;
   };
 
   CoreTrack& trackOf(sim::CoreView core) { return tracks_.at(core.position().number); }
-  /// The first that the core's current instruction hits.
+  /// The number of the first breakpoint that the core's current instruction hits.
   std::optional<int> breakpointHit(CoreTrack& track);
   bool hasStepped(sim::CoreView core) const;
   /// Prints where the core is, and takes commands.
   void stop(sim::CoreView core, const std::string& reason);
-  /// Returns whether the run is to go on.
+  /// Carries out one command. Returns whether the run should continue.
   bool obey(const std::string& command, const std::string& argument);
 
   void addBreakpoint(const std::string& argument);

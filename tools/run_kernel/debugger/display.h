@@ -7,7 +7,8 @@
 
 namespace tpusim::cli {
 
-/// A name with a range for some of its axes, as in "in0[1, 0:8]". An axis that has none is whole.
+/// A name with ranges for its first axes, as in "in0[1, 0:8]". An axis without a range is selected
+/// whole.
 struct Selection {
   std::string name;
   std::vector<std::string> ranges;
@@ -21,10 +22,12 @@ struct Selection {
 std::string rowsText(const sim::Region& region,
                      const std::function<std::string(const Index&)>& element);
 
-/// Such as "s3", "m0", "v12" or "v12.bf16". Empty if the name is no register's.
+/// The contents of a register such as "s3", "m0", "v12" or "v12.bf16". Empty if there is no
+/// register of that name.
 std::optional<std::string> registerText(sim::CoreView core, const isa::Generation& chip,
                                         const Selection& selection);
-/// A buffer by its name, or as "b3". `holder_of_hbm` is the first core of the chip.
+/// The contents of a buffer, given by its name or as "b3". `holder_of_hbm` is the first core of the
+/// chip, which holds the buffers in HBM. Empty if there is no such buffer.
 std::optional<std::string> bufferText(const isa::Program& program, sim::CoreView core,
                                       sim::CoreView holder_of_hbm, const Selection& selection);
 std::string buffersText(const isa::Program& program);

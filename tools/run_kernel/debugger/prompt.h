@@ -20,7 +20,7 @@ struct Breakpoint {
 
 enum class RunUntil : uint8_t { kNextBundle, kNextLine, kEndOfBlock, kBreakpoint, kEnd };
 
-/// Ends the run without a verdict.
+/// Thrown by the command `quit`, to end the run without a verdict.
 struct Quit {};
 
 struct Prompt {
@@ -28,7 +28,7 @@ struct Prompt {
   /// Whether a person is typing. Otherwise each command is printed before its answer.
   bool is_interactive;
   FILE* out;
-  /// By their numbers, from 1.
+  /// The breakpoints by number. Numbers start at 1.
   std::map<int, Breakpoint> breakpoints;
   int last_number = 0;
   RunUntil until = RunUntil::kNextBundle;

@@ -1,5 +1,5 @@
-// Every cell is a whole compilation and a timing-only run of the same tiled matmul, with `compat`
-// all.
+// `--compat-costs`. Each cell of the table comes from compiling and timing the same tiled matmul
+// with one pair of types, with `compat` "all".
 #include <atomic>
 #include <future>
 #include <thread>

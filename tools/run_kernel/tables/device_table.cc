@@ -1,3 +1,5 @@
+// `--list-devices`: the figures of each generation and the matmuls that it runs, as a table or as
+// JSON.
 #include <boost/json.hpp>
 
 #include <algorithm>

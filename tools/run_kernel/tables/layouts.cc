@@ -16,7 +16,7 @@ namespace {
 
 using compiler::kColumns;
 using compiler::Layout;
-using compiler::Way;
+using compiler::MoveMethod;
 using Rows = std::vector<std::vector<std::string>>;
 
 /// Beyond these, a drawing shows the first vreg and the last.
@@ -119,8 +119,8 @@ Price priceOf(isa::Program program, const isa::Generation& chip) {
 std::string conversionTable(const isa::Generation& chip, const Shape& shape, const Layout& from,
                             const Layout& to) {
   Rows rows{{"Way", "Cycles", "Instructions"}};
-  const auto add = [&](const char* name, const Layout& source, Way way) {
-    const Price price = priceOf(compiler::conversionProgram(chip, shape, source, to, way), chip);
+  const auto add = [&](const char* name, const Layout& source, MoveMethod method) {
+    const Price price = priceOf(compiler::conversionProgram(chip, shape, source, to, method), chip);
     std::vector<std::string> counts;
     counts.reserve(price.instructions.size());
     for (const auto& [mnemonic, count] : price.instructions)
@@ -128,10 +128,10 @@ std::string conversionTable(const isa::Generation& chip, const Shape& shape, con
     rows.push_back({name, std::to_string(price.cycles),
                     counts.empty() ? "none" : fmt::format("{}", fmt::join(counts, ", "))});
   };
-  add("The planner's", from, Way::kCheapest);
-  add("In registers", from, Way::kInRegisters);
-  add("Through VMEM", from, Way::kThroughVmem);
-  add("No conversion", to, Way::kCheapest);
+  add("The planner's", from, MoveMethod::kCheapest);
+  add("In registers", from, MoveMethod::kInRegisters);
+  add("Through VMEM", from, MoveMethod::kThroughVmem);
+  add("No conversion", to, MoveMethod::kCheapest);
   return fmt::format("The conversion on {}, in cycles from the first load to the last store:\n\n{}",
                      chip.name, markdownTable(rows));
 }
@@ -169,26 +169,26 @@ std::string layoutCosts(const std::vector<std::string>& devices) {
   const auto add = [&](std::string name, auto&& program_for) {
     rows.push_back({std::move(name)});
     for (const isa::Generation& chip : chips) {
-      const auto cycles = [&](Way way) {
-        return static_cast<double>(priceOf(program_for(chip, way), chip).cycles);
+      const auto cycles = [&](MoveMethod method) {
+        return static_cast<double>(priceOf(program_for(chip, method), chip).cycles);
       };
       rows.back().push_back(
-          fmt::format("{:.2f}", cycles(Way::kThroughVmem) / cycles(Way::kCheapest)));
+          fmt::format("{:.2f}", cycles(MoveMethod::kThroughVmem) / cycles(MoveMethod::kCheapest)));
     }
   };
   for (const Sample& sample : kConversions) {
     const isa::ArrayType type = parseVector(sample.vector);
     add(fmt::format("{} `{}` to `{}`", isa::nameOf(type.format), sample.from, sample.to),
-        [&](const isa::Generation& chip, Way way) {
+        [&](const isa::Generation& chip, MoveMethod method) {
           return compiler::conversionProgram(chip, type.shape, parseLayout(sample.from, type, chip),
-                                             parseLayout(sample.to, type, chip), way);
+                                             parseLayout(sample.to, type, chip), method);
         });
   }
   for (const auto& [shape, axis] :
        {std::pair(Shape{8, 4096}, 0), {Shape{32, 1024}, 0}, {Shape{256, 128}, 1}}) {
     add(fmt::format("Gather along axis {} of f32[{}]", axis, fmt::join(shape, ",")),
-        [&](const isa::Generation& chip, Way way) {
-          return compiler::gatherProgram(chip, shape, axis, way);
+        [&](const isa::Generation& chip, MoveMethod method) {
+          return compiler::gatherProgram(chip, shape, axis, method);
         });
   }
   return markdownTable(rows);

@@ -8,7 +8,7 @@
 
 namespace tpusim::cli {
 
-/// The one named, or else every built-in generation.
+/// The device that was named, or every built-in generation if `device` is empty.
 std::vector<std::string> devicesFor(const std::string& device);
 
 /// `--list-devices`.

@@ -57,7 +57,7 @@ export interface Launch {
   timeline: string;
 }
 
-/** The part of docs/reports.md that the page reads. */
+/** The part of docs/reference/reports.md that the page reads. */
 export interface Report {
   kernel: string;
   grid: number[];
@@ -75,7 +75,7 @@ export interface Report {
   vmem: {
     peak_bytes: number;
     limit_bytes: number;
-    buffers: { name: string; bytes: number; padding_bytes: number; copies: number }[];
+    buffers: { name: string; bytes: number; padding_bytes: number; copies: number; at_peak: boolean }[];
   };
   hbm: { read_bytes: number; written_bytes: number };
   ici: { sent_bytes: number };
@@ -198,7 +198,7 @@ export interface Pipeline {
   warnings: Warning[];
 }
 
-/** docs/profile.md defines these. */
+/** docs/how-to/profile.md defines these. */
 export interface Operation {
   name: string;
   kind: "matmul" | "convolution" | "collective" | "kernel" | "other";
@@ -210,6 +210,7 @@ export interface Operation {
   flops: number;
   hbm_bytes: number;
   bound_by: string;
+  on_sparse_cores: boolean;
   /** Into `Profile.launches`. */
   launch: number;
 }

@@ -126,7 +126,7 @@ function verdictOf({ meshes, transfers, bubble, warnings, time_us }: Pipeline): 
 }
 
 function fragmentsPanel({ fragments, time_us }: Pipeline): HTMLElement {
-  const dearestIn = ({ kernels }: Fragment) => greatest(kernels, lengthOf);
+  const slowestIn = ({ kernels }: Fragment) => greatest(kernels, lengthOf);
   const columns: Column<Fragment>[] = [
     { heading: "Fragment", key: ({ name }) => name },
     { heading: "Mesh", key: ({ mesh }) => mesh },
@@ -134,8 +134,8 @@ function fragmentsPanel({ fragments, time_us }: Pipeline): HTMLElement {
     { heading: "Share", key: lengthOf, cell: (row) => percent(lengthOf(row) / time_us) },
     { heading: "Start", key: ({ start_us }) => start_us, cell: ({ start_us }) => duration(start_us) },
     { heading: "Kernels", key: ({ kernels }) => kernels.length },
-    { heading: "Longest", key: (row) => dearestIn(row)?.name ?? "" },
-    { heading: "Line", key: (row) => fileName(dearestIn(row)?.location ?? "") },
+    { heading: "Longest", key: (row) => slowestIn(row)?.name ?? "" },
+    { heading: "Line", key: (row) => fileName(slowestIn(row)?.location ?? "") },
   ];
   return section("operations", "Fragments", sortableTable(columns, fragments, "Time"));
 }

@@ -12,7 +12,7 @@ function partsOf({ bytes, padding_bytes, copies }: Buffer, scale: number): [stri
   ]).flat();
 }
 
-/** The VMEM bill: all buffers against the limit, then each against the largest. */
+/** The VMEM usage: all buffers against the limit, then each against the largest. */
 export function memoryPanel({ vmem }: Report): HTMLElement {
   const limit = Math.max(vmem.limit_bytes, vmem.peak_bytes);
   const largest = Math.max(...vmem.buffers.map(({ bytes, copies }) => bytes * copies));
@@ -27,7 +27,7 @@ export function memoryPanel({ vmem }: Report): HTMLElement {
     "memory",
     "VMEM",
     html("p", {}, `${size(vmem.peak_bytes)} of the ${size(vmem.limit_bytes)} allowed (${share})`),
-    html("div", { class: "bill" }, bar(vmem.buffers.flatMap((buffer) => partsOf(buffer, limit)))),
+    html("div", { class: "usage" }, bar(vmem.buffers.filter(({ at_peak }) => at_peak).flatMap((buffer) => partsOf(buffer, limit)))),
     legend([
       ["kernel", "data"],
       ["padding hidden", "padding"],

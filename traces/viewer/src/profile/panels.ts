@@ -31,7 +31,7 @@ export function summaryPanel(profile: Profile, open: Opener, heading: Child): HT
   const bound = timeOf(operations.filter(({ bound_by }) => bound_by === profile.bound_by));
   const cost = (us: number) => (us > 0 ? `${shareOf(us)} (${duration(us)})` : "nothing");
   const collectives = operations.filter(({ kind }) => kind === "collective");
-  const dearest = [...operations].sort((a, b) => b.time_us - a.time_us).slice(0, OPERATIONS_NAMED);
+  const slowest = [...operations].sort((a, b) => b.time_us - a.time_us).slice(0, OPERATIONS_NAMED);
   const item = (operation: Operation) =>
     html(
       "li",
@@ -62,7 +62,7 @@ export function summaryPanel(profile: Profile, open: Opener, heading: Child): HT
         ` Collectives take ${duration(sum(collectives, ({ duration_us }) => duration_us))}, and the step waits for ` +
           `${duration(timeOf(collectives))} of that.`,
     ),
-    dearest.length > 0 && html("ol", {}, dearest.map(item)),
+    slowest.length > 0 && html("ol", {}, slowest.map(item)),
     warningList(profile.warnings),
   );
 }

@@ -99,7 +99,8 @@ function hbmRow(calls: Call[], { peak_hbm_bytes, spans_end_us }: Profile): Chart
 
 export function timelinePanel(profile: Profile, viewport: Viewport, open: Opener): HTMLElement {
   const calls = callsOf(profile);
-  const onCore = calls.filter(({ operation }) => operation.kind !== "collective");
+  const onCore = calls.filter(({ operation }) => operation.kind !== "collective" && !operation.on_sparse_cores);
+  const onSparseCores = calls.filter(({ operation }) => operation.on_sparse_cores);
   const lanes = lanesOf(calls.filter(({ operation }) => operation.kind === "collective"));
   let chosen: Operation | undefined;
   const opener = button("Open its kernel", () => chosen && open(chosen), { disabled: "" });
@@ -111,6 +112,7 @@ export function timelinePanel(profile: Profile, viewport: Viewport, open: Opener
   );
   chart.setRows([
     callRow("Compute", onCore, choose),
+    ...(onSparseCores.length > 0 ? [callRow("SparseCores", onSparseCores, choose)] : []),
     ...lanes.map((lane, i) => callRow(i === 0 ? "Collectives" : `Collectives ${i + 1}`, lane, choose)),
     hbmRow(onCore, profile),
   ]);
