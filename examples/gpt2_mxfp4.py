@@ -1,6 +1,6 @@
 """Quantises GPT-2's matrices, and gives the change in its logits and the time of a decoding step.
 
-    pip install huggingface_hub tokenizers
+    pip install huggingface_hub 'tokenizers>=1'
     python -m examples.gpt2_mxfp4
 
 It downloads OpenAI's GPT-2 (MIT licence) from Hugging Face. Every operation runs on the simulated chip.
@@ -90,9 +90,8 @@ def empty_cache(batch: int, length: int) -> list[np.ndarray]:
 def main() -> None:
     saved = safetensors.numpy.load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
     saved["wte.weight"] = saved["wte.weight"].astype(BF16)
-    tokens = np.array(
-        [Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).encode(TEXT).ids], np.int32
-    )
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    tokens = np.array([tokenizer.encode(TEXT).ids], np.int32)
     matrices = [f"h.{number}.{name}.weight" for number in range(LAYERS) for name in MATRICES]
     print(f"| Matrices | Mean KL divergence | Same first choice, of {tokens.size} | Step on {DEVICE} |")
     print("|---|--:|--:|--:|")

@@ -1,27 +1,38 @@
-"""Records which of JAX's rules for lowering to a TensorCore the tests reach."""
+"""Records which of JAX's rules for lowering to a TensorCore the tests reach.
+
+The tests run in several processes, so each appends the names to the file that TPUSIM_RULES names.
+"""
 
 import functools
+import os
 
 from jax._src.pallas.mosaic import core, lowering
 from jax.experimental.pallas import tpu  # noqa: F401  (It registers more of them.)
 
+RECORD = os.environ.get("TPUSIM_RULES")
 _RULES = lowering.lowering_rules[core.CoreType.TC]
-reached = set()
 
 
 def names():
     return {primitive.name for primitive in _RULES}
 
 
+@functools.cache
+def _note(name):
+    with open(RECORD, "a") as file:
+        print(name, file=file)
+
+
 def _recording(name, rule):
     @functools.wraps(rule)
     def recording_rule(*args, **params):
         result = rule(*args, **params)
-        reached.add(name)
+        _note(name)
         return result
 
     return recording_rule
 
 
 def record():
-    _RULES.update({primitive: _recording(primitive.name, rule) for primitive, rule in _RULES.items()})
+    if RECORD:
+        _RULES.update({primitive: _recording(primitive.name, rule) for primitive, rule in _RULES.items()})

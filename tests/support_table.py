@@ -68,10 +68,10 @@ OPERATIONS = {
 CELLS = [(operation, name) for operation, (_, names) in OPERATIONS.items() for name in names]
 INTRODUCTION = """# Operations and types by generation
 
-`make tables` generates this page by running a kernel for each cell with the default options, and comparing its
-values with JAX's on the CPU. The verdicts are tpusim's model of the real compiler, on JAX 0.10.2.
-[Devices](devices.md) has the matmuls of mixed types, and [the program compiler](../design/programs.md#what-runs)
-lists the operations outside kernels.
+`make tables` generates this page. It runs a kernel for each cell with the default options, and compares
+the values with JAX's on the CPU. The verdicts are tpusim's model of the real compiler, on JAX 0.10.2.
+[Devices](devices.md) has the matmuls of mixed types, and
+[the program compiler](../design/programs.md#what-runs) lists the operations outside kernels.
 
 | Cell | Meaning |
 |---|---|

@@ -11,7 +11,7 @@ from scripts.reference.markdown import code, opening, table
 
 COMMANDS = {
     "run-kernel": "Compiles and runs a saved kernel or program. See [its guide](../how-to/run-kernel.md).",
-    "mx-check": "Decides whether the scales of [MXFP4](../how-to/mxfp4.md#when-the-scales-may-move) may move.",
+    "mx-check": "Says whether [MXFP4 scales](../how-to/mxfp4.md#when-the-scales-may-move) may move.",
     "tpusim-types": "[Ranks the operand types](../how-to/advice.md) of one matmul.",
 }
 

@@ -12,8 +12,8 @@ from scripts.reference.markdown import ROOT, code, opening, table
 
 FOLDER = ROOT / "isa" / "generations"
 DESCRIBED = "v5e", "7x"
-INTRODUCTION = """Figures are for one TensorCore unless a key says otherwise, and a time without a unit is in its cycles.
-[Devices](devices.md#a-what-if-chip) shows how to write a file of your own."""
+INTRODUCTION = """Figures are for one TensorCore unless a key says otherwise, and a time without a unit is in
+its cycles. [Devices](devices.md#a-what-if-chip) shows how to write a file of your own."""
 
 
 @dataclass

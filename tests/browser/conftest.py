@@ -40,7 +40,7 @@ def show(context, tmp_path):
             subject = tmp_path / "page.html"
         page = context.new_page()
         page.emulate_media(color_scheme=scheme)
-        page.on("pageerror", problems.append)
+        page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("request", lambda request: request.url.startswith("file:") or problems.append(request.url))

@@ -1,4 +1,4 @@
-"""The page of a launch, in Chromium."""
+"""The page of a launch."""
 
 import re
 import runpy
@@ -50,7 +50,7 @@ def test_the_source_has_the_cycles_of_the_report(show, slow):
     assert "compat" in viewer.source_line("jnp.dot").get_attribute("title")
 
 
-def test_the_vmem_bill_and_the_roofline(show, slow):
+def test_the_use_of_vmem_and_the_roofline(show, slow):
     viewer = show(slow)
     widths = viewer.root.locator(".usage .bar > span").evaluate_all(
         "all => all.map(part => part.style.width)"
@@ -280,7 +280,7 @@ def test_several_chips_have_their_links(show):
     assert viewer.root.locator(".topology .chip").count() == 4
     # 0 to 1 and 2 to 3 are one hop. 1 to 2 and 3 to 0 are two.
     assert viewer.root.locator(".topology .link").count() == 6
-    assert "1 MiB" in viewer.text(".topology table")
+    assert "1 MiB" in viewer.text(".topology table >> nth=0")
     viewer.page.get_by_label("Core").select_option(index=0)
     viewer.settle()
     assert "waits for a copy to be sent" in viewer.click("Stalls", 0.5)

@@ -22,8 +22,10 @@ QUERY = """async (sql) => {
 
 
 @pytest.fixture
-def perfetto(context):
+def perfetto(browser, context):
     """Opens a trace, and returns a function that runs SQL on it. No request leaves the browser."""
+    if browser.browser_type.name != "chromium":
+        pytest.skip("this tests the trace and not our page, so one browser is enough")
 
     def open_trace(path):
         def answer(route):

@@ -75,7 +75,7 @@ def test_nothing_widens_the_page_or_hides_code_and_lines(show, slow, width):
         assert viewer.overflow() == 0
         for pane, part in (".code", "button .text"), (".listing", ".why"):
             outer = viewer.root.locator(pane).first.bounding_box()
-            inner = viewer.root.locator(f"{pane} {part}").last.bounding_box()
+            inner = viewer.root.locator(pane).first.locator(part).last.bounding_box()
             reach = inner["width"] if part == ".why" else 150
             assert inner["x"] + reach <= outer["x"] + outer["width"]
         assert viewer.numbered_ticks() >= 2

@@ -1,5 +1,7 @@
 """Names the operations that JAX can put into a TPU kernel and that no test has, as after a new release."""
 
+from pathlib import Path
+
 import pytest
 
 from tests import lowering_rules
@@ -17,12 +19,8 @@ OUT_OF_REACH = {
 }
 
 
-def test_every_lowering_rule_is_reached(request):
-    """`conftest.py` runs it last."""
-    files = {item.path for item in request.session.items}
-    if request.config.option.keyword or not files >= {*request.path.parent.glob("test_*.py")} - {
-        request.path.with_name("test_installed_tree.py")
-    }:
-        pytest.skip("needs the whole suite")
-    unreached = lowering_rules.names() - lowering_rules.reached - OUT_OF_REACH.keys()
+@pytest.mark.skipif(not lowering_rules.RECORD, reason="`make test` runs it after the whole suite")
+def test_every_lowering_rule_is_reached():
+    reached = set(Path(lowering_rules.RECORD).read_text().split())
+    unreached = lowering_rules.names() - reached - OUT_OF_REACH.keys()
     assert not unreached, f"no test has a kernel with {', '.join(sorted(unreached))}"

@@ -25,12 +25,13 @@ void unfold(const Timeline& timeline, const Sequence& items, std::vector<const N
   for (const Item& item : items) {
     const Node& node = timeline.nodes[item.node];
     const auto* inner = std::get_if<Sequence>(&node.content);
-    for (int64_t i = 0; i < item.count; ++i)
+    for (int64_t i = 0; i < item.count; ++i) {
       if (inner) {
         unfold(timeline, *inner, leaves);
       } else {
         leaves.push_back(&node);
       }
+    }
   }
 }
 

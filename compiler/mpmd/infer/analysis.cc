@@ -32,7 +32,11 @@ MeshSet SetTable::of(Operation* op) const {
 
 void SetTable::set(Operation* op, MeshSet meshes) const {
   if (meshes == of(op)) return;
-  meshes ? op->setDiscardableAttr(name_, meshes) : (void)op->removeDiscardableAttr(name_);
+  if (meshes) {
+    op->setDiscardableAttr(name_, meshes);
+  } else {
+    op->removeDiscardableAttr(name_);
+  }
 }
 
 MeshSet SetTable::get(List list, unsigned index) const {
@@ -89,17 +93,18 @@ void SetTable::save() {
     bool is_blank = true;
     for (const unsigned index : llvm::seq(count)) {
       mlir::NamedAttrList attributes(dictionaryAt(op, name, index));
-      if (const auto found = changed.find(index); found != changed.end())
-        if (found->second) {
-          attributes.set(name_, found->second);
-        } else {
-          attributes.erase(name_);
-        }
+      if (const auto found = changed.find(index); found != changed.end()) {
+        attributes.erase(name_);
+        if (found->second) attributes.set(name_, found->second);
+      }
       is_blank &= attributes.empty();
       all.push_back(attributes.getDictionary(op->getContext()));
     }
-    is_blank ? (void)op->removeAttr(name)
-             : op->setAttr(name, mlir::ArrayAttr::get(op->getContext(), all));
+    if (is_blank) {
+      op->removeAttr(name);
+    } else {
+      op->setAttr(name, mlir::ArrayAttr::get(op->getContext(), all));
+    }
   }
   changes_.clear();
 }

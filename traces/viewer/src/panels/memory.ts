@@ -27,7 +27,11 @@ export function memoryPanel({ vmem }: Report): HTMLElement {
     "memory",
     "VMEM",
     html("p", {}, `${size(vmem.peak_bytes)} of the ${size(vmem.limit_bytes)} allowed (${share})`),
-    html("div", { class: "usage" }, bar(vmem.buffers.filter(({ at_peak }) => at_peak).flatMap((buffer) => partsOf(buffer, limit)))),
+    html(
+      "div",
+      { class: "usage" },
+      bar(vmem.buffers.filter(({ at_peak }) => at_peak).flatMap((buffer) => partsOf(buffer, limit))),
+    ),
     legend([
       ["kernel", "data"],
       ["padding hidden", "padding"],

@@ -99,7 +99,9 @@ function hbmRow(calls: Call[], { peak_hbm_bytes, spans_end_us }: Profile): Chart
 
 export function timelinePanel(profile: Profile, viewport: Viewport, open: Opener): HTMLElement {
   const calls = callsOf(profile);
-  const onCore = calls.filter(({ operation }) => operation.kind !== "collective" && !operation.on_sparse_cores);
+  const onCore = calls.filter(
+    ({ operation }) => operation.kind !== "collective" && !operation.on_sparse_cores,
+  );
   const onSparseCores = calls.filter(({ operation }) => operation.on_sparse_cores);
   const lanes = lanesOf(calls.filter(({ operation }) => operation.kind === "collective"));
   let chosen: Operation | undefined;
