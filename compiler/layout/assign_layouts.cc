@@ -174,7 +174,9 @@ class Rules : Assignment {
   /// A load takes another layout than its buffer's only when a user asks; see
   /// `Assignment::require`.
   void visitAccess(Operation* op, const Access& access) {
-    const Layout usual = layoutOfAccess(access.view, sublanes, op);
+    Layout usual = layoutOfAccess(access.view, sublanes, op);
+    if (llvm::isa<vector::LoadOp>(op) && loadsReplicatedRow(access.view, sublanes))
+      usual = usual.replicated(kRows);
     const Layout layout = choose(op, access.value, usual, [&]() -> Alternatives {
       const bool can_keep = access.is_store && of(access.value).isRegular() &&
                             canAccess(access.view, of(access.value), op);

@@ -84,6 +84,13 @@ Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user) {
   return layout;
 }
 
+bool loadsReplicatedRow(const RefView& view, int sublanes) {
+  const isa::Buffer& buffer = view.buffer;
+  return buffer.tiling.axes == 2 && buffer.tiling.rows == sublanes &&
+         isa::bitsOf(buffer.type.format) == 32 && !splitsLines(view) &&
+         view.axes[view.axes.size() - 2].size == 1 && view.axes.back().size <= kLanes;
+}
+
 bool canAccess(const RefView& view, const Layout& layout, Operation* user) {
   const Layout usual = layoutOfAccess(view, layout.sublanes(), user);
   if (view.buffer.tiling.axes != 2 || splitsLines(view)) return layout == usual;

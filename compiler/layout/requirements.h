@@ -28,8 +28,11 @@ RefView withoutGaps(RefView view);
 /// The layout that Mosaic gives a load or a store. Every element keeps the position within its line
 /// that it has in memory.
 Layout layoutOfAccess(const RefView& view, int sublanes, Operation* user);
-/// Whether `layout` also keeps those positions. The access can then use it, by reading or writing
-/// its lines in another order.
+/// Whether a load repeats its one row over all sublanes, with a stride of 0. Mosaic does that for
+/// a 32-bit row of at most 128 columns, which makes a later broadcast of the row free.
+bool loadsReplicatedRow(const RefView& view, int sublanes);
+/// Whether `layout` also keeps the positions in a line. The access can then use it, by reading or
+/// writing its lines in another order.
 bool canAccess(const RefView& view, const Layout& layout, Operation* user);
 
 /// If the only user of a load is a reshape that stacks short runs of rows into whole vregs, returns

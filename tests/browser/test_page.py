@@ -155,9 +155,9 @@ def test_the_keyboard_does_it_all(show, slow):
     assert end - start == pytest.approx(slow.cycles / 4, abs=1)
     assert viewer.text(".status").startswith(viewer.rows()[1])
     here = viewer.text(".listing [aria-current]")
-    viewer.type(".")
+    viewer.type(".", ".")  # From a stall, the first step only reaches the bundle that waited.
     assert viewer.text(".listing [aria-current]") != here
-    viewer.type(",", "0")
+    viewer.type(",", ",", "0")
     assert viewer.text(".listing [aria-current]") == here and viewer.range() == (0, slow.cycles)
 
     viewer.source_line("jnp.dot").press("ArrowDown")
@@ -251,7 +251,8 @@ def test_a_run_offers_each_distinct_launch(show):
     viewer = show(run)
     assert "4 launches" in viewer.text("h1") and "large on v5e" in viewer.text(".verdict")
     viewer.page.get_by_label("Launch").select_option(index=0)
-    assert "small: 3 " in viewer.text("select") and "small on v5e" in viewer.text(".verdict")
+    assert "small: 3 " in viewer.page.get_by_label("Launch").text_content()
+    assert "small on v5e" in viewer.text(".verdict")
 
 
 def test_any_of_262144_steps_can_be_reached(show):

@@ -4,6 +4,7 @@ import json
 
 import jax.numpy as jnp
 import pytest
+from jax.experimental import pallas as pl
 
 import tpusim
 from kernels.lower import stablehlo_text
@@ -12,9 +13,11 @@ from tests.support import (
     F32,
     Shape,
     assert_as_on_cpu,
+    assert_equal,
     estimate,
     on_vmem,
     run_kernel,
+    simulate,
     whole,
 )
 
@@ -120,3 +123,19 @@ def test_a_conversion_is_priced_each_way(device):
 )
 def test_a_wrong_drawing_is_explained(vector, layout, phrase):
     assert phrase in run_kernel("--vector", vector, "--draw", layout, status=2).stderr
+
+
+@pytest.mark.parametrize("device", ["v4", "v6e", "8t"])
+def test_a_load_repeats_one_row_for_free(device):
+    """Mosaic loads such a row with a stride of 0. A row that is cut out of a vreg needs a permute."""
+    x = whole((32, 128))
+
+    def scaled_by(row_of):
+        def kernel(x, out):
+            out[...] = x[...] * row_of(x)
+
+        got, report = simulate(pl.pallas_call(kernel, Shape(x.shape, F32)), x, device=device)
+        assert_equal(got, x * x[19])
+        return report.instructions.get("vperm.slane", 0)
+
+    assert (scaled_by(lambda x: x[19:20]), scaled_by(lambda x: x[...][19:20])) == (0, 1)

@@ -235,3 +235,18 @@ def test_buffers_that_cannot_fit_are_refused():
     assert refusal.value.code == "E1001"
     raised = pl.pallas_call(copy_kernel, big, compiler_params=pltpu.CompilerParams(vmem_limit_bytes=40 << 20))
     assert estimate(raised, big).vmem.peak_bytes == 32 << 20
+
+
+def test_scopes_that_take_turns_count_once_in_the_peak():
+    def kernel(x, out):
+        def through(scratch):
+            scratch[:8] = x[...]
+            out[...] = scratch[:8]
+
+        for rows in 256, 1024, 512:
+            pl.run_scoped(through, pltpu.VMEM((rows, 128), F32))
+
+    x = Shape((8, 128), F32)
+    vmem = estimate(pl.pallas_call(kernel, x), x).vmem
+    assert [buffer.bytes // 512 for buffer in vmem.buffers if not buffer.at_peak] == [256, 512]
+    assert vmem.peak_bytes == (8 + 8 + 1024) * 512

@@ -377,3 +377,19 @@ def test_a_whole_program_may_hold_one():
         lambda table, rows: lookup(table * 2, rows).sum(0), TABLE, ROWS, values=True, device="v6e"
     )
     assert_equal(profile.outputs, 2 * TABLE[ROWS].sum(0))
+
+
+def test_a_lookup_runs_beside_the_tensorcore_until_its_result_is_needed():
+    def square(x):
+        return (x @ x).astype(x.dtype)
+
+    def time_of(function, *args):
+        return tpusim.profile(function, *args, device="v6e").time_us
+
+    x = Shape((2048, 2048), BF16)
+    alone = time_of(lookup, TABLE, ROWS), time_of(square, x)
+    both = tpusim.profile(lambda x, *args: (square(x), lookup(*args)), x, TABLE, ROWS, device="v6e")
+    assert max(alone) <= both.time_us < sum(alone) - 0.5 * min(alone)
+    assert [operation.kind for operation in both.operations if operation.on_sparse_cores] == ["kernel"]
+    in_turn = time_of(lambda x, rows: lookup(square(x).astype(F32).reshape(-1, 128), rows), x, ROWS)
+    assert in_turn > both.time_us + 0.5 * min(alone)

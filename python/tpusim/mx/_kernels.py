@@ -65,6 +65,20 @@ def _largest_side(size: int, step: int, most: int) -> int:
     return max(side for side in range(step, most + 1, step) if size % side == 0)
 
 
+def _block_of_weights(form: str, generation: int, depth: int, columns: int) -> tuple[int, int]:
+    """The default depth and columns of a block. A larger block saves the setup of grid steps, but the
+    first one is fetched before any work starts, and the block-by-block forms would unroll too far."""
+    if form == "diagonal" and generation >= 6:
+        # Each block of columns makes the copies of x again, and these chips have no second core to feed.
+        block_columns = _largest_side(columns, LANES, 4096)
+        most_weights = 1024 * (2560 if generation == 6 else 3072)
+        return _largest_side(depth, CHUNK, min(most_weights // block_columns, 4096)), block_columns
+    is_block_by_block = form in ("direct", "factored")
+    block_depth = _largest_side(depth, CHUNK, 1024 if is_block_by_block else 4096)
+    most_weights = 1024 * (512 if is_block_by_block else 1536)
+    return block_depth, _largest_side(columns, LANES, min(most_weights // block_depth, 1536))
+
+
 def _plan_for(
     rows: int, weights: Weights, is_bf16: bool, form: str | None, blocks: Blocks | None, interpret: Any
 ) -> _Plan:
@@ -83,16 +97,8 @@ def _plan_for(
         raise InputError("the form 'diagonal' needs a bfloat16 x, and a chip from v5e on")
     depth, columns = weights._padded_sides()
     if blocks is None:
-        # Large blocks save the setup of grid steps, but the block-by-block forms would unroll too far.
-        block_depth = _largest_side(depth, CHUNK, 1024 if form in ("direct", "factored") else 4096)
-        most_weights = 1024 * (
-            {"diagonal": 2560 if generation >= 6 else 1536, "dequantize": 1536}.get(form, 512)
-        )
-        blocks = (
-            round_up(pl.cdiv(rows, pl.cdiv(rows, _MOST_ROWS)), 8 if rows <= _MOST_ROWS else 64),
-            block_depth,
-            _largest_side(columns, LANES, min(most_weights // block_depth, 1536)),
-        )
+        block_rows = round_up(pl.cdiv(rows, pl.cdiv(rows, _MOST_ROWS)), 8 if rows <= _MOST_ROWS else 64)
+        blocks = (block_rows, *_block_of_weights(form, generation, depth, columns))
     fits = len(blocks) == 3 and all(
         side > 0 and side % unit == 0 for side, unit in zip(blocks, (8, CHUNK, LANES), strict=True)
     )
@@ -110,14 +116,14 @@ def _clear_if(is_first: jax.Array, out: Any) -> None:
         out[...] = jnp.zeros_like(out)
 
 
-def _matmul_kernel(product: Product, x: Any, x_scales: Any, words: Any, scales: Any, out: Any) -> None:
+def _matmul_kernel(
+    depth_axis: int, product: Product, words: Any, scales: Any, x: Any, x_scales: Any, out: Any
+) -> None:
     """The kernel's body. `x` holds packed words if there are `x_scales`, and otherwise floats."""
-    is_whole_depth = pl.num_programs(2) == 1
-    if not is_whole_depth:
-        _clear_if(pl.program_id(2) == 0, out)
     left = x[...] if x_scales is None else _packing.rows_of_words(x[...], product.generation >= 7)
     left_powers = None if x_scales is None else powers_of(x_scales[...])
-    total = jnp.zeros_like(out) if is_whole_depth else out[...]
+    is_whole_depth = pl.num_programs(depth_axis) == 1
+    total = jnp.zeros_like(out) if is_whole_depth else jnp.where(pl.program_id(depth_axis) == 0, 0, out[...])
     out[...] = product.add_to(total, left, left_powers, words[...], powers_of(scales[...]))
 
 
@@ -125,26 +131,35 @@ def _multiply(plan: _Plan, x: Any, weights: Weights) -> jax.Array:
     depth, width = weights._padded_sides()
     batch = len(x[1] if isinstance(x, tuple) else x)
     height, steps = round_up(batch, plan.rows), depth // plan.depth
+    # Each axis of a grid costs scalar work on every step, so one of a single block is left out.
+    counts = {"i": height // plan.rows, "j": width // plan.columns}
+    grid = {axis: count for axis, count in counts.items() if count > 1} | {"k": steps}
+
+    def at(*axes: str) -> Any:
+        """The index map that gives the step's position along these axes, or 0 for one not in the grid."""
+        return lambda *step: tuple(dict(zip(grid, step, strict=True)).get(axis, 0) for axis in axes)
+
     left_scales = left_scales_spec = None
     if isinstance(x, tuple):
-        left = _packing.words_of_rows(x[0], height, depth)
-        left_spec = pl.BlockSpec((plan.rows // PER_WORD, plan.depth), lambda i, j, k: (i, k))
+        left = _packing.words_of_rows(*x, height, depth)
+        left_spec = pl.BlockSpec((plan.rows // PER_WORD, plan.depth), at("i", "k"))
         left_scales = plan.codes(
             padded(x[1], height, depth // BLOCK).reshape(height, steps, -1).swapaxes(0, 1)
         )
-        left_scales_spec = pl.BlockSpec((None, plan.rows, plan.depth // BLOCK), lambda i, j, k: (k, i, 0))
+        left_scales_spec = pl.BlockSpec((None, plan.rows, plan.depth // BLOCK), at("k", "i", "none"))
     else:
         left = padded(x, height, depth)
-        left_spec = pl.BlockSpec((plan.rows, plan.depth), lambda i, j, k: (i, k))
+        left_spec = pl.BlockSpec((plan.rows, plan.depth), at("i", "k"))
     result: jax.Array = plan.call(
-        _matmul_kernel,
+        functools.partial(_matmul_kernel, len(grid) - 1),
         plan.product.form,
         (height, width),
-        ("parallel", "parallel", "arbitrary"),
-        grid=(height // plan.rows, width // plan.columns, steps),
-        in_specs=[left_spec, left_scales_spec, *plan.weight_specs(lambda i, j, k: (k, j))],
-        out_specs=pl.BlockSpec((plan.rows, plan.columns), lambda i, j, k: (i, j)),
-    )(left, left_scales, weights._words, plan.codes(weights._scales))
+        tuple("arbitrary" if axis == "k" else "parallel" for axis in grid),
+        grid=tuple(grid.values()),
+        # The weights come first, so that the longest copy of each step starts first.
+        in_specs=[*plan.weight_specs(at("k", "j")), left_spec, left_scales_spec],
+        out_specs=pl.BlockSpec((plan.rows, plan.columns), at("i", "j")),
+    )(weights._words, plan.codes(weights._scales), left, left_scales)
     return result[:batch, : weights.shape[0]]
 
 

@@ -63,6 +63,12 @@ def codes_of(blocks: Any) -> jax.Array:
     return jnp.stack([blocks & 15, blocks >> 4], -1).reshape(*blocks.shape[:-2], -1)
 
 
+def _zeroed_under_nan(blocks: Any, scales: Any) -> jax.Array:
+    """Clears the blocks whose scale is NaN. A kernel reads that scale as infinity, which costs it no
+    comparison, and zero times infinity is the NaN that the format asks for."""
+    return jnp.where(jnp.asarray(scales)[..., None] == 255, 0, blocks)
+
+
 def pack(blocks: Any, scales: Any) -> Weights:
     """Prepares a matrix [out, in], or a stack [experts, out, in], for the kernels. Do it once."""
     check_layout(blocks, scales)
@@ -74,6 +80,7 @@ def pack(blocks: Any, scales: Any) -> Weights:
     *stack, out, count = scales.shape
     columns = LANES if out <= LANES else round_up(out, 2 * LANES)
     depth = round_up(count * BLOCK, CHUNK)
+    blocks = _zeroed_under_nan(blocks, scales)
     codes = padded(codes_of(blocks), *stack, columns, depth).reshape(*stack, columns, -1, 2, CHUNK // 2)
     signs, sizes = codes >> 3, (codes & 7) ^ ((codes & 7) >= 2)
     pairs = signs[..., 0, :] << 7 | sizes[..., 1, :] << 4 | sizes[..., 0, :] << 1 | signs[..., 1, :]
@@ -141,9 +148,10 @@ def as_float32(words: jax.Array) -> list[jax.Array]:
     return [_value_of_top(_to_top(half, 8)) for half in nibbles]
 
 
-def words_of_rows(blocks: Any, rows: int, depth: int) -> jax.Array:
+def words_of_rows(blocks: Any, scales: Any, rows: int, depth: int) -> jax.Array:
     """Packs a left operand as [rows / 8, depth]. Its depth is along the lanes, so a word holds eight rows."""
-    groups = padded(codes_of(blocks).astype(jnp.int32), rows, depth).reshape(-1, PER_WORD, depth)
+    codes = codes_of(_zeroed_under_nan(blocks, scales)).astype(jnp.int32)
+    groups = padded(codes, rows, depth).reshape(-1, PER_WORD, depth)
     return (groups << 4 * jnp.arange(PER_WORD, dtype=jnp.int32)[:, None]).sum(1, dtype=jnp.int32)
 
 
@@ -155,6 +163,6 @@ def rows_of_words(words: jax.Array, has_fp4: bool) -> jax.Array:
 
 
 def powers_of(scales: jax.Array) -> jax.Array:
-    """The powers of two that scale codes stand for. Code 0 gives zero, as a TPU would flush 2^-127."""
-    codes = scales.astype(jnp.int32).reshape(-1, scales.shape[-1])
-    return jnp.where(codes == 255, jnp.float32(jnp.nan), _as_float(codes << 23))
+    """The powers of two that scale codes stand for. Code 0 gives zero, as a TPU would flush 2^-127, and
+    code 255 gives infinity."""
+    return _as_float(scales.astype(jnp.int32).reshape(-1, scales.shape[-1]) << 23)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import typing
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
 
 from tpusim.mx import _packing
 from tpusim.mx._format import BLOCK
-from tpusim.mx._packing import CHUNK, PER_WORD
+from tpusim.mx._packing import CHUNK, LANES, PER_WORD
 
 FORMS = ("diagonal", "dequantize", "direct", "factored")
 #: From this generation on, the MXU multiplies bf16 by e5m2.
@@ -54,7 +58,9 @@ class Product:
     ) -> jax.Array:
         """`total + left @ weights`. `left_powers` are the scales of a left operand in MXFP4."""
         if self.form == "diagonal":
-            return self._add_diagonally(total, left, words, powers)
+            add = functools.partial(self._add_diagonally, total, left, words, powers)
+            scratch = pltpu.VMEM((powers.shape[1] // LANES, len(powers), LANES), powers.dtype)
+            return typing.cast(jax.Array, pl.run_scoped(add, scratch))
         if self.form != "dequantize":
             return self._add_by_blocks(total, left, left_powers, words, powers)
         if left_powers is not None:
@@ -84,12 +90,17 @@ class Product:
         return total
 
     def _add_diagonally(
-        self, total: jax.Array, left: jax.Array, words: jax.Array, powers: jax.Array
+        self, total: jax.Array, left: jax.Array, words: jax.Array, powers: jax.Array, scratch: typing.Any
     ) -> jax.Array:
         """Weights go to the MXU as bytes, unscaled. With few rows it has time to spare, so each block of
         the depth gets a copy of the rows, with zeros outside that block. One matmul then gives each
         block's sum apart, and only those are scaled.
+
+        The powers go through `scratch`, because loading one row of 128 lanes repeats it over the sublanes
+        at no cost to the VPU, which bounds this form.
         """
+        scratch[...] = _by_lanes(powers)
+        total = _by_lanes(total)
         rows, side = len(left), CHUNK if self.generation >= 6 else CHUNK // 2
         block_of_lane = lax.broadcasted_iota(jnp.int32, (rows, side), 1) // BLOCK
         tiles, factor = _as_e5m2(words, allows_subnormals=self.generation == 7)
@@ -99,11 +110,17 @@ class Product:
         blocks = range(side // BLOCK)
         for number, tile in enumerate(tiles):
             own = left[:, number * side : (number + 1) * side]
-            sums = self.dot(jnp.concatenate([jnp.where(block_of_lane == b, own, 0) for b in blocks]), tile)
+            copies = jnp.concatenate([jnp.where(block_of_lane == b, own, 0) for b in blocks])
+            sums = _by_lanes(self.dot(copies, tile))
             for b in blocks:
                 block = number * len(blocks) + b
-                total += sums[b * rows : (b + 1) * rows] * powers[block : block + 1]
-        return total
+                total += sums[:, b * rows : (b + 1) * rows] * scratch[:, block : block + 1]
+        return jnp.concatenate([total[piece] for piece in range(len(total))], 1)
+
+
+def _by_lanes(matrix: jax.Array) -> jax.Array:
+    """Reshapes [rows, columns] to [columns / 128, rows, 128], which only renames whole vregs."""
+    return jnp.stack(jnp.split(matrix, matrix.shape[1] // LANES, 1))
 
 
 def _chunks(words: jax.Array) -> list[jax.Array]:
