@@ -9,11 +9,14 @@ namespace {
 
 namespace json = boost::json;
 
-json::value accuracyJson(const isa::Accuracy& accuracy) {
-  if (accuracy.measurements == 0) return nullptr;
-  return {{"measurements", accuracy.measurements},
-          {"median_percent", accuracy.median_percent},
-          {"p90_percent", accuracy.p90_percent}};
+json::value accuracyJson(const std::optional<isa::Accuracy>& accuracy) {
+  if (!accuracy) return nullptr;
+  const auto ifMeasured = [&](double percent) {
+    return accuracy->measurements > 0 ? json::value(percent) : json::value(nullptr);
+  };
+  return {{"measurements", accuracy->measurements},
+          {"median_percent", ifMeasured(accuracy->median_percent)},
+          {"p90_percent", ifMeasured(accuracy->p90_percent)}};
 }
 
 std::string textOf(const json::value& value) { return validUtf8(json::serialize(value)); }

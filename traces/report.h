@@ -176,8 +176,9 @@ struct Report {
   /// The keys of the device file that are guesses.
   std::vector<std::string> assumed;
   /// The narrowest type that the kernel computes on, and the error measured for such kernels.
+  /// There is none for a generation or a kind of core that nobody measured at all.
   isa::OperandType operand_type = isa::OperandType::kWide;
-  isa::Accuracy accuracy;
+  std::optional<isa::Accuracy> accuracy;
 
   /// `part` as a fraction of the launch's cycles.
   double shareOf(int64_t part) const;

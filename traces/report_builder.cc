@@ -66,7 +66,10 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
       all_runs_by_block_(program.blocks.size()) {
   for (const isa::Site& site : program.sites)
     is_movement_.push_back(!movementOf(site.what).empty());
-  if (!program.isForSparseCores()) report_.accuracy = chip.accuracy[report_.operand_type];
+  const isa::Accuracy& accuracy = chip.accuracy[report_.operand_type];
+  const bool is_measured =
+      accuracy.measurements > 0 || chip.accuracy[isa::OperandType::kWide].measurements > 0;
+  if (is_measured && !program.isForSparseCores()) report_.accuracy = accuracy;
 }
 
 void ReportBuilder::gridRan(const Index& extents) {

@@ -159,7 +159,7 @@ std::string chipsText(const Report& report) {
 std::string accuracyText(const Report& report) {
   if (report.sparse_cores > 0)
     return "\nThe cycles of a SparseCore's kernel have not been checked against a chip.\n";
-  const isa::Accuracy& accuracy = report.accuracy;
+  const isa::Accuracy accuracy = report.accuracy.value_or(isa::Accuracy{});
   const std::string_view operands = report.operand_type == isa::OperandType::kWide
                                         ? "16- and 32-bit"
                                         : isa::nameOf(report.operand_type);

@@ -197,7 +197,8 @@ class Report(Traceable):
         self.warnings = [LaunchWarning(**item) for item in data["warnings"]]
         self.assumed: list[str] = data["assumed"]
         self.operand_type: str = data["operand_type"]
-        self.accuracy = Accuracy(**data["accuracy"]) if data["accuracy"] else None
+        accuracy = data["accuracy"]
+        self.accuracy = Accuracy(**accuracy) if accuracy and accuracy["measurements"] else None
 
     @functools.cached_property
     def advice(self) -> list[Advice]:

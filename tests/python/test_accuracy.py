@@ -80,9 +80,14 @@ def test_a_figure_that_no_other_row_depends_on_falls_back_to_its_prior():
 
 
 def test_a_report_says_when_nothing_was_measured(tmp_path):
-    for device, operand_type in ("v3", "wide"), (what_if(tmp_path, "mxu.count = 8"), "wide"), ("v5e", "int4"):
+    no_rows = {"measurements": 0, "median_percent": None, "p90_percent": None}
+    for device, operand_type, in_json in (
+        ("v3", "wide", None),
+        (what_if(tmp_path, "mxu.count = 8"), "wide", None),
+        ("v5e", "int4", no_rows),
+    ):
         report = report_on(device, operand_type)
-        assert report.accuracy is None and report.to_dict()["accuracy"] is None
+        assert report.accuracy is None and report.to_dict()["accuracy"] == in_json
         assert "No time measured" in str(report)
 
 

@@ -1,7 +1,8 @@
 """The manual's examples run as they are written, and its links lead somewhere.
 
-A page is a script. Unless it starts with its own imports, it goes on from the README's example. Its
-commands run among the files that came before them. `<!-- not run -->` exempts the next block.
+A page is a script. Unless it starts with its own imports, it goes on from the tutorial's. Its commands run
+among the files that came before them. The lines of its `text` blocks must be among those that it prints,
+in their order. `<!-- not run -->` exempts the next block.
 """
 
 import re
@@ -13,7 +14,8 @@ import pytest
 
 from tests.support import ROOT, tool
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), ROOT / "tests/accuracy/README.md"]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), ROOT / "tests/accuracy/README.md"]
+TUTORIAL = ROOT / "docs/tutorial/first-kernel.md"
 
 #: test_installed_tree.py and test_walkthrough.py run the programs that these two describe.
 RUN_ELSEWHERE = ("passes.md", "walkthrough.md")
@@ -30,7 +32,7 @@ def statements_of(page):
         if example["exempt"]:
             continue
         if example["python"]:
-            yield example["python"]
+            yield example["python"].rstrip()
         for line in (example["commands"] or "").splitlines():
             yield f"__import__('subprocess').run({shlex.split(line)}, check=True)"
 
@@ -42,11 +44,16 @@ def statements_of(page):
 )
 def test_the_examples_run(page, tmp_path):
     statements = list(statements_of(page))
-    if page != PAGES[0] and not statements[0].startswith("import "):
-        statements[:0] = statements_of(PAGES[0])
-    script = tmp_path / "page.py"
+    if not statements[0].startswith("import "):
+        statements[:0] = statements_of(TUTORIAL)
+    script = tmp_path / "example.py"
     script.write_text("\n".join(statements))
-    tool("env", "-C", tmp_path, sys.executable, script)
+    output = tool("env", "-C", tmp_path, sys.executable, script).stdout.replace(f"{tmp_path}/", "")
+
+    printed = iter(output.splitlines())
+    for block in re.findall(r"^```text\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL):
+        for line in block.splitlines():
+            assert line == "..." or line in printed, output
 
 
 def anchors_of(page):
@@ -61,6 +68,6 @@ def test_links_and_paths_exist(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors_of(target)
-    folders = "compiler|examples|isa|kernels|python|runtime|scripts|sim|tests|tools|traces"
+    folders = "cmake|compiler|examples|isa|kernels|python|runtime|scripts|sim|tests|tools|traces"
     for path in re.findall(rf"`((?:{folders})/[\w./]*)`", text):
         assert Path(ROOT, path).exists()
