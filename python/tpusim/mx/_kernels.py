@@ -141,7 +141,7 @@ def _multiply(plan: _Plan, x: Any, weights: Weights) -> jax.Array:
 
     left_scales = left_scales_spec = None
     if isinstance(x, tuple):
-        left = _packing.words_of_rows(*x, height, depth)
+        left = _packing.words_of_rows(x[0], x[1], height, depth)
         left_spec = pl.BlockSpec((plan.rows // PER_WORD, plan.depth), at("i", "k"))
         left_scales = plan.codes(
             padded(x[1], height, depth // BLOCK).reshape(height, steps, -1).swapaxes(0, 1)
