@@ -1,14 +1,18 @@
 """The page of a whole program, and its file for XProf."""
 
 import json
+from functools import partial
 
+import jax.numpy as jnp
 import pytest
+from jax import ShapeDtypeStruct, lax
 from jax.sharding import AbstractMesh, AxisType
 from xprof.convert import raw_to_tool_data
 
 import tpusim
 from examples.decoder import Decoder
 from tests.browser.test_page import AXE, HOSTILE
+from tests.python.test_sparse_core import ROWS, TABLE, lookup
 
 
 def profile_on(device):
@@ -85,6 +89,20 @@ def test_two_profiles_side_by_side_and_on_a_phone(show, profile, scheme):
     assert [(item["id"], item["nodes"][0]["html"]) for item in violations] == []
     viewer.page.set_viewport_size({"width": 390, "height": 800})
     assert viewer.overflow() == 0 and viewer.page.locator("img").count() == 0
+
+
+def test_only_a_step_with_too_many_calls_says_that_its_timeline_is_cut(show):
+    def step(trips, x):
+        return lax.fori_loop(0, trips, lambda _, x: jnp.tanh(x), x)
+
+    for trips in 3, 5, 7, 150_000:
+        viewer = show(tpusim.profile(partial(step, trips), ShapeDtypeStruct((8, 128), "float32")))
+        assert ("too many calls" in viewer.text(".timeline")) == (trips > 100_000)
+
+
+def test_the_page_of_a_sparse_core_says_that_its_cycles_are_unchecked(show):
+    viewer = show(tpusim.estimate(lookup, TABLE, ROWS, device="v6e"))
+    assert "not been checked against a chip" in viewer.root.inner_text()
 
 
 def test_xprof_shows_the_trace_and_the_statistics_of_operations(profile, tmp_path):

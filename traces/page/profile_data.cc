@@ -31,6 +31,7 @@ json::object profileData(const RecordedProfile& recorded, const SourceReader& re
   }
   data["spans"] = std::move(spans);
   data["spans_end_us"] = profile.spans_end_us;
+  data["has_all_spans"] = profile.spans_end_us >= profile.time_us;
   return data;
 }
 

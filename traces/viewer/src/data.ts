@@ -86,6 +86,7 @@ export interface Report {
   layout_search: { saved_cycles: number } | null;
   warnings: Warning[];
   assumed: string[];
+  sparse_cores: number;
 }
 
 export interface Warning {
@@ -233,6 +234,7 @@ export interface Profile {
   /** Four numbers for each call: its operation, its start and its length in ns, and HBM in KiB. */
   spans: number[];
   spans_end_us: number;
+  has_all_spans: boolean;
   warnings: Warning[];
 }
 

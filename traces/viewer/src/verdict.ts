@@ -172,10 +172,10 @@ function againstBound(launch: Launch, bound: string): string {
         : "Try larger blocks, or less vector work between the multiplications.";
     case "hbm":
       if (traffic > REFETCHING * launch.array_bytes)
-        return `It moves ${rough(traffic / launch.array_bytes)} times the size of its arrays. Try larger blocks; ${room}.`;
+        return `The kernel moves ${rough(traffic / launch.array_bytes)} times the size of its arrays. Try larger blocks; ${room}.`;
       return report.units.hbm.utilization < SATURATED
         ? `HBM pauses between copies. Try other blocks, or more copies under way at once; ${room}.`
-        : "It moves little more than it must, so try narrower types in HBM, or fusing it with its neighbours.";
+        : "The kernel moves little more than it must, so try narrower types in HBM, or fusing it with its neighbours.";
     case "ici":
       return "Try sending fewer bytes, using both directions of more links, or computing while they move.";
     case "latency":

@@ -101,5 +101,7 @@ export function figuresPanel({ report, loads }: Launch): HTMLElement {
     note(
       `These are simulated cycles. ${whole(report.assumed.length)} figures of ${report.device} are assumed.`,
     ),
+    report.sparse_cores > 0 &&
+      note("The cycles of a SparseCore's kernel have not been checked against a chip."),
   );
 }

@@ -124,7 +124,7 @@ export function timelinePanel(profile: Profile, viewport: Viewport, open: Opener
     "Timeline",
     legend([...kinds].map((kind) => KINDS[kind])),
     chart.element,
-    profile.spans_end_us < profile.time_us &&
+    !profile.has_all_spans &&
       note(
         `The step has too many calls to draw. The timeline stops at ${duration(profile.spans_end_us)}; the tables count them all.`,
       ),
