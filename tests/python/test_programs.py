@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import tpusim
-from tests.python.meshes import core_mesh, me, over
+from tests.python.meshes import core_mesh, me, over, sending_to
 from tests.support import F32, HBM, I32, SMEM, VMEM, Shape, assert_equal, estimate, simulate, whole
 
 X, COUNT = whole((32, 128)), np.array([3], I32)
@@ -102,6 +102,55 @@ def test_nested_shard_maps_and_sharded_arguments():
     assert_equal(values, X + 3)
     assert len(report.chips) == 4
     assert estimate(function, COUNT, Shape(X.shape, F32, sharding=rows)).cycles == report.cycles
+
+
+def exported_for(function, *args):
+    with tpusim.device():
+        return jax.export.export(jax.jit(function), platforms=["tpu"])(*args).call
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 2)])
+def test_a_sharded_export(shape):
+    mesh = Mesh(np.reshape([jax.devices()[i] for i in (0, 1, 3, 2)], shape), ("x", "y")[: len(shape)])
+    rows = P(mesh.axis_names)
+
+    def on_shard(count, x):
+        own = add_up(count + me(), x)
+        return sending_to([1])(own) if len(shape) == 1 else jax.lax.psum(own, "y")
+
+    def function(count, x):
+        specs = {"in_specs": (P(), rows), "out_specs": rows}
+        return jax.shard_map(on_shard, mesh=mesh, check_vma=False, **specs)(count, x * 2) + 1
+
+    def cycles_of(run):
+        return [{chip.chip: chip.cycles for chip in report.chips} for report in run.reports]
+
+    def run(function):
+        with tpusim.device("v5e") as tpu:
+            values = np.asarray(jax.jit(function)(COUNT, x))
+        return values, cycles_of(tpu)
+
+    x = jax.device_put(X, NamedSharding(mesh, rows))
+    call = exported_for(function, COUNT, x)
+    (values, cycles), (want, usual_cycles) = run(call), run(function)
+    assert_equal(values, want)
+    assert cycles == usual_cycles
+    estimated = tpusim.estimate(call, COUNT, Shape(X.shape, F32, sharding=x.sharding))
+    assert cycles_of(estimated) == cycles
+
+
+def test_an_export_with_symbolic_shapes():
+    def function(x):
+        block = pl.BlockSpec((8, 128), lambda i: (i, 0))
+        options = {"grid": (x.shape[0] // 8,), "in_specs": [block], "out_specs": block}
+        return pl.pallas_call(lambda x, out: out.set(x[...] * 2), Shape(x.shape, F32), **options)(x) + 1
+
+    call = exported_for(function, Shape(jax.export.symbolic_shape("8*b, 128"), F32))
+    for x in X, X[:16]:
+        values, report = simulate(call, x)
+        assert_equal(values, 2 * x + 1)
+        assert report.grid == (len(x) // 8,)
+        assert estimate(call, Shape(x.shape, F32)).cycles == report.cycles
 
 
 def test_a_function_that_another_thread_compiled():

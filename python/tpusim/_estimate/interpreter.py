@@ -128,6 +128,8 @@ class _Estimator:
         self._automatic_axes: set[Any] = set()
         #: Whether XLA would spread the function over several devices.
         self.is_partitioned = False
+        #: Those of the sharded arguments. As under `jit`, an abstract mesh takes them in this order.
+        self.devices: Sequence[Any] = []
         self.session = options.open_session()
         self.run = Run()
         #: The scopes of the equations that are being applied, the outermost first.
@@ -225,7 +227,7 @@ class _Estimator:
         params = equation.params
         mesh = params["mesh"]
         outer, outer_axes = self._shards, self._automatic_axes
-        shards = self._shards = outer or Shards(jaxprs.with_devices(mesh))
+        shards = self._shards = outer or Shards(jaxprs.with_devices(mesh), self.devices)
         self._automatic_axes = (outer_axes if outer else {*mesh.axis_names}) - {*params["newly_manual_axes"]}
         split, merge = (shards.split_further, shards.merge_partly) if outer else (shards.split, shards.merge)
         arguments = [
@@ -375,8 +377,11 @@ def estimate(
     ]
     options = LaunchOptions(mxu_numerics, max_cycles, target.checked(topology), races, uninitialized_memory)
     estimator = _Estimator(target, options)
-    estimator.is_partitioned = any(
-        _is_spread(getattr(leaf, "sharding", None)) for leaf in jax.tree.leaves(args)
+    shardings = [*filter(_is_spread, (getattr(leaf, "sharding", None) for leaf in jax.tree.leaves(args)))]
+    estimator.is_partitioned = bool(shardings)
+    meshes = (getattr(sharding, "mesh", None) for sharding in shardings)
+    estimator.devices = next(
+        ([*mesh.devices.flat] for mesh in meshes if isinstance(mesh, jax.sharding.Mesh)), []
     )
     with hooks.routed_to(_recorder_for(target, options.topology)):
         estimator.call(jaxprs.as_jit_runs(jax.make_jaxpr(function)(*args)), inputs)

@@ -20,12 +20,14 @@ class Varying:
 
 
 class Shards:
-    def __init__(self, mesh: Any) -> None:
+    def __init__(self, mesh: Any, default_devices: Sequence[Any]) -> None:
         self.mesh = mesh
         self._sizes: dict[Any, int] = dict(mesh.shape)
-        devices = mesh.devices.flat if isinstance(mesh, jax.sharding.Mesh) else None
+        devices = mesh.devices.flat if isinstance(mesh, jax.sharding.Mesh) else default_devices
         #: By logical id.
-        self.chips = list(range(mesh.size)) if devices is None else [device.id for device in devices]
+        self.chips = (
+            [device.id for device in devices] if len(devices) == mesh.size else list(range(mesh.size))
+        )
 
     def _axes_by_dimension(self, spec: Any, rank: int) -> list[tuple[Any, ...]]:
         entries = [*spec, *[None] * (rank - len(spec))]

@@ -1,8 +1,8 @@
 """Turns a function that `jax.export` made for a TPU back into one that JAX can trace.
 
-Only its StableHLO is left. Each kernel in that becomes a `saved_kernel`, the loops and branches
-around kernels become JAX's own, and any other operation becomes a `saved_operation` that lowers to
-itself. `device` and `estimate` then treat the function like any other.
+Only its StableHLO is left. Each kernel in that becomes a `saved_kernel`, the loops, branches and
+`shard_map`s around kernels become JAX's own, and any other operation becomes a `saved_operation`
+that lowers to itself. `device` and `estimate` then treat the function like any other.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax._src import core, dispatch
 from jax._src.export import _export
-from jax._src.interpreters import mlir
+from jax._src.interpreters import batching, mlir
 from jax._src.lib.mlir import ir, passmanager
-from jax._src.lib.mlir.dialects import func
+from jax._src.lib.mlir.dialects import func, hlo, sdy
+from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 
 from tpusim._errors import UnsupportedError
 from tpusim._jax import callbacks
@@ -40,6 +41,10 @@ _DTYPES += (
 def _is_kernel(operation: Any) -> bool:
     is_custom = operation.name == "stablehlo.custom_call"
     return bool(is_custom and operation.attributes["call_target_name"].value == "tpu_custom_call")
+
+
+def _needs_tracing(operation: Any) -> bool:
+    return _is_kernel(operation) or operation.name in ("sdy.manual_computation", "stablehlo.partition_id")
 
 
 def _inside(operation: Any) -> list[Any]:
@@ -80,8 +85,11 @@ def _alone(operation: Any, used: Sequence[Any]) -> str:
 
 
 class _Tracer:
-    def __init__(self, context: Any) -> None:
-        self._context = context
+    def __init__(self, module: Any) -> None:
+        context = self._context = module.context
+        self._symbols = ir.SymbolTable(module.operation)
+        #: The mesh of the `shard_map` that is being traced.
+        self._mesh: AbstractMesh | None = None
         self._values: dict[Any, Any] = {}
         with context:
             dtypes = [np.dtype(getattr(jnp, name)) for name in _DTYPES.split()]
@@ -98,10 +106,14 @@ class _Tracer:
         operands = [self._values[value] for value in operation.operands]
         if operation.name == "sdy.sharding_constraint":
             return operands
+        if operation.name == "sdy.manual_computation":
+            return self._shard_map(operation, operands)
+        if operation.name == "stablehlo.partition_id" and self._mesh is not None:
+            return [jax.lax.axis_index(self._mesh.axis_names).astype(jnp.uint32)]
         results = tuple(
             (tuple(it.type.shape), self._dtypes[it.type.element_type]) for it in operation.results
         )
-        if not any(map(_is_kernel, _inside(operation))) or _is_kernel(operation):
+        if not any(map(_needs_tracing, _inside(operation))) or _is_kernel(operation):
             used = list(operation.operands) if _is_kernel(operation) else _used_values(operation)
             with self._context:
                 module = _alone(operation, used)
@@ -117,6 +129,60 @@ class _Tracer:
             return list(jax.lax.switch(index, regions, []))
         raise UnsupportedError(f"tpusim does not support kernels in an exported `{operation.name}` yet")
 
+    def _shard_map(self, operation: Any, operands: Sequence[Any]) -> Sequence[Any]:
+        inputs, outputs = (
+            [
+                sdy.TensorShardingAttr(it)
+                for it in sdy.TensorShardingPerValueAttr(operation.attributes[name]).shardings
+            ]
+            for name in ("in_shardings", "out_shardings")
+        )
+        listed = sdy.ManualAxesAttr(operation.attributes["manual_axes"])
+        manual_axes = {listed[index] for index in range(len(listed))}
+
+        def spec_of(sharding: Any) -> PartitionSpec:
+            splits = (sdy.DimensionShardingAttr(it).axes for it in sharding.dimension_shardings)
+            names = ([sdy.AxisRefAttr(axis).name for axis in split] for split in splits)
+            return PartitionSpec(*(tuple(name for name in split if name in manual_axes) for split in names))
+
+        outer = self._mesh
+        self._mesh = outer or self._mesh_of([*inputs, *outputs][0])
+        results: Sequence[Any] = jax.shard_map(
+            lambda *shards: self.run(operation.regions[0].blocks[0], shards),
+            mesh=None if outer else self._mesh,
+            in_specs=tuple(map(spec_of, inputs)),
+            out_specs=list(map(spec_of, outputs)),
+            axis_names=manual_axes,
+            check_vma=False,
+        )(*operands)
+        self._mesh = outer
+        return results
+
+    def _mesh_of(self, sharding: Any) -> AbstractMesh:
+        mesh = sharding.mesh_or_ref
+        if isinstance(mesh, ir.FlatSymbolRefAttr):
+            mesh = self._symbols[mesh.value].attributes["mesh"]
+        axes = [sdy.MeshAxisAttr(axis) for axis in sdy.MeshAttr(mesh).axes]
+        sizes, names = tuple(axis.size for axis in axes), tuple(axis.name for axis in axes)
+        return AbstractMesh(sizes, names, (AxisType.Auto,) * len(axes))
+
+
+def _with_static_shapes(module: Any, arguments: Sequence[Any]) -> Any:
+    """Specialises a module with symbolic shapes to these arguments, as XLA would before compiling it."""
+    symbols = ir.SymbolTable(module.operation)
+    symbolic: Any = symbols["main"]
+    symbolic.attributes["sym_name"] = ir.StringAttr.get("symbolic_main")
+    symbolic.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    wanted, results = symbolic.type.inputs, symbolic.type.results
+    with symbolic.location, ir.InsertionPoint(module.body):
+        pairs = zip(arguments, wanted, strict=True)
+        given = [ir.RankedTensorType.get(np.shape(argument), kind.element_type) for argument, kind in pairs]
+        main: Any = func.FuncOp("main", (given, results))
+        with ir.InsertionPoint(main.add_entry_block()):
+            operands = list(map(hlo.convert, wanted, main.arguments))
+            func.ReturnOp(func.CallOp(results, "symbolic_main", operands).results)
+    return mlir.refine_polymorphic_shapes(module)
+
 
 def has_kernels(exported: Any) -> bool:
     return "tpu" in exported.platforms and b"tpu_custom_call" in exported.mlir_module_serialized
@@ -124,20 +190,33 @@ def has_kernels(exported: Any) -> bool:
 
 def call(exported: Any, *arguments: Any) -> list[Any]:
     """What `call_exported` does with these operands on a TPU."""
-    is_symbolic = not all(core.is_constant_shape(aval.shape) for aval in exported.in_avals)
-    if is_symbolic or exported.nr_devices > 1 or exported.ordered_effects:
+    if exported.ordered_effects:
         raise UnsupportedError(
-            "tpusim does not support exported functions that are sharded, or have symbolic shapes or "
-            "ordered effects, yet. Pass the function that was exported"
+            "tpusim does not support exported functions with ordered effects yet. "
+            "Pass the function that was exported"
         )
-    with mlir.make_ir_context() as context:
-        module = ir.Module.parse(exported.mlir_module())
-        passmanager.PassManager.parse("builtin.module(inline{default-pipeline=})").run(module.operation)
     kept = [arguments[position] for position in exported.module_kept_var_idx]
     if len(exported.platforms) > 1:
         kept.insert(0, np.int32(exported.platforms.index("tpu")))
+    with mlir.make_ir_context():
+        module = ir.Module.parse(exported.mlir_module())
+        if not all(core.is_constant_shape(aval.shape) for aval in exported.in_avals):
+            module = _with_static_shapes(module, kept)
+    with module.context:
+        passmanager.PassManager.parse("builtin.module(inline{default-pipeline=})").run(module.operation)
     main: Any = ir.SymbolTable(module.operation)["main"]
-    return _Tracer(context).run(main.entry_block, kept)
+    return _Tracer(module).run(main.entry_block, kept)
+
+
+def _on_each_shard(operands: Any, axes: Any, *, module: str, results: Any) -> Any:
+    """The rule for `vmap`, with which an estimate computes a control input for all devices at once."""
+    if "channel_handle" in module:
+        raise UnsupportedError(
+            "tpusim.estimate does not support a control input that comes from a collective of an exported "
+            "function yet; tpusim.device does"
+        )
+    apply = functools.partial(saved_operation_p.bind, module=module, results=results)
+    return jax.vmap(jax.custom_batching.sequential_vmap(apply), tuple(axes))(*operands), [0] * len(results)
 
 
 def _avals(results: Any) -> list[Any]:
@@ -162,6 +241,7 @@ def install() -> None:
     for primitive in (saved_kernel_p, saved_operation_p):
         primitive.multiple_results = True
         dispatch.simple_impl(primitive)
+    batching.primitive_batchers[saved_operation_p] = _on_each_shard
     saved_kernel_p.def_abstract_eval(lambda *_, call: _avals(call.results))
     saved_operation_p.def_abstract_eval(lambda *_, module, results: _avals(results))
     mlir.register_lowering(saved_kernel_p, callbacks.lower_saved_kernel)
