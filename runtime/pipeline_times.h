@@ -17,6 +17,7 @@ std::vector<sim::Span> timesInPipeline(const plan::Plan& plan, const Placement& 
                                        std::span<const sim::Span> in_turn,
                                        const sim::LaunchOptions& options);
 
+/// How many bytes one piece of a transfer carries.
 int64_t bytesOf(const plan::Move& move, isa::Format format);
 
 }  // namespace tpusim::runtime

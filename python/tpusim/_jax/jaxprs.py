@@ -31,7 +31,7 @@ Literal = core.Literal
 jaxprs_in_params = core.jaxprs_in_params
 
 KERNEL_PRIMITIVES = (pallas_call.pallas_call_p, mpmd.mpmd_map_p)
-#: It becomes one of those once its references are arrays. JAX 0.12 has none.
+#: `core_map` becomes one of those once its references are discharged to arrays. JAX 0.12 lacks it.
 CORE_MAP = getattr(pallas_core, "core_map_p", None)
 
 
