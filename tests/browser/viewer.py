@@ -84,11 +84,13 @@ class Viewer:
 
     def overflow(self):
         """By how many pixels the page is wider than the window."""
+        self.settle()
         return self.page.evaluate(
             "document.documentElement.scrollWidth - document.documentElement.clientWidth"
         )
 
     def numbered_ticks(self):
+        self.settle()
         return self.canvas.first.evaluate(_TALL_TICKS)
 
     def source_line(self, text):
