@@ -104,7 +104,7 @@ def collective(name):
         "all_gather": lambda x, axes: lax.all_gather(x, axes, axis=1, tiled=True),
         "psum_scatter": lambda x, axes: lax.psum_scatter(x, axes, scatter_dimension=1, tiled=True),
         "all_to_all": lambda x, axes: lax.all_to_all(x, axes, 1, 0, tiled=True),
-        "ppermute": lambda x, axes: lax.ppermute(x, axes, [(0, 1), (1, 0)]),
+        "ppermute": lambda x, axes: lax.ppermute(x, tuple(sorted(axes)), [(0, 1), (1, 0)]),
     }[name]
 
 

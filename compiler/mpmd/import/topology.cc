@@ -2,6 +2,7 @@
 // shardings.
 #include <mlir/IR/AttrTypeSubElements.h>
 
+#include "compiler/import/replica_groups.h"
 #include "compiler/mpmd/steps.h"
 
 namespace tpusim::mpmd {
@@ -60,6 +61,7 @@ void copyTopologyFromMain(ModuleOp module) {
 void generateSdyMeshesFromTopology(ModuleOp module) {
   const FuncOp main = mainOf(module);
   mlir::MLIRContext* context = module.getContext();
+  compiler::listReplicaGroups(module);  // They name the meshes that are erased below.
   // Meshes without axes stand for "replicated" or "one device", on whichever mesh.
   DenseSet<mlir::Attribute> kept;
   for (sdy::MeshOp mesh : llvm::make_early_inc_range(module.getOps<sdy::MeshOp>())) {

@@ -19,7 +19,9 @@ bool isLight(Operation* op) { return isa<FusionOp, hlo::ReshapeOp>(op) && !isHea
 bool runsInBackground(Operation* op) {
   if (!isPallasCall(op)) return isa<CollectiveOp>(op);
   const auto config = op->getAttrOfType<mlir::StringAttr>("backend_config");
-  return config && config.getValue().contains("\"DEVICE_TYPE_SPARSECORE\"");
+  // JAX 0.10 writes the first of these, and JAX 0.12 only the second.
+  return config && (config.getValue().contains("\"DEVICE_TYPE_SPARSECORE\"") ||
+                    config.getValue().contains("\"sparse_core_config\""));
 }
 
 bool hasEffects(Operation* op) {

@@ -1,6 +1,7 @@
 // The pass `program-inline`, which inlines every call. JAX gives an operation in a function only
 // the named scopes inside that function, so each inlined copy gets the scopes of its callers as a
 // prefix.
+#include "compiler/import/replica_groups.h"
 #include "compiler/program/steps.h"
 #include "isa/limits.h"
 
@@ -101,6 +102,7 @@ class Inliner {
 
 void inlineCalls(ModuleOp module) {
   func::FuncOp main = mainOf(module);
+  compiler::listReplicaGroups(module);
   Inliner inliner(module);
   inliner.visit(main.front().begin(), main.front().end(), {});
   for (func::FuncOp function : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {

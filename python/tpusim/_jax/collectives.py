@@ -32,18 +32,22 @@ def _groups_along_axes(collective: Any, groups: str) -> np.ndarray:
     sizes = {name: int(size) for name, size in re.findall(rf"({_NAME})=(\d+)", mesh)}
     devices = np.arange(np.prod([*sizes.values()]), dtype=np.int32).reshape([*sizes.values()])
     axes = tuple(list(sizes).index(name) for name in re.findall(_NAME, groups))
-    firsts: np.ndarray = devices.min(axis=axes, keepdims=True)
-    return np.broadcast_to(firsts, devices.shape).flatten()
+    members = np.prod([devices.shape[axis] for axis in axes], dtype=int)
+    return np.moveaxis(devices, axes, range(-len(axes), 0)).reshape(-1, members)
+
+
+def table_of(collective: Any) -> np.ndarray:
+    """The groups of a collective that has `replica_groups`, with a row of devices for each."""
+    groups = collective.attributes["replica_groups"]
+    is_listed = isinstance(groups, ir.DenseIntElementsAttr)
+    return np.array(groups) if is_listed else _groups_along_axes(collective, str(groups))
 
 
 def groups_of(collective: Any, devices: int) -> np.ndarray:
     """For each device, the number of its group. The devices of a group wait for one another."""
     if "replica_groups" not in collective.attributes:
         return np.zeros(devices, np.int32)
-    groups = collective.attributes["replica_groups"]
-    if not isinstance(groups, ir.DenseIntElementsAttr):
-        return _groups_along_axes(collective, str(groups))
     numbers = np.arange(devices, dtype=np.int32)
-    for members in np.array(groups):
+    for members in table_of(collective):
         numbers[members] = members[0]
     return numbers

@@ -22,7 +22,7 @@ from jax._src.lib.mlir.dialects import func, hlo, sdy
 from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 
 from tpusim._errors import UnsupportedError
-from tpusim._jax import callbacks
+from tpusim._jax import callbacks, collectives
 from tpusim._jax.route import current
 from tpusim._kernel import KernelCall
 
@@ -76,7 +76,10 @@ def _alone(operation: Any, used: Sequence[Any]) -> str:
         with ir.InsertionPoint(main.entry_block):
             copy = operation.clone().operation
             func.ReturnOp(copy.results)
-        for inner in _inside(copy):
+        for inner, original in zip(_inside(copy), _inside(operation), strict=True):
+            if "replica_groups" in original.attributes:  # They may name a mesh, which stays behind.
+                table = np.ascontiguousarray(collectives.table_of(original), np.int64)
+                inner.attributes["replica_groups"] = ir.DenseIntElementsAttr.get(table)
             for position, value in enumerate(inner.operands):
                 # A kernel takes each parameter in its place, even if two are the same value.
                 is_own = _is_kernel(inner)
