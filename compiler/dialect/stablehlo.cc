@@ -198,8 +198,9 @@ void StablehloDialect::printAttribute(mlir::Attribute attribute,
 
 void StablehloDialect::initialize() {
   addTypes<TokenType>();
-  addAttributes<AliasAttr, ChannelAttr, ConvAxesAttr, DirectionAttr, DotAlgorithmAttr, DotAxesAttr,
-                GatherAxesAttr, OrderingAttr, PrecisionAttr, ScatterAxesAttr>();
+  addAttributes<AliasAttr, AxisNameAttr, MeshGroupsAttr, ChannelAttr, ConvAxesAttr, DirectionAttr,
+                DotAlgorithmAttr, DotAxesAttr, GatherAxesAttr, OrderingAttr, PrecisionAttr,
+                ScatterAxesAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/dialect/stablehlo_ops.cc.inc"

@@ -60,11 +60,8 @@ def Stablehlo_AliasAttr : AttrDef<Stablehlo_Dialect, "Alias"> {
 def Stablehlo_ChannelAttr
     : Stablehlo_Struct<"Channel", "channel_handle", (ins "int64_t":$handle, "int64_t":$type)>;
 def Stablehlo_AxisNameAttr : Stablehlo_Struct<"AxisName", "axis_ref", (ins "mlir::StringAttr":$name)>;
-def Stablehlo_MeshGroupsAttr : AttrDef<Stablehlo_Dialect, "MeshGroups"> {
-  let mnemonic = "replica_group_mesh_axes";
-  let parameters = (ins "mlir::FlatSymbolRefAttr":$mesh, OptionalArrayRefParameter<"AxisNameAttr">:$axes);
-  let assemblyFormat = "`<` `mesh` `=` $mesh `,` `axes` `=` `[` (`]`) : (qualified($axes)^ `]`)? `>`";
-}
+def Stablehlo_MeshGroupsAttr : Stablehlo_Struct<"MeshGroups", "replica_group_mesh_axes", (ins
+    "mlir::FlatSymbolRefAttr":$mesh, "mlir::ArrayAttr":$axes)>;
 def Stablehlo_DotAxesAttr : Stablehlo_Struct<"DotAxes", "dot", (ins
     Axes:$lhs_batching_dimensions, Axes:$rhs_batching_dimensions,
     Axes:$lhs_contracting_dimensions, Axes:$rhs_contracting_dimensions)>;

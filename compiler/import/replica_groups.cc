@@ -33,7 +33,9 @@ mlir::DenseIntElementsAttr tableOf(Operation* collective, stablehlo::MeshGroupsA
   // The table counts through the other axes, and then through the named ones in their order.
   SmallVector<size_t> order = llvm::to_vector(llvm::seq(axes.size()));
   int64_t members = 1;
-  for (const stablehlo::AxisNameAttr named : groups.getAxes()) {
+  for (const mlir::Attribute element : groups.getAxes()) {
+    const auto named = dyn_cast<stablehlo::AxisNameAttr>(element);
+    require(named != nullptr);
     auto* found =
         llvm::find_if(order, [&](size_t axis) { return axes[axis].getName() == named.getName(); });
     require(found != order.end() && llvm::count(groups.getAxes(), named) == 1);

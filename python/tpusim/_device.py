@@ -16,6 +16,7 @@ import numpy as np
 from tpusim import _native, _warnings
 from tpusim._errors import Error, InputError, KernelFault, UnsupportedError
 from tpusim._inspection import Inspection, StepPattern
+from tpusim._interrupts import on_ctrl_c
 from tpusim._jax import hooks, profiler
 from tpusim._jax.callers import Caller
 from tpusim._jax.route import CompiledFunction, HostKernel, Place, current
@@ -143,7 +144,8 @@ def _meeting(block: Block, function: CompiledFunction) -> Iterator[None]:
     with block.rendezvous_turn:
         rendezvous = block.rendezvous = _native.Rendezvous(block.session, function.chips)
         try:
-            yield
+            with on_ctrl_c(rendezvous.abandon):
+                yield
         finally:
             rendezvous.abandon()
             try:

@@ -64,3 +64,12 @@ def test_sharding_divides_the_time_and_replication_is_reported():
     assert [warning.code for warning in alike.warnings] == ["replicated"]
     uneven = check(lambda x: x + 1, whole((6, 8)), axes=4, shardings=(P("x"),))
     assert "does not divide" in uneven.warnings[0].message
+
+
+def test_a_stage_may_hold_a_shard_map_and_close_over_an_array():
+    mesh, table = (
+        jax.make_mesh((4,), ("x",), (jax.sharding.AxisType.Auto,), devices=jax.devices()[:4]),
+        whole((64, 128), seed=1),
+    )
+    total = jax.shard_map(lambda x: jax.lax.psum(x, "x"), mesh=mesh, in_specs=P("x"), out_specs=P())
+    check(lambda x: total(x * table), whole((64, 128)), axes={"x": 4})

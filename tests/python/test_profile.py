@@ -244,3 +244,8 @@ def test_a_sweep_ranks_programs_and_keeps_one_that_does_not_fit_as_a_row(tmp_pat
     assert result.best.time_us == tpusim.profile(build(8)[0], *build(8)[1]).time_us
     assert math.isclose(result.best.peak_hbm_bytes, 32 * MIB, rel_tol=0.01) and "hbm_gib" in repr(result)
     assert run().rows == result.rows and len((tmp_path / "rows.jsonl").read_text().splitlines()) == 4
+
+
+def test_arrays_that_the_function_closes_over_are_no_arguments():
+    table, other = whole((64, 128), seed=1), jnp.asarray(whole((64, 128), seed=2))
+    assert_program_as_on_cpu(lambda unused, x: x * table - other, whole((8,)), whole((64, 128)))

@@ -20,6 +20,7 @@ import pytest
 import tpusim
 from kernels.matmul import matmul
 from tests.support import BF16, ROOT, Shape, what_if
+from tpusim._sweep.keys import key_of
 
 
 def build(rows, depth=128, dtype=BF16):
@@ -243,3 +244,12 @@ def test_a_dask_cluster_runs_it_and_outlives_a_worker(tmp_path):
         rows: time_of(rows) for rows in (16, 32, 64)
     }
     assert (tmp_path / "32-1").read_text() == "xx"
+
+
+@pytest.mark.parametrize("is_whole_program", [False, True])
+def test_the_key_of_a_row_covers_the_arrays_that_it_closes_over(is_whole_program):
+    def key_with(last):
+        table = np.append(np.zeros(999, np.float32), np.float32(last))
+        return key_of(lambda x: x + table, [Shape((1000,), np.float32)], {"device": "v5e"}, is_whole_program)
+
+    assert key_with(1) == key_with(1) != key_with(2)

@@ -15,6 +15,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import tpusim
 from kernels import unaligned_window
+from tests.python.meshes import call, over
 from tests.support import (
     BF16,
     F32,
@@ -200,6 +201,17 @@ def test_a_roll_by_a_loaded_amount(shift, axis):
         pl.pallas_call(kernel, Shape(x.shape, F32), in_specs=[SMEM, VMEM]), np.array([shift], I32), x
     )
     assert_equal(got, np.roll(x, shift, axis))
+
+
+def test_ctrl_c_stops_a_sharded_loop_of_launches():
+    def launches(count, x):
+        return over([0, 1], lambda x: lax.fori_loop(0, count, lambda _, x: call(pltpu.sync_copy)(x), x))(x)
+
+    endless, x = jax.jit(launches), np.zeros((16, 128), np.float32)
+    with pytest.raises(KeyboardInterrupt), tpusim.device():
+        endless(1, x).block_until_ready()
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        endless(10**9, x).block_until_ready()
 
 
 def test_ctrl_c_stops_a_loop_without_end():

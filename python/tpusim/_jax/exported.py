@@ -78,7 +78,7 @@ def _alone(operation: Any, used: Sequence[Any]) -> str:
             func.ReturnOp(copy.results)
         for inner, original in zip(_inside(copy), _inside(operation), strict=True):
             if "replica_groups" in original.attributes:  # They may name a mesh, which stays behind.
-                table = np.ascontiguousarray(collectives.table_of(original), np.int64)
+                table: Any = np.ascontiguousarray(collectives.table_of(original), np.int64)
                 inner.attributes["replica_groups"] = ir.DenseIntElementsAttr.get(table)
             for position, value in enumerate(inner.operands):
                 # A kernel takes each parameter in its place, even if two are the same value.

@@ -14,7 +14,7 @@ from jax._src import (
     source_info_util,
 )
 from jax._src import mesh as mesh_lib
-from jax._src.interpreters import partial_eval
+from jax._src.interpreters import mlir, partial_eval
 from jax._src.pallas import core as pallas_core
 from jax._src.pallas import mpmd, pallas_call
 from jax._src.state import discharge, types
@@ -172,8 +172,15 @@ def as_jit_runs(closed: ClosedJaxpr) -> ClosedJaxpr:
     return ClosedJaxpr(jaxpr, closed.consts)
 
 
+def lower_with_constants(traced: Any) -> Any:
+    """Lowers for a TPU. JAX 0.12 would by default turn the arrays that the function closes over into
+    further arguments, which no caller of the module knows of."""
+    parameters = mlir.LoweringParameters(hoist_constants_as_args=False)
+    return traced.lower(lowering_platforms=("tpu",), _private_parameters=parameters)
+
+
 def text_for_tpu(function: Callable[..., Any], args: Sequence[Any]) -> str:
     """The lowered module. Its locations leave out the callers, so it is the same whoever asks."""
     with config.include_full_tracebacks_in_locations(False):
         traced = jax.jit(lambda *args: function(*args), keep_unused=True).trace(*args)
-        return str(traced.lower(lowering_platforms=("tpu",)).as_text())
+        return str(lower_with_constants(traced).as_text())

@@ -76,7 +76,7 @@ def lower(function: Callable[..., Any], args: Sequence[Any], route: Route) -> Lo
     with hooks.routed_to(route):
         traced = jitted.trace(*args)
         _refuse_callbacks(traced.jaxpr.jaxpr)
-        lowered = traced.lower(lowering_platforms=("tpu",))
+        lowered = jaxprs.lower_with_constants(traced)
     computation = lowered._lowering
     module = lowered.compiler_ir()
     count = _devices_of(module)

@@ -11,6 +11,7 @@ import jax
 from jax.extend.mlir import ir
 
 from tpusim._errors import InputError
+from tpusim._jax import jaxprs
 from tpusim.mpmd._marks import Mark
 
 
@@ -107,11 +108,8 @@ def lower(
     chip = jax.sharding.AbstractDevice(device_kind=device_kind, num_cores=cores, platform="tpu")
     with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=chip)):
         # A function of its own keeps JAX from handing out a module that has been edited before.
-        lowered = (
-            jax.jit(lambda *args: function(*args), keep_unused=True)
-            .trace(*args)
-            .lower(lowering_platforms=("tpu",))
-        )
+        traced = jax.jit(lambda *args: function(*args), keep_unused=True).trace(*args)
+        lowered = jaxprs.lower_with_constants(traced)
     module: Any = lowered.compiler_ir()
     with module.context:
         _replace_marks(module)
