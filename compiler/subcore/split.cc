@@ -41,7 +41,8 @@ class Splitter {
     Shape shape = shapeOf(vector.getType());
     if (shape.empty()) unsupported(user, "a vector of rank 0");
     shape.back() = b_.vregsPerRow(shape);
-    if ((made_ += product(shape)) > limits::kUnrolledOperations) {
+    made_ += product(shape);
+    if (made_ > limits::kUnrolledOperations) {
       failAt(
           user, ErrorKind::kUnsupported,
           fmt::format("this kernel's vectors come to more than {} vregs, which is tpusim's limit.",
