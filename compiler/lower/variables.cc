@@ -39,7 +39,7 @@ uint32_t VariableRecorder::variableOf(Value value, Operation* user) {
       {.type = arrayTypeOf(value.getType(), user),
        .is_mask = isMask(value.getType()),
        .holders = tiles.vregs,
-       .placeOf = [tiles](const Index& element) -> isa::ElementPlace {
+       .placeOf = [tiles = tiles](const Index& element) -> isa::ElementPlace {
          if (tiles.shape().empty()) return {tiles.vregs.front()};
          const auto [vreg, strip, lane] = tiles.find(element);
          const int bits = tiles.layout().bits;
