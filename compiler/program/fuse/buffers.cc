@@ -115,7 +115,8 @@ class VmemAssigner {
     for (mlir::OpOperand* use : readersOf(array)) {
       Operation* reader = use->getOwner();
       if (!isa<FusionOp>(reader) || reader->getBlock() != last->getBlock()) return nullptr;
-      if (isOverwritten(use) && !(reader = lastReaderOf(reader->getResult(0)))) return nullptr;
+      if (isOverwritten(use)) reader = lastReaderOf(reader->getResult(0));
+      if (!reader) return nullptr;
       if (last->isBeforeInBlock(reader)) last = reader;
     }
     return last;

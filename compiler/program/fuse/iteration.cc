@@ -271,7 +271,9 @@ class Tracer {
     if (auto dot = dyn_cast<hlo::DotGeneralOp>(op)) return visitDot(dot, term, *indices);
     if (auto reduction = dyn_cast<hlo::ReduceOp>(op))
       return visitReduction(reduction, term, *indices);
-    if (!isView(op) || !(indices = throughView(op, *indices))) return false;
+    if (!isView(op)) return false;
+    indices = throughView(op, *indices);
+    if (!indices) return false;
     const Value input = op->getOperand(0);
     return visitOperand(term, input, flatten(*indices, shapeOf(input)), term.stage,
                         isTakenAsArray(op->getOpOperand(0)));

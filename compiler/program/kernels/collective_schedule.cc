@@ -38,7 +38,7 @@ Sizes placeOf(const isa::Topology& topology, int chip) {
 /// axis. A group that is not a box becomes a single ring.
 SmallVector<std::pair<int64_t, int>> axesOfGroup(ArrayRef<Sizes> places) {
   const int64_t members = std::ssize(places);
-  const SmallVector<std::pair<int64_t, int>> ring{{members, -1}};
+  SmallVector<std::pair<int64_t, int>> ring{{members, -1}};
   SmallVector<std::pair<int64_t, int>> axes;
   for (int64_t stride = 1; stride < members;) {
     const auto axis =
