@@ -138,10 +138,19 @@ Format wideFormat(Format format) {
 }
 
 FloatFields fieldsOf(Format format) {
-  const Row& row = kFormats[format];
-  return {row.mantissa,           row.bias,
-          largestFinite(row),     encodeFloat(row, HUGE_VAL),
-          encodeFloat(row, kNan), row.family == Family::kMinusZeroNan};
+  // Conversions of vectors ask for these for every line.
+  static const auto all_fields = [] {
+    EnumArray<Format, FloatFields> fields{};
+    for (const Format each : all<Format>()) {
+      if (!isFloat(each)) continue;
+      const Row& row = kFormats[each];
+      fields[each] = {row.mantissa,           row.bias,
+                      largestFinite(row),     encodeFloat(row, HUGE_VAL),
+                      encodeFloat(row, kNan), row.family == Family::kMinusZeroNan};
+    }
+    return fields;
+  }();
+  return all_fields[format];
 }
 
 double decode(Format format, uint32_t code) {

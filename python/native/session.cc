@@ -222,7 +222,8 @@ void bindRendezvous(nb::module_& module) {
 void bindSession(nb::module_& module) {
   nb::class_<sim::LaunchOptions>(module, "LaunchOptions")
       .def(nb::new_(&launchOptionsOf), nb::arg("mxu_numerics"), nb::arg("races"),
-           nb::arg("uninitialized_memory"), nb::arg("max_cycles").none());
+           nb::arg("uninitialized_memory"), nb::arg("max_cycles").none())
+      .def_rw("checks", &sim::LaunchOptions::checks);
   nb::class_<compiler::CompileOptions>(module, "CompileOptions").def(nb::new_(&compileOptionsOf));
   nb::class_<Kernel>(module, "Kernel")
       .def_ro("stages", &Kernel::stages)

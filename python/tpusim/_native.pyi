@@ -31,6 +31,7 @@ class CompileOptions:
     ) -> None: ...
 
 class LaunchOptions:
+    checks: bool
     def __init__(
         self, mxu_numerics: str, races: str, uninitialized_memory: str, max_cycles: int | None
     ) -> None: ...

@@ -80,14 +80,9 @@ bool DataChecker::onScalar(const Instruction& instruction) {
 bool DataChecker::onCheckLoad(const Instruction& check) {
   const isa::Program& program = context_.program;
   const isa::BoxOperands box = isa::boxOperandsOf(check);
-  const Shape& shape = program.buffers[box.buffer].type.shape;
-  bool is_inside = true;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    checkControl(check, box.bounds[2 * axis], "an address");
-    const int64_t start = core_.readSigned(box.bounds[2 * axis]);
-    is_inside &= start >= 0 && start + core_.readSigned(box.bounds[2 * axis + 1]) <= shape[axis];
-  }
-  if (is_inside) {
+  for (size_t i = 0; i < box.bounds.size(); i += 2)
+    checkControl(check, box.bounds[i], "an address");
+  if (passes(check, program, core_)) {
     out_of_bounds_loads_.forget(check.site);
     return false;
   }

@@ -68,6 +68,19 @@ class DataChecker {
   /// A copy fills `target`, in this core's memory, from a source that is out of bounds.
   void onCopyOutOfBounds(const isa::Instruction& copy, const Box& source, const Box& target);
 
+  /// These two take a register, or a buffer and a range of its addresses. They let a whole block
+  /// skip `onVector`: if all that it reads is defined, so is all that it writes.
+  template <typename... Place>
+  bool isDefined(Place... place) const {
+    return (!unwritten_ || unwritten_->isDefined(place...)) &&
+           (!out_of_bounds_ || out_of_bounds_->isDefined(place...));
+  }
+  template <typename... Place>
+  void define(Place... place) {
+    if (unwritten_) unwritten_->define(place...);
+    if (out_of_bounds_) out_of_bounds_->define(place...);
+  }
+
   /// As `UndefinedTracker::markUndefined`, for either kind.
   void markUndefined(isa::Operand reg, std::span<uint32_t> words) const {
     if (unwritten_) unwritten_->markUndefined(reg, words);

@@ -4,26 +4,23 @@
 #include <map>
 
 namespace tpusim::sim {
-namespace {
 
-void append(std::vector<AddressRange>& ranges, const AddressRange& next) {
+void append(AddressRanges& ranges, const AddressRange& next) {
   if (ranges.empty() || next.first < ranges.back().first || next.first > ranges.back().second)
     return ranges.push_back(next);
   ranges.back().second = std::max(ranges.back().second, next.second);
 }
 
-}  // namespace
-
-void normalize(std::vector<AddressRange>& ranges) {
+void normalize(AddressRanges& ranges) {
   std::ranges::sort(ranges);
-  std::vector<AddressRange> joined;
+  AddressRanges joined;
   for (const AddressRange& range : ranges) append(joined, range);
   ranges = std::move(joined);
 }
 
-std::unordered_map<const isa::Instruction*, std::vector<AddressRange>> footprintsOf(
+std::unordered_map<const isa::Instruction*, AddressRanges> footprintsOf(
     const isa::Block& block, const std::function<bool(uint32_t buffer)>& is_watched) {
-  std::unordered_map<const isa::Instruction*, std::vector<AddressRange>> footprints;
+  std::unordered_map<const isa::Instruction*, AddressRanges> footprints;
   // The first access of each group since its base register was last written. The keys are the base,
   // and then the buffer, the direction and the site.
   std::map<uint64_t, std::map<std::tuple<uint32_t, bool, uint32_t>, const isa::Instruction*>>
@@ -36,7 +33,7 @@ std::unordered_map<const isa::Instruction*, std::vector<AddressRange>> footprint
           leaders[in[isa::kBase].key()]
               .try_emplace({in[isa::kBuffer].value, stores, instruction.site}, &instruction)
               .first->second;
-      std::vector<AddressRange>& ranges = footprints[leader];
+      AddressRanges& ranges = footprints[leader];
       isa::forEachLine(instruction, [&](int64_t offset, int /*sublane*/) {
         append(ranges, {offset, offset + 1});
       });

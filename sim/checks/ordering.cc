@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
+#include <tuple>
 
 namespace tpusim::sim {
 namespace {
@@ -12,18 +12,6 @@ namespace {
 /// How many of a semaphore's latest conclusions are remembered, so that a late sender can undo
 /// them.
 constexpr size_t kConclusionsKept = 256;
-
-/// Whether `clock` is ahead of `known` for any core. The loop has no early exit, so that it
-/// compiles to SIMD.
-bool tellsMore(const VectorClock& clock, const VectorClock& known) {
-  return std::inner_product(clock.begin(), clock.end(), known.begin(), 0, std::bit_or(),
-                            std::greater()) != 0;
-}
-
-void merge(VectorClock& known, const VectorClock& clock) {
-  std::transform(clock.data(), clock.data() + clock.size(), known.data(), known.data(),
-                 [](uint32_t a, uint32_t b) { return std::max(a, b); });
-}
 
 /// How much the slack could grow before part of this increment might not have arrived. Negative if
 /// that is already possible.
@@ -33,13 +21,14 @@ int64_t marginOf(const Increment& increment, int64_t slack) {
 
 }  // namespace
 
-Ordering::Ordering(int cores) : clocks_(cores, VectorClock(cores, 0)) {
-  for (int core = 0; core < cores; ++core) clocks_[core][core] = 1;
+Ordering::Ordering(int cores) {
+  clocks_.reserve(cores);
+  for (int core = 0; core < cores; ++core) clocks_.emplace_back(core, bytes_of_clocks_);
 }
 
-SentClock Ordering::release(int core) {
-  SentClock clock = std::make_shared<VectorClock>(clocks_[core]);
-  ++clocks_[core][core];
+VectorClock Ordering::release(int core) {
+  VectorClock clock = clocks_[core];
+  clocks_[core].tick();
   return clock;
 }
 
@@ -48,7 +37,7 @@ Completions Ordering::raise(int owner, const int64_t* semaphore, Increment incre
   history.slack += increment.amount;
   Completions doubted;
   for (auto past = history.concluded.end();
-       past != history.concluded.begin() && (--past)->epoch > (*increment.clock)[owner];) {
+       past != history.concluded.begin() && (--past)->epoch > increment.clock[owner];) {
     if (increment.channel && increment.channel == past->increment.channel) continue;
     past->margin -= increment.amount;
     if (past->margin >= 0) continue;
@@ -58,12 +47,12 @@ Completions Ordering::raise(int owner, const int64_t* semaphore, Increment incre
     history.open.push_front(std::move(past->increment));
     past = history.concluded.erase(past);
   }
-  if (!increment.completion && increment.sender == owner) return doubted;
+  if (!increment.completion && increment.sender() == owner) return doubted;
   const bool joins_queue =
       history.open.empty() ||
       (history.is_one_queue && history.open.back().channel == increment.channel);
   history.is_one_queue =
-      joins_queue && increment.sender == owner && (increment.channel || !increment.is_whole);
+      joins_queue && increment.sender() == owner && (increment.channel || !increment.is_whole);
   history.open_amount += increment.amount;
   history.open.push_back(std::move(increment));
   return doubted;
@@ -78,32 +67,41 @@ void Ordering::learnClocks(int owner, const SemaphoreHistory& history) {
         return increment.amount > 0;
       })) {
     // In the usual case there is no slack, so every increment has arrived.
-    for (const Increment& increment : history.open) merge(clock, *increment.clock);
+    for (const Increment& increment : history.open) clock.learn(increment.clock);
     return;
   }
-  std::vector<std::pair<uint32_t, int64_t>> news;
-  for (size_t core = 0; core < clock.size(); ++core) {
-    news.clear();
-    for (const Increment& increment : history.open) {
-      if ((*increment.clock)[core] > clock[core])
-        news.emplace_back((*increment.clock)[core], increment.amount);
-    }
-    std::ranges::sort(news, std::greater());
-    for (int64_t vouched = 0; const auto [epoch, amount] : news) {
-      vouched += amount;
-      if (vouched <= history.slack) continue;
-      clock[core] = epoch;
-      break;
-    }
+  // The core, the epoch and the amount of each increment that has news of that core.
+  std::vector<std::tuple<int, uint32_t, int64_t>> news;
+  for (const Increment& increment : history.open) {
+    const auto add = [&](Timestamp moment) {
+      if (!clock.knows(moment)) news.emplace_back(moment.core, moment.epoch, increment.amount);
+    };
+    add(increment.clock.now());
+    std::ranges::for_each(increment.clock.others(), add);
   }
+  std::ranges::sort(news, std::greater());
+  std::vector<Timestamp> learnt;
+  int64_t vouched = 0;
+  for (int last_core = -1; const auto [core, epoch, amount] : news) {
+    if (std::exchange(last_core, core) != core) vouched = 0;
+    vouched += amount;
+    if (vouched > history.slack && (learnt.empty() || learnt.back().core != core))
+      learnt.push_back({core, epoch});
+  }
+  std::ranges::reverse(learnt);
+  clock.learn(learnt);
 }
 
 void Ordering::conclude(int owner, SemaphoreHistory& history, Increment increment, int64_t margin,
                         Completions& sure) const {
   sure.push_back(*increment.completion);
-  if (clocks_.size() > 1)
-    history.concluded.push_back({std::move(increment), now(owner).epoch, margin});
-  if (history.concluded.size() > kConclusionsKept) history.concluded.pop_front();
+  if (clocks_.size() == 1) return;
+  auto& concluded = history.concluded;
+  // Undoing a conclusion about a copy that nothing can race with any more would change nothing.
+  while (!concluded.empty() && (concluded.size() == kConclusionsKept ||
+                                !concluded.front().increment.completion->copy->canRace()))
+    concluded.pop_front();
+  concluded.push_back({std::move(increment), now(owner).epoch, margin});
 }
 
 Completions Ordering::waitInOneQueue(int owner, SemaphoreHistory& history) const {
@@ -129,7 +127,7 @@ Completions Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) 
   history.slack = std::max<int64_t>(history.slack - amount, 0);
   if (history.is_one_queue) return waitInOneQueue(owner, history);
   if (std::ranges::any_of(history.open,
-                          [&](const Increment& increment) { return increment.sender != owner; }))
+                          [&](const Increment& increment) { return increment.sender() != owner; }))
     learnClocks(owner, history);
 
   // Part of a copy can be missing only if all that follows it in its channel is missing too.
@@ -150,13 +148,13 @@ Completions Ordering::wait(int owner, const int64_t* semaphore, int64_t amount) 
     Increment& increment = history.open[i];
     if (increment.completion && margins[i] >= 0) {
       conclude(owner, history, std::move(increment), margins[i], sure);
-    } else if (increment.completion || tellsMore(*increment.clock, clocks_[owner])) {
+    } else if (increment.completion || !clocks_[owner].knowsAllOf(increment.clock)) {
       history.open_amount += increment.amount;
       if (open != i) history.open[open] = std::move(increment);
       ++open;
     }
   }
-  history.open.resize(open);
+  history.open.erase(history.open.begin() + static_cast<ptrdiff_t>(open), history.open.end());
   return sure;
 }
 

@@ -22,26 +22,13 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "sim/checks/tracked_copy.h"
+
 namespace tpusim::sim {
-
-/// For each core, the last of its epochs that is known to have passed. Epochs count from 1.
-using VectorClock = boost::container::small_vector<uint32_t, 16>;
-/// A snapshot of a core's clock when it sent something. A copy and both its increments share one.
-using SentClock = std::shared_ptr<const VectorClock>;
-
-struct Timestamp {
-  int core;
-  uint32_t epoch;
-
-  bool isKnownTo(const VectorClock& clock) const { return epoch <= clock[core]; }
-};
-
-struct TrackedCopy;
 
 /// One of the two events that a copy reports through a semaphore: its source has been read, or its
 /// data has landed.
@@ -54,24 +41,31 @@ using Completions = boost::container::small_vector<Completion, 4>;
 
 /// An increment of a semaphore, by a signal or a copy.
 struct Increment {
-  int sender;
-  SentClock clock;
+  /// What its sender knew.
+  VectorClock clock;
   int64_t amount;
   /// Whether the whole amount arrives at once. A copy's bytes are counted gradually as they land.
   bool is_whole = true;
   std::optional<int> channel;
   std::optional<Completion> completion;
+
+  int sender() const { return clock.now().core; }
 };
 
 class Ordering {
  public:
   explicit Ordering(int cores);
+  Ordering(const Ordering&) = delete;
+  Ordering& operator=(const Ordering&) = delete;
+  ~Ordering() = default;
 
   const VectorClock& clockOf(int core) const { return clocks_[core]; }
-  Timestamp now(int core) const { return {core, clocks_[core][core]}; }
+  Timestamp now(int core) const { return clocks_[core].now(); }
+  /// The memory of all the clocks that are in use, here or elsewhere.
+  int64_t bytesOfClocks() const { return bytes_of_clocks_; }
   /// Returns the clock to attach to something that the core sends, and starts the core's next
   /// epoch.
-  SentClock release(int core);
+  VectorClock release(int core);
 
   /// Records an increment of a semaphore of `owner`. Returns the completions that `owner` can no
   /// longer be sure of.
@@ -97,7 +91,7 @@ class Ordering {
     /// none and arrive gradually. They are then proven in order, so a wait needs to look only at
     /// the first few.
     bool is_one_queue = true;
-    std::deque<Concluded> concluded;
+    boost::container::devector<Concluded> concluded;
   };
 
   void learnClocks(int owner, const SemaphoreHistory& history);
@@ -106,6 +100,7 @@ class Ordering {
                 Completions& sure) const;
   Completions waitInOneQueue(int owner, SemaphoreHistory& history) const;
 
+  int64_t bytes_of_clocks_ = 0;
   std::vector<VectorClock> clocks_;
   boost::unordered_flat_map<const int64_t*, SemaphoreHistory> histories_;
 };

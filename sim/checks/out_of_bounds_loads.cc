@@ -24,11 +24,21 @@ void OutOfBoundsLoads::markOutside(const isa::Instruction& load, int64_t line,
     bits[lane] |= found == inside.end() ? ~0U : ~found->second[lane];
 }
 
-std::vector<AddressRange> OutOfBoundsLoads::linesInside(const isa::Instruction& load) const {
-  std::vector<AddressRange> lines;
+AddressRanges OutOfBoundsLoads::linesInside(const isa::Instruction& load) const {
+  AddressRanges lines;
   for (const auto& [line, bits] : find(load)->inside) lines.emplace_back(line, line + 1);
   normalize(lines);
   return lines;
+}
+
+bool passes(const isa::Instruction& check, const isa::Program& program, CoreView core) {
+  const isa::BoxOperands box = isa::boxOperandsOf(check);
+  const Shape& shape = program.buffers[box.buffer].type.shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t start = core.readSigned(box.bounds[2 * axis]);
+    if (start < 0 || start + core.readSigned(box.bounds[2 * axis + 1]) > shape[axis]) return false;
+  }
+  return true;
 }
 
 std::string describeOutOfBounds(const Box& wanted, bool is_window) {

@@ -18,7 +18,7 @@
 #include <unordered_map>
 
 #include "sim/checks/footprints.h"
-#include "sim/memory/box.h"
+#include "sim/state/core_state.h"
 
 namespace tpusim::sim {
 
@@ -36,7 +36,7 @@ class OutOfBoundsLoads {
   void markOutside(const isa::Instruction& load, int64_t line, uint32_t* bits) const;
   /// For such a load, the lines that have any element in bounds. SMEM has none, as each of its
   /// loads is of one element.
-  std::vector<AddressRange> linesInside(const isa::Instruction& load) const;
+  AddressRanges linesInside(const isa::Instruction& load) const;
 
  private:
   struct Access {
@@ -56,6 +56,9 @@ class OutOfBoundsLoads {
 
   boost::unordered_flat_map<uint32_t, Access> by_site_;
 };
+
+/// Whether the box of a `check.load` is inside its buffer.
+bool passes(const isa::Instruction& check, const isa::Program& program, CoreView core);
 
 /// Says which index of a box is out of bounds, such as "the index into axis 0 of in1 is 4, and must
 /// be from 0 to 3". `is_window` leaves out the first axis, which counts the pipeline's copies.

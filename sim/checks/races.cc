@@ -8,28 +8,6 @@
 
 namespace tpusim::sim {
 
-struct TrackedCopy {
-  std::array<HeldBox, 2> ends;  ///< The source, then the target.
-  int core;
-  const isa::Instruction* instruction;
-  SentClock clock;
-  StreamPart part;
-  /// Copies are numbered in the order in which their data moved.
-  int64_t number;
-  /// Whether it has been found to write only what was there already.
-  bool changes_nothing = false;
-  std::optional<int> channel;
-  /// The first wait that proved the source to have been read, and the first that proved the data to
-  /// have landed.
-  std::optional<Timestamp> sent;
-  std::optional<Timestamp> landed;
-  /// For each end, whether it is among the `users` and the `uses` of its history.
-  std::array<bool, 2> is_counted{};
-  std::array<bool, 2> is_recorded{};
-  /// The address ranges of each end, computed when they are first needed.
-  std::array<std::vector<AddressRange>, 2> ranges;
-};
-
 namespace {
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
@@ -64,17 +42,17 @@ std::span<const uint32_t> wordsOf(const Storage& storage, AddressRange range) {
 
 const HeldBox& RaceChecker::Use::memory() const { return copy->ends[writes]; }
 
-const std::vector<AddressRange>& RaceChecker::Use::ranges() const {
-  std::vector<AddressRange>& found = copy->ranges[writes];
+const AddressRanges& RaceChecker::Use::ranges() const {
+  AddressRanges& found = copy->ranges[writes];
   if (!found.empty()) return found;
-  memory().box.forEachRange([&](int64_t first, int64_t end) { found.emplace_back(first, end); });
-  normalize(found);
+  memory().box.forEachRange([&](int64_t first, int64_t end) { append(found, {first, end}); });
+  if (found.size() > 1) normalize(found);
   return found;
 }
 
 bool RaceChecker::Use::isOverFor(const VectorClock& clock) const {
-  return (copy->landed && copy->landed->isKnownTo(clock)) ||
-         (!writes && copy->sent && copy->sent->isKnownTo(clock));
+  return (copy->landed && clock.knows(*copy->landed)) ||
+         (!writes && copy->sent && clock.knows(*copy->sent));
 }
 
 RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores, RacePolicy policy)
@@ -146,9 +124,9 @@ std::optional<int> RaceChecker::channelOf(int core, const CopyEnd& target) const
   return -1 - 2 * core - (isOnlyCopied(target.memory.box) ? 1 : 0);
 }
 
-RaceChecker::UseRange RaceChecker::usesNear(const HeldBox& memory) {
-  History& history = historyOf(memory);
-  const auto [first, last] = history.cellsOf(memory.box);
+RaceChecker::UseRange RaceChecker::usesNear(const Use& use) {
+  History& history = historyOf(use.memory());
+  const auto [first, last] = use.copy->cells[use.writes];
   return {history.uses.lower_bound(first - history.reach), history.uses.upper_bound(last)};
 }
 
@@ -225,11 +203,10 @@ bool RaceChecker::isUnaffected(const Use& use, const Use& other, bool is_startin
     return use.copy->changes_nothing && !other.copy->part.adds;
   }
   // The reader may have waited for a later write of the same bytes.
-  return other.copy->changes_nothing ||
-         std::ranges::any_of(usesNear(use.memory()), [&](const auto& entry) {
+  return other.copy->changes_nothing || std::ranges::any_of(usesNear(use), [&](const auto& entry) {
            const Use& later = entry.second;
            return later.writes && later.copy->changes_nothing &&
-                  later.copy->number > other.copy->number && later.isOverFor(*use.copy->clock) &&
+                  later.copy->number > other.copy->number && later.isOverFor(use.copy->clock) &&
                   later.memory().box.contains(use.memory().box);
          });
 }
@@ -237,7 +214,7 @@ bool RaceChecker::isUnaffected(const Use& use, const Use& other, bool is_startin
 void RaceChecker::check(const Use& use, bool is_starting) {
   const TrackedCopy& copy = *use.copy;
   const Box& box = use.memory().box;
-  for (const auto& [first, other] : usesNear(use.memory())) {
+  for (const auto& [first, other] : usesNear(use)) {
     const Box& others = other.memory().box;
     if ((!use.writes && !other.writes) || !others.overlaps(box)) continue;
     const bool both_write = use.writes && other.writes;
@@ -245,7 +222,7 @@ void RaceChecker::check(const Use& use, bool is_starting) {
     if (other.copy == use.copy) {
       // A copy may not shift data within a buffer, as it could overwrite what it has yet to read.
       if (other.writes == use.writes || (box.contains(others) && others.contains(box))) continue;
-    } else if (other.isOverFor(*copy.clock) ||
+    } else if (other.isOverFor(copy.clock) ||
                (both_write && copy.channel && copy.channel == other.copy->channel) ||
                (both_write && copy.part.adds && other.copy->part.adds) ||
                (copy.part.stream != 0 && copy.part.stream == other.copy->part.stream) ||
@@ -267,13 +244,13 @@ void RaceChecker::check(const Use& use, bool is_starting) {
 
 void RaceChecker::checkAccesses(const Use& use, bool is_starting) {
   const HeldBox& target = use.memory();
+  const uint32_t known = use.copy->clock[target.core];
   for (const bool stores : {true, false}) {
     const LineTable<Access>& accesses = historyOf(target).accesses[stores];
     for (const AddressRange& range : use.ranges()) {
       const std::span<const Access> part = accesses.read(range);
-      const auto access = std::ranges::find_if(part, [&](const Access& last) {
-        return !Timestamp{target.core, last.epoch}.isKnownTo(*use.copy->clock);
-      });
+      const auto access =
+          std::ranges::find_if(part, [&](const Access& last) { return last.epoch > known; });
       if (access == part.end()) continue;
       if (stores && writesTheSame(use, target.box, is_starting)) break;
       report(use.copy->instruction->site, access->site, stores, [&] {
@@ -313,11 +290,11 @@ void RaceChecker::record(const Use& use) {
   setCounted(use, true);
   if (std::exchange(use.copy->is_recorded[use.writes], true)) return;
   History& history = historyOf(use.memory());
-  const UseRange near = usesNear(use.memory());
+  const UseRange near = usesNear(use);
   for (auto entry = near.begin(); entry != near.end();) {
     const Use& other = entry->second;
     if ((use.writes || !other.writes) && use.memory().box.contains(other.memory().box) &&
-        other.isOverFor(*use.copy->clock)) {
+        other.isOverFor(use.copy->clock)) {
       setCounted(other, false);
       other.copy->is_recorded[other.writes] = false;
       entry = history.uses.erase(entry);
@@ -325,7 +302,7 @@ void RaceChecker::record(const Use& use) {
       ++entry;
     }
   }
-  const auto [first, last] = history.cellsOf(use.memory().box);
+  const auto [first, last] = use.copy->cells[use.writes];
   history.reach = std::max(history.reach, last - first);
   history.uses.emplace(first, use);
 }
@@ -338,7 +315,7 @@ void RaceChecker::retire(const Use& use) {
   if (shared_[numberOf(use.memory().box)]) return;
   History& history = historyOf(use.memory());
   auto& uses = history.uses;
-  auto entry = uses.lower_bound(history.cellsOf(use.memory().box).first);
+  auto entry = uses.lower_bound(use.copy->cells[use.writes].first);
   while (entry->second.copy != use.copy || entry->second.writes != use.writes) ++entry;
   uses.erase(entry);
   use.copy->is_recorded[use.writes] = false;
@@ -370,26 +347,27 @@ void RaceChecker::raise(int owner, const int64_t* semaphore, Increment increment
 void RaceChecker::started(int core, const CopyEnd& source, const CopyEnd& target,
                           const isa::Instruction& dma, StreamPart part) {
   if (!watched_[numberOf(source.memory.box)] && !watched_[numberOf(target.memory.box)]) return;
-  const auto copy = std::make_shared<TrackedCopy>(TrackedCopy{
-      {source.memory, target.memory}, core, &dma, order_.release(core), part, copies_++});
+  const auto copy = std::make_shared<TrackedCopy>(core, &dma, order_.release(core), part, copies_++,
+                                                  std::array{source.memory, target.memory});
   copy->channel = channelOf(core, target);
   if (copy->channel) channels_[*copy->channel].push_back(copy);
   for (const CopyEnd* end : {&source, &target}) {
     if (!end->semaphore) continue;
-    raise(end->owner, end->semaphore,
-          {core, copy->clock, end->amount, end->is_whole, copy->channel,
-           Completion{copy, end == &target}});
+    raise(
+        end->owner, end->semaphore,
+        {copy->clock, end->amount, end->is_whole, copy->channel, Completion{copy, end == &target}});
   }
   for (const bool writes : {false, true}) {
     const Use use{copy, writes};
     if (!watched_[numberOf(use.memory().box)] || use.memory().box.isEmpty()) continue;
+    copy->cells[writes] = historyOf(use.memory()).cellsOf(use.memory().box);
     check(use, /*is_starting=*/true);
     record(use);
   }
 }
 
 void RaceChecker::signalled(int core, int owner, const int64_t* semaphore, int64_t amount) {
-  raise(owner, semaphore, {core, order_.release(core), amount});
+  raise(owner, semaphore, {order_.release(core), amount});
 }
 
 void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {

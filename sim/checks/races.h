@@ -28,7 +28,6 @@
 //     with the same data, and each reads it once its own copy has landed.
 #pragma once
 
-#include <deque>
 #include <map>
 #include <set>
 #include <vector>
@@ -36,16 +35,8 @@
 #include "sim/checks/footprints.h"
 #include "sim/checks/line_table.h"
 #include "sim/checks/ordering.h"
-#include "sim/memory/box.h"
 
 namespace tpusim::sim {
-
-/// A box, with the number of the core that stores it. A shared buffer is stored by the first of the
-/// cores that share it.
-struct HeldBox {
-  Box box;
-  int core;
-};
 
 /// One end of a copy: its memory, and the semaphore that says when the copy is done with that.
 struct CopyEnd {
@@ -54,13 +45,6 @@ struct CopyEnd {
   int owner;
   int64_t amount;
   bool is_whole;
-};
-
-/// Identifies a copy as one row of a gather or a scatter.
-struct StreamPart {
-  /// A number that all the rows of one gather or scatter share. Zero for any other copy.
-  int64_t stream = 0;
-  bool adds = false;
 };
 
 struct RacePolicy {
@@ -82,6 +66,9 @@ class RaceChecker {
   bool watches(uint32_t buffer) const { return watched_[buffer]; }
   /// Whether anything has told `core` that `other` has entered the kernel.
   bool knowsOf(int core, int other) const { return order_.clockOf(core)[other] > 0; }
+
+  /// Its memory grows with the square of the cores that hear of each other.
+  int64_t bytesOfClocks() const { return order_.bytesOfClocks(); }
 
   /// Checks loads or stores of a range of a buffer. `instruction` is one of them, and represents
   /// them all.
@@ -107,7 +94,7 @@ class RaceChecker {
 
     const HeldBox& memory() const;
     /// The address ranges that it touches. Not available for HBM.
-    const std::vector<AddressRange>& ranges() const;
+    const AddressRanges& ranges() const;
     bool isOverFor(const VectorClock& clock) const;
   };
   struct Access {
@@ -147,8 +134,8 @@ class RaceChecker {
   }
   /// Copies of one channel land in order; see ordering.h.
   std::optional<int> channelOf(int core, const CopyEnd& target) const;
-  /// The uses that may overlap `memory`. It includes all that do.
-  UseRange usesNear(const HeldBox& memory);
+  /// The uses that may overlap this one. It includes all that do.
+  UseRange usesNear(const Use& use);
   /// Checks a use against earlier ones. `is_starting` says that the copy's data has not moved yet,
   /// so it can still be compared with what the memory holds.
   void check(const Use& use, bool is_starting);
@@ -192,7 +179,8 @@ class RaceChecker {
   std::vector<std::vector<History>> histories_;
   int64_t copies_ = 0;
   /// For each channel, the copies that are not known to have landed.
-  std::map<int, std::deque<std::shared_ptr<TrackedCopy>>> channels_;
+  boost::unordered_flat_map<int, boost::container::devector<std::shared_ptr<TrackedCopy>>>
+      channels_;
 };
 
 }  // namespace tpusim::sim

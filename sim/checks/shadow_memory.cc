@@ -53,8 +53,7 @@ void ShadowMemory::undefine(const Box& box, uint32_t site) {
 
 uint32_t* ShadowMemory::maskOf(int64_t line) {
   allocate();
-  if (!masks_) masks_ = hwy::AllocateAligned<uint32_t>(size_ * kLanes);
-  if (!masks_) throw std::bad_alloc();
+  if (!masks_) masks_ = allocateAligned<uint32_t>(size_ * kLanes);
   uint32_t* mask = &masks_[line * kLanes];
   if (isMixed(line)) return mask;
   readLine(line, mask);

@@ -52,7 +52,7 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
   if (instruction.opcode == isa::Opcode::kVGatherSublane ||
       instruction.opcode == isa::Opcode::kVGatherLane ||
       instruction.opcode == isa::Opcode::kVPermuteLanes) {
-    compute(instruction, {a, values[1]}, core, destination);
+    compute(instruction, {a, values[1]}, core.scalars(), destination);
     for (size_t i = 0; i < count; ++i) out[i] |= b[i] ? ~0U : 0;
     return;
   }
@@ -68,7 +68,7 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
     isa::Instruction on_signs = instruction;
     on_signs.format = isa::integerFormat(bits, true);
     on_signs.to = isa::integerFormat(isa::bitsOf(instruction.to), true);
-    compute(on_signs, {whole[0], whole[1]}, core, destination);
+    compute(on_signs, {whole[0], whole[1]}, core.scalars(), destination);
     for (Vreg vreg : whole) pool.release(vreg);
     return;
   }
@@ -107,7 +107,7 @@ void spread(const isa::Instruction& instruction, const Inputs& values, const Inp
     default: break;
   }
   if (info.alu == Alu::kNone && info.formats == isa::Formats::kNone)
-    return compute(instruction, undefined, core, destination);
+    return compute(instruction, undefined, core.scalars(), destination);
   simd::evaluate(Alu::kOr, Format::kNone, a, b, out, count);
   smear(out, isa::bitsOf(instruction.format), out, count);
 }

@@ -50,6 +50,11 @@ UndefinedTracker::Shadow UndefinedTracker::filled(uint32_t word, uint32_t site) 
   return shadow;
 }
 
+void UndefinedTracker::assign(isa::Operand reg, Shadow shadow) {
+  const Shadow old = std::exchange(registers_[reg.kind][reg.value], shadow);
+  if (old.bits) pool_.release(old.bits);
+}
+
 void UndefinedTracker::deliver(const Instruction& instruction, Shadow shadow) {
   if (shadow.bits && std::memcmp(shadow.bits, zeros_, pool_.words() * sizeof *zeros_) == 0)
     pool_.release(std::exchange(shadow.bits, nullptr));
@@ -57,8 +62,7 @@ void UndefinedTracker::deliver(const Instruction& instruction, Shadow shadow) {
   if (!result)
     return queues_[isa::infoOf(instruction.info().timing).fills][instruction.unit].push_back(
         shadow);
-  const Shadow old = std::exchange(registers_[result.kind][result.value], shadow);
-  if (old.bits) pool_.release(old.bits);
+  assign(result, shadow);
 }
 
 void UndefinedTracker::deliverScalar(const Instruction& instruction, ScalarShadow shadow) {

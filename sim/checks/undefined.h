@@ -54,6 +54,15 @@ class UndefinedTracker {
     const ScalarShadow shadow = scalarOf(operand);
     return shadow.bits ? std::optional(shadow.site) : std::nullopt;
   }
+  bool isDefined(isa::Operand reg) const { return !scalarOf(reg).bits && !of(reg).bits; }
+  bool isDefined(uint32_t buffer, AddressRange range) const {
+    return shadows_[buffer].isDefined(range.first, range.second);
+  }
+  /// Mark a vector register, a mask or some lines as defined.
+  void define(isa::Operand reg) { assign(reg, {}); }
+  void define(uint32_t buffer, AddressRange range) {
+    shadows_[buffer].define(range.first, range.second);
+  }
   /// Sets the bits of `words` that are undefined in a register. It has one word for a scalar.
   void markUndefined(isa::Operand reg, std::span<uint32_t> words) const;
   std::vector<UndefinedOutput> undefinedOutputs() const;
@@ -83,6 +92,7 @@ class UndefinedTracker {
 
   Shadow of(isa::Operand operand) const;
   Shadow filled(uint32_t word, uint32_t site);
+  void assign(isa::Operand reg, Shadow shadow);
   void deliver(const isa::Instruction& instruction, Shadow shadow);
   ScalarShadow scalarOf(isa::Operand operand) const {
     return operand.kind == isa::Kind::kScalar ? scalar_shadows_[operand.value] : ScalarShadow();

@@ -9,6 +9,7 @@
 #include "sim/checks/races.h"
 #include "sim/core/clock.h"
 #include "sim/core/decoded.h"
+#include "sim/core/hot_blocks.h"
 #include "sim/inspect/inspector.h"
 #include "sim/launch.h"
 #include "sim/persistent_state.h"
@@ -36,6 +37,10 @@ struct LaunchContext : RunContext {
   std::optional<RaceChecker> races;
   std::optional<DataContext> data;
   std::optional<DecodedProgram> decoded;
+  /// Both are set if the launch computes values, except that a launch which has to see every
+  /// instruction has no hot blocks.
+  std::optional<WorkQueue> work;
+  std::optional<HotBlocks> hot_blocks;
   /// The warnings so far, at most one for each pair of code and location.
   std::vector<Warning> warnings;
   size_t work_since_poll = 0;

@@ -35,8 +35,7 @@ Core::Core(LaunchContext& context, Position position, const LaunchArrays& arrays
       checker_(*context.data, state_, out_of_bounds_loads_),
       clock_(context.program, context.timings, context.listener, position.id, context.start) {
   if (context.with_values)
-    vectors_ =
-        std::make_unique<VectorUnit>(context.chip, context.options, state_, out_of_bounds_loads_);
+    vectors_ = std::make_unique<VectorUnit>(state_, out_of_bounds_loads_, *context.work);
 }
 
 Stop Core::run(int64_t now) {
@@ -52,7 +51,7 @@ Stop Core::run(int64_t now) {
     if (std::optional<Stop> stop = leaveBlock(instructions.back(), now)) return std::move(*stop);
   }
   has_finished_ = true;
-  vectors_.reset();  // Its threads would take time from the cores that still run.
+  vectors_.reset();
   clock_.flush();
   context_.listener.gridRan(state_.grid_extents);
   context_.listener.coreFinished(position().id, clock_.now());
@@ -74,7 +73,7 @@ void Core::receive(const Payload& payload, const Box& target) {
 
 InHalves Core::helpers() {
   if (!vectors_) return {};
-  return std::bind_front(&ProductQueue::inHalves, &vectors_->products());
+  return std::bind_front(&WorkQueue::inParts, &*context_.work, 2);
 }
 
 Error Core::located(const Error& error) const {
@@ -97,7 +96,7 @@ void Core::runBlock() {
   const std::span<const DecodedInstruction> block = context_.decoded->block(state_.block);
   if (context_.inspector) {
     executeInspected(block, *context_.inspector);
-  } else {
+  } else if (!executeCompiled(block)) {
     for (const DecodedInstruction& decoded : block) execute(decoded);
   }
   if (context_.races) context_.races->endBlock();
@@ -115,6 +114,22 @@ void Core::runBlock() {
     context_.work_since_poll = 0;
     options.poll();
   }
+}
+
+bool Core::executeCompiled(std::span<const DecodedInstruction> block) {
+  if (!context_.hot_blocks) return false;
+  const HotBlocks::CoreParts core{state_, *vectors_, checker_, out_of_bounds_loads_};
+  if (!context_.hot_blocks->prepare(core)) return false;
+  for (const DecodedInstruction& decoded : block) {
+    if (decoded.is_scalar_side) {
+      execute(decoded);
+    } else if (decoded.footprint) {
+      state_.current = decoded.instruction;
+      showRaceChecker(decoded);
+    }
+  }
+  context_.hot_blocks->runVectorSide(core);
+  return true;
 }
 
 void Core::executeInspected(std::span<const DecodedInstruction> block, Inspector& inspector) {
@@ -155,6 +170,7 @@ void Core::execute(const DecodedInstruction& decoded) {
 }
 
 void Core::showRaceChecker(const DecodedInstruction& decoded) {
+  if (!context_.races) return;
   const Instruction& access = *decoded.instruction;
   const uint32_t buffer = access.operands[isa::kBuffer].value;
   if (out_of_bounds_loads_.includes(access)) {

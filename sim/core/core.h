@@ -4,6 +4,7 @@
 // parts of the folder:
 //
 //     scalar_unit.h, vector_unit.h, mxu.h   compute the values of a block
+//     hot_blocks.h, work_queue.h            compute the same values faster, on several threads
 //     scoreboard.h, clock.h                 count the cycles of a block
 //     requests.h, dispatcher.h              what a core asks of other cores, and who does it
 //     running_launch.h                      all the cores of one launch
@@ -54,11 +55,13 @@ class Core {
   CoreState& state() { return state_; }
   DataChecker& checker() { return checker_; }
   const LaunchArrays& arrays() const { return arrays_; }
-  /// The worker threads of the MXU, for use by a large copy.
+  /// The launch's worker threads, for use by a large copy.
   InHalves helpers();
 
  private:
   void runBlock();
+  /// Returns false, and does nothing, unless the block can run in its compiled form.
+  bool executeCompiled(std::span<const DecodedInstruction> block);
   void executeInspected(std::span<const DecodedInstruction> block, Inspector& inspector);
   void execute(const DecodedInstruction& decoded);
   void showRaceChecker(const DecodedInstruction& decoded);

@@ -14,7 +14,7 @@ struct DecodedInstruction {
   const isa::Instruction* instruction;
   /// The memory ranges to show to the race checker before the instruction runs. Null if there are
   /// none.
-  const std::vector<AddressRange>* footprint;
+  const AddressRanges* footprint;
   bool may_borrow = false;  ///< See borrowing.h.
   bool is_scalar_side = isa::isScalarSide(instruction->opcode);
 };
@@ -33,7 +33,7 @@ class DecodedProgram {
 
  private:
   std::vector<std::vector<DecodedInstruction>> blocks_;
-  std::deque<std::vector<AddressRange>> footprints_;
+  std::deque<AddressRanges> footprints_;
 };
 
 }  // namespace tpusim::sim

@@ -6,13 +6,13 @@
 #include "isa/error.h"
 #include "isa/limits.h"
 #include "sim/core/endings.h"
-#include "sim/core/summation.h"
+#include "sim/semantics/summation.h"
 
 namespace tpusim::sim {
 namespace {
 
-/// The memory of vector clocks grows with the square of the number of cores.
-constexpr int kMostChipsCheckedWithoutValues = 256;
+/// A timing-only launch stops checking for races when the vector clocks take this much.
+constexpr int64_t kMostBytesOfClocks = int64_t{1} << 30;
 
 /// The bytes that the simulator allocates for one device. Operands and results are not counted,
 /// because the caller owns them.
@@ -62,20 +62,16 @@ RunningLaunch::RunningLaunch(const Launch& launch, RunContext run)
   limits::requireHostMemory(ownBytesOf(program, context_.with_values) * devices,
                             fmt::format("the buffers of kernel '{}'", program.name));
   const auto warn = std::bind_front(&LaunchContext::warn, &context_);
-  if (!wants_values && devices > kMostChipsCheckedWithoutValues) {
-    context_.warn({"races-not-checked",
-                   fmt::format("a timing-only launch on more than {} chips is not checked for data "
-                               "races. Run the kernel on a smaller mesh for that",
-                               kMostChipsCheckedWithoutValues),
-                   program.sites.empty() ? "" : program.sites.front().location()});
-  } else if (context_.options.checks) {
+  if (context_.options.checks)
     context_.races.emplace(program, ids, RacePolicy{context_.options.races, wants_values, warn});
-  }
   if (wants_values && context_.options.mxu_numerics == MxuNumerics::kAuto)
     std::ranges::for_each(doubtsAboutSums(program, context_.chip), warn);
   context_.data.emplace(program, context_.chip, context_.options, wants_values, warn);
   context_.decoded.emplace(program, context_.with_values,
                            context_.races ? &*context_.races : nullptr);
+  if (context_.with_values) context_.work.emplace(context_.chip, context_.options);
+  if (context_.with_values && !context_.inspector && arrays.front().origins.empty())
+    context_.hot_blocks.emplace(program, *context_.work);
 
   for (const CoreId id : ids) {
     const int number = static_cast<int>(cores_.size());
@@ -130,8 +126,22 @@ std::vector<int32_t> RunningLaunch::bindSemaphores(uint32_t number) {
   return handles;
 }
 
+void RunningLaunch::limitRaceChecker(const Core& core) {
+  if (!context_.races || context_.races->bytesOfClocks() <= kMostBytesOfClocks ||
+      !core.arrays().outputs.empty())
+    return;
+  context_.races.reset();
+  context_.warn({"races-not-checked",
+                 fmt::format("so many cores hear of each other that following them took {} MiB, so "
+                             "the rest of this timing-only launch was not checked for data races. "
+                             "Run the kernel on a smaller mesh for that",
+                             kMostBytesOfClocks >> 20),
+                 context_.program.locationOf(0)});
+}
+
 std::optional<int64_t> RunningLaunch::runToWait(Core& core, int64_t now) try {
   while (true) {
+    limitRaceChecker(core);
     const Stop stop = core.run(now);
     if (const auto* copy = std::get_if<CopyRequest>(&stop)) {
       dispatcher_.dispatch(core, *copy);

@@ -34,6 +34,7 @@ class RunningLaunch {
  private:
   /// Shows the error to the inspector, and then throws it.
   [[noreturn]] void fault(Core& core, const Error& error) const;
+  void limitRaceChecker(const Core& core);
   /// Carries out the core's requests, until it waits or finishes.
   std::optional<int64_t> runToWait(Core& core, int64_t now);
   /// Connects a buffer of semaphores that outlive the launch to their counts, and returns their

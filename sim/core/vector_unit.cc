@@ -14,20 +14,24 @@ using isa::Opcode;
 
 constexpr int kLanes = isa::TensorCore::kLanes;
 
-VectorUnit::VectorUnit(const isa::Generation& chip, const LaunchOptions& options, CoreState& core,
-                       const OutOfBoundsLoads& out_of_bounds)
+VectorUnit::VectorUnit(CoreState& core, const OutOfBoundsLoads& out_of_bounds, WorkQueue& work)
     : core_(core),
       out_of_bounds_(out_of_bounds),
-      pool_(chip.sublanes),
-      products_pool_(chip.sublanes),
-      products_(chip, options) {
+      work_(work),
+      pool_(work.arithmetic().chip().sublanes),
+      products_pool_(pool_.sublanes()) {
+  const isa::Generation& chip = work.arithmetic().chip();
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     core_.vectors[file].resize(chip.registers[file]);
     std::ranges::generate(core_.vectors[file],
                           [&] { return VectorRegister{pool_.take(), &pool_}; });
   }
-  for (int i = 0; i < chip.mxu.count; ++i)
-    mxus_.emplace_back(chip, options.mxu_numerics, products_pool_, products_);
+  for (int i = 0; i < chip.mxu.count; ++i) mxus_.emplace_back(products_pool_, work);
+}
+
+VectorUnit::~VectorUnit() {
+  work_.awaitAll();  // Jobs may still be using the MXUs' memory.
+  core_.vectors = {};
 }
 
 const uint32_t* VectorUnit::read(isa::Operand operand) {
@@ -41,6 +45,19 @@ const uint32_t* VectorUnit::read(isa::Operand operand) {
 void VectorUnit::assign(isa::Operand result, VectorRegister value) {
   const VectorRegister old = std::exchange(core_.vectors[result.kind][result.value], value);
   if (old.owner) old.owner->release(old.words);
+}
+
+Vreg VectorUnit::replace(isa::Operand reg) {
+  VectorRegister& held = core_.vectors[reg.kind][reg.value];
+  replaced_.push_back(std::exchange(held, {pool_.take(), &pool_}));
+  return held.words;
+}
+
+void VectorUnit::releaseReplaced() {
+  for (const VectorRegister& old : replaced_) {
+    if (old.owner) old.owner->release(old.words);
+  }
+  replaced_.clear();
 }
 
 bool VectorUnit::borrow(const Instruction& load) {
@@ -120,7 +137,7 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
   if (instruction.opcode == Opcode::kVLoad) {
     load(instruction, out);
   } else {
-    compute(instruction, in, core_, out);
+    compute(instruction, in, core_.scalars, out);
   }
   deliver(instruction, out.words);
 }

@@ -17,12 +17,11 @@ namespace tpusim::sim {
 /// Computes values and knows nothing of time. A timing-only launch has none.
 class VectorUnit {
  public:
-  VectorUnit(const isa::Generation& chip, const LaunchOptions& options, CoreState& core,
-             const OutOfBoundsLoads& out_of_bounds);
+  VectorUnit(CoreState& core, const OutOfBoundsLoads& out_of_bounds, WorkQueue& work);
   VectorUnit(const VectorUnit&) = delete;
   VectorUnit& operator=(const VectorUnit&) = delete;
   /// The core's vector registers go with it.
-  ~VectorUnit() { core_.vectors = {}; }
+  ~VectorUnit();
 
   /// The vector operands of an instruction. For a store, they are its value and its mask. A
   /// subcore's access also has its positions.
@@ -34,15 +33,18 @@ class VectorUnit {
   /// Use in place of `execute` for a load that may borrow; see borrowing.h. Returns false, and does
   /// nothing, if this load has to copy after all.
   bool borrow(const isa::Instruction& load);
-  /// The queue of MXU products. Its threads also help with large copies.
-  ProductQueue& products() { return products_; }
+
+  /// The words of a vector register, a mask or an immediate. Null for an absent operand.
+  const uint32_t* read(isa::Operand operand);
+  /// Gives a register a new vreg, for the caller to fill. The old one stays readable until
+  /// `releaseReplaced`.
+  Vreg replace(isa::Operand reg);
+  void releaseReplaced();
 
  private:
   void assign(isa::Operand result, VectorRegister value);
   /// Whether the operands of a multiply stay as they are until the block ends.
   bool areSteady(const isa::Instruction& instruction) const;
-  /// Null for an absent operand.
-  const uint32_t* read(isa::Operand operand);
   /// Hands the vreg to the instruction's result register, or to its queue if it names none.
   void deliver(const isa::Instruction& instruction, Vreg vreg);
   void load(const isa::Instruction& instruction, Destination out);
@@ -51,6 +53,7 @@ class VectorUnit {
 
   CoreState& core_;
   const OutOfBoundsLoads& out_of_bounds_;
+  WorkQueue& work_;
   VregPool pool_;
   /// The results of the MXU. Worker threads write them, so they have their own pool, which keeps
   /// them out of the cache lines of the core's other vregs.
@@ -59,8 +62,7 @@ class VectorUnit {
   EnumArray<isa::Queue, std::array<VregQueue, isa::kMaxUnits>> queues_;
   std::array<std::vector<Vreg>, isa::kMaxUnits> transposing_;
   std::vector<Mxu> mxus_;
-  /// Declared last, so that its threads stop before the members that they use are destroyed.
-  ProductQueue products_;
+  std::vector<VectorRegister> replaced_;
 };
 
 }  // namespace tpusim::sim

@@ -71,8 +71,7 @@ Storage::Storage(const isa::Buffer& buffer, const LaunchArrays& arrays, bool wit
     }
   } else if (isHeld(buffer, with_values)) {
     const size_t count = buffer.bytes() / 4;
-    words_ = hwy::AllocateAligned<uint32_t>(count + 1);
-    if (!words_) throw std::bad_alloc();
+    words_ = allocateAligned<uint32_t>(count + 1);
     std::fill_n(words_.get(), count, fresh_word_);
   }
   if (!arrays.origins.empty() && exists()) {

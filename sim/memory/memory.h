@@ -4,6 +4,7 @@
 #include <hwy/aligned_allocator.h>
 
 #include <cstdint>
+#include <new>
 #include <optional>
 #include <vector>
 
@@ -15,6 +16,14 @@ namespace tpusim::sim {
 /// What memory holds before it is written: NaN in every float format that has one, and -1.
 constexpr uint32_t kPoison = 0xffffffff;
 constexpr uint32_t wordOf(FreshMemory fresh) { return fresh == FreshMemory::kZero ? 0 : kPoison; }
+
+/// Uninitialised memory that is aligned for the host's widest vectors.
+template <typename T>
+hwy::AlignedFreeUniquePtr<T[]> allocateAligned(size_t count) {
+  auto memory = hwy::AllocateAligned<T>(count);
+  if (!memory) throw std::bad_alloc();
+  return memory;
+}
 
 /// The number of addresses in a buffer: lines if it is in VMEM, and otherwise elements.
 int64_t addressesIn(const isa::Buffer& buffer);

@@ -27,20 +27,23 @@ void drawRandom(uint32_t key, uint32_t count, Destination out) {
 
 }  // namespace
 
-void compute(const isa::Instruction& instruction, const Inputs& inputs, CoreView core,
-             Destination out) {
+void compute(const isa::Instruction& instruction, const Inputs& inputs,
+             std::span<const uint32_t> scalars, Destination out) {
   const isa::Operands& operands = instruction.operands;
   const auto [a, b, c] = inputs;
   const isa::Format format = instruction.format;
   const size_t words = size_t{isa::TensorCore::kLanes} * out.sublanes;
-  const auto number = [&](size_t position) { return core.readSigned(operands[position]); };
+  const auto word = [&](size_t position) {
+    const isa::Operand operand = operands[position];
+    return operand.isImmediate() ? operand.value : scalars[operand.value];
+  };
+  const auto number = [&](size_t position) { return static_cast<int32_t>(word(position)); };
   if (isa::isScan(instruction.opcode)) return scanLanes(instruction, a, b, out);
   switch (instruction.opcode) {
     case Opcode::kVSelect: return simd::select(a, b, c, out.words, words);
-    case Opcode::kVSplat: return std::fill(out.words, out.words + words, core.read(operands[0]));
+    case Opcode::kVSplat: return std::fill(out.words, out.words + words, word(0));
     case Opcode::kVLaneSeq: return std::iota(out.words, out.words + words, 0);
-    case Opcode::kVRandom:
-      return drawRandom(core.read(operands[0]), core.read(operands[1]) + operands[2].value, out);
+    case Opcode::kVRandom: return drawRandom(word(0), word(1) + word(2), out);
     case Opcode::kVCvt: return simd::convert(format, instruction.to, a, out.words, words);
     case Opcode::kVPack:
     case Opcode::kMPack: return pack(format, instruction.to, a, b, out);

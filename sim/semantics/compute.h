@@ -11,7 +11,8 @@ namespace tpusim::sim {
 /// The words of an instruction's first operands; null where an operand is no vector.
 using Inputs = std::array<const uint32_t*, 3>;
 
-void compute(const isa::Instruction& instruction, const Inputs& inputs, CoreView core,
-             Destination out);
+/// `scalars` are the registers that the instruction's scalar operands name.
+void compute(const isa::Instruction& instruction, const Inputs& inputs,
+             std::span<const uint32_t> scalars, Destination out);
 
 }  // namespace tpusim::sim

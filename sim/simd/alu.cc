@@ -22,22 +22,19 @@ HWY_INLINE Floats polynomial(Floats x, double first, Rest... rest) {
   return sum;
 }
 
-HWY_INLINE Floats powerOfTwo(Ints exponent) {
-  return asFloats(hn::ShiftLeft<23>(hn::Add(exponent, ints(127))));
-}
-
-/// 2^x = 2^n * 2^f with |f| <= 1/2, and the Taylor series of e^(f ln 2).
+/// 2^x = 2^n * 2^f with |f| <= 1/2, and the Taylor series of e^(f ln 2). The result is never
+/// subnormal, and it is 1 for a subnormal x, so neither needs flushing.
 HWY_INLINE Floats pow2(Floats x) {
   const Floats clamped = hn::Min(hn::Max(x, floats(-126)), floats(128));
-  const Floats whole = hn::Round(clamped);
-  const Floats series =
-      polynomial(hn::Sub(clamped, whole), 1.5252733804e-5, 1.5403530393e-4, 1.3333558146e-3,
-                 9.6181291076e-3, 5.5504108665e-2, 2.4022650696e-1, 6.9314718056e-1, 1.0);
-  // 2^128 has no f32, so the scale comes in two halves.
-  const Ints n = hn::ConvertTo(IntTag(), whole);
-  const Ints half = hn::ShiftRight<1>(n);
-  const Floats value = hn::Mul(hn::Mul(series, powerOfTwo(half)), powerOfTwo(hn::Sub(n, half)));
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(hn::Lt(x, floats(-126)), value));
+  // Adding this rounds to a whole number, and leaves n in the low bits.
+  const Floats rounder = floats(0x1.8p23F);
+  const Floats rounded = hn::Add(clamped, rounder);
+  const Floats series = polynomial(hn::Sub(clamped, hn::Sub(rounded, rounder)), 1.5252733804e-5,
+                                   1.5403530393e-4, 1.3333558146e-3, 9.6181291076e-3,
+                                   5.5504108665e-2, 2.4022650696e-1, 6.9314718056e-1, 1.0);
+  const Floats value = asFloats(hn::Add(asWords(series), hn::ShiftLeft<23>(asWords(rounded))));
+  return hn::IfThenElse(hn::IsNaN(x), asFloats(words(isa::kQuietNan)),
+                        hn::IfThenZeroElse(hn::Lt(x, floats(-126)), value));
 }
 
 /// x = 2^n * m with m within a factor sqrt(2) of 1, and ln m = 2 atanh((m - 1) / (m + 1)).
@@ -67,11 +64,13 @@ HWY_INLINE Floats tanh(Floats x) {
   return hn::CopySign(hn::IfThenElse(hn::Lt(size, floats(1)), hn::Div(size, tail), large), x);
 }
 
+/// Hosts differ in which of two zeros they pick, so both orders are tried, and the signs combined.
 template <bool kLowest>
 HWY_INLINE Floats extreme(Floats a, Floats b) {
-  const Floats signed_tie = kLowest ? hn::Or(a, b) : hn::And(a, b);
-  const Floats chosen = hn::IfThenElse(kLowest ? hn::Lt(a, b) : hn::Gt(a, b), a, b);
-  return hn::IfThenElse(hn::IsNaN(a), a, hn::IfThenElse(hn::Eq(a, b), signed_tie, chosen));
+  const Floats chosen =
+      kLowest ? hn::Or(hn::Min(a, b), hn::Min(b, a)) : hn::And(hn::Max(a, b), hn::Max(b, a));
+  return hn::IfThenElse(hn::Or(hn::IsNaN(a), hn::IsNaN(b)), asFloats(words(isa::kQuietNan)),
+                        chosen);
 }
 
 /// The operands and the result of one call.
@@ -117,6 +116,16 @@ struct Call {
       return result(function(operand(x), operand(y)));
     });
   }
+
+  /// As `onFloats`, for a minimum or a maximum. Flushing keeps the order of two numbers, so it is
+  /// enough to flush the one that is chosen.
+  template <bool kLowest>
+  HWY_INLINE void onExtremes(Format format) const {
+    const auto function = [](Floats x, Floats y) HWY_ATTR { return extreme<kLowest>(x, y); };
+    if (format != Format::kF32) return onFloats(format, function);
+    onWords([&](Words x, Words y)
+                HWY_ATTR { return asWords(operand(asWords(function(asFloats(x), asFloats(y))))); });
+  }
 };
 
 template <typename Tag, typename Read>
@@ -152,18 +161,17 @@ void evaluateFloat(Alu alu, Format format, const Call& call) {
       return call.onSums(format, [](Floats x, Floats y) HWY_ATTR { return hn::Sub(x, y); });
     case Alu::kMul:
       return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return hn::Mul(x, y); });
-    case Alu::kMin:
-      return call.onFloats(format, [](Floats x, Floats y) HWY_ATTR { return extreme<true>(x, y); });
-    case Alu::kMax:
-      return call.onFloats(format,
-                           [](Floats x, Floats y) HWY_ATTR { return extreme<false>(x, y); });
+    case Alu::kMin: return call.onExtremes<true>(format);
+    case Alu::kMax: return call.onExtremes<false>(format);
     case Alu::kFloor:
       return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Floor(x), x); });
     case Alu::kCeil:
       return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Ceil(x), x); });
     case Alu::kRound:
       return call.onFloat([](Floats x) HWY_ATTR { return hn::CopySign(hn::Round(x), x); });
-    case Alu::kPow2: return call.onFloat([](Floats x) HWY_ATTR { return pow2(x); });
+    case Alu::kPow2:
+      return call.onWords([](Words x, Words /*unused*/)
+                              HWY_ATTR { return asWords(pow2(asFloats(x))); });
     case Alu::kLog2: return call.onFloat([](Floats x) HWY_ATTR { return log2(x); });
     case Alu::kTanh: return call.onFloat([](Floats x) HWY_ATTR { return tanh(x); });
     case Alu::kReciprocal:

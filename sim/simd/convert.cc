@@ -1,7 +1,7 @@
 // Conversions between formats, and between packed words and host arrays.
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <bit>
 #include <cstring>
 
 #include "isa/instruction.h"
@@ -26,6 +26,8 @@ namespace {
 
 using isa::Format;
 
+float powerOfTwo(int exponent) { return std::bit_cast<float>((127 + exponent) << 23); }
+
 size_t wholeVectors(size_t count) { return count - count % hn::Lanes(WordTag()); }
 
 HWY_INLINE Words truncatedToS32(Words w) {
@@ -40,8 +42,8 @@ void narrowFloats(Format to, const uint32_t* in, uint32_t* out, size_t count) {
   const isa::FloatFields fields = isa::fieldsOf(to);
   const int dropped = 23 - fields.mantissa;
   const int sign_shift = 32 - isa::bitsOf(to);
-  const float smallest_normal = std::ldexp(1.0F, 1 - fields.bias);
-  const float anchor = std::ldexp(smallest_normal, dropped);
+  const float smallest_normal = powerOfTwo(1 - fields.bias);
+  const float anchor = smallest_normal * powerOfTwo(dropped);
   const uint32_t rounding = (1U << (dropped - 1)) - 1 - ((127 - fields.bias) << 23);
   const auto narrowed = [&](Words w) HWY_ATTR {
     const Words size = hn::And(w, words(~isa::kSignBit));
@@ -102,7 +104,7 @@ HWY_INLINE void withWidening(Format format, Action action) {
   } else {
     // A gather is slow, so only a vector with an infinity or a NaN takes one.
     const isa::FloatFields fields = isa::fieldsOf(format);
-    const float least = std::ldexp(1.0F, 1 - fields.bias - fields.mantissa);
+    const float least = powerOfTwo(1 - fields.bias - fields.mantissa);
     action([=, table = wideningTable(format)](Words w, int bit) HWY_ATTR {
       const Words own = code(w, bit);
       const Ints size = asInts(hn::And(own, words(0x7f)));
@@ -216,6 +218,22 @@ void mxuOperandOnTarget(Format format, const uint32_t* vreg, int sublanes, Panel
   });
 }
 
+void transposeLinesOnTarget(const float* lines, float* out, size_t row_step) {
+  constexpr size_t kLanes = isa::TensorCore::kLanes;
+  using Tag = hn::CappedTag<float, kTransposedTogether>;
+  constexpr size_t kCount = hn::MaxLanes(Tag());
+  for (size_t lane = 0; lane < kLanes; lane += kCount) {
+    const auto line = [&](size_t number)
+                          HWY_ATTR { return hn::LoadU(Tag(), lines + number * kLanes + lane); };
+    float rows[kCount * kTransposedTogether];
+    hn::StoreInterleaved4(line(0), line(1), line(2), line(3), Tag(), rows);
+    for (size_t i = 0; i < kCount; ++i) {
+      std::memcpy(out + (lane + i) * row_step, rows + i * kTransposedTogether,
+                  kTransposedTogether * sizeof(float));
+    }
+  }
+}
+
 void packBf16OnTarget(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count) {
   const auto packed = [](Words x, Words y) HWY_ATTR {
     return hn::Or(hn::ShiftRight<16>(roundedToBf16(x)), roundedToBf16(y));
@@ -307,6 +325,11 @@ void widen(isa::Format format, int slot, const uint32_t* words, uint32_t* out, s
 HWY_EXPORT(mxuOperandOnTarget);
 void mxuOperand(isa::Format format, const uint32_t* vreg, int sublanes, Panels out) {
   HWY_DYNAMIC_DISPATCH(mxuOperandOnTarget)(format, vreg, sublanes, out);
+}
+
+HWY_EXPORT(transposeLinesOnTarget);
+void transposeLines(const float* lines, float* out, size_t row_step) {
+  HWY_DYNAMIC_DISPATCH(transposeLinesOnTarget)(lines, out, row_step);
 }
 
 HWY_EXPORT(packBf16OnTarget);

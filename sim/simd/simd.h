@@ -64,6 +64,11 @@ struct Panels {
 /// f32.
 void mxuOperand(isa::Format format, const uint32_t* vreg, int sublanes, Panels out);
 
+constexpr int kTransposedTogether = 4;
+/// Turns `kTransposedTogether` adjacent lines into as many columns. Element i of each line goes to
+/// the row at `out + i * row_step`.
+void transposeLines(const float* lines, float* out, size_t row_step);
+
 /// A product with 128 columns of weights.
 struct Product {
   const float* left;    ///< `rows` by `side`.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
-#include <new>
 #include <vector>
 
 #include "isa/instruction.h"
@@ -29,8 +28,7 @@ class VregPool {
 
   Vreg take() {
     if (free_.empty()) {
-      Vreg fresh = owned_.emplace_back(hwy::AllocateAligned<uint32_t>(words())).get();
-      if (!fresh) throw std::bad_alloc();
+      Vreg fresh = owned_.emplace_back(allocateAligned<uint32_t>(words())).get();
       std::fill_n(fresh, words(), kPoison);
       return fresh;
     }

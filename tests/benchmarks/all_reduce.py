@@ -13,6 +13,7 @@ import tpusim
 from kernels.collectives import all_reduce
 from tests.python.meshes import abstract_mesh
 from tests.support import F32, Shape
+from tpusim._kernel import LaunchOptions
 from tpusim._native import Session
 
 DEVICE, LINK_BYTES_PER_US = "v5p", 90e3
@@ -31,7 +32,7 @@ def formula_us(shape, size):
     )
 
 
-def measure(shape, size):
+def measure(shape, size, checks=True):
     """The run, and the seconds spent simulating, without JAX's tracing or the compiler."""
     axes = ("x", "y", "z")
     function = jax.shard_map(
@@ -49,8 +50,15 @@ def measure(shape, size):
         seconds.append(time.perf_counter() - start)
         return launch
 
+    def opened(options):
+        options.native.checks = checks
+        return Session(options.native, options.topology)
+
     x = Shape((math.prod(shape) * size // (4 * COLUMNS), COLUMNS), F32)
-    with mock.patch.object(Session, "launch", timed):
+    with (
+        mock.patch.object(Session, "launch", timed),
+        mock.patch.object(LaunchOptions, "open_session", opened),
+    ):
         run = tpusim.estimate(function, x, device=DEVICE, topology="x".join(map(str, shape)))
     return run, sum(seconds)
 
@@ -59,12 +67,14 @@ def main():
     first = None
     for shape, mib in CASES:
         run, seconds = measure(shape, mib * MIB)
+        unchecked = measure(shape, mib * MIB, checks=False)[1]
         copies = sum(report.ici.copies for report in run.reports)
         first = first or seconds / copies
         print(
             f"{math.prod(shape):5} chips, {mib} MiB each: {copies:,} copies between chips, "
             f"{1e6 * seconds / copies:.1f} us of host time each, "
             f"{seconds / copies / first:.2f} of the smallest's; "
+            f"the race check takes {1 - unchecked / seconds:.0%}; "
             f"{run.time_us / formula_us(shape, mib * MIB):.3f} of the formula's time; "
             f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB"
         )

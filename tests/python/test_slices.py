@@ -169,10 +169,10 @@ def test_a_whole_pod_of_v5e_is_checked_for_races():
         copy.wait()
 
     with pytest.raises(tpusim.KernelFault, match="data race"):
-        estimate(over(256, call(early, DMA, DMA)), Shape((8 * 256, 128), F32))
+        estimate(over(4096, call(early, DMA, DMA)), Shape((8 * 4096, 128), F32), device="v5p")
 
 
-def test_a_large_slice_needs_no_devices_and_says_that_it_skips_races():
+def test_a_large_slice_needs_no_devices():
     mesh = abstract_mesh((8, 8, 8), ("x", "y", "z"))
     gather = jax.shard_map(
         functools.partial(collectives.all_gather, axis="x", bidirectional=True),
@@ -183,7 +183,7 @@ def test_a_large_slice_needs_no_devices_and_says_that_it_skips_races():
     )
     report = estimate(gather, Shape((512 * 4096, 1024), F32), device="v4", topology="8x8x8")
     assert report.cycles == pytest.approx(7 * 8 * V4_CYCLES_PER_MIB, rel=0.03)
-    assert codes(report) == {"races-not-checked"}
+    assert codes(report) == set()
 
 
 @pytest.mark.parametrize("bidirectional", [False, True])

@@ -6,6 +6,7 @@
 #include "isa/listing.h"
 #include "sim/checks/bit_array.h"
 #include "sim/checks/line_table.h"
+#include "sim/checks/vector_clock.h"
 #include "sim/core/borrowing.h"
 
 namespace tpusim::sim {
@@ -50,6 +51,36 @@ TEST(LineTable, KeepsItsValuesAsItIsRefined) {
   }
   EXPECT_TRUE(table.write({-8, 0}, kSize).empty());
   EXPECT_TRUE(table.write({kSize, kSize + 8}, kSize).empty());
+}
+
+TEST(VectorClock, AgreesWithAnArrayOfEpochs) {
+  constexpr int kCores = 40;
+  using Plain = std::array<uint32_t, kCores>;
+  std::mt19937 random(3);
+  int64_t bytes = 0;
+  {
+    std::vector<std::pair<VectorClock, Plain>> cores;
+    for (int core = 0; core < kCores; ++core)
+      cores.emplace_back(VectorClock(core, bytes), Plain()).second[core] = 1;
+    std::vector<std::pair<VectorClock, Plain>> sent;
+    for (int trial = 0; trial < 2000; ++trial) {
+      const int core = static_cast<int>(random() % kCores);
+      auto& [clock, plain] = cores[core];
+      sent.push_back(cores[core]);
+      clock.tick();
+      ++plain[core];
+      const auto& [news, plain_news] = sent[random() % sent.size()];
+      ASSERT_EQ(clock.knowsAllOf(news),
+                std::ranges::equal(plain, plain_news, std::greater_equal()));
+      clock.learn(news);
+      for (int other = 0; other < kCores; ++other) {
+        plain[other] = std::max(plain[other], plain_news[other]);
+        ASSERT_EQ(clock[other], plain[other]);
+      }
+    }
+    EXPECT_GT(bytes, 0);
+  }
+  EXPECT_EQ(bytes, 0);
 }
 
 TEST(Borrowing, NeedsNoLaterStoreAndARegisterThatIsWrittenAgain) {

@@ -1,6 +1,6 @@
 // Each SIMD routine against its scalar twin, on every target that this host can run.
 #include "sim/simd/simd.h"
-#include "sim/core/summation.h"
+#include "sim/semantics/summation.h"
 #include "sim/simd/coarse_sum.h"
 
 #include <gtest/gtest.h>
@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -82,6 +83,19 @@ TEST_P(Simd, Evaluate) {
       if (is_polynomial)
         EXPECT_EQ(on_first_target.try_emplace(info.alu, out).first->second, out) << info.mnemonic;
     }
+  }
+}
+
+TEST_P(Simd, TransposeLines) {
+  constexpr size_t kLanes = isa::TensorCore::kLanes;
+  std::vector<float> lines(kTransposedTogether * kLanes);
+  std::iota(lines.begin(), lines.end(), 1.0F);
+  std::vector<float> rows(kLanes * kPanelColumns);
+  transposeLines(lines.data(), rows.data(), kPanelColumns);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const size_t column = i % kPanelColumns;
+    ASSERT_EQ(rows[i],
+              column < kTransposedTogether ? lines[column * kLanes + i / kPanelColumns] : 0);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "sim/core/summation.h"
+#include "sim/semantics/summation.h"
 
 #include <fmt/format.h>
 
