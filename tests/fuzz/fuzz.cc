@@ -7,7 +7,6 @@
 
 #include "compiler/compile.h"
 #include "compiler/layout/layout.h"
-#include "compiler/mpmd/program.h"
 #include "compiler/mx/condition.h"
 #include "isa/device_file.h"
 #include "isa/listing.h"
@@ -20,7 +19,7 @@ namespace tpusim {
 namespace {
 
 /// Larger programs and arrays only make the fuzzer slow.
-bool isSmall(const isa::Program& program) {
+bool isSmallKernel(const isa::Program& program) {
   size_t instructions = 0;
   for (const isa::Block& block : program.blocks) instructions += block.instructions.size();
   return instructions < 5000 &&
@@ -38,16 +37,21 @@ std::optional<std::vector<runtime::Array>> smallInputs(const std::vector<isa::Ar
   return inputs;
 }
 
+bool isSmall(const plan::Plan& plan) {
+  return std::ranges::all_of(plan.meshes,
+                             [](const plan::Mesh& mesh) { return mesh.devices() <= 8; }) &&
+         std::ranges::all_of(plan.kernels, isSmallKernel);
+}
+
 void run(const runtime::Executable& executable) {
   const auto inputs = smallInputs(executable.inputTypes());
-  if (!inputs) return;
-  runtime::Session session({.max_cycles = 20'000});
+  if (!inputs || !isSmall(executable.plan())) return;
+  runtime::Session session({.max_cycles = 20'000, .threads = 1});
   traces::toJson(session.run(executable, *inputs, runtime::Mode::kValues).reports());
 }
 
 void run(plan::Plan plan) {
-  if (plan.meshes.front().devices() > 8 || !std::ranges::all_of(plan.kernels, isSmall)) return;
-  run(runtime::Executable(std::move(plan)));
+  if (isSmall(plan)) run(runtime::Executable(std::move(plan)));
 }
 
 void module(std::string_view input) { run(compiler::compile(input, "input", {})); }
@@ -80,13 +84,6 @@ void mpmdProgram(std::string_view input) {
   const size_t split = std::min(input.find('\0'), input.size());
   const mpmd::Config config = mpmd::parseConfig(input.substr(0, split), "config");
   const std::string_view text = input.substr(std::min(split + 1, input.size()));
-  const tile::Graph graph = mpmd::importProgram(text, "input", config, {});
-  const auto isLarge = [](int64_t most) {
-    return [most](const auto& shaped) { return product(shaped.shape) > most; };
-  };
-  if (std::ranges::any_of(graph.nodes, isLarge(1 << 15)) ||
-      std::ranges::any_of(graph.meshes, isLarge(8)))
-    return;
   run(runtime::compileMpmd(text, "input", config, {}));
 }
 
