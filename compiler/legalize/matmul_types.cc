@@ -12,11 +12,15 @@ using isa::FormatPair;
 
 /// The formats that an operand may be cast to, the best first. All of them except f32 hold its
 /// values exactly on the MXU.
-SmallVector<Format> stepsFrom(Format format) {
+SmallVector<Format> stepsFrom(Format format, const isa::Generation& chip) {
   SmallVector<Format> steps{format};
   const int bits = isa::bitsOf(format);
   if (!isa::isFloat(format) && bits < 4) steps.push_back(Format::kS4);
-  if (!isa::isFloat(format) && bits < 8) steps.push_back(Format::kS8);
+  // Without an instruction that packs bytes, bf16 is cheaper to make. Bytes are then worth it only
+  // for the exact sums of an integer MXU.
+  const bool has_use_for_bytes =
+      chip.vpu.packed_integers.contains(8) || chip.mxu.native.contains({Format::kS8, Format::kS8});
+  if (!isa::isFloat(format) && bits < 8 && has_use_for_bytes) steps.push_back(Format::kS8);
   if (bits <= 4) steps.push_back(Format::kE4m3fn);
   if (bits <= 8) steps.push_back(Format::kBf16);
   steps.push_back(Format::kF32);
@@ -29,7 +33,7 @@ std::optional<FormatPair> nativePairFor(FormatPair pair, Format acc, const isa::
       is_mixed && chip.compat.integers_become == Format::kF32 && chip.compat.known.contains(pair);
   const auto steps = [&](Format format) {
     return integers_become_f32 && !isa::isFloat(format) ? SmallVector<Format>{Format::kF32}
-                                                        : stepsFrom(format);
+                                                        : stepsFrom(format, chip);
   };
   // The weights are usually the larger operand, so they are the last to widen.
   for (const Format rhs : steps(pair.second)) {

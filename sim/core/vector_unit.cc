@@ -19,7 +19,8 @@ VectorUnit::VectorUnit(CoreState& core, const OutOfBoundsLoads& out_of_bounds, W
       out_of_bounds_(out_of_bounds),
       work_(work),
       pool_(work.arithmetic().chip().sublanes),
-      products_pool_(pool_.sublanes()) {
+      products_pool_(pool_.sublanes()),
+      sublanes_in_use_(core.program.isForSparseCores() ? 1 : pool_.sublanes()) {
   const isa::Generation& chip = work.arithmetic().chip();
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     core_.vectors[file].resize(chip.registers[file]);
@@ -133,13 +134,13 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
     deliver(instruction, queue.front());
     return queue.pop_front();
   }
-  const Destination out{pool_.take(), pool_.sublanes()};
+  Vreg out = pool_.take();
   if (instruction.opcode == Opcode::kVLoad) {
-    load(instruction, out);
+    load(instruction, {out, pool_.sublanes()});
   } else {
-    compute(instruction, in, core_.scalars, out);
+    compute(instruction, in, core_.scalars, {out, sublanes_in_use_});
   }
-  deliver(instruction, out.words);
+  deliver(instruction, out);
 }
 
 void VectorUnit::load(const Instruction& instruction, Destination out) {
@@ -201,7 +202,7 @@ void VectorUnit::accessLanes(const Instruction& instruction, const LaneAccess& a
   const Box& box = access.box;
   if (!isa::isLaneStore(instruction.opcode)) {
     Vreg out = pool_.take();
-    std::fill_n(out, pool_.words(), 0);
+    std::fill_n(out, kLanes, 0);
     for (const LaneRun& run : access.runs) {
       if (run.is_inside) {
         box.read(run.first, run.count, out + run.lane);

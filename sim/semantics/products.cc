@@ -48,10 +48,17 @@ void MxuArithmetic::push(const isa::Instruction& push, MxuOperand operand, int e
 }
 
 void MxuArithmetic::pad(const WeightsShape& shape, float* weights) const {
-  for (int column = shape.columns; column % kLanes != 0; ++column) {
-    for (int row = 0; row < shape.depth; ++row) {
-      *weightAt(weights, row, column) = 0;
-      if (shape.is_split) *weightAt(weights, row, kLanes + column) = 0;
+  const int end = static_cast<int>(roundUp(shape.columns, kLanes));
+  for (int half = 0; half < (shape.is_split ? 2 : 1); ++half) {
+    for (int column = shape.columns, count = 0; column < end; column += count) {
+      count = kPanelColumns - column % kPanelColumns;
+      float* top = weightAt(weights, 0, half * kLanes + column);
+      if (count == kPanelColumns) {
+        std::fill_n(top, shape.depth * kPanelColumns, 0.0F);
+        continue;
+      }
+      for (ptrdiff_t row = 0; row < shape.depth; ++row)
+        std::fill_n(top + row * kPanelColumns, count, 0.0F);
     }
   }
 }

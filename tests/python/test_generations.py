@@ -180,6 +180,28 @@ def test_on_refuses_what_a_real_tpu_refuses(device, lhs, rhs, having):
     assert "real-compiler-may-refuse" in codes(dot(device, lhs, rhs, compat="all"))
 
 
+@pytest.mark.parametrize("device", ["v4", "v5e", "v6e"])
+def test_an_emulated_s8_by_s4_is_no_slower_than_casts_by_hand(device):
+    def by_hand(a, b):
+        return jnp.dot(a.astype(BF16), b.astype(BF16), preferred_element_type=F32).astype(I32)
+
+    def cycles(function):
+        operands = Shape((32, 128), jnp.int8), Shape((128, 128), jnp.int4)
+        return estimate(on_vmem(function), *operands, device=device, compat="all").body_cycles
+
+    assert cycles(lambda a, b: jnp.dot(a, b, preferred_element_type=I32)) <= cycles(by_hand)
+
+
+def test_narrow_tiles_of_a_transposed_product_have_the_bits_of_the_whole():
+    def product(q, k):
+        return jnp.einsum("qd,kd->qk", q, k, preferred_element_type=F32)
+
+    q, k = normal((512, 192), BF16).reshape(2, 256, 192)
+    with tpusim.device("v6e"):
+        whole, tile = on_vmem(product)(q, k), on_vmem(product)(q[:64], k[:64])
+    np.testing.assert_array_equal(tile, whole[:64, :64])
+
+
 def test_integer_sums_in_f32_warn_only_when_they_can_round():
     assert [codes(dot("7x", I8, I8, depth)) for depth in (1024, 1152)] == [set(), {"integer-sums-may-round"}]
 

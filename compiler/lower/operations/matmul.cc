@@ -45,7 +45,9 @@ struct Job {
 };
 
 /// The real compiler was seen to split a wide MXU in two for 128 rows, and not for 257. Where in
-/// between it stops is assumed.
+/// between it stops is assumed. Nothing was recorded for transposed weights. They are assumed never
+/// to be split, because Tokamax's splash attention gets the same bits from narrow tiles of such a
+/// product as from the whole.
 constexpr int64_t kMostRowsToSplit = 256;
 
 class MatmulLowering {
@@ -65,7 +67,7 @@ class MatmulLowering {
         columns_(dims_.getRhsFree(), rhs_.shape()),
         row_vregs_(ceilDiv(rows_.size, lhs_.layout().strips())),
         split_(mxu_.side > kLanes && columns_.size <= kLanes && depth_.size > kLanes &&
-               rows_.size <= kMostRowsToSplit),
+               rows_.size <= kMostRowsToSplit && !transposed_),
         steps_(product(rows_.outer) * row_vregs_),
         results_per_step_(isa::productVregs(lowering.chip(), lhs_format_)),
         accumulates_(results_per_step_ <= isa::accumulatorVregs(lowering.chip())) {
@@ -107,14 +109,13 @@ class MatmulLowering {
       for (int64_t step = 0; step < steps_; ++step) operands.push_back(rowsAt(job, depth, step));
     }
 
-    constexpr Opcode kPushes[2][2] = {{Opcode::kMatPush, Opcode::kMatPushXpose},
-                                      {Opcode::kMatPushSplit, Opcode::kMatPushSplitXpose}};
+    const Opcode whole_push = transposed_ ? Opcode::kMatPushXpose : Opcode::kMatPush;
     std::vector<Operand> results;
     auto next = operands.begin();
     l_.emit(Opcode::kMatJob, {imm(std::ssize(job.depths)), imm(steps_)});
     for (const DepthTile& depth : job.depths) {
       for (int64_t push = 0; push < pushesOf(job, depth); ++push)
-        l_.emit(kPushes[split_ ? 1 : 0][transposed_ ? 1 : 0], *next++, rhs_format_);
+        l_.emit(split_ ? Opcode::kMatPushSplit : whole_push, *next++, rhs_format_);
       l_.emit(Opcode::kMatLatch, {imm(0)});
       for (int64_t step = 0; step < steps_; ++step) {
         l_.emit(accumulates_ ? Opcode::kMatMulAcc : Opcode::kMatMul, *next++, lhs_format_);
