@@ -10,10 +10,10 @@
 #include "compiler/common/types.h"
 #include "compiler/import/import.h"
 #include "compiler/import/parse.h"
+#include "compiler/import/xla_flags.h"
 #include "compiler/pipeline/pipeline.h"
 #include "compiler/program/program.h"
 #include "compiler/registration.h"
-#include "compiler/xla_flags.h"
 #include "isa/listing.h"
 
 namespace tpusim::compiler {

@@ -45,6 +45,7 @@ bool Program::contains(Opcode opcode) const {
 }
 
 std::string Program::locationOf(uint32_t site) const {
+  if (sites.empty()) return Site().location();
   const auto first = std::ranges::find_if(sites, [](const Site& it) { return it.line > 0; });
   return (sites[site].line > 0 || first == sites.end() ? sites[site] : *first).location();
 }

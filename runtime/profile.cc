@@ -26,6 +26,13 @@ void addCall(traces::ProfiledOperation& operation, const StepClock::Call& call,
   operation.launches.back().second += call.count;
 }
 
+std::string_view boundOf(const plan::Launch& work, const traces::Report& report) {
+  if (work.crossesToHost()) return "host";
+  if (work.kind == plan::WorkKind::kCollective) return nameOf(traces::Unit::kIci);
+  const std::optional<traces::Unit> bound = report.bound();
+  return bound ? nameOf(*bound) : "latency";
+}
+
 }  // namespace
 
 traces::Profile profileOf(const Executable& executable, const StepClock& clock,
@@ -51,15 +58,13 @@ traces::Profile profileOf(const Executable& executable, const StepClock& clock,
     const plan::Step& step = *call.step;
     const auto [entry, is_new] = numbers.try_emplace(&step, profile.operations.size());
     if (is_new) {
-      const plan::WorkKind kind = std::get<plan::Launch>(step.work).kind;
-      const std::optional<traces::Unit> bound =
-          kind == plan::WorkKind::kCollective ? traces::Unit::kIci : report.bound();
+      const auto& work = std::get<plan::Launch>(step.work);
       profile.operations.push_back(
           {.name = step.name,
-           .kind = std::string(plan::nameOf(kind)),
+           .kind = std::string(plan::nameOf(work.kind)),
            .location = step.site.line > 0 ? step.site.location() : "",
            .scope = namedScopesIn(step.scope.substr(0, step.scope.rfind('/') + 1)),
-           .bound_by = std::string(bound ? nameOf(*bound) : "latency"),
+           .bound_by = std::string(boundOf(work, report)),
            .on_sparse_cores = report.sparse_cores > 0});
     }
     profile.peak_vmem_bytes = std::max(profile.peak_vmem_bytes, report.vmem.peakBytes());

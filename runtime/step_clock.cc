@@ -21,7 +21,7 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
 
   const bool uses_links = report.ici.copies + report.dcn.copies > 0;
   Call call{&step, launch};
-  if (work.kind == plan::WorkKind::kCollective) {
+  if (work.kind == plan::WorkKind::kCollective || work.crossesToHost()) {
     call.start = std::max(now_, all_ready);
     for (const auto& [links, free] : links_free_) {
       if ((links & work.links) != 0) call.start = std::max(call.start, free);

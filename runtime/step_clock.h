@@ -7,7 +7,8 @@
 // kernel has ended, if HBM is idle and its operands are ready. All background work is finished at
 // the end of each loop iteration and each branch.
 //
-// A SparseCore kernel also runs in the background, once the SparseCores are free.
+// A copy to or from the host is placed like a collective. A SparseCore kernel also runs in the
+// background, once the SparseCores are free.
 //
 // Launches that overlap are simulated separately. A SparseCore kernel keeps the share of HBM's time
 // that it used alone, and a TensorCore kernel that needs more than the rest is delayed until HBM

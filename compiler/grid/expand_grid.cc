@@ -222,6 +222,7 @@ class GridExpander {
         const Role role = array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
         windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), role);
         markIfInVmem(array, spec);
+        if (spec.is_on_host) mark(array, tpu::kOnHostAttr);
       } else if (shapeOf(spec.type) == shapeOf(arrays_[array].getType())) {
         values_.map(spec.argument, arrays_[array]);
         if (isOnHost(spec.type)) mark(array, tpu::kOnHostAttr);

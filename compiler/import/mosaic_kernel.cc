@@ -32,6 +32,7 @@ WindowSpec readWindow(const MosaicKernel& kernel, mlir::BlockArgument argument,
   window.index_map = mlir::SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function, symbol);
   window.box = params.getAs<mlir::DenseI64ArrayAttr>(tpu::kBoxAttr);
   window.overhangs = params.contains(tpu::kOverhangsAttr);
+  window.is_on_host = params.contains(tpu::kOnHostAttr);
   const size_t leading = kernel.indices.size() + kernel.prefetched.size();
   require(
       function,

@@ -18,6 +18,8 @@ struct WindowSpec {
   /// See `tpu::kBoxAttr` and `tpu::kOverhangsAttr`.
   mlir::DenseI64ArrayAttr box;
   bool overhangs = false;
+  /// Whether its array is in the host's memory. Only a generated kernel has such a window.
+  bool is_on_host = false;
   int copies = 1;
   /// Whether an output block is read back when the grid returns to it.
   bool is_revisited = false;

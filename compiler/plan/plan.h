@@ -54,6 +54,10 @@ struct Block {
 enum class WorkKind : uint8_t { kKernel, kMatmul, kConvolution, kCollective, kOther, kCount };
 std::string_view nameOf(WorkKind kind);
 
+/// The two directions of a chip's link to its host, as bits of `Launch::links`.
+constexpr int64_t kLinkToHost = int64_t{1} << 61;
+constexpr int64_t kLinkFromHost = int64_t{1} << 62;
+
 /// A kernel on every device of the step's mesh. It may see an array in another shape.
 struct Launch {
   size_t kernel;
@@ -62,7 +66,8 @@ struct Launch {
   WorkKind kind = WorkKind::kKernel;
   /// The FLOPs of its dots, on one device.
   int64_t flops = 0;
-  /// For a collective, a bit for each axis of the topology whose links it uses.
+  /// For a collective, a bit for each axis of the topology whose links it uses. For a copy to or
+  /// from the host, the bit of its direction.
   int64_t links = 0;
   /// For a collective whose traffic repeats across the slice, the cell to simulate; see
   /// `isa::Topology::foldedTo`.
@@ -77,6 +82,7 @@ struct Launch {
   /// That holds for generated kernels, whose indices and offsets decide only the addresses that
   /// they copy from.
   bool hasFixedTime() const { return kind != WorkKind::kKernel && kind != WorkKind::kCollective; }
+  bool crossesToHost() const { return (links & (kLinkToHost | kLinkFromHost)) != 0; }
 };
 
 /// Copies the step's one operand to its one result, which is on another mesh. It runs in the

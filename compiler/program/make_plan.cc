@@ -83,6 +83,7 @@ class Planner {
           main_.getArgAttrOfType<mlir::IntegerAttr>(argument.getArgNumber(), kMeshAttr);
       enterMesh(mesh ? mesh.getValue().getZExtValue() : 0, main_);
       plan_.main.parameters.push_back(newArray(argument));
+      if (startsOnHost(argument)) plan_.arrays.back().hbm_bytes = 0;
       plan_.inputs.push_back(
           portOf(argument, main_.getArgAttr(argument.getArgNumber(), kShardingAttr)));
       plan_.inputs.back().is_donated = isDonated(argument);
@@ -313,11 +314,12 @@ class Planner {
     if (const auto reuses = op->getAttrOfType<mlir::ArrayAttr>(kReusesAttr))
       llvm::transform(reuses, std::back_inserter(launch.reuses), listIn);
     if (const auto name = op->getAttrOfType<mlir::StringAttr>(kNameAttr)) step.name = name.str();
-    const std::vector<int> in_vmem = listIn(op->getAttr(kInVmemAttr));
+    std::vector<int> outside_hbm = listIn(op->getAttr(kInVmemAttr));
+    llvm::append_range(outside_hbm, listIn(op->getAttr(kOnHostAttr)));
     for (const auto [number, result] : llvm::enumerate(step.results)) {
       const bool is_scratch =
           std::ssize(step.results) - static_cast<int64_t>(number) <= numberOn(op, kScratchAttr);
-      if (is_scratch || llvm::is_contained(in_vmem, number)) plan_.arrays[result].hbm_bytes = 0;
+      if (is_scratch || llvm::is_contained(outside_hbm, number)) plan_.arrays[result].hbm_bytes = 0;
     }
     step.work = std::move(launch);
     return step;

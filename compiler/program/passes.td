@@ -44,8 +44,12 @@ def FusePass : Program_DevicePass<"program-fuse"> {
   let description = [{ A reshape that stays outside them moves no data. }];
 }
 
+def OffloadPass : Program_Pass<"program-offload"> {
+  let summary = "Find the arrays that are in the host's memory, and the fusions that copy them";
+}
+
 def OrderPass : Program_Pass<"program-order"> {
-  let summary = "Start collectives early and use their results late, so that they overlap with compute";
+  let summary = "Start collectives and copies to and from the host early, so that they overlap with compute";
 }
 
 def AssignBuffersPass : Program_DevicePass<"program-assign-buffers"> {

@@ -5,6 +5,7 @@
 
 #include "compiler/common/passes.h"
 #include "compiler/import/masks.h"
+#include "compiler/import/xla_flags.h"
 #include "compiler/program/ir/attribute_names.h"
 #include "compiler/program/make_plan.h"
 #include "compiler/program/steps.h"
@@ -18,6 +19,7 @@ namespace tpusim::program {
 #define GEN_PASS_DEF_EXPANDPASS
 #define GEN_PASS_DEF_SIMPLIFYPASS
 #define GEN_PASS_DEF_FUSEPASS
+#define GEN_PASS_DEF_OFFLOADPASS
 #define GEN_PASS_DEF_ORDERPASS
 #define GEN_PASS_DEF_ASSIGNBUFFERSPASS
 #define GEN_PASS_DEF_TILEPASS
@@ -27,6 +29,15 @@ namespace {
 
 #define GEN_PASS_REGISTRATION
 #include "compiler/program/passes.h.inc"
+
+isa::Generation chipOf(ModuleOp module, const std::string& device) {
+  isa::Generation chip = compiler::bindDevice(module, device);
+  if (const auto limit = module->getAttrOfType<mlir::IntegerAttr>(kScopedVmemAttr)) {
+    chip.memory.scoped_vmem_bytes = static_cast<int64_t>(
+        limit.getValue().getLimitedValue(static_cast<uint64_t>(chip.memory.vmem_bytes)));
+  }
+  return chip;
+}
 
 /// A pass that is one of the functions of steps.h.
 template <typename Base, auto kStep>
@@ -38,7 +49,7 @@ struct StepPass : Base {
       if constexpr (std::is_invocable_v<decltype(kStep), ModuleOp>) {
         kStep(module);
       } else {
-        kStep(module, compiler::bindDevice(module, this->device));
+        kStep(module, chipOf(module, this->device));
       }
       module->setAttr(kStageAttr, mlir::StringAttr::get(module.getContext(), this->getArgument()));
     };
@@ -50,6 +61,7 @@ struct InlinePass : StepPass<impl::InlinePassBase<InlinePass>, inlineCalls> {};
 struct PartitionPass : StepPass<impl::PartitionPassBase<PartitionPass>, partition> {};
 struct ExpandPass : StepPass<impl::ExpandPassBase<ExpandPass>, expand> {};
 struct SimplifyPass : StepPass<impl::SimplifyPassBase<SimplifyPass>, simplify> {};
+struct OffloadPass : StepPass<impl::OffloadPassBase<OffloadPass>, offload> {};
 struct OrderPass : StepPass<impl::OrderPassBase<OrderPass>, orderForOverlap> {};
 struct FusePass : StepPass<impl::FusePassBase<FusePass>, fuse> {
   using StepPass::StepPass;
@@ -67,6 +79,7 @@ void runPasses(ModuleOp module, const compiler::CompileOptions& options) {
                                           createExpandPass(),
                                           createSimplifyPass(),
                                           createFusePass({options.device}),
+                                          createOffloadPass(),
                                           createOrderPass(),
                                           createAssignBuffersPass({options.device}),
                                           createTilePass({options.device})};
@@ -120,6 +133,8 @@ plan::Plan compileProgram(ModuleOp module, const compiler::CompileOptions& optio
   mlir::Builder builder(module.getContext());
   if (!options.topology.empty())
     module->setAttr(kTopologyAttr, builder.getStringAttr(options.topology));
+  if (const std::optional<int64_t> limit = compiler::scopedVmemBytesIn(options.xla_flags))
+    module->setAttr(kScopedVmemAttr, builder.getI64IntegerAttr(*limit));
   if (!options.chips.empty()) {
     module->setAttr(kChipsAttr,
                     builder.getArrayAttr(llvm::map_to_vector(

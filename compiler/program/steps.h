@@ -11,6 +11,7 @@ void partition(ModuleOp module);
 void expand(ModuleOp module);
 void simplify(ModuleOp module);
 void fuse(ModuleOp module, const isa::Generation& chip);
+void offload(ModuleOp module);
 void orderForOverlap(ModuleOp module);
 void assignBuffers(ModuleOp module, const isa::Generation& chip);
 void writeKernels(ModuleOp module, const isa::Generation& chip);

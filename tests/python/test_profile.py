@@ -249,3 +249,36 @@ def test_a_sweep_ranks_programs_and_keeps_one_that_does_not_fit_as_a_row(tmp_pat
 def test_arrays_that_the_function_closes_over_are_no_arguments():
     table, other = whole((64, 128), seed=1), jnp.asarray(whole((64, 128), seed=2))
     assert_program_as_on_cpu(lambda unused, x: x * table - other, whole((8,)), whole((64, 128)))
+
+
+def test_the_flag_for_scoped_vmem_gives_fusions_larger_blocks(monkeypatch):
+    args = Shape((16384, 4096), BF16), Shape((4096, 16384), BF16)
+    usual = tpusim.profile(jnp.matmul, *args, device="v6e")
+    monkeypatch.setenv("LIBTPU_INIT_ARGS", "--xla_tpu_scoped_vmem_limit_kib=98304")
+    raised = tpusim.profile(jnp.matmul, *args, device="v6e")
+    assert usual.peak_vmem_bytes <= 32 * MIB < raised.peak_vmem_bytes <= 96 * MIB
+    assert raised.operations[0].hbm_bytes < usual.operations[0].hbm_bytes
+
+
+def test_the_backward_pass_of_a_scan_stays_split_by_rows():
+    def loss(weights, x):
+        return lax.scan(lambda x, w: (jnp.tanh(x @ w), None), x, weights)[0].astype(F32).sum()
+
+    rows = NamedSharding(AbstractMesh((4,), ("x",), (AxisType.Auto,)), P("x"))
+    weights, x = Shape((3, 256, 256), BF16), Shape((4096, 256), BF16, sharding=rows)
+    profile = tpusim.profile(jax.grad(loss), weights, x)
+    assert profile.flops == 3 * 3 * 2 * 4096 * 256 * 256
+
+
+def test_a_sharded_program_keeps_its_scopes_and_lines():
+    def step(x, stacked):
+        with jax.named_scope("model"):
+            return jax.jit(layers)(x, stacked)
+
+    def places(x, stacked):
+        operations = tpusim.profile(step, x, stacked).operations
+        return [(each.scope, each.location) for each in operations if each.kind == "matmul"]
+
+    x, stacked = stack(2)
+    rows = NamedSharding(AbstractMesh((2,), ("x",), (AxisType.Auto,)), P("x"))
+    assert places(Shape(x.shape, x.dtype, sharding=rows), stacked) == places(x, stacked)

@@ -241,3 +241,12 @@ def test_a_kernel_from_a_pipe_serves_both_runs_of_a_page(folder):
     command = "tpu-opt k.mlir --tpu-import | run-kernel - --html both.html --against device=v4 --json -"
     assert json.loads(tool("bash", "-c", command).stdout)["reports"][0]["device"] == "v5e"
     assert (folder / "both.html").exists()
+
+
+def test_a_listing_without_instructions_warns_of_its_unwritten_result(tmp_path):
+    (tmp_path / "empty").write_text(
+        'tpusim-listing 1\nkernel "empty" device:"v5e" vmem_limit:1024\n'
+        'buffer b0 "out" hbm output f32[8,128] tiling:2x8 result:0\nend\n'
+    )
+    done = run_kernel(tmp_path / "empty")
+    assert "undefined-output" in done.stdout + done.stderr

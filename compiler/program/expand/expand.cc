@@ -4,6 +4,7 @@
 
 #include "compiler/common/types.h"
 #include "compiler/program/expand/expansions.h"
+#include "compiler/program/fuse/buffers.h"
 #include "compiler/program/steps.h"
 #include "isa/limits.h"
 
@@ -24,7 +25,7 @@ void requireSupportedType(Value value, Operation* user) {
 
 Values expandCustomCall(ArrayBuilder& b, hlo::CustomCallOp call) {
   const StringRef target = call.getCallTargetName();
-  if (isPallasCall(call)) return {};
+  if (isPallasCall(call) || isPlacement(call)) return {};
   if (target == "ApproxTopK") return expandApproxTopK(b, call);
   if (target == "AllocateBuffer" && call.getNumResults() == 1)
     return {b.splatLike(0, call.getResult(0))};

@@ -14,19 +14,6 @@ constexpr int64_t kAlwaysOnChipBytes = 4 << 10;
 /// Each core of a megacore has VMEM of its own, so only what one core handles can stay there.
 constexpr int64_t kMostOnMegacoreBytes = 1 << 20;
 
-/// The uses of an array and of its reshapes, not counting the reshapes themselves.
-SmallVector<mlir::OpOperand*> readersOf(Value array) {
-  SmallVector<mlir::OpOperand*> readers;
-  for (mlir::OpOperand& use : array.getUses()) {
-    if (isa<hlo::ReshapeOp>(use.getOwner())) {
-      readers.append(readersOf(use.getOwner()->getResult(0)));
-    } else {
-      readers.push_back(&use);
-    }
-  }
-  return readers;
-}
-
 /// Whether the operation updates this operand in place. A loop does if its body does.
 bool isOverwritten(mlir::OpOperand* use) {
   if (auto loop = dyn_cast<hlo::WhileOp>(use->getOwner()))
@@ -50,19 +37,6 @@ bool isLastUse(mlir::OpOperand& use) {
     return other == &use ||
            (other->getOwner() == writer && !isa<hlo::WhileOp>(writer) && !isOverwritten(other));
   });
-}
-
-Value copyOf(Value array, Operation* user) {
-  ArrayBuilder b(user);
-  // Recomputing an array of constants is faster than copying it.
-  if (auto maker = storageOf(array).getDefiningOp<FusionOp>();
-      maker && maker.getNumOperands() == 0 && maker.getNumResults() == 1)
-    return b.reshape(b.clone(*maker)->getResult(0), shapeOf(array));
-  auto fusion = FusionOp::create(b, array.getType(), array);
-  Block* body = b.createBlock(&fusion.getBody(), {}, array.getType(), b.getLoc());
-  hlo::ReturnOp::create(
-      b, hlo::ReshapeOp::create(b, array.getType(), body->getArgument(0)).getResult());
-  return fusion.getResult(0);
 }
 
 void insertCopies(Block& block) {
@@ -89,7 +63,7 @@ class VmemAssigner {
       if (isa<hlo::WhileOp, hlo::CaseOp, FragmentOp>(op)) {
         for (mlir::Region& region : op.getRegions()) visit(region.front());
       }
-      if (auto fusion = dyn_cast<FusionOp>(op)) {
+      if (auto fusion = dyn_cast<FusionOp>(op); fusion && !op.hasAttr(kOnHostAttr)) {
         for (const auto [result, overwritten] :
              llvm::zip(fusion.getResults(), overwritesOf(fusion))) {
           if (overwritten >= 0 && is_in_vmem_.contains(storageOf(fusion.getOperand(overwritten)))) {
@@ -114,7 +88,9 @@ class VmemAssigner {
     Operation* last = array.getDefiningOp();
     for (mlir::OpOperand* use : readersOf(array)) {
       Operation* reader = use->getOwner();
-      if (!isa<FusionOp>(reader) || reader->getBlock() != last->getBlock()) return nullptr;
+      if (!isa<FusionOp>(reader) || reader->hasAttr(kOnHostAttr) ||
+          reader->getBlock() != last->getBlock())
+        return nullptr;
       if (isOverwritten(use)) reader = lastReaderOf(reader->getResult(0));
       if (!reader) return nullptr;
       if (last->isBeforeInBlock(reader)) last = reader;
@@ -173,6 +149,47 @@ Sizes overwritesOf(Operation* op) {
     operands[0] = 0;
   }
   return operands;
+}
+
+SmallVector<mlir::OpOperand*> readersOf(Value array) {
+  SmallVector<mlir::OpOperand*> readers;
+  for (mlir::OpOperand& use : array.getUses()) {
+    if (isa<hlo::ReshapeOp>(use.getOwner())) {
+      readers.append(readersOf(use.getOwner()->getResult(0)));
+    } else {
+      readers.push_back(&use);
+    }
+  }
+  return readers;
+}
+
+Value copyOf(Value array, Operation* user) {
+  ArrayBuilder b(user);
+  // Recomputing an array of constants is faster than copying it.
+  if (auto maker = storageOf(array).getDefiningOp<FusionOp>();
+      maker && maker.getNumOperands() == 0 && maker.getNumResults() == 1)
+    return b.reshape(b.clone(*maker)->getResult(0), shapeOf(array));
+  auto fusion = FusionOp::create(b, array.getType(), array);
+  Block* body = b.createBlock(&fusion.getBody(), {}, array.getType(), b.getLoc());
+  hlo::ReturnOp::create(
+      b, hlo::ReshapeOp::create(b, array.getType(), body->getArgument(0)).getResult());
+  return fusion.getResult(0);
+}
+
+bool isPlacement(Operation* op) {
+  auto call = dyn_cast<hlo::CustomCallOp>(op);
+  return call && call.getCallTargetName() == "annotate_device_placement" &&
+         call.getNumOperands() == 1 && call.getOperandTypes() == call.getResultTypes();
+}
+
+bool isHostMemory(mlir::Attribute kind) {
+  const auto name = llvm::dyn_cast_or_null<mlir::StringAttr>(kind);
+  return name && name.getValue().ends_with("pinned_host");  // Or "unpinned_host".
+}
+
+bool startsOnHost(mlir::BlockArgument argument) {
+  auto main = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  return isHostMemory(main.getArgAttr(argument.getArgNumber(), "mhlo.memory_kind"));
 }
 
 bool isDonated(mlir::BlockArgument argument) {

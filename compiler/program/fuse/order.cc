@@ -1,6 +1,6 @@
-// The pass `program-order`. A collective or a SparseCore kernel runs in the background, from when
-// the core reaches it until a kernel needs its result. This pass moves those two points apart, as
-// XLA's scheduler does.
+// The pass `program-order`. A collective, a SparseCore kernel or a copy to or from the host runs in
+// the background, from when the core reaches it until a kernel needs its result. This pass moves
+// those two points apart, as XLA's scheduler does.
 #include "compiler/program/ir/attribute_names.h"
 #include "compiler/program/steps.h"
 
@@ -14,10 +14,18 @@ constexpr int kLookahead = 2;
 bool isHeavy(Operation* op) {
   return op->hasAttr(kKindAttr) || isPallasCall(op) || isa<hlo::WhileOp, hlo::CaseOp>(op);
 }
-bool isLight(Operation* op) { return isa<FusionOp, hlo::ReshapeOp>(op) && !isHeavy(op); }
+bool isLight(Operation* op) {
+  return isa<FusionOp, hlo::ReshapeOp>(op) && !isHeavy(op) && !op->hasAttr(kOnHostAttr);
+}
+
+bool copiesToHost(Operation* op) {
+  const auto numbers = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kOnHostAttr);
+  return numbers && op->getNumOperands() > 0 &&
+         llvm::is_contained(numbers.asArrayRef(), op->getNumOperands());
+}
 
 bool runsInBackground(Operation* op) {
-  if (!isPallasCall(op)) return isa<CollectiveOp>(op);
+  if (!isPallasCall(op)) return isa<CollectiveOp>(op) || op->hasAttr(kOnHostAttr);
   const auto config = op->getAttrOfType<mlir::StringAttr>("backend_config");
   // JAX 0.10 writes the first of these, and JAX 0.12 only the second.
   return config && (config.getValue().contains("\"DEVICE_TYPE_SPARSECORE\"") ||
@@ -60,6 +68,17 @@ void hoist(Operation* background) {
   }
 }
 
+/// A copy to the host starts as soon as its operands are made, since it takes no more HBM.
+void startEarliest(Operation* copy) {
+  // It does not pass a copy from the host, which may read what it overwrites.
+  const auto mustFollow = [&](Operation* op) {
+    return reads(copy, op) || (op->hasAttr(kOnHostAttr) && !copiesToHost(op));
+  };
+  Operation* place = copy;
+  while (place->getPrevNode() && !mustFollow(place->getPrevNode())) place = place->getPrevNode();
+  if (place != copy) copy->moveBefore(place);
+}
+
 /// Moves cheap work on the result of background work later, to just before something needs it.
 void sinkUsers(Block& block) {
   llvm::SetVector<Operation*> waiting;
@@ -85,7 +104,7 @@ void sinkUsers(Block& block) {
 void orderForOverlap(ModuleOp module) {
   for (Block* block : programBlocksOf(module)) {
     for (Operation* op : llvm::filter_to_vector(llvm::make_pointer_range(*block), runsInBackground))
-      hoist(op);
+      copiesToHost(op) ? startEarliest(op) : hoist(op);
     sinkUsers(*block);
   }
 }

@@ -9,6 +9,8 @@ namespace tpusim::program {
 constexpr llvm::StringLiteral kStageAttr = "program.stage";
 /// On the module: Shardy's propagation has run, so an operation that has no sharding is replicated.
 constexpr llvm::StringLiteral kPropagatedAttr = "program.propagated";
+/// On the module: the VMEM that a fusion may use, if a flag overrides the device's.
+constexpr llvm::StringLiteral kScopedVmemAttr = "program.scoped_vmem_bytes";
 /// On the module: how its chips are joined, as `isa::Topology::parse` reads it.
 constexpr llvm::StringLiteral kTopologyAttr = "program.topology";
 /// On the module: for each mesh, the chip of each device. Without it, device i is chip i.
@@ -35,6 +37,8 @@ constexpr llvm::StringLiteral kTripsAttr = "program.trips";
 /// On a fusion: which of its arrays are kept in VMEM, numbering the operands first and then the
 /// results. On a launch: which of its results are.
 constexpr llvm::StringLiteral kInVmemAttr = "program.in_vmem";
+/// The same for the arrays that are in the host's memory.
+constexpr llvm::StringLiteral kOnHostAttr = "program.on_host";
 
 /// On a launch: its name in a profile.
 constexpr llvm::StringLiteral kNameAttr = "program.name";
@@ -42,7 +46,7 @@ constexpr llvm::StringLiteral kNameAttr = "program.name";
 constexpr llvm::StringLiteral kOverwritesAttr = "program.overwrites";
 /// On a launch: for each result, the operands whose memory it may take if nothing else needs them.
 constexpr llvm::StringLiteral kReusesAttr = "program.reuses";
-/// On the launch of a collective: a bit for each axis of the topology whose links it uses.
+/// On a launch that runs in the background: see `plan::Launch::links`.
 constexpr llvm::StringLiteral kLinksAttr = "program.links";
 /// On the launch of a collective: the smallest box of chips whose traffic repeats across the slice.
 /// Only those chips need to be simulated.

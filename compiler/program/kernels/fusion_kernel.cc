@@ -27,6 +27,10 @@ struct Interface {
       : iteration(iterationOf(fusion)), overwrites(overwritesOf(fusion)) {
     if (const auto listed = fusion->getAttrOfType<mlir::DenseI64ArrayAttr>(kInVmemAttr))
       in_vmem = Sizes(listed.asArrayRef());
+    // XLA allocates an array on the host without filling it, so a fill does not cross the link.
+    if (const auto listed = fusion->getAttrOfType<mlir::DenseI64ArrayAttr>(kOnHostAttr);
+        listed && fusion.getNumOperands() > 0)
+      on_host = Sizes(listed.asArrayRef());
     for (const Variable& variable : iteration.variables) {
       if (variable.table && !llvm::is_contained(tables, variable.table))
         tables.push_back(variable.table);
@@ -39,12 +43,15 @@ struct Interface {
       });
       port_of[static_cast<int>(number)] = same - ports.begin();
       if (same == ports.end())
-        ports.push_back({term.value, term.at, plane, false, isInVmem(term.value)});
+        ports.push_back({term.value, term.at, plane, false, isInVmem(term.value),
+                         llvm::is_contained(on_host, numberOf(term.value))});
     }
     inputs = ports.size();
-    for (int64_t number = fusion.getNumOperands(); const Output& output : iteration.outputs)
+    for (int64_t number = fusion.getNumOperands(); const Output& output : iteration.outputs) {
       ports.push_back({output.array, output.at, iteration.planes[Stage::kOuter], true,
-                       llvm::is_contained(in_vmem, number++)});
+                       llvm::is_contained(in_vmem, number), llvm::is_contained(on_host, number)});
+      ++number;
+    }
   }
 
   static int64_t numberOf(Value argument) {
@@ -55,6 +62,7 @@ struct Interface {
   Iteration iteration;
   Sizes overwrites;
   Sizes in_vmem;
+  Sizes on_host;
   Values tables;
   /// The inputs, and then one for each output.
   SmallVector<Port, 0> ports;

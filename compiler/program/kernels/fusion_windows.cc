@@ -53,6 +53,7 @@ KernelBuilder::Window FusionWindows::windowOf(const Port& port) const {
     if (variable != kNoVariable) window.box.push_back(window.buffer.back());
   }
   window.box.resize(window.array.shape.size(), 1);
+  window.is_on_host = port.is_on_host;
   window.overhangs = llvm::any_of(port.at.strides, [&](const Stride& stride) {
     return it_.variables[stride.variable].overhang > 0;
   });

@@ -43,6 +43,7 @@ Value KernelBuilder::addWindow(const Window& window, IndexMap position) {
   mlir::NamedAttrList parameters;
   parameters.set("transform_indices", mlir::SymbolRefAttr::get(map));
   parameters.set(tpu::kBoxAttr, getDenseI64ArrayAttr(window.box));
+  if (window.is_on_host) parameters.set(tpu::kOnHostAttr, getUnitAttr());
   if (window.overhangs) parameters.set(tpu::kOverhangsAttr, getUnitAttr());
   windows_.push_back(parameters.getDictionary(getContext()));
   return addArgument(refType(window.buffer, storedTypeOf(window.array.element), window.space));

@@ -37,6 +37,8 @@ class KernelBuilder : public compiler::ScalarBuilder {
     Sizes buffer;
     tpu::MemorySpace space = tpu::MemorySpace::vmem;
     bool overhangs = false;
+    /// Whether the array is in the host's memory.
+    bool is_on_host = false;
   };
 
   KernelBuilder(Location location, StringRef name, ArrayRef<GridAxis> grid);

@@ -304,6 +304,17 @@ class TilingSearch {
            multiplies_per_cycle_;
   }
 
+  /// The estimated XLU cycles of one tile. A reduction along lanes takes the same however wide the
+  /// tile is, so narrow tiles take many.
+  double xluCycles(const Tiling& tiling) const {
+    const auto [rows, columns] = it_.planes[Stage::kInner];
+    if (columns == kNoVariable || it_.variables[columns].kind != Variable::kReduced) return 0;
+    const isa::Instruction reduction{.opcode = isa::Opcode::kVAddLanes};
+    return static_cast<double>(ceilDiv(tiling.tileOf(rows), chip_.sublanes) *
+                               isa::timingOf(chip_, reduction, std::nullopt).interval) /
+           isa::unitCount(chip_, reduction.opcode);
+  }
+
   double resultTilesPerStep(const Tiling& tiling) const {
     return productOver(Variable::kReduced, [&](int variable) {
       return tiling.blocks[variable] / tiling.tiles[variable];
@@ -338,8 +349,9 @@ class TilingSearch {
     const auto onVpu = [&](Stage stage) {
       return static_cast<double>(instructions[stage]) / chip_.slots[isa::Slot::kVector];
     };
-    const double after = onVpu(Stage::kInner) * tilesOver(Variable::kReduced) +
-                         onVpu(Stage::kOuter) * tilesOver(Variable::kParallel);
+    const double after =
+        std::max(onVpu(Stage::kInner), xluCycles(tiling)) * tilesOver(Variable::kReduced) +
+        onVpu(Stage::kOuter) * tilesOver(Variable::kParallel);
     if (!it_.dot) return after + latency * tilesOver(Variable::kReduced);
     const double mxu = mxuCycles(tiling);
     const double operands = onVpu(Stage::kLhs) + onVpu(Stage::kRhs);

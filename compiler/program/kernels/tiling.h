@@ -33,6 +33,7 @@ struct Port {
   Plane plane;
   bool is_output;
   bool is_in_vmem;
+  bool is_on_host;
 
   /// The variables along the last two axes of its buffer: those of the plane, in the order that
   /// the array has them.

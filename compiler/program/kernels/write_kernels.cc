@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "compiler/plan/plan.h"
 #include "compiler/program/fuse/buffers.h"
 #include "compiler/program/ir/array_builder.h"
 #include "compiler/program/ir/attribute_names.h"
@@ -17,8 +18,18 @@ namespace {
 
 constexpr size_t kMostNamedOperations = 3;
 
+/// The directions in which an operation uses the link to the host, as in `plan::Launch::links`.
+int64_t hostLinksOf(Operation* op) {
+  const auto listed = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kOnHostAttr);
+  if (!listed || op->getNumOperands() == 0) return 0;
+  const bool writes = llvm::is_contained(listed.asArrayRef(), op->getNumOperands());
+  return writes ? plan::kLinkToHost : plan::kLinkFromHost;
+}
+
 /// Such as "dot_add_maximum", or "transpose".
 std::string nameOfFusion(FusionOp fusion) {
+  if (const int64_t links = hostLinksOf(fusion))
+    return links == plan::kLinkToHost ? "copy_to_host" : "copy_from_host";
   llvm::SetVector<StringRef> names;
   StringRef movement = "copy";
   for (Operation& op : fusion.getBody().front().without_terminator()) {
@@ -126,12 +137,16 @@ class KernelWriter {
                         written.reuses, [&](const Sizes& operands) -> mlir::Attribute {
                           return b.getDenseI64ArrayAttr(llvm::map_to_vector(operands, inLaunch));
                         })));
-    if (const auto listed = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kInVmemAttr)) {
+    if (const int64_t links = hostLinksOf(op))
+      launch->setAttr(kLinksAttr, b.getI64IntegerAttr(links));
+    for (const StringRef place : {kInVmemAttr, kOnHostAttr}) {
+      const auto listed = op->getAttrOfType<mlir::DenseI64ArrayAttr>(place);
+      if (!listed) continue;
       Sizes results;
       for (const int64_t number : listed.asArrayRef()) {
         if (number >= op->getNumOperands()) results.push_back(number - op->getNumOperands());
       }
-      launch->setAttr(kInVmemAttr, b.getDenseI64ArrayAttr(results));
+      launch->setAttr(place, b.getDenseI64ArrayAttr(results));
     }
     replace(op, launch.getResults());
   }

@@ -7,6 +7,13 @@ namespace {
 
 constexpr int64_t kWhole = Factors::kWhole;
 
+/// Whether it is a custom call whose result has its operand's elements.
+bool isAnnotation(Operation* op) {
+  auto call = dyn_cast<hlo::CustomCallOp>(op);
+  return call && llvm::is_contained({"annotate_device_placement", "LayoutConstraint"},
+                                    call.getCallTargetName());
+}
+
 class FactorFinder {
  public:
   FactorFinder(Operation* op, ArrayRef<Sizes> shapes) : op_(op), shapes_(shapes) {
@@ -18,7 +25,7 @@ class FactorFinder {
   Factors find() && {
     const auto always = [](int64_t /*axis*/) { return true; };
     const auto last = std::ssize(shape_) - 1;
-    if (isElementwise(op_) || isGenerator(op_) ||
+    if (isElementwise(op_) || isGenerator(op_) || isAnnotation(op_) ||
         isa<hlo::SliceOp, hlo::DynamicSliceOp, hlo::DynamicUpdateSliceOp>(op_))
       tieEqualAxes(always);
     if (op_->getName().getStringRef() == "chlo.top_k")

@@ -29,7 +29,7 @@ def path_of_calls(operation: Any) -> str:
     return str(operation.attributes[_PATH].value) if _PATH in operation.attributes else ""
 
 
-def _replace_with_body(call: Any, callee: Any) -> list[Any]:
+def replace_with_body(call: Any, callee: Any) -> list[Any]:
     """Returns the operations that take the call's place."""
     with ir.InsertionPoint(callee):
         copy = callee.clone().operation
@@ -69,7 +69,7 @@ def inline_calls(module: Any, is_wanted: Callable[[Any], bool]) -> None:
                     visit(inner, path)
         elif leads_to_wanted(operation):
             path = f"{path}/{path_of(operation.location)}"
-            for inner in _replace_with_body(
+            for inner in replace_with_body(
                 operation, symbols[operation.attributes["callee"].value].operation
             ):
                 visit(inner, path)

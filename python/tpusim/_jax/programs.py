@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-from jax.extend.mlir import ir, passmanager
 from jax.extend.mlir.dialects import sdy
 
 from tpusim._errors import UnsupportedError
 from tpusim._jax import hooks, jaxprs
+from tpusim._jax.propagation import with_shardings_propagated
 from tpusim._jax.route import Route
 from tpusim._program import Leaf, named_leaves
 
@@ -55,15 +55,6 @@ def _devices_of(module: Any) -> int:
     return max((math.prod(sdy.MeshAxisAttr(axis).size for axis in mesh.axes) for mesh in meshes), default=1)
 
 
-def _with_shardings_propagated(module: Any) -> Any:
-    """A copy of the module after Shardy's propagation, as in a real compilation."""
-    with module.context:
-        copy = module.operation.clone()
-        passmanager.PassManager.parse("builtin.module(sdy-propagation-pipeline)").run(copy)
-        copy.attributes["program.propagated"] = ir.UnitAttr.get()
-    return copy
-
-
 def _dynamic_leaves(function: Any, args: Sequence[Any]) -> list[Leaf]:
     static = getattr(getattr(function, "_jit_info", None), "static_argnums", ())
     dropped = {number % len(args) for number in static if -len(args) <= number < len(args)}
@@ -86,7 +77,7 @@ def lower(function: Callable[..., Any], args: Sequence[Any], route: Route) -> Lo
         if count > 1 and devices and len(devices) == count
         else [*range(count)]
     )
-    operation = _with_shardings_propagated(module) if count > 1 else module.operation
+    operation = with_shardings_propagated(module) if count > 1 else module.operation
     leaves = _dynamic_leaves(jitted, args)
     return LoweredProgram(
         traced.fun_name,

@@ -6,7 +6,10 @@
 
 namespace tpusim::compiler {
 
-/// Applies `--xla_tpu_scoped_vmem_limit_kib` to each imported kernel that sets no
+/// The limit that `--xla_tpu_scoped_vmem_limit_kib` sets, if the flags have it.
+std::optional<int64_t> scopedVmemBytesIn(StringRef flags);
+
+/// Applies that limit to each imported kernel that sets no
 /// `vmem_limit_bytes` of its own. The other flags concern the rest of XLA, and are ignored.
 void applyXlaFlags(ModuleOp module, StringRef flags);
 

@@ -1,4 +1,4 @@
-#include "compiler/xla_flags.h"
+#include "compiler/import/xla_flags.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -6,7 +6,7 @@
 
 namespace tpusim::compiler {
 
-void applyXlaFlags(ModuleOp module, StringRef flags) {
+std::optional<int64_t> scopedVmemBytesIn(StringRef flags) {
   constexpr StringRef kScopedVmem = "xla_tpu_scoped_vmem_limit_kib";
   SmallVector<StringRef> words;
   llvm::SplitString(flags, words);
@@ -18,11 +18,16 @@ void applyXlaFlags(ModuleOp module, StringRef flags) {
     if (value.getAsInteger(10, kibibytes))
       badInput("--{} must be a whole number of KiB, not '{}'", kScopedVmem.str(), value.str());
   }
-  if (kibibytes < 0) return;
+  return kibibytes < 0 ? std::nullopt : std::optional(int64_t{kibibytes} * 1024);
+}
+
+void applyXlaFlags(ModuleOp module, StringRef flags) {
+  const std::optional<int64_t> limit = scopedVmemBytesIn(flags);
+  if (!limit) return;
   mlir::Builder builder(module.getContext());
   for (func::FuncOp kernel : kernelsOf(module)) {
     if (!kernel->hasAttr(tpu::kVmemLimitAttr))
-      kernel->setAttr(tpu::kVmemLimitAttr, builder.getI64IntegerAttr(int64_t{kibibytes} * 1024));
+      kernel->setAttr(tpu::kVmemLimitAttr, builder.getI64IntegerAttr(*limit));
   }
 }
 
