@@ -282,3 +282,12 @@ def test_a_sharded_program_keeps_its_scopes_and_lines():
     x, stacked = stack(2)
     rows = NamedSharding(AbstractMesh((2,), ("x",), (AxisType.Auto,)), P("x"))
     assert places(Shape(x.shape, x.dtype, sharding=rows), stacked) == places(x, stacked)
+
+
+def test_the_scores_of_a_few_queries_are_stored_along_their_keys():
+    def weights(q, k):
+        return jax.nn.softmax(jnp.einsum("bqhgd,bkhd->bhgqk", q, k, preferred_element_type=F32))
+
+    q, k = Shape((8, 1, 2, 4, 128), BF16), Shape((8, 8192, 2, 128), BF16)
+    profile = tpusim.profile(weights, q, k, device="v6e")
+    assert sum(op.time_us for op in profile.operations if op.kind != "matmul") < 0.3 * profile.time_us

@@ -250,3 +250,10 @@ def test_a_listing_without_instructions_warns_of_its_unwritten_result(tmp_path):
     )
     done = run_kernel(tmp_path / "empty")
     assert "undefined-output" in done.stdout + done.stderr
+
+
+def test_an_empty_array_of_absurd_sizes_is_refused(tmp_path):
+    with open(tmp_path / "x.npy", "wb") as file:
+        header = {"descr": "<f4", "fortran_order": True, "shape": (2**40, 2**40, 0)}
+        np.lib.format.write_array_header_1_0(file, header)
+    assert "limit of 2^40" in run_kernel("softmax", "--input", tmp_path / "x.npy", status=2).stderr

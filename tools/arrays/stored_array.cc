@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "isa/files.h"
+#include "isa/limits.h"
 
 namespace tpusim::arrays {
 namespace {
@@ -60,6 +61,12 @@ std::string StoredArray::typeText() const {
 }
 
 void checkSize(const StoredArray& array, size_t bytes) {
+  // An empty array has no bytes to bound its other sizes, whose product must not overflow.
+  double bound = 1;
+  for (const int64_t size : array.shape) bound *= std::max(static_cast<double>(size), 1.0);
+  if (bound >= limits::kElements)
+    badInput("{} is {}, which is past tpusim's limit of 2^40 elements", array.label(),
+             array.typeText());
   double needed = array.type.bytes;
   for (const int64_t size : array.shape) needed *= size < 0 ? NAN : static_cast<double>(size);
   if (needed == static_cast<double>(bytes)) return;

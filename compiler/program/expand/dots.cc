@@ -33,7 +33,8 @@ class DotExpansion {
     if (depth == 1 || std::min(countOf(lhs), countOf(rhs)) == batches * depth) {
       result = onVpu(sums);
     } else if (suitsMxu(lhs) && suitsMxu(rhs)) {
-      if (isFloat(op_) == sums_floats && !elementOf(op_).isInteger(1)) return {};
+      if (isFloat(op_) == sums_floats && !elementOf(op_).isInteger(1))
+        return isWantedTransposed() ? Values{withOperandsSwapped()} : Values();
       result = carryMarks(dot(lhs, rhs, sums));
     } else if (sums_floats) {
       for (Value* operand : {&lhs, &rhs}) {
@@ -60,6 +61,37 @@ class DotExpansion {
   Value carryMarks(Value value) {
     value.getDefiningOp()->setDiscardableAttrs(op_->getDiscardableAttrDictionary());
     return value;
+  }
+
+  /// The result has this many batched axes, then free axes of the left operand, and then of the
+  /// right.
+  std::array<int64_t, 3> axisCounts() {
+    const int64_t batched = std::ssize(axes_.getLhsBatchingDimensions());
+    const int64_t left =
+        rankOf(op_.getLhs()) - batched - std::ssize(axes_.getLhsContractingDimensions());
+    return {batched, left, rankOf(op_) - batched - left};
+  }
+
+  /// Whether the program at once transposes the result so that it ends in an axis of the left
+  /// operand, as `einsum` often does. Stored as it is, the result might fill few of a vreg's lanes.
+  bool isWantedTransposed() {
+    auto transpose = op_->hasOneUse() ? dyn_cast<hlo::TransposeOp>(*op_->user_begin()) : nullptr;
+    if (!transpose || op_.getAlgorithmAttr()) return false;
+    const auto [batched, left, right] = axisCounts();
+    const int64_t last = transpose.getPermutation().back();
+    return right > 0 && last >= batched && last < batched + left &&
+           shapeOf(op_)[last] > shapeOf(op_).back();
+  }
+
+  /// The same product with the operands swapped, and a transpose that cancels the program's.
+  Value withOperandsSwapped() {
+    const auto [batched, left, right] = axisCounts();
+    axes_ = hlo::DotAxesAttr::get(
+        b_.getContext(), axes_.getRhsBatchingDimensions(), axes_.getLhsBatchingDimensions(),
+        axes_.getRhsContractingDimensions(), axes_.getLhsContractingDimensions());
+    return b_.transpose(carryMarks(dot(op_.getRhs(), op_.getLhs(), elementOf(op_))),
+                        joined({sequence(0, batched), sequence(batched + right, rankOf(op_)),
+                                sequence(batched, batched + right)}));
   }
 
   /// A product with a vector would use one row or column of the MXU, so XLA multiplies and adds.
