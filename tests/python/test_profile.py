@@ -291,3 +291,13 @@ def test_the_scores_of_a_few_queries_are_stored_along_their_keys():
     q, k = Shape((8, 1, 2, 4, 128), BF16), Shape((8, 8192, 2, 128), BF16)
     profile = tpusim.profile(weights, q, k, device="v6e")
     assert sum(op.time_us for op in profile.operations if op.kind != "matmul") < 0.3 * profile.time_us
+
+
+@pytest.mark.parametrize("spec", [P("x"), P(None, "y"), P("y", "x")])
+def test_a_sharded_random_array_has_the_bits_of_the_whole(spec):
+    sharding = NamedSharding(Mesh(np.reshape(jax.devices()[:4], (2, 2)), ("x", "y")), spec)
+
+    def dropout(x, seed):
+        return jnp.where(jax.random.bernoulli(jax.random.key(seed), 0.5, x.shape), x, 0)
+
+    assert_program_as_on_cpu(dropout, jax.device_put(whole((32, 256), F32), sharding), np.uint32(3))

@@ -18,7 +18,9 @@ std::optional<double> boundOf(Operation* op, const DenseMap<Value, double>& boun
     return std::nullopt;
   const double first = bounds.at(op->getOperand(0));
   const double last = bounds.at(op->getOperands().back());
-  if (isView(op) || nameOf(op) == "shift_right_logical") return first;
+  if (isView(op) || isa<sdy::ReshardOp, sdy::ShardingConstraintOp>(op) ||
+      nameOf(op) == "shift_right_logical")
+    return first;
   if (nameOf(op) == "add") return first + last;
   if (nameOf(op) == "multiply") return first * last;
   return std::nullopt;

@@ -11,6 +11,7 @@
 // only additions use it. So a gradient is reduced once a step, and not once for each microbatch.
 #include <map>
 
+#include "compiler/program/expand/expansions.h"
 #include "compiler/program/ir/attribute_names.h"
 #include "compiler/program/partition/collectives.h"
 #include "compiler/program/partition/local_operation.h"
@@ -506,6 +507,8 @@ void partition(ModuleOp module) {
     plain->setDiscardableAttrs(constant->getDiscardableAttrDictionary());
     replace(constant, plain.getResult());
   });
+  // The bounds of a random array's counters are known only while it is whole.
+  narrowLongIntegers(main);
   Partitioner(module).run();
 }
 
