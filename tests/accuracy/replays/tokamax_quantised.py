@@ -23,14 +23,16 @@ from tests.accuracy.measurements import Params
 from tests.accuracy.replays.common import BF16, F32, RAISED_VMEM_LIMIT, Prediction, changed
 
 FP8 = jnp.float8_e4m3fn
+MEGACORES = ("v4", "v5p")
 
 
-def _all_kernels(
+def _whole_operation(
     function: Callable[..., Any], *args: Any, device: str, ops: float, in_fp8: bool
 ) -> Prediction:
-    run = tpusim.estimate(function, *args, device=device)
-    moved = sum(report.hbm.read_bytes + report.hbm.written_bytes for report in run.reports)
-    return Prediction(run.time_us, ops, moved, cores=run.reports[-1].cores_per_chip, in_fp8=in_fp8)
+    """Tokamax times the whole jitted operation, so XLA's work around the kernels is simulated too."""
+    profile = tpusim.profile(function, *args, device=device)
+    moved = sum(operation.hbm_bytes for operation in profile.operations)
+    return Prediction(profile.time_us, ops, moved, cores=2 if profile.device in MEGACORES else 1, in_fp8=in_fp8)
 
 
 def _grouped_matmul(operation: Callable[..., Any], p: Params, device: str) -> Prediction:
@@ -54,11 +56,11 @@ def _grouped_matmul(operation: Callable[..., Any], p: Params, device: str) -> Pr
     weights = Shape((groups, k, n), jnp.dtype(p["rhs_dtype"]))
     scales = Shape((groups, k // p.get("rhs_block", k), n), BF16)
     args = Shape((m, k), BF16), weights, scales, sizes.astype(np.int32)
-    return _all_kernels(function, *args, device=device, ops=2 * m * k * n, in_fp8="quantise_lhs" in p)
+    return _whole_operation(function, *args, device=device, ops=2 * m * k * n, in_fp8="quantise_lhs" in p)
 
 
 def first_grouped_matmul(p: Params, device: str) -> Prediction:
-    """The kernel alone. XLA quantises the rows and makes the groups' metadata ahead of it."""
+    """XLA quantises the rows and makes the groups' metadata ahead of this kernel."""
     with changed(device, RAISED_VMEM_LIMIT) as path:
         return _grouped_matmul(first.PallasMosaicTpuRaggedDot(config=first.Config(**p["config"])), p, path)
 
@@ -82,7 +84,7 @@ def paged_prefill(p: Params, device: str) -> Prediction:
     tables = [np.int32(table) for table in (lengths, np.arange(pages), starts, [0, 0, sequences])]
     args = Shape((tokens, p["q_heads"], width), BF16), new, new, cache, *tables
     pairs = p["q_heads"] * tokens * (p["kv_len"] - p["q_len"] / 2)
-    return _all_kernels(
+    return _whole_operation(
         function, *args, device=device, ops=4 * pairs * width, in_fp8=p.get("fp8_matmuls", False)
     )
 
@@ -98,4 +100,4 @@ def low_rank_projection(p: Params, device: str) -> Prediction:
         Shape((columns,), F32),
     )
     function = functools.partial(operation, inverse=True, quantize_activations=True)
-    return _all_kernels(function, *args, device=device, ops=2 * p["tokens"] * depth * columns, in_fp8=True)
+    return _whole_operation(function, *args, device=device, ops=2 * p["tokens"] * depth * columns, in_fp8=True)
