@@ -32,7 +32,9 @@ def _whole_operation(
     """Tokamax times the whole jitted operation, so XLA's work around the kernels is simulated too."""
     profile = tpusim.profile(function, *args, device=device)
     moved = sum(operation.hbm_bytes for operation in profile.operations)
-    return Prediction(profile.time_us, ops, moved, cores=2 if profile.device in MEGACORES else 1, in_fp8=in_fp8)
+    return Prediction(
+        profile.time_us, ops, moved, cores=2 if profile.device in MEGACORES else 1, in_fp8=in_fp8
+    )
 
 
 def _grouped_matmul(operation: Callable[..., Any], p: Params, device: str) -> Prediction:
@@ -100,4 +102,6 @@ def low_rank_projection(p: Params, device: str) -> Prediction:
         Shape((columns,), F32),
     )
     function = functools.partial(operation, inverse=True, quantize_activations=True)
-    return _whole_operation(function, *args, device=device, ops=2 * p["tokens"] * depth * columns, in_fp8=True)
+    return _whole_operation(
+        function, *args, device=device, ops=2 * p["tokens"] * depth * columns, in_fp8=True
+    )
