@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "compiler/plan/plan.h"
+#include "sim/dataflow/block_cache.h"
 
 namespace tpusim::runtime {
 
@@ -21,6 +22,8 @@ class Kernel {
   /// listing.
   const isa::Program& lowered() const { return lowered_; }
   const isa::Program& program() const { return program_; }
+  /// For the launches of `program`.
+  sim::BlockCache& blockCache() const { return block_cache_; }
   /// Whether its launches neither reach other cores nor have semaphores that outlive them. Devices
   /// may then run it one at a time.
   bool isIndependent() const { return is_independent_; }
@@ -39,6 +42,7 @@ class Kernel {
   bool is_independent_;
   std::shared_ptr<const Kernel> baseline_;
   plan::VariantMaker variants_;
+  mutable sim::BlockCache block_cache_;
   mutable std::mutex mutex_;
   mutable std::map<isa::Cause, isa::Program> without_;
 };

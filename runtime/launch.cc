@@ -50,6 +50,7 @@ Launch::Outcome Launch::simulate(const isa::Program& program, std::span<const Pa
                      .arrays = [&](size_t part) { return parts[part].arrays; },
                      .handles = &outcome.handles,
                      .inspector = inspector};
+  if (&program == &kernel_->program()) launch.block_cache = &kernel_->blockCache();
   for (const Part& part : parts) launch.devices.push_back(part.device);
   const sim::Task task{.work = std::move(launch), .listener = listener};
   outcome.cycles =

@@ -13,6 +13,7 @@
 
 namespace tpusim::sim {
 
+class BlockCache;
 class Inspector;
 
 /// Row-major host arrays, in the order of `Program::inputs` and `Program::outputs`.
@@ -50,6 +51,8 @@ struct Launch {
   Handles* handles = nullptr;
   /// If set, sees every instruction of a launch that computes values.
   Inspector* inspector = nullptr;
+  /// If set, saves the host from compiling the program's blocks again in each launch.
+  BlockCache* block_cache = nullptr;
 };
 
 enum class MxuNumerics : uint8_t {

@@ -12,8 +12,26 @@ using dataflow::Graph;
 using dataflow::MemoryArea;
 using isa::Opcode;
 
-/// A block with fewer vector instructions is interpreted as fast as its checks could be made.
-constexpr int kFewestVectorInstructions = 8;
+/// A part that needs more memory than this would run no faster than the interpreter.
+constexpr size_t kMostWorkspaceBytes = size_t{64} << 20;
+
+/// How often to interpret a block before compiling it: until that has taken about as long as
+/// compiling will. Returns nothing if the block has too little work to repay the checks of each
+/// run.
+std::optional<int64_t> runsBeforeCompiling(const isa::Block& block) {
+  // These are in units of the time that the interpreter takes for a simple vector instruction.
+  constexpr int64_t kLeastWork = 8;
+  constexpr int64_t kMultiplyWork = 20;
+  constexpr int64_t kCompilingWork = 3;
+  int64_t work = 0;
+  int64_t compiling = 0;
+  for (const isa::Instruction& instruction : block.instructions) {
+    if (isa::isScalarSide(instruction.opcode)) continue;
+    work += instruction.info().timing == isa::TimingClass::kMatMul ? kMultiplyWork : 1;
+    compiling += kCompilingWork;
+  }
+  return work < kLeastWork ? std::nullopt : std::optional(ceilDiv(compiling, work));
+}
 
 AddressRange shifted(AddressRange range, int64_t base) {
   return {base + range.first, base + range.second};
@@ -45,31 +63,37 @@ bool overlapsAStore(std::span<Extent> extents) {
 
 }  // namespace
 
-HotBlocks::HotBlocks(const isa::Program& program, WorkQueue& work)
-    : program_(program), work_(work), blocks_(program.blocks.size()) {}
+HotBlocks::HotBlocks(const isa::Program& program, WorkQueue& work, BlockCache* cache)
+    : program_(program),
+      work_(work),
+      cache_(cache),
+      key_(work.arithmetic().numerics(), work.threads()) {
+  if (cache) blocks_ = cache->find(key_);
+  blocks_.resize(program.blocks.size());
+}
+
+void HotBlocks::finish() {
+  if (cache_) cache_->keep(key_, std::move(blocks_));
+}
 
 std::unique_ptr<dataflow::CompiledBlock> HotBlocks::compile(const isa::Block& block) {
-  const auto isVector = [](const isa::Instruction& instruction) {
-    return !isa::isScalarSide(instruction.opcode);
-  };
-  if (std::ranges::count_if(block.instructions, isVector) < kFewestVectorInstructions)
-    return nullptr;
   if (!liveness_) liveness_.emplace(program_, work_.arithmetic().chip());
   std::optional<Graph> graph = dataflow::graphOf(block, *liveness_, work_.arithmetic());
   if (!graph) return nullptr;
   auto compiled = std::make_unique<dataflow::CompiledBlock>(std::move(*graph), work_.arithmetic(),
                                                             work_.threads());
+  if (compiled->largestWorkspaceBytes() > kMostWorkspaceBytes) return nullptr;
   // The interpreter can share out the products of a block that does not split.
   if (compiled->parts() == 1 && work_.threads() > 1 && compiled->graph().isMostlyProducts())
     return nullptr;
-  if (std::ssize(workspaces_) < compiled->parts()) workspaces_.resize(compiled->parts());
-  for (int part = 0; part < compiled->parts(); ++part) compiled->reserve(part, workspaces_[part]);
   return compiled;
 }
 
 bool HotBlocks::prepare(const CoreParts& core) {
-  Block& block = blocks_[core.state.block];
-  if (++block.starts == 2) block.compiled = compile(program_.blocks[core.state.block]);
+  BlockCache::Block& block = blocks_[core.state.block];
+  const isa::Block& source = program_.blocks[core.state.block];
+  if (block.runs == 1) block.compiled_after = runsBeforeCompiling(source);
+  if (block.runs++ == block.compiled_after) block.compiled = compile(source);
   if (!block.compiled) return false;
   const Graph& graph = block.compiled->graph();
   const auto isDefined = [&](isa::Operand reg) { return core.checker.isDefined(reg); };
@@ -135,6 +159,8 @@ bool HotBlocks::areAccessesSafe(const Graph& graph, const CoreParts& core) const
 void HotBlocks::runVectorSide(const CoreParts& core) {
   const dataflow::CompiledBlock& compiled = *blocks_[core.state.block].compiled;
   const Graph& graph = compiled.graph();
+  if (std::ssize(workspaces_) < compiled.parts()) workspaces_.resize(compiled.parts());
+  for (int part = 0; part < compiled.parts(); ++part) compiled.reserve(part, workspaces_[part]);
   areas_.resize(graph.areas);
   for (const MemoryArea& area : graph.memory) {
     areas_[area.number] = core.state.memory[area.buffer].line(baseOf(area) + area.extent.first);

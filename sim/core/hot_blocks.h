@@ -1,8 +1,8 @@
 // Decides when a block runs in its compiled form (sim/dataflow/), and runs it.
 //
-// A block is compiled when it starts for the second time. Its first run was interpreted, so the
-// faults that do not depend on data have been ruled out. The compiled form checks nothing, so
-// before each run we make sure that the interpreter would have found nothing either:
+// A block is compiled only after it has been interpreted a few times, so the faults that do not
+// depend on data have been ruled out. The compiled form checks nothing, so before each run we make
+// sure that the interpreter would have found nothing either:
 //
 //   - every access is in bounds, and those with different base registers do not overlap, and
 //   - everything that the block reads is defined.
@@ -13,6 +13,7 @@
 
 #include "sim/checks/data_checker.h"
 #include "sim/core/vector_unit.h"
+#include "sim/dataflow/block_cache.h"
 #include "sim/dataflow/compiled_block.h"
 
 namespace tpusim::sim {
@@ -27,7 +28,10 @@ class HotBlocks {
     const OutOfBoundsLoads& out_of_bounds;
   };
 
-  HotBlocks(const isa::Program& program, WorkQueue& work);
+  /// `cache` may be null.
+  HotBlocks(const isa::Program& program, WorkQueue& work, BlockCache* cache);
+  /// Call when the launch has ended without a fault.
+  void finish();
 
   /// Whether the block that the core is about to start can run compiled. If so, the caller must
   /// execute its scalar instructions, and then call `runVectorSide`. The core is left unchanged.
@@ -35,11 +39,6 @@ class HotBlocks {
   void runVectorSide(const CoreParts& core);
 
  private:
-  struct Block {
-    int64_t starts = 0;
-    std::unique_ptr<dataflow::CompiledBlock> compiled;
-  };
-
   std::unique_ptr<dataflow::CompiledBlock> compile(const isa::Block& block);
   /// Fills `scalars_` by running the scalar side and undoing it. Returns false if that side reads
   /// anything undefined or out of bounds.
@@ -49,7 +48,9 @@ class HotBlocks {
 
   const isa::Program& program_;
   WorkQueue& work_;
-  std::vector<Block> blocks_;
+  BlockCache* cache_;
+  BlockCache::Key key_;
+  std::vector<BlockCache::Block> blocks_;
   std::optional<dataflow::Liveness> liveness_;
   /// The scalars that the prepared block's vector side uses, and the addresses of its areas.
   std::vector<uint32_t> scalars_;

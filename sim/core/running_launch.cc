@@ -71,7 +71,7 @@ RunningLaunch::RunningLaunch(const Launch& launch, RunContext run)
                            context_.races ? &*context_.races : nullptr);
   if (context_.with_values) context_.work.emplace(context_.chip, context_.options);
   if (context_.with_values && !context_.inspector && arrays.front().origins.empty())
-    context_.hot_blocks.emplace(program, *context_.work);
+    context_.hot_blocks.emplace(program, *context_.work, launch.block_cache);
 
   for (const CoreId id : ids) {
     const int number = static_cast<int>(cores_.size());
@@ -182,6 +182,7 @@ void RunningLaunch::finish() {
   } catch (const Error& error) {
     fault(*cores_.front(), error);
   }
+  if (context_.hot_blocks) context_.hot_blocks->finish();
   if (context_.inspector)
     std::ranges::copy(context_.inspector->warnings(), std::back_inserter(context_.warnings));
   for (const auto& core : cores_) {

@@ -96,6 +96,11 @@ CompiledBlock::Part CompiledBlock::placeValues(std::span<const uint32_t> order) 
   return part;
 }
 
+size_t CompiledBlock::largestWorkspaceBytes() const {
+  return std::ranges::max_element(parts_, {}, &Part::workspace_lines)->workspace_lines * kLanes *
+         sizeof(uint32_t);
+}
+
 void CompiledBlock::reserve(int part, Workspace& workspace) const {
   if (!workspace.mxu_scratch)
     workspace.mxu_scratch = allocateAligned<float>(mxu_.floatsOfScratch());

@@ -26,6 +26,7 @@ class CompiledBlock {
 
   const Graph& graph() const { return graph_; }
   int parts() const { return static_cast<int>(parts_.size()); }
+  size_t largestWorkspaceBytes() const;
   /// Makes a workspace large enough for a part.
   void reserve(int part, Workspace& workspace) const;
   /// The parts may run in any order, or at the same time in different workspaces.
@@ -54,7 +55,7 @@ class CompiledBlock {
                const Bindings& bindings, float* mxu_scratch) const;
 
   Graph graph_;
-  const MxuArithmetic& mxu_;
+  MxuArithmetic mxu_;
   std::vector<Part> parts_;
 };
 

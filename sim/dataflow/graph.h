@@ -7,6 +7,7 @@
 //     graph.h            turns the block's instructions into a graph of values
 //     partition.h        shares the graph out among threads, and orders each share depth first
 //     compiled_block.h   gives each value its memory, and runs the shares
+//     block_cache.h      keeps the result for later launches
 //
 // Every instruction that has an effect is still computed, by the function that the interpreter
 // calls, so the bits are the same. sim/core/hot_blocks.h decides when this is used.

@@ -39,6 +39,7 @@ class MxuArithmetic {
       : chip_(&chip), numerics_(numerics) {}
 
   const isa::Generation& chip() const { return *chip_; }
+  MxuNumerics numerics() const { return numerics_; }
   size_t floatsOfWeights() const { return static_cast<size_t>(chip_->mxu.side) * chip_->mxu.side; }
   /// The size of the `scratch` that `push` and `multiply` take.
   size_t floatsOfScratch() const { return size_t{kMostRows} * chip_->mxu.side; }

@@ -223,3 +223,28 @@ def test_ctrl_c_stops_a_loop_without_end():
         endless(np.array([0], I32)).block_until_ready()
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         endless(np.array([1], I32)).block_until_ready()
+
+
+def test_a_kernel_that_has_run_many_times_still_finds_its_faults():
+    def kernel(row, x, out, scratch):
+        @pl.when(row[0] >= 0)  # A block of its own.
+        def _():
+            scratch[:64] = x[...]
+
+        out[...] = scratch[pl.ds(pl.multiple_of(row[0], 8), 64)] * 2
+
+    call = pl.pallas_call(
+        kernel,
+        Shape((64, 512), F32),
+        in_specs=[pl.BlockSpec(memory_space=pltpu.SMEM), pl.BlockSpec(memory_space=pltpu.VMEM)],
+        scratch_shapes=[pltpu.VMEM((128, 512), F32)],
+    )
+    x = np.arange(64 * 512, dtype=np.float32).reshape(64, 512)
+    with tpusim.device() as run:
+        for _ in range(6):
+            np.testing.assert_array_equal(call(np.int32([0]), x), 2 * x)
+        call(np.int32([64]), x)
+    assert [[warning.code for warning in report.warnings] for report in run.reports] == [
+        *[[]] * 6,
+        ["undefined-output"],
+    ]

@@ -16,7 +16,7 @@ constexpr int kLines = 256;
 constexpr int kWords = kLines * isa::TensorCore::kLanes;
 constexpr int kLoopBlock = 3;
 
-/// A loop of five trips over random instructions. b2 holds the operand and becomes the result, and
+/// A loop of eight trips over random instructions. b2 holds the operand and becomes the result, and
 /// b4 is scratch that starts unwritten. v1 and v2 go round the loop.
 class RandomLoop {
  public:
@@ -59,7 +59,7 @@ L2:
   v2 = vmov 0x3f800000
 L3:
 {3}  s5 = sadd.s32 s0, 1
-  s6 = scmp.lt.s32 s5, 5
+  s6 = scmp.lt.s32 s5, 8
   s0 = smov s5
   sbr.rel L3 if s6
 L4:
