@@ -1,6 +1,7 @@
 #include "sim/core/work_queue.h"
 
 #include <hwy/cache_control.h>
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -38,6 +39,18 @@ class Idler {
  private:
   int looks_ = 0;
 };
+
+/// Moves a new thread off the caller's CPU, and then lets it run anywhere again. Linux leaves it
+/// beside its creator if the other CPUs look busy, as they do while the threads of NumPy's BLAS
+/// spin after a product.
+void moveToAnotherCpu(std::thread& thread) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(sched_getcpu(), &others);
+  if (pthread_setaffinity_np(thread.native_handle(), sizeof others, &others) == 0)
+    pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+}
 
 int threadsFor(const LaunchOptions& options) {
   if (options.threads > 0) return options.threads;
@@ -88,7 +101,7 @@ uint64_t WorkQueue::submit() {
 void WorkQueue::startWorkers() {
   try {
     while (std::ssize(workers_) + 1 < threads_)
-      workers_.emplace_back(&WorkQueue::work, this, newScratch());
+      moveToAnotherCpu(workers_.emplace_back(&WorkQueue::work, this, newScratch()));
   } catch (const std::system_error&) {
     // The launch's own thread does the jobs that no worker takes.
     threads_ = static_cast<int>(workers_.size()) + 1;
