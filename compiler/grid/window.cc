@@ -99,7 +99,7 @@ Value Window::start(ValueRange position, Value slot, bool is_outward) {
                                          : b_.mul(position[axis], b_.number(block));
       const Value start = padding > 0 ? b_.max(first, b_.number(0)) : first;
       Value size = b_.number(block);
-      if (spec_.elements || whole[axis] % block != 0) {
+      if (block > 0 && (spec_.elements || whole[axis] % block != 0)) {
         // A block at the edge of the array is copied only in part. A block wholly outside the array
         // keeps a size above zero, so that its copy faults.
         const Value end = b_.min(b_.add(first, size), b_.number(whole[axis]));

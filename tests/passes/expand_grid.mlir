@@ -60,3 +60,18 @@ func.func @aliased_in_hbm(%x: !hbm, %out: !hbm) attributes {
   "test.body"(%x, %out) : (!hbm, !hbm) -> ()
   return
 }
+
+// -----
+
+// A window may have no elements.
+// CHECK-LABEL: func.func @empty_window
+// CHECK-SAME: tpu.grid_expanded
+func.func @empty_window(%i: i32, %out: memref<8x0xf32>) attributes {
+    tpu.signature = () -> tensor<16x128xf32>, iteration_bounds = array<i64: 2>,
+    window_params = [{transform_indices = @rows}]} {
+  return
+}
+func.func @rows(%i: i32) -> (i32, i32) {
+  %c0 = arith.constant 0 : i32
+  return %i, %c0 : i32, i32
+}

@@ -43,6 +43,15 @@ def refusal_of(text, *flags):
     return run_kernel("k.mlir", *flags, status=2).stderr
 
 
+@pytest.mark.parametrize("size", [2**17 + 1, 2**63 - 1])
+def test_a_mesh_of_too_many_devices(size):
+    text = f"""!a = !mpmd.mesh_tensor<"a", tensor<2xf32>>
+    func.func @main(%x: !a) -> !a attributes {{topology = #mpmd.topology<<"a": <["x"={size}]>>>}} {{
+      return %x : !a
+    }}"""
+    assert "from 1 to 131072 devices" in refusal_of(text)
+
+
 def test_a_file_that_never_ends():
     assert "/dev/zero is larger than 256 MiB" in run_kernel("/dev/zero", status=2).stderr
 

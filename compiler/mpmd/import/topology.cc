@@ -4,6 +4,7 @@
 
 #include "compiler/import/replica_groups.h"
 #include "compiler/mpmd/steps.h"
+#include "isa/limits.h"
 
 namespace tpusim::mpmd {
 namespace {
@@ -17,6 +18,16 @@ FuncOp mainOf(ModuleOp module) {
     reject(main.getLoc(),
            "@main has no topology. Give it that attribute, or list \"meshes\" in an "
            "MPMD config file.");
+  }
+  for (const NamedMeshAttr mesh : topologyOf(main).getMeshes()) {
+    int64_t devices = 1;
+    for (const sdy::MeshAxisAttr axis : mesh.getMesh().getAxes()) {
+      if (axis.getSize() < 1 || axis.getSize() > limits::kChips / devices) {
+        reject(main.getLoc(), "the mesh \"{}\" must have from 1 to {} devices.", mesh.getName(),
+               limits::kChips);
+      }
+      devices *= axis.getSize();
+    }
   }
   return main;
 }
