@@ -93,8 +93,8 @@ Value replacementOfUnary(ImplicitLocOpBuilder& b, Operation* op, StringRef name)
   if (name == "tpu.annotate" && input.getType() == type) return input;
   if (name == "tpu.reshape") return vector::ShapeCastOp::create(b, type, input);
   if (name == "tpu.reduce_index") return reduceIndex(b, op);
-  if (name == "tpu.logistic" && mlir::getElementTypeOrSelf(type).isFloat() &&
-      input.getType() == type)
+  const Type element = llvm::isa<VectorType>(type) ? mlir::getElementTypeOrSelf(type) : type;
+  if (name == "tpu.logistic" && element.isFloat() && input.getType() == type)
     return logisticOf(b, input);
   return nullptr;
 }

@@ -52,6 +52,18 @@ def test_a_mesh_of_too_many_devices(size):
     assert "from 1 to 131072 devices" in refusal_of(text)
 
 
+def test_a_logistic_of_a_reference():
+    text = """!ref = memref<8x128xf32>
+    module attributes {stable_mosaic.version = 20 : i64} {
+      "stable_mosaic.func.func"() ({
+      ^bb0(%x: !ref):
+        %y = "stable_mosaic.tpu.logistic"(%x) : (!ref) -> !ref
+        "stable_mosaic.func.return"() : () -> ()
+      }) {function_type = (!ref) -> (), sym_name = "kernel"} : () -> ()
+    }"""
+    assert "tpu.logistic" in refusal_of(text)
+
+
 def test_a_file_that_never_ends():
     assert "/dev/zero is larger than 256 MiB" in run_kernel("/dev/zero", status=2).stderr
 
