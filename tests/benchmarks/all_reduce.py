@@ -2,7 +2,6 @@
 
 import math
 import resource
-import time
 from functools import partial
 from unittest import mock
 
@@ -11,6 +10,7 @@ from jax.sharding import PartitionSpec as P
 
 import tpusim
 from kernels.collectives import all_reduce
+from tests.benchmarks.stopwatch import seconds_in
 from tests.python.meshes import abstract_mesh
 from tests.support import F32, Shape
 from tpusim._kernel import LaunchOptions
@@ -42,13 +42,6 @@ def measure(shape, size, checks=True):
         out_specs=P(axes),
         check_vma=False,
     )
-    seconds, usual = [], Session.launch
-
-    def timed(*args):
-        start = time.perf_counter()
-        launch = usual(*args)
-        seconds.append(time.perf_counter() - start)
-        return launch
 
     def opened(options):
         options.native.checks = checks
@@ -56,7 +49,7 @@ def measure(shape, size, checks=True):
 
     x = Shape((math.prod(shape) * size // (4 * COLUMNS), COLUMNS), F32)
     with (
-        mock.patch.object(Session, "launch", timed),
+        seconds_in(Session, "launch") as seconds,
         mock.patch.object(LaunchOptions, "open_session", opened),
     ):
         run = tpusim.estimate(function, x, device=DEVICE, topology="x".join(map(str, shape)))

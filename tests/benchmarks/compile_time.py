@@ -2,13 +2,13 @@
 
 import time
 from functools import partial
-from unittest import mock
 
 import jax
 from jax.experimental.pallas.ops.tpu import flash_attention, ragged_paged_attention
 
 import tpusim
 from kernels.matmul import matmul
+from tests.benchmarks.stopwatch import seconds_in
 from tests.support import BF16, I32, Shape
 from tpusim import _native
 
@@ -43,16 +43,8 @@ CASES = {
 
 def ratio(function, *args):
     """All of `tpusim.compile` that is not the compiler proper is JAX's tracing and lowering."""
-    seconds, usual = [], _native.compile
-
-    def timed(*args):
-        start = time.perf_counter()
-        kernel = usual(*args)
-        seconds.append(time.perf_counter() - start)
-        return kernel
-
     jax.clear_caches()
-    with mock.patch.object(_native, "compile", timed):
+    with seconds_in(_native, "compile") as seconds:
         start = time.perf_counter()
         tpusim.compile(function, *args, device="v6e")
         whole = time.perf_counter() - start
