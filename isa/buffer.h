@@ -76,6 +76,8 @@ struct Buffer {
   /// Whether this is an operand or a result in the host's memory. It is stored like one in HBM, but
   /// its copies cross the link to the host.
   bool on_host = false;
+  /// Whether this is SMEM of a scalar subcore, which its vector subcores reach by copies.
+  bool of_scalar_subcore = false;
   /// Whether the buffer is out of scope when the use of its memory peaks. It then shares space with
   /// larger buffers, and adds nothing to the peak.
   bool off_peak = false;

@@ -158,6 +158,7 @@ Buffer parseBuffer(Tokens& tokens) {
   buffer.in_vmem = tokens.accept("in_vmem");
   tokens.accept("cleared");  // Version 1 excused races on such a buffer. Now the values decide.
   buffer.on_host = tokens.accept("on_host");
+  buffer.of_scalar_subcore = tokens.accept("of_scalar_subcore");
   buffer.off_peak = tokens.accept("off_peak");
   buffer.regular = tokens.accept("regular");
   buffer.is_control_input = tokens.accept("steers");
@@ -178,6 +179,7 @@ void parseLine(Tokens& tokens, Program& program) {
     if (tokens.accept("sparse_cores")) program.subcores.sparse_cores = numberIn<int>(tokens.take());
     if (tokens.accept("vector_subcores"))
       program.subcores.vector_subcores = numberIn<int>(tokens.take());
+    if (tokens.accept("tensor_cores")) program.subcores.tensor_cores = numberIn<int>(tokens.take());
     program.checks_bounds = !tokens.accept("no_bounds_checks");
     program.checks_semaphores = !tokens.accept("no_semaphore_checks");
     program.scheduled = tokens.accept("scheduled");

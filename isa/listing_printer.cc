@@ -36,6 +36,7 @@ void printBuffer(std::ostream& out, size_t number, const Buffer& buffer) {
   if (buffer.barrier >= 0) out << " barrier:" << buffer.barrier;
   if (buffer.in_vmem) out << " in_vmem";
   if (buffer.on_host) out << " on_host";
+  if (buffer.of_scalar_subcore) out << " of_scalar_subcore";
   if (buffer.off_peak) out << " off_peak";
   if (buffer.regular) out << " regular";
   out << (buffer.is_control_input ? " steers\n" : "\n");
@@ -87,6 +88,9 @@ std::string printListing(const Program& program) {
       << (program.isForSparseCores()
               ? fmt::format(" sparse_cores:{} vector_subcores:{}", program.subcores.sparse_cores,
                             program.subcores.vector_subcores)
+              : "")
+      << (program.subcores.tensor_cores > 0
+              ? fmt::format(" tensor_cores:{}", program.subcores.tensor_cores)
               : "")
       << (program.checks_bounds ? "" : " no_bounds_checks")
       << (program.checks_semaphores ? "" : " no_semaphore_checks")

@@ -16,6 +16,17 @@ std::vector<const Buffer*> orderedBy(const std::vector<Buffer>& buffers, int Buf
   return found;
 }
 
+struct SubcorePlace {
+  int sparse_core;
+  int subcore;
+};
+
+SubcorePlace placeOf(const Program& program, int core) {
+  const int first = program.subcores.tensor_cores;
+  const int per_sparse_core = (program.cores - first) / program.subcores.sparse_cores;
+  return {(core - first) / per_sparse_core, (core - first) % per_sparse_core};
+}
+
 }  // namespace
 
 std::string Site::location() const {
@@ -25,15 +36,31 @@ std::string Site::location() const {
 std::vector<const Buffer*> Program::inputs() const { return orderedBy(buffers, &Buffer::input); }
 std::vector<const Buffer*> Program::outputs() const { return orderedBy(buffers, &Buffer::output); }
 
-int Program::coresSharing(Space space) const {
-  if (space == Space::kHbm) return cores;
-  return space == Space::kSharedVmem && isForSparseCores() ? cores / subcores.sparse_cores : 1;
+bool Program::isVectorSubcore(int core) const {
+  return isSubcore(core) && placeOf(*this, core).subcore < subcores.vector_subcores;
+}
+
+int Program::holderOf(const Buffer& buffer, int core) const {
+  if (buffer.space == Space::kHbm) return 0;
+  if (!isSubcore(core)) return core;
+  // A subcore's only buffers in `kVmem` are internal ones, such as its spills.
+  if (buffer.space == Space::kVmem)
+    return subcores.tensor_cores > 0 && buffer.role != Role::kInternal ? 0 : core;
+  const int first = core - placeOf(*this, core).subcore;
+  if (buffer.space == Space::kSharedVmem) return first;
+  return buffer.of_scalar_subcore ? first + subcores.vector_subcores : core;
+}
+
+int Program::instancesOf(const Buffer& buffer) const {
+  int instances = 0;
+  for (int core = 0; core < cores; ++core) instances += holderOf(buffer, core) == core ? 1 : 0;
+  return instances;
 }
 
 std::string Program::nameOfCore(int core) const {
   if (!isForSparseCores()) return fmt::format("core {}", core);
-  const int sparse_core = core / coresSharing(Space::kSharedVmem);
-  const int subcore = core % coresSharing(Space::kSharedVmem);
+  if (!isSubcore(core)) return "the TensorCore";
+  const auto [sparse_core, subcore] = placeOf(*this, core);
   if (!isVectorSubcore(core)) return fmt::format("SparseCore {}, scalar subcore", sparse_core);
   return fmt::format("SparseCore {}, subcore {}", sparse_core, subcore);
 }

@@ -48,13 +48,16 @@ struct Block {
   bool in_body = false;
 };
 
-/// The subcores that run a program on SparseCores. They are numbered SparseCore by SparseCore: its
-/// vector subcores, and then its scalar subcore if that takes part.
+/// The cores that run a program on SparseCores. If a TensorCore takes part, it is core 0. The
+/// subcores follow, SparseCore by SparseCore: its vector subcores, and then its scalar subcore if
+/// that takes part.
 struct Subcores {
-  /// Zero for a program that runs on TensorCores.
+  /// Zero for a program that runs only on TensorCores.
   int sparse_cores = 0;
   /// Of each SparseCore.
   int vector_subcores = 0;
+  /// The TensorCores beside the SparseCores: none or one.
+  int tensor_cores = 0;
 };
 
 /// Before scheduling, registers are virtual: any number, numbered across all three files. Each is
@@ -73,8 +76,7 @@ struct Program {
   /// cause.
   std::optional<Cause> free_cause;
   int64_t vmem_limit_bytes = 0;
-  /// How many cores of each chip run it. They share its buffers in HBM, and those of a SparseCore
-  /// share its shared VMEM.
+  /// How many cores of each chip run it. See `holderOf` for the buffers that they share.
   int cores = 1;
   Subcores subcores;
   /// The chip's own checks at run time, which a kernel's compiler parameters can turn off.
@@ -93,12 +95,14 @@ struct Program {
   std::vector<const Buffer*> inputs() const;
   std::vector<const Buffer*> outputs() const;
   bool isForSparseCores() const { return subcores.sparse_cores > 0; }
-  bool isVectorSubcore(int core) const {
-    return isForSparseCores() && core % coresSharing(Space::kSharedVmem) < subcores.vector_subcores;
-  }
-  /// How many consecutive cores share one instance of a buffer in this memory. The first of them
-  /// stores it.
-  int coresSharing(Space space) const;
+  bool isSubcore(int core) const { return isForSparseCores() && core >= subcores.tensor_cores; }
+  bool isVectorSubcore(int core) const;
+  /// The core of the same chip that stores the buffer which `core` means by `buffer`. Most buffers
+  /// have an instance in every core. HBM has one for the chip, as has the VMEM of a TensorCore
+  /// among subcores. Shared VMEM and a scalar subcore's SMEM have one for each SparseCore.
+  int holderOf(const Buffer& buffer, int core) const;
+  /// How many cores of a chip store an instance of the buffer.
+  int instancesOf(const Buffer& buffer) const;
   /// Such as "core 1", or "SparseCore 1, subcore 3".
   std::string nameOfCore(int core) const;
   bool contains(Opcode opcode) const;

@@ -304,12 +304,18 @@ void verifyPositions(const std::vector<const Buffer*>& buffers, int Buffer::* po
 }
 
 void verifySubcores(const Program& program, const Generation& chip) {
-  const auto [sparse_cores, vector_subcores] = program.subcores;
-  const bool fits = sparse_cores <= chip.sparse_core.count && vector_subcores >= 0 &&
-                    vector_subcores <= chip.sparse_core.subcores && program.cores > 0 &&
-                    (program.cores == sparse_cores * vector_subcores ||
-                     program.cores == sparse_cores * (vector_subcores + 1));
-  if (!fits) badInput("kernel '{}' is for subcores that {} does not have", program.name, chip.name);
+  const auto [sparse_cores, vector_subcores, tensor_cores] = program.subcores;
+  const int64_t subcores = int64_t{program.cores} - tensor_cores;
+  const bool are_on_chip = sparse_cores <= chip.sparse_core.count && vector_subcores >= 0 &&
+                           vector_subcores <= chip.sparse_core.subcores &&
+                           (tensor_cores == 0 || tensor_cores == 1) && subcores > 0;
+  const int64_t scalar_subcores = subcores - int64_t{sparse_cores} * vector_subcores;
+  if (!are_on_chip || (scalar_subcores != 0 && scalar_subcores != sparse_cores))
+    badInput("kernel '{}' is for subcores that {} does not have", program.name, chip.name);
+  for (const Buffer& buffer : program.buffers) {
+    if (buffer.of_scalar_subcore && (scalar_subcores == 0 || buffer.space != Space::kSmem))
+      badInput("buffer '{}' must be in the SMEM of a scalar subcore that runs", buffer.name);
+  }
 }
 
 void verifyView(const Buffer& view, const Program& program) {

@@ -65,7 +65,7 @@ traces::Profile profileOf(const Executable& executable, const StepClock& clock,
            .location = step.site.line > 0 ? step.site.location() : "",
            .scope = namedScopesIn(step.scope.substr(0, step.scope.rfind('/') + 1)),
            .bound_by = std::string(boundOf(work, report)),
-           .on_sparse_cores = report.sparse_cores > 0});
+           .on_sparse_cores = !report.uses_tensor_core});
     }
     profile.peak_vmem_bytes = std::max(profile.peak_vmem_bytes, report.vmem.peakBytes());
     addCall(profile.operations[entry->second], call, report, plan);

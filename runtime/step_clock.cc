@@ -28,7 +28,7 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
     }
     call.end = links_free_[work.links] = call.start + report.cycles;
     under_way_.emplace(call.end, calls_.size());
-  } else if (report.sparse_cores > 0) {
+  } else if (!report.uses_tensor_core) {
     if (uses_links) drain();
     call.start = std::max(now_, all_ready);
     if (!sparse_core_loads_.empty())
@@ -41,6 +41,8 @@ const StepClock::Call& StepClock::add(const plan::Step& step, size_t launch,
   } else {
     if (uses_links) drain();
     waitUntil(all_ready);
+    if (report.sparse_cores > 0 && !sparse_core_loads_.empty())
+      waitUntil(sparse_core_loads_.back().end);
     int64_t begun = now_;
     if (work.hasFixedTime())
       begun =

@@ -1,4 +1,4 @@
-"""Records which of JAX's rules for lowering to a TensorCore the tests reach.
+"""Records which of JAX's rules for lowering to a TPU the tests reach.
 
 The tests run in several processes, so each appends the names to the file that TPUSIM_RULES names.
 """
@@ -7,14 +7,21 @@ import functools
 import os
 
 from jax._src.pallas.mosaic import core, lowering
-from jax.experimental.pallas import tpu  # noqa: F401  (It registers more of them.)
+from jax.experimental.pallas import tpu, tpu_sc  # noqa: F401  (They register more of them.)
 
 RECORD = os.environ.get("TPUSIM_RULES")
-_RULES = lowering.lowering_rules[core.CoreType.TC]
+_OF_TENSOR_CORE = lowering.lowering_rules[core.CoreType.TC]
+#: The table, the primitive and the name of each rule. A subcore's counts only if it is not the TensorCore's.
+_RULES = [(_OF_TENSOR_CORE, primitive, primitive.name) for primitive in _OF_TENSOR_CORE] + [
+    (table, primitive, f"{primitive.name} on a subcore")
+    for table in lowering.lowering_rules.values()
+    for primitive, rule in table.items()
+    if rule is not _OF_TENSOR_CORE.get(primitive)
+]
 
 
 def names():
-    return {primitive.name for primitive in _RULES}
+    return {name for _, _, name in _RULES}
 
 
 @functools.cache
@@ -34,5 +41,5 @@ def _recording(name, rule):
 
 
 def record():
-    if RECORD:
-        _RULES.update({primitive: _recording(primitive.name, rule) for primitive, rule in _RULES.items()})
+    for table, primitive, name in _RULES if RECORD else ():
+        table[primitive] = _recording(name, table[primitive])

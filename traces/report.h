@@ -149,8 +149,10 @@ struct Report {
 
   isa::Topology topology;
   int cores_per_chip = 1;
-  /// How many SparseCores the cores belong to. Zero if the cores are TensorCores.
+  /// How many SparseCores the cores belong to. Zero if all the cores are TensorCores.
   int sparse_cores = 0;
+  /// Whether any of the cores is a TensorCore.
+  bool uses_tensor_core = true;
   /// The chips that ran the kernel, in the order of their numbers.
   std::vector<ChipUse> chips;
   int slowest_chip = 0;

@@ -60,6 +60,7 @@ ReportBuilder::ReportBuilder(const isa::Program& program, const isa::Generation&
               .topology = topology,
               .cores_per_chip = program.cores,
               .sparse_cores = program.subcores.sparse_cores,
+              .uses_tensor_core = !program.isSubcore(0),
               .warnings = program.warnings,
               .assumed = chip.assumed,
               .operand_type = narrowestOperandOf(program)},
@@ -223,13 +224,13 @@ void ReportBuilder::countInstructions() {
 void ReportBuilder::listBuffers() {
   for (const isa::Role role : all<isa::Role>()) {
     for (const isa::Buffer& buffer : program_.buffers) {
-      const bool in_vmem =
-          buffer.space == isa::Space::kVmem || buffer.space == isa::Space::kSubcoreVmem;
+      const bool in_vmem = buffer.space == isa::Space::kVmem ||
+                           (buffer.space == isa::Space::kSubcoreVmem && !report_.uses_tensor_core);
       if ((!in_vmem && buffer.space != isa::Space::kSmem) || buffer.role != role ||
           buffer.bytes() == 0 || buffer.view_of >= 0)
         continue;
       // A subcore's spills are kept in the simulator's vregs, which are far larger than its own.
-      const bool holds_vregs = program_.isForSparseCores() && buffer.space == isa::Space::kVmem;
+      const bool holds_vregs = !report_.uses_tensor_core && buffer.space == isa::Space::kVmem;
       const int64_t parts = holds_vregs
                                 ? isa::TensorCore::kLanes * chip_.sublanes / chip_.sparse_core.lanes
                                 : buffer.copies;

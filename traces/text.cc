@@ -126,13 +126,18 @@ std::string memoryText(const Report& report) {
 
 std::string nameOfEnd(int chip) { return chip == isa::kDcn ? "DCN" : fmt::format("chip {}", chip); }
 
+std::string coresText(const Report& report) {
+  const auto counted = [](int count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  if (report.sparse_cores == 0) return counted(report.cores_per_chip, "core");
+  return fmt::format("{}{} of SparseCores", report.uses_tensor_core ? "a TensorCore and " : "",
+                     counted(report.cores_per_chip - (report.uses_tensor_core ? 1 : 0), "subcore"));
+}
+
 /// The section on chips, cores and links. It is empty for a launch on one core.
 std::string chipsText(const Report& report) {
-  const std::string cores =
-      report.cores_per_chip > 1
-          ? fmt::format("{} {}", report.cores_per_chip,
-                        report.sparse_cores > 0 ? "subcores of SparseCores" : "cores")
-          : std::string("1 core");
+  const std::string cores = coresText(report);
   if (report.chips.size() <= 1)
     return report.cores_per_chip > 1
                ? fmt::format("Chip\n  {} {}\n", cores,

@@ -74,7 +74,16 @@ isa::Space spaceOf(MemRefType type, Operation* user) {
 
 isa::Subcores subcoresOf(func::FuncOp kernel) {
   const auto counts = kernel->getAttrOfType<mlir::DenseI32ArrayAttr>(tpu::kSubcoresAttr);
-  return counts && counts.size() == 2 ? isa::Subcores{counts[0], counts[1]} : isa::Subcores();
+  return counts && counts.size() == 3 ? isa::Subcores{counts[0], counts[1], counts[2]}
+                                      : isa::Subcores();
+}
+
+bool isOnSubcore(Operation* op) {
+  for (; op; op = op->getParentOp()) {
+    if (auto kernel = dyn_cast<func::FuncOp>(op)) return isForSparseCores(kernel);
+    if (llvm::isa<tpu::RegionOp>(op) && op->hasAttr(tpu::kOnTensorCoreAttr)) break;
+  }
+  return false;
 }
 
 bool isOnHost(MemRefType type) {

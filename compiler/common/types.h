@@ -52,5 +52,7 @@ SmallVector<func::FuncOp> kernelsOf(ModuleOp module);
 mlir::FunctionType signatureOf(func::FuncOp kernel);
 isa::Subcores subcoresOf(func::FuncOp kernel);
 inline bool isForSparseCores(func::FuncOp kernel) { return subcoresOf(kernel).sparse_cores > 0; }
+/// Whether a subcore of a SparseCore runs `op`. For a kernel itself: whether any takes part.
+bool isOnSubcore(Operation* op);
 
 }  // namespace tpusim::compiler

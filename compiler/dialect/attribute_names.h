@@ -31,8 +31,10 @@ constexpr llvm::StringLiteral kWarningsAttr = "tpu.warnings";
 constexpr llvm::StringLiteral kSemanticsAttr = "dimension_semantics";
 /// On a kernel that more than one core of a chip runs: how many, or 0 for as many as the chip has.
 constexpr llvm::StringLiteral kCoresAttr = "tpu.cores";
-/// On a kernel that runs on SparseCores: the two numbers of `isa::Subcores`.
+/// On a kernel that runs on SparseCores: the three numbers of `isa::Subcores`.
 constexpr llvm::StringLiteral kSubcoresAttr = "tpu.subcores";
+/// On a `tpu.region` in such a kernel: it is the part that the TensorCore runs.
+constexpr llvm::StringLiteral kOnTensorCoreAttr = "tpu.on_tensor_core";
 /// On such a kernel: its arrays have a TensorCore's tiles, as `use_tc_tiling_on_sc` asks.
 constexpr llvm::StringLiteral kTensorCoreTilesAttr = "tpu.tensor_core_tiles";
 /// On such a kernel, once each of its vectors is one vreg.

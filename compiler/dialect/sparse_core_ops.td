@@ -33,6 +33,10 @@ def Tpu_IndexedStoreOp : Tpu_Op<"vector_store_idx", "Stores or adds each lane at
   let hasVerifier = 1;
 }
 
+def Tpu_WaitPushesOp : Tpu_Op<"wait_pushes", "Waits until the subcore's copies that have no semaphore for their target have landed"> {
+  let assemblyFormat = "attr-dict";
+}
+
 def Tpu_ScanOp : Tpu_Op<"scan", "Running sums, minima or maxima along the last axis; integers are unsigned",
                         [Pure, SameOperandsAndResultShape]> {
   let arguments = (ins Vec:$input, Tpu_ReductionKindAttr:$kind, Optional<Mask>:$mask);

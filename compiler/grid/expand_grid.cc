@@ -82,11 +82,14 @@ class GridExpander {
         if (isListedInVmem(array)) mark(array, tpu::kInVmemAttr);
       }
     }
+    if (subcoresOf(old).tensor_cores > 0) allocateResidents();
+    copyResidents(Role::kInput);
     buildBarriers(b_, old, split_.has_value());
     fetchScalars();
     allocateBuffers();
     divideGrid();
     buildLoop();
+    copyResidents(Role::kOutput);
     func::ReturnOp::create(b_);
     expanded.walk([&](tpu::IterationBoundOp bound) {
       if (bound.getDim() >= bounds_.size()) return;
@@ -206,8 +209,37 @@ class GridExpander {
     for (const Window& earlier : windows_) windows_.back().shareBufferWith(earlier);
   }
 
+  Role roleOf(size_t array) const {
+    return array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
+  }
+
+  /// Where subcores run beside a TensorCore, an array in VMEM is the TensorCore's, and XLA keeps it
+  /// there. All the cores use its one buffer.
+  void allocateResidents() {
+    for (const auto [i, spec] : llvm::enumerate(kernel_.windows)) {
+      if (spaceOf(spec.type, kernel_.function) != isa::Space::kVmem) continue;
+      const size_t array = leadingOperands() + i;
+      mark(array, tpu::kInVmemAttr);
+      Window window(b_, spec, arrays_[array], nameOfArray(array), roleOf(array));
+      for (const Window& earlier : residents_) window.shareBufferWith(earlier);
+      values_.map(spec.argument, window.view(b_.number(0)));
+      residents_.push_back(window);
+    }
+  }
+
+  /// The TensorCore, which is core 0, fills or drains those buffers. That takes no time.
+  void copyResidents(Role role) {
+    for (Window& window : residents_) {
+      if (window.isOutput() != (role == Role::kOutput)) continue;
+      const Value zero = b_.number(0);
+      const Value is_own = b_.equal(tpu::CoreIdOp::create(b_), zero);
+      window.wait(zero, b_.when(is_own, [&] { return window.startCopy({}, zero); }));
+    }
+  }
+
   void allocateBuffers() {
     for (const auto [i, spec] : llvm::enumerate(kernel_.windows)) {
+      if (values_.contains(spec.argument)) continue;
       const size_t array = leadingOperands() + i;
       if (isKeptInVmem(array) && asksForMemorySpace(spec.argument))
         spec.type =
@@ -219,8 +251,7 @@ class GridExpander {
         function.setType(b_.getFunctionType(function.front().getArgumentTypes(), {}));
         values_.map(spec.argument, arrays_[array]);
       } else if (space != isa::Space::kHbm) {
-        const Role role = array < signature_.getNumInputs() ? Role::kInput : Role::kOutput;
-        windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), role);
+        windows_.emplace_back(b_, spec, arrays_[array], nameOfArray(array), roleOf(array));
         markIfInVmem(array, spec);
         if (spec.is_on_host) mark(array, tpu::kOnHostAttr);
       } else if (shapeOf(spec.type) == shapeOf(arrays_[array].getType())) {
@@ -396,6 +427,7 @@ class GridExpander {
   Value origin_;
   SmallVector<Value> prefetched_;
   SmallVector<Window, 0> windows_;
+  SmallVector<Window, 0> residents_;
   /// Maps the values of the old function to those of the new one.
   mlir::IRMapping values_;
 };

@@ -24,7 +24,12 @@ bool replaceWait(ImplicitLocOpBuilder& b, Operation* wait) {
   }
   // The operands are the source, its semaphore, the target and its semaphore.
   const size_t own = for_target.getValue() ? 2 : 0;
-  if (!parts[0] || !parts[2] || !parts[own + 1]) return false;
+  if (!parts[0] || !parts[2]) return false;
+  if (!parts[own + 1]) {
+    if (!for_target.getValue() || !isInSubcoreFunction(wait)) return false;
+    tpu::WaitPushesOp::create(b);
+    return true;
+  }
   tpu::WaitDmaOp::create(b, parts[own + 1], parts[2 - own], parts[own], parts[4], parts[5]);
   return true;
 }

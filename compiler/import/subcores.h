@@ -1,12 +1,14 @@
-// A SparseCore kernel arrives as a function for each kind of subcore that takes part, each with a
-// grid over its subcores. All the cores of a launch run one program, so the functions are joined:
+// A SparseCore kernel arrives as a function for each kind of core that takes part, each with a grid
+// over its cores. All the cores of a launch run one program, so the functions are joined:
 //
 //     func @kernel(%core, references...) with a grid of one axis, a step for each core
-//       sparse_core, subcore = divmod(%core, cores of each SparseCore)
-//       if subcore < vector subcores: the vector subcores' function
-//       else:                         the scalar subcore's
+//       if a TensorCore takes part and %core is 0: the TensorCore's function
+//       sparse_core, subcore = divmod(%core - TensorCores, cores of each SparseCore)
+//       if subcore < vector subcores:              the vector subcores' function
+//       else:                                      the scalar subcore's
 //
-// Peers are then named by that one number too, and a barrier becomes signals and waits.
+// A TensorCore also takes part, with nothing to do, if the subcores use its VMEM or its semaphores.
+// subcore_signals.h rewrites what the cores do to one another.
 #pragma once
 
 #include "compiler/common/mlir.h"

@@ -19,7 +19,7 @@ Policy::Policy(func::FuncOp kernel, const isa::Generation& chip, Compat compat)
 
 void Policy::permit(Operation* op, const Emulation& emulation) const {
   // The evidence is of the TensorCore's compiler, and says nothing about a SparseCore's.
-  if (isForSparseCores(op->getParentOfType<func::FuncOp>())) return;
+  if (isOnSubcore(op)) return;
   const bool needs_all = emulation.evidence == Evidence::kRefuses;
   if (compat_ >= (needs_all ? Compat::kAll : Compat::kOn)) {
     if (emulation.evidence == Evidence::kDoesIt) return;

@@ -18,6 +18,10 @@ std::string sizeText(int64_t bytes) {
                           : fmt::format("{:.2f}M", kibibytes / 1024);
 }
 
+bool usesTensorCore(func::FuncOp kernel) {
+  return !isForSparseCores(kernel) || subcoresOf(kernel).tensor_cores > 0;
+}
+
 struct Usage {
   std::vector<isa::Buffer> buffers;
   /// The allocation of each buffer.
@@ -108,7 +112,8 @@ bool feedsLaneMerge(Operation* op) {
                          sizeText(buffer.chipBytes() - buffer.payloadBytes()), buffer.copies,
                          buffer.name, buffer.type.str());
   }
-  const std::string code = isForSparseCores(kernel) ? "E3000" : "E1001";
+  const bool is_of_tensor_core = usesTensorCore(kernel) && !isa::isSparseCoreVmem(space);
+  const std::string code = is_of_tensor_core ? "E1001" : "E3000";
   failAt(kernel, ErrorKind::kRefusal,
          fmt::format("{5}: Ran out of memory in memory space {0}: the kernel's buffers take {1} "
                      "of {2}, and exceeded scoped {0} limit by {3}.\n{4}",
@@ -151,7 +156,7 @@ std::pair<Operation*, int64_t> largestValue(func::FuncOp kernel, int sublanes) {
 }  // namespace
 
 int64_t vmemLimitOf(func::FuncOp kernel, const isa::Generation& chip) {
-  if (isForSparseCores(kernel)) return chip.sparse_core.vmem_bytes;
+  if (!usesTensorCore(kernel)) return chip.sparse_core.vmem_bytes;
   const auto asked = kernel->getAttrOfType<mlir::IntegerAttr>(tpu::kVmemLimitAttr);
   return std::min(asked ? asked.getValue().getSExtValue() : chip.memory.scoped_vmem_bytes,
                   chip.memory.vmem_bytes);
@@ -171,7 +176,8 @@ void checkCapacity(func::FuncOp kernel, const isa::Generation& chip) {
                 "Keep fewer scalars in SMEM at a time. Its last axis is padded to 128, so make the "
                 "longest axis the last, or flatten it.");
 
-  if (isForSparseCores(kernel)) return checkSparseCoreVmem(kernel, chip);
+  if (isForSparseCores(kernel)) checkSparseCoreVmem(kernel, chip);
+  if (!usesTensorCore(kernel)) return;
   const Usage vmem = peakUsageOf(kernel, Space::kVmem);
   const int64_t limit = vmemLimitOf(kernel, chip);
   const std::string remedy =

@@ -219,12 +219,11 @@ void checkSparseCoreSlice(tpu::SliceOp slice) {
 void check(func::FuncOp kernel) {
   requireTiles(kernel);
   if (kernel->hasAttr(tpu::kGeneratedAttr)) return;
-  if (isForSparseCores(kernel)) {
-    if (kernel->hasAttr(tpu::kTensorCoreTilesAttr)) kernel.walk(checkSparseCoreSlice);
-    return;
-  }
-  kernel.walk([](Operation* op) {
-    if (!op->getParentOfType<tpu::BodyOp>()) {
+  kernel.walk([&](Operation* op) {
+    if (isOnSubcore(op)) {
+      auto slice = dyn_cast<tpu::SliceOp>(op);
+      if (slice && kernel->hasAttr(tpu::kTensorCoreTilesAttr)) checkSparseCoreSlice(slice);
+    } else if (!op->getParentOfType<tpu::BodyOp>()) {
       if (auto copy = dyn_cast<tpu::EnqueueDmaOp>(op)) checkWindow(copy);
     } else if (auto slice = dyn_cast<tpu::SliceOp>(op)) {
       checkSlice(slice);

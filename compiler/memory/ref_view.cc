@@ -124,6 +124,9 @@ isa::Buffer bufferOf(Value root) {
     if (alloc.getCopies() && type.getRank() > 0)
       buffer.copies = static_cast<int>(type.getDimSize(0));
   }
+  const auto space = llvm::dyn_cast_or_null<tpu::MemorySpaceAttr>(type.getMemorySpace());
+  buffer.of_scalar_subcore = buffer.space == isa::Space::kSmem && space &&
+                             space.getCore() == tpu::CoreType::sc_scalar_subcore;
   buffer.regular = llvm::isa<tpu::SemaphoreType>(type.getElementType());
   if (llvm::isa<tpu::SemBarrierOp>(owner)) {
     const auto id = owner->getParentOfType<func::FuncOp>()->getAttrOfType<mlir::IntegerAttr>(

@@ -66,7 +66,7 @@ class Reshaper {
     const std::optional<int> rows = tileRowsFor(from_.buffer, shape_);
     if (!rows && from_.buffer.space != isa::Space::kHbm)
       unsupported(op_, "a reshape of a reference that would change its tiles");
-    if (!rows && !isForSparseCores(op_->getParentOfType<func::FuncOp>()))
+    if (!rows && !isOnSubcore(op_))
       warnAt(op_, kMayRefuse,
              "on a TPU this reshape would change the array's tiles. To be safe, reshape it outside "
              "the kernel");

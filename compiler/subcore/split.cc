@@ -3,6 +3,8 @@
 #include <mlir/IR/Dominance.h>
 #include <mlir/IR/PatternMatch.h>
 #include <mlir/Transforms/CSE.h>
+#include <mlir/Transforms/LoopInvariantCodeMotionUtils.h>
+#include <mlir/Transforms/RegionUtils.h>
 
 #include "compiler/common/diagnostics.h"
 #include "compiler/common/passes.h"
@@ -19,17 +21,39 @@ namespace {
 
 bool isVector(Value value) { return llvm::isa<VectorType>(value.getType()); }
 
+/// The canonicalizer has moved all constants to the start of the kernel, where their vectors would
+/// be split. This moves those of the TensorCore's region back into it.
+void takeOwnConstants(tpu::RegionOp region) {
+  llvm::SetVector<Value> from_outside;
+  mlir::getUsedValuesDefinedAbove(region.getScope(), region.getScope(), from_outside);
+  auto builder = mlir::OpBuilder::atBlockBegin(region.getBody());
+  for (const Value vector : llvm::make_filter_range(from_outside, isVector)) {
+    auto constant = vector.getDefiningOp<arith::ConstantOp>();
+    if (!constant) unsupported(region, "a vector that subcores share with a TensorCore");
+    mlir::replaceAllUsesInRegionWith(vector, builder.clone(*constant)->getResult(0),
+                                     region.getScope());
+    if (constant.use_empty()) constant.erase();
+  }
+}
+
 class Splitter {
  public:
   Splitter(func::FuncOp kernel, int lanes) : kernel_(kernel), b_(kernel, lanes) {}
 
   void run() {
+    kernel_.walk([](tpu::RegionOp region) {
+      if (region->hasAttr(tpu::kOnTensorCoreAttr)) takeOwnConstants(region);
+    });
     splitBlock(kernel_.front());
     for (Operation* op : replaced_) op->dropAllReferences();
     for (Operation* op : replaced_) op->erase();
     kernel_.walk([&](mlir::Block* block) {
       block->eraseArguments(
           [&](mlir::BlockArgument argument) { return old_arguments_.contains(argument); });
+    });
+    // The real compiler is assumed to do this much. Kernels are written as if it did.
+    kernel_.walk([](scf::ForOp loop) {
+      if (isOnSubcore(loop)) mlir::moveLoopInvariantCode(loop);
     });
     mlir::IRRewriter rewriter(kernel_.getContext());
     mlir::DominanceInfo dominance;
@@ -53,6 +77,7 @@ class Splitter {
 
   void splitBlock(mlir::Block& block) {
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      if (op->hasAttr(tpu::kOnTensorCoreAttr)) continue;
       b_.setLoc(op->getLoc());
       b_.setInsertionPoint(op);
       if (op->getNumRegions() > 0 || op->hasTrait<mlir::OpTrait::IsTerminator>()) {
@@ -148,7 +173,7 @@ class Splitter {
 };
 
 void requireSubcores(func::FuncOp kernel, const isa::Generation& chip) {
-  const auto [sparse_cores, vector_subcores] = subcoresOf(kernel);
+  const auto [sparse_cores, vector_subcores, tensor_cores] = subcoresOf(kernel);
   if (chip.sparse_core.count == 0) {
     refuse(kernel, "",
            fmt::format("SparseCore is not available on the current device, a {}.", chip.name),

@@ -34,6 +34,11 @@ class DataChecker {
  public:
   DataChecker(DataContext& context, CoreView core, OutOfBoundsLoads& out_of_bounds_loads);
 
+  /// If so, an instruction that uses only registers need not be shown to the checker.
+  bool areRegistersDefined() const {
+    return (!unwritten_ || unwritten_->areRegistersDefined()) &&
+           (!out_of_bounds_ || out_of_bounds_->areRegistersDefined());
+  }
   /// Call these just before an instruction runs. `onScalar` returns false if the instruction is a
   /// check that must be skipped, because a promise about undefined data means nothing.
   bool onScalar(const isa::Instruction& instruction);
@@ -56,7 +61,7 @@ class DataChecker {
   /// "a branch".
   void checkControl(const isa::Instruction& instruction, isa::Operand operand,
                     std::string_view what) {
-    if (unwritten_ || out_of_bounds_) checkControlOperand(instruction, operand, what);
+    if (!areRegistersDefined()) checkControlOperand(instruction, operand, what);
   }
 
   /// `receiver` is the checker of the core that holds the target.

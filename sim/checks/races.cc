@@ -76,7 +76,7 @@ RaceChecker::RaceChecker(const isa::Program& program, std::vector<CoreId> cores,
   for (size_t number = 0; number < program.buffers.size(); ++number) {
     const isa::Buffer& buffer = program.buffers[number];
     sizes_.push_back(addressesIn(buffer));
-    shared_[number] = shared_[number] || program.coresSharing(buffer.space) > 1;
+    shared_[number] = shared_[number] || program.instancesOf(buffer) < program.cores;
     if (buffer.space != isa::Space::kHbm) continue;
     const bool is_aliased = buffer.input >= 0 && buffer.output >= 0;
     watched_[number] = copied_to[number] && (watched_[number] || is_aliased || shared_[number]);
@@ -239,27 +239,31 @@ void RaceChecker::check(const Use& use, bool is_starting) {
                          action, describe(other));
     });
   }
-  if (use.writes && !isOnlyCopied(box)) checkAccesses(use, is_starting);
+  // A copy that reads its own core's memory comes after that core's stores in any case.
+  if (!isOnlyCopied(box) && (use.writes || use.memory().core != copy.core))
+    checkAccesses(use, is_starting);
 }
 
 void RaceChecker::checkAccesses(const Use& use, bool is_starting) {
-  const HeldBox& target = use.memory();
-  const uint32_t known = use.copy->clock[target.core];
+  const HeldBox& memory = use.memory();
+  const uint32_t known = use.copy->clock[memory.core];
   for (const bool stores : {true, false}) {
-    const LineTable<Access>& accesses = historyOf(target).accesses[stores];
+    if (!stores && !use.writes) continue;
+    const LineTable<Access>& accesses = historyOf(memory).accesses[stores];
+    const bool both_write = stores && use.writes;
     for (const AddressRange& range : use.ranges()) {
       const std::span<const Access> part = accesses.read(range);
       const auto access =
           std::ranges::find_if(part, [&](const Access& last) { return last.epoch > known; });
       if (access == part.end()) continue;
-      if (stores && writesTheSame(use, target.box, is_starting)) break;
-      report(use.copy->instruction->site, access->site, stores, [&] {
+      if (both_write && writesTheSame(use, memory.box, is_starting)) break;
+      report(use.copy->instruction->site, access->site, both_write, [&] {
         return fmt::format(
-            "a copy, started {}, writes {} while the kernel there may be {} it\n  That access is "
+            "a copy, started {}, {} {} while the kernel there may be {} it\n  That access is "
             "at {}. It must either precede a signal that the sender awaits, or follow a wait that "
             "only this copy can satisfy.",
-            originOf(*use.copy), describe(use), stores ? "writing" : "reading",
-            program_.sites[access->site].location());
+            originOf(*use.copy), use.writes ? "writes" : "reads", describe(use),
+            stores ? "writing" : "reading", program_.sites[access->site].location());
       });
       break;
     }
@@ -307,10 +311,10 @@ void RaceChecker::record(const Use& use) {
   history.uses.emplace(first, use);
 }
 
-/// Call when the core that holds the memory knows that the use has ended. Only other cores can
-/// still race with it.
-void RaceChecker::retire(const Use& use) {
-  if (!use.copy->is_recorded[use.writes]) return;
+/// Call when `core` knows that the use has ended. If it holds the memory, only other cores' copies
+/// can still race with the use.
+void RaceChecker::retire(int core, const Use& use) {
+  if (!use.copy->is_recorded[use.writes] || use.memory().core != core) return;
   setCounted(use, false);
   if (shared_[numberOf(use.memory().box)]) return;
   History& history = historyOf(use.memory());
@@ -326,8 +330,8 @@ void RaceChecker::conclude(int core, const Completion& completion) {
       completion.is_landing ? completion.copy->landed : completion.copy->sent;
   if (moment) return;
   moment = order_.now(core);
-  if (completion.is_landing) retire({completion.copy, true});
-  if (completion.copy->core == core) retire({completion.copy, false});
+  if (completion.is_landing) retire(core, {completion.copy, true});
+  if (completion.copy->core == core) retire(core, {completion.copy, false});
 }
 
 void RaceChecker::raise(int owner, const int64_t* semaphore, Increment increment) {

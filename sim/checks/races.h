@@ -148,7 +148,7 @@ class RaceChecker {
   bool isUnaffected(const Use& use, const Use& other, bool is_starting);
   void record(const Use& use);
   void setCounted(const Use& use, bool is_counted);
-  void retire(const Use& use);
+  void retire(int core, const Use& use);
   void conclude(int core, const Completion& completion);
   void raise(int owner, const int64_t* semaphore, Increment increment);
   void resolve(int core, const isa::Instruction& instruction, uint32_t buffer, AddressRange range);

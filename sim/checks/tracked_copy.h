@@ -10,8 +10,7 @@
 
 namespace tpusim::sim {
 
-/// A box, with the number of the core that stores it. A shared buffer is stored by the first of the
-/// cores that share it.
+/// A box, with the number of the core that stores it. See `isa::Program::holderOf`.
 struct HeldBox {
   Box box;
   int core;

@@ -52,6 +52,7 @@ UndefinedTracker::Shadow UndefinedTracker::filled(uint32_t word, uint32_t site) 
 
 void UndefinedTracker::assign(isa::Operand reg, Shadow shadow) {
   const Shadow old = std::exchange(registers_[reg.kind][reg.value], shadow);
+  undefined_registers_ += (shadow.bits ? 1 : 0) - (old.bits ? 1 : 0);
   if (old.bits) pool_.release(old.bits);
 }
 
@@ -67,7 +68,8 @@ void UndefinedTracker::deliver(const Instruction& instruction, Shadow shadow) {
 
 void UndefinedTracker::deliverScalar(const Instruction& instruction, ScalarShadow shadow) {
   if (instruction.result) {
-    scalar_shadows_[instruction.result.value] = shadow;
+    const ScalarShadow old = std::exchange(scalar_shadows_[instruction.result.value], shadow);
+    undefined_registers_ += (shadow.bits != 0 ? 1 : 0) - (old.bits != 0 ? 1 : 0);
   } else {
     to_scalar_.push_back(shadow);
   }

@@ -54,6 +54,7 @@ class UndefinedTracker {
     const ScalarShadow shadow = scalarOf(operand);
     return shadow.bits ? std::optional(shadow.site) : std::nullopt;
   }
+  bool areRegistersDefined() const { return undefined_registers_ == 0; }
   bool isDefined(isa::Operand reg) const { return !scalarOf(reg).bits && !of(reg).bits; }
   bool isDefined(uint32_t buffer, AddressRange range) const {
     return shadows_[buffer].isDefined(range.first, range.second);
@@ -123,6 +124,8 @@ class UndefinedTracker {
   std::vector<ShadowMemory> shadows_;
   EnumArray<isa::Kind, std::vector<Shadow>> registers_;
   std::vector<ScalarShadow> scalar_shadows_;
+  /// How many registers, of all files, have undefined bits.
+  int undefined_registers_ = 0;
   std::deque<ScalarShadow> to_scalar_;
   EnumArray<isa::Queue, std::array<std::deque<Shadow>, isa::kMaxUnits>> queues_;
   std::array<std::vector<Shadow>, isa::kMaxUnits> transposing_;

@@ -12,13 +12,13 @@ using isa::Instruction;
 using isa::Opcode;
 using isa::Operand;
 
-/// Allocates a core's buffers. A buffer that several cores share is stored by the first of them.
+/// Allocates a core's buffers. A buffer that several cores share is stored by one of them.
 static std::vector<Storage> memoryOf(const LaunchContext& context, CoreId id,
                                      const LaunchArrays& arrays) {
   std::vector<Storage> memory;
   memory.reserve(context.program.buffers.size());
   for (const isa::Buffer& buffer : context.program.buffers) {
-    if (id.core % context.program.coresSharing(buffer.space) > 0 || buffer.view_of >= 0) {
+    if (context.program.holderOf(buffer, id.core) != id.core || buffer.view_of >= 0) {
       memory.emplace_back(buffer);
     } else {
       memory.emplace_back(buffer, arrays, context.with_values, context.options.fresh_memory);
@@ -152,6 +152,10 @@ void Core::executeInspected(std::span<const DecodedInstruction> block, Inspector
 void Core::execute(const DecodedInstruction& decoded) {
   const Instruction& instruction = *decoded.instruction;
   state_.current = &instruction;
+  if (decoded.uses_only_registers && checker_.areRegistersDefined()) {
+    if (decoded.is_scalar_side) return executeScalar(instruction, state_, out_of_bounds_loads_);
+    return vectors_->execute(instruction, vectors_->inputsOf(instruction));
+  }
   if (decoded.footprint) showRaceChecker(decoded);
   if (instruction.opcode == Opcode::kDiscard && context_.races)
     context_.races->discard(position().number, instruction);
@@ -199,8 +203,10 @@ void Core::catchUp(const DecodedInstruction& decoded) {
 /// neither.
 void Core::accessLanes(const DecodedInstruction& decoded) {
   const Instruction& instruction = *decoded.instruction;
-  for (const Operand bound : isa::laneOperandsOf(instruction).box.bounds)
-    checker_.checkControl(instruction, bound, "an address");
+  if (!checker_.areRegistersDefined()) {
+    for (const Operand bound : isa::laneOperandsOf(instruction).box.bounds)
+      checker_.checkControl(instruction, bound, "an address");
+  }
   const Inputs inputs = vectors_ ? vectors_->inputsOf(instruction) : Inputs();
   const LaneAccess access = laneAccessOf(instruction, state_, inputs[1], inputs[2]);
   if (!access.out_of_bounds.empty() && isa::isLaneStore(instruction.opcode))

@@ -1,8 +1,17 @@
 #include "sim/core/decoded.h"
 
+#include "isa/timing.h"
 #include "sim/core/borrowing.h"
 
 namespace tpusim::sim {
+
+bool usesOnlyRegisters(const isa::Instruction& instruction) {
+  const isa::Opcode opcode = instruction.opcode;
+  return instruction.result && !isa::isLoad(opcode) && !isa::isLaneAccess(opcode) &&
+         !isa::usesMxu(opcode) && opcode != isa::Opcode::kPopScalar &&
+         isa::queuePoppedBy(opcode) == isa::Queue::kNone &&
+         instruction.info().timing != isa::TimingClass::kTranspose;
+}
 
 /// Whether it is a subcore's access whose elements the scalar side knows.
 static bool isPlainLaneAccess(const isa::Instruction& instruction) {

@@ -10,6 +10,9 @@
 
 namespace tpusim::sim {
 
+/// Whether it computes a register from registers and immediates, without memory or a queue.
+bool usesOnlyRegisters(const isa::Instruction& instruction);
+
 struct DecodedInstruction {
   const isa::Instruction* instruction;
   /// The memory ranges to show to the race checker before the instruction runs. Null if there are
@@ -17,6 +20,7 @@ struct DecodedInstruction {
   const AddressRanges* footprint;
   bool may_borrow = false;  ///< See borrowing.h.
   bool is_scalar_side = isa::isScalarSide(instruction->opcode);
+  bool uses_only_registers = usesOnlyRegisters(*instruction);
 };
 
 class DecodedProgram {

@@ -59,8 +59,10 @@ Box slotOf(const Box& box) {
 }  // namespace
 
 HeldBox Dispatcher::boxIn(const Core& core, const Region& region) const {
-  const int sharing = context_.program.coresSharing(context_.program.buffers[region.buffer].space);
-  const int holder = core.position().number - core.position().id.core % sharing;
+  const isa::Program& program = context_.program;
+  const isa::Buffer& buffer = program.buffers[isa::baseOf(program, region.buffer)];
+  const int own = core.position().id.core;
+  const int holder = core.position().number - own + program.holderOf(buffer, own);
   return {cores_[holder]->state().boxOf(region), holder};
 }
 
@@ -76,7 +78,9 @@ void Dispatcher::dispatch(Core& sender, const CopyRequest& request) {
          to.str());
   }
 
-  if (request.is_automatic && !request.is_remote && context_.program.cores == 1 &&
+  const bool has_one_tensor_core =
+      context_.program.cores == 1 || context_.program.isForSparseCores();
+  if (request.is_automatic && !request.is_remote && has_one_tensor_core &&
       (from.buffer().in_vmem || to.buffer().in_vmem)) {
     fitToBuffers(sender, request.is_automatic, source.memory, target.memory);
     return copyInPlace(sender, request, from, to);
@@ -275,7 +279,12 @@ void Dispatcher::checkRoute(Core& sender, const Core& receiver, const Box& targe
                        fmt::join(offset, ", "), context_.chip.name));
     }
   }
-  if (context_.races && !isInHbm(target) &&
+  // The memory of an operand or a result is XLA's, so no earlier kernel can still be using it.
+  const isa::Role role = target.buffer().role;
+  const bool is_operand =
+      isInHbm(target) || (context_.program.isForSparseCores() &&
+                          (role == isa::Role::kInput || role == isa::Role::kOutput));
+  if (context_.races && !is_operand &&
       !context_.races->knowsOf(sender.position().number, receiver.position().number)) {
     warn("peer-may-not-have-started",
          fmt::format("with no signal from core {} there. On a TPU its previous kernel may still be "

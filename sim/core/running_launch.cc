@@ -26,8 +26,7 @@ double ownBytesOf(const isa::Program& program, bool with_values) {
       if (buffer.input < 0 && (buffer.is_control_input || (with_values && buffer.output < 0)))
         bytes += elements * isa::hostBytesOf(buffer.type.format);
     } else if (buffer.view_of < 0 && isHeld(buffer, with_values)) {
-      bytes +=
-          static_cast<double>(buffer.bytes()) * program.cores / program.coresSharing(buffer.space);
+      bytes += static_cast<double>(buffer.bytes()) * program.instancesOf(buffer);
     }
   }
   return bytes;
@@ -95,19 +94,21 @@ std::vector<int32_t> RunningLaunch::bindSemaphores(uint32_t number) {
   PersistentState& persistent = context_.persistent;
   std::vector<int32_t> handles(product(buffer.type.shape));
   const size_t bytes = handles.size() * sizeof(int32_t);
-  if (buffer.input < 0 && buffer.output >= 0)
-    std::ranges::generate(handles, [&] { return persistent.newHandle(); });
+  // A semaphore that no kernel has had yet, such as one from `pl.empty`, has no handle. It gets the
+  // same new one on every core.
+  std::vector<int32_t> fresh(handles.size());
 
   for (const auto& core : cores_) {
     const LaunchArrays& own = core->arrays();
     if (buffer.input >= 0) std::memcpy(handles.data(), own.inputs[buffer.input], bytes);
+    for (size_t index = 0; buffer.barrier < 0 && index < handles.size(); ++index) {
+      if (handles[index] > 0) continue;
+      if (fresh[index] == 0) fresh[index] = persistent.newHandle();
+      handles[index] = fresh[index];
+    }
     if (buffer.output >= 0 && !own.outputs.empty())
       std::memcpy(own.outputs[buffer.output], handles.data(), bytes);
     for (int64_t index = 0; const int32_t stored : handles) {
-      if (buffer.barrier < 0 && stored <= 0) {
-        badInput("{} of kernel '{}' must be a semaphore that an earlier kernel returned",
-                 buffer.name, context_.program.name);
-      }
       Semaphore& semaphore = core->state().memory[number].semaphore(index++);
       semaphore.handle =
           buffer.barrier >= 0 ? PersistentState::barrierHandle(buffer.barrier) : stored;

@@ -20,7 +20,7 @@ VectorUnit::VectorUnit(CoreState& core, const OutOfBoundsLoads& out_of_bounds, W
       work_(work),
       pool_(work.arithmetic().chip().sublanes),
       products_pool_(pool_.sublanes()),
-      sublanes_in_use_(core.program.isForSparseCores() ? 1 : pool_.sublanes()) {
+      is_subcore_(core.program.isSubcore(core.position.id.core)) {
   const isa::Generation& chip = work.arithmetic().chip();
   for (const isa::Kind file : {isa::Kind::kVector, isa::Kind::kMask}) {
     core_.vectors[file].resize(chip.registers[file]);
@@ -91,7 +91,8 @@ Inputs VectorUnit::inputsOf(const Instruction& instruction) {
             in.size() > isa::kStoreMask ? read(in[isa::kStoreMask]) : nullptr};
   if (isa::isLaneAccess(instruction.opcode)) {
     const isa::LaneOperands operands = isa::laneOperandsOf(instruction);
-    return {read(operands.value), read(operands.mask), read(operands.positions)};
+    return {read(operands.value), operands.mask == isa::kAllOnes ? nullptr : read(operands.mask),
+            read(operands.positions)};
   }
   Inputs inputs{};
   for (size_t i = 0; i < isa::vectorOperandsOf(instruction.opcode); ++i) inputs[i] = read(in[i]);
@@ -137,8 +138,11 @@ void VectorUnit::execute(const Instruction& instruction, const Inputs& in) {
   Vreg out = pool_.take();
   if (instruction.opcode == Opcode::kVLoad) {
     load(instruction, {out, pool_.sublanes()});
+  } else if (is_subcore_) {
+    // All the lanes of a vector subcore are at the start of the first sublane.
+    compute(instruction, in, core_.scalars, {out, 1, isa::VectorSubcore::kMostLanes});
   } else {
-    compute(instruction, in, core_.scalars, {out, sublanes_in_use_});
+    compute(instruction, in, core_.scalars, {out, pool_.sublanes()});
   }
   deliver(instruction, out);
 }
@@ -202,7 +206,7 @@ void VectorUnit::accessLanes(const Instruction& instruction, const LaneAccess& a
   const Box& box = access.box;
   if (!isa::isLaneStore(instruction.opcode)) {
     Vreg out = pool_.take();
-    std::fill_n(out, kLanes, 0);
+    std::fill_n(out, isa::VectorSubcore::kMostLanes, 0);
     for (const LaneRun& run : access.runs) {
       if (run.is_inside) {
         box.read(run.first, run.count, out + run.lane);

@@ -58,8 +58,7 @@ class VectorUnit {
   /// The results of the MXU. Worker threads write them, so they have their own pool, which keeps
   /// them out of the cache lines of the core's other vregs.
   VregPool products_pool_;
-  /// All the lanes of a vector subcore are in the first sublane.
-  int sublanes_in_use_;
+  bool is_subcore_;
   boost::unordered_flat_map<uint32_t, Vreg> immediates_;
   EnumArray<isa::Queue, std::array<VregQueue, isa::kMaxUnits>> queues_;
   std::array<std::vector<Vreg>, isa::kMaxUnits> transposing_;

@@ -19,9 +19,11 @@ struct Box {
   const isa::Buffer* view = nullptr;
 
   const isa::Buffer& buffer() const { return view ? *view : storage->buffer(); }
-  /// Calls `visit` with the places in the storage of `count` elements along the last axis.
+  /// Calls `visit` with the places in the storage of `count` elements along the last axis. The
+  /// elements must not cross a multiple of 128.
   template <typename Visit>
   void forEachPart(const Index& first, int count, Visit&& visit) const {
+    if (!view) return void(visit(isa::ViewPart{0, count, 0, first, 0}));
     isa::forEachPart(buffer().type, storage->buffer().type, first, count, visit);
   }
   /// Like `Storage::read` and `Storage::write`, but with indices into the view if there is one.

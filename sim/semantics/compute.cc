@@ -32,7 +32,7 @@ void compute(const isa::Instruction& instruction, const Inputs& inputs,
   const isa::Operands& operands = instruction.operands;
   const auto [a, b, c] = inputs;
   const isa::Format format = instruction.format;
-  const size_t words = size_t{isa::TensorCore::kLanes} * out.sublanes;
+  const size_t words = out.size;
   const auto word = [&](size_t position) {
     const isa::Operand operand = operands[position];
     return operand.isImmediate() ? operand.value : scalars[operand.value];

@@ -10,7 +10,7 @@ namespace {
 
 using isa::Opcode;
 
-void clear(Destination out) { std::fill_n(out.words, isa::TensorCore::kLanes * out.sublanes, 0); }
+void clear(Destination out) { std::fill_n(out.words, out.size, 0); }
 
 void runningResults(const isa::Instruction& scan, const uint32_t* values, const uint32_t* mask,
                     std::span<uint32_t> out) {
@@ -58,12 +58,14 @@ bool isInBuffer(const Index& index, const Shape& shape) {
                             [](int64_t at, int64_t size) { return at >= 0 && at < size; });
 }
 
-/// Whether the element after the run is in the same row, of both the box and the buffer, and can be
+/// How many elements after the run are in the same row, of both the box and the buffer, and can be
 /// read with it.
-bool canGrow(const LaneRun& run, const Box& box) {
+int64_t roomAfter(const LaneRun& run, const Box& box) {
+  if (!run.is_inside) return 0;
   const int64_t column = run.first.back() + run.count;
-  return run.is_inside && column % isa::TensorCore::kLanes != 0 &&
-         column < std::min(box.start.back() + box.size.back(), box.buffer().type.shape.back());
+  return std::min({roundUp(column, isa::TensorCore::kLanes), box.start.back() + box.size.back(),
+                   box.buffer().type.shape.back()}) -
+         column;
 }
 
 }  // namespace
@@ -76,7 +78,10 @@ void spreadDigits(uint64_t digits, Destination out) {
 
 void permuteLanes(const uint32_t* values, const uint32_t* numbers, int lanes, Destination out) {
   clear(out);
-  for (int lane = 0; lane < lanes; ++lane) out.words[lane] = values[numbers[lane] % lanes];
+  for (int lane = 0; lane < lanes; ++lane) {
+    const uint32_t number = numbers[lane];
+    out.words[lane] = values[std::cmp_less(number, lanes) ? number : number % lanes];
+  }
 }
 
 void scanLanes(const isa::Instruction& scan, const uint32_t* values, const uint32_t* mask,
@@ -98,13 +103,22 @@ LaneAccess laneAccessOf(const isa::Instruction& access, CoreView core, const uin
   LaneAccess found{core.boxOf(operands.box)};
   const Box& box = found.box;
   const int64_t elements = *std::ranges::min_element(box.size) > 0 ? product(box.size) : 0;
+  if (!mask && !positions && elements > 0 && isInBuffer(box.start, box.buffer().type.shape)) {
+    // Nearly every access is one run from the start of its box.
+    LaneRun& run = found.runs.emplace_back(0, 1, box.start, true);
+    if (roomAfter(run, box) >= operands.lanes - 1) {
+      run.count = operands.lanes;
+      return found;
+    }
+    found.runs.clear();
+  }
   int64_t next = 0;
   for (int lane = 0; lane < operands.lanes; ++lane) {
     if (mask && mask[lane] == 0) continue;
     const int64_t position = positions ? static_cast<int32_t>(positions[lane]) : next;
     const bool follows = std::exchange(next, position + 1) == position && !found.runs.empty() &&
                          found.runs.back().lane + found.runs.back().count == lane;
-    if (follows && canGrow(found.runs.back(), box)) {
+    if (follows && roomAfter(found.runs.back(), box) > 0) {
       ++found.runs.back().count;
       continue;
     }

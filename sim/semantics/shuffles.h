@@ -13,6 +13,8 @@ namespace tpusim::sim {
 struct Destination {
   Vreg words;
   int sublanes;
+  /// How many of the first words matter. An instruction may leave the others as they are.
+  size_t size = size_t{isa::TensorCore::kLanes} * sublanes;
 };
 
 void pack(isa::Format from, isa::Format to, const uint32_t* low, const uint32_t* high,

@@ -12,13 +12,24 @@ void checkAddress(const Storage& storage, int64_t address) {
        storage.buffer().name, storage.buffer().type.str());
 }
 
+static void readBounds(const CoreState& core, const isa::BoxOperands& operands, Index& start,
+                       Shape& size) {
+  for (size_t i = 0; i < operands.bounds.size(); i += 2) {
+    start.push_back(core.readSigned(operands.bounds[i]));
+    size.push_back(core.readSigned(operands.bounds[i + 1]));
+  }
+}
+
 Region CoreState::regionOf(const isa::BoxOperands& operands) const {
   Region region{operands.buffer};
-  for (size_t i = 0; i < operands.bounds.size(); i += 2) {
-    region.start.push_back(readSigned(operands.bounds[i]));
-    region.size.push_back(readSigned(operands.bounds[i + 1]));
-  }
+  readBounds(*this, operands, region.start, region.size);
   return region;
+}
+
+Box CoreState::boxOf(const isa::BoxOperands& operands) {
+  Box box = boxOf(Region{operands.buffer});
+  readBounds(*this, operands, box.start, box.size);
+  return box;
 }
 
 Box CoreState::boxOf(const Region& region) {

@@ -42,7 +42,7 @@ struct VectorRegister {
 struct CoreState {
   const isa::Program& program;
   const Position position;
-  /// The contents of each buffer. A buffer that several cores share is stored by the first of them.
+  /// The contents of each buffer. A buffer that several cores share is stored by one of them.
   std::vector<Storage> memory;
   std::vector<uint32_t> scalars;
   /// The vector and mask registers. A timing-only launch has none.
@@ -69,6 +69,7 @@ struct CoreState {
   }
   Region regionOf(const isa::BoxOperands& operands) const;
   Box boxOf(const Region& region);
+  Box boxOf(const isa::BoxOperands& operands);
   /// Faults if there is no such semaphore.
   Semaphore& semaphore(uint32_t buffer, int64_t index);
   CoreLocation whereIs(const isa::Instruction* instruction) const;
@@ -97,7 +98,7 @@ class CoreView {
   int32_t readSigned(isa::Operand operand) const { return state_->readSigned(operand); }
   int64_t elementOf(const isa::Instruction& access) const { return state_->elementOf(access); }
   /// The box that these registers name, for reading it or asking about its addresses.
-  Box boxOf(const isa::BoxOperands& operands) const { return boxOf(state_->regionOf(operands)); }
+  Box boxOf(const isa::BoxOperands& operands) const { return state_->boxOf(operands); }
   Box boxOf(const Region& region) const { return state_->boxOf(region); }
 
  private:

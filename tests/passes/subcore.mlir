@@ -1,7 +1,7 @@
 // RUN: tpu-opt --tpu-import --tpu-expand-grid --canonicalize --tpu-split-subcore-vectors=device=v6e %s | FileCheck %s
 
 // Two SparseCores of four vector subcores are eight cores.
-// CHECK: tpu.cores = 8 {{.*}} tpu.subcores = array<i32: 2, 4>
+// CHECK: tpu.cores = 8 {{.*}} tpu.subcores = array<i32: 2, 4, 0>
 // Twelve elements are a vreg of eight lanes and one of four.
 // CHECK: "tpu.load_lanes"{{.*}}count = 8 {{.*}} -> vector<1x8xf32>
 // CHECK: "tpu.load_lanes"{{.*}}count = 4 {{.*}} -> vector<1x8xf32>

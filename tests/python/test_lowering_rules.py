@@ -13,6 +13,7 @@ OUT_OF_REACH = {
     "custom_fusion": "lowers its jaxpr in place",
     "dim_as_value": "is only for exports with symbolic shapes",
     "eval_jaxpr": "lowers its jaxpr in place",
+    "masked_cummin on a subcore": "is bound only by the rule for a minimum",
     "random_wrap": "gives its operand",
     "reshard": "gives its operand",
     "stage": "gives its operand",
@@ -21,6 +22,6 @@ OUT_OF_REACH = {
 
 @pytest.mark.skipif(not lowering_rules.RECORD, reason="`make test` runs it after the whole suite")
 def test_every_lowering_rule_is_reached():
-    reached = set(Path(lowering_rules.RECORD).read_text().split())
+    reached = set(Path(lowering_rules.RECORD).read_text().splitlines())
     unreached = lowering_rules.names() - reached - OUT_OF_REACH.keys()
     assert not unreached, f"no test has a kernel with {', '.join(sorted(unreached))}"

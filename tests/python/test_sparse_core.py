@@ -14,53 +14,8 @@ from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
 
 import tpusim
+from tests.subcores import LANES, every_width, in_vmem, on_subcores, on_vectors, vector_mesh
 from tests.support import BF16, F32, I32, Shape, assert_equal, estimate, run_kernel, simulate, what_if, whole
-
-LANES = {"v5p": 8, "v6e": 8, "7x": 16}
-every_width = pytest.mark.parametrize("device", ["v6e", "7x"])
-
-
-def vector_mesh(cores=1, subcores=1):
-    return plsc.VectorSubcoreMesh(
-        core_axis_name="core", subcore_axis_name="subcore", num_cores=cores, num_subcores=subcores
-    )
-
-
-def on_subcores(body, out, scratch=(), cores=1, subcores=1, **params):
-    """The mesh asks for the chip, so it is made only when the function is traced."""
-    params = pltpu.CompilerParams(**params)
-    return lambda *args: pl.kernel(
-        body, out_type=out, mesh=vector_mesh(cores, subcores), scratch_types=scratch, compiler_params=params
-    )(*args)
-
-
-def in_vmem(body, out, **params):
-    """One subcore runs `body` on copies of the inputs and the outputs in its VMEM."""
-
-    def call(*args):
-        arrays = [*args, *jax.tree.leaves(out)]
-
-        def kernel(*refs):
-            in_hbm, own = refs[: len(arrays)], refs[len(arrays) :]
-            pltpu.sync_copy(in_hbm[: len(args)], own[: len(args)])
-            body(*own)
-            pltpu.sync_copy(own[len(args) :], in_hbm[len(args) :])
-
-        return on_subcores(kernel, out, [pltpu.VMEM(x.shape, x.dtype) for x in arrays], **params)(*args)
-
-    return call
-
-
-def on_vectors(function, like, *args, device, **params):
-    def body(*refs):
-        results = jax.tree.leaves(function(*(ref[...] for ref in refs[: len(args)])))
-        for ref, result in zip(refs[len(args) :], results, strict=True):
-            ref[...] = result.astype(ref.dtype)
-
-    out = jax.tree.map(lambda x: Shape(x.shape, x.dtype), like)
-    values, report = simulate(in_vmem(body, out, **params), *args, device=device)
-    assert not report.warnings
-    return values
 
 
 def carry_around_a_loop(x):
@@ -148,6 +103,45 @@ def test_scans_and_sorts_of_random_lanes(device, dtype):
 
 
 @every_width
+@pytest.mark.parametrize("dtype", [I32, F32])
+@pytest.mark.parametrize(
+    "function",
+    [
+        jnp.sort,
+        jnp.flip,
+        jnp.cumsum,
+        lambda x: x - x.max() + 2 * x.min() + 3 * x.sum(),
+        lambda x: lax.sort((x, jnp.arange(len(x))), num_keys=1),
+    ],
+)
+def test_the_functions_of_lax_on_one_vreg(function, dtype, device):
+    # The chip takes integers as unsigned, which early releases of JAX do not make up for.
+    lowest = -50 if dtype == F32 or jax.__version_info__ >= (0, 12, 2) else 0
+    x = jnp.asarray(whole((LANES[device],), dtype, lowest, 50))
+    assert_equal(on_vectors(function, function(x), x, device=device, needs_layout_passes=False), function(x))
+
+
+@every_width
+def test_a_parallel_loop_expands_rows_and_prints(device, capfd):
+    lanes = LANES[device]
+
+    def body(x, out):
+        own = jax.empty_ref(jax.core.ShapedArray(x.shape, I32), memory_space=pltpu.VMEM)
+
+        @plsc.parallel_loop(0, 4, unroll=2)
+        def _(row):
+            own[row] = plsc.load_expanded(x.at[row], mask=jnp.arange(lanes) % 2 == 1)
+
+        out[...] = own[...]
+        pl.debug_print("last row", out[3])
+
+    x = whole((4, lanes), I32, 100, 200)
+    got, _ = simulate(in_vmem(body, Shape(x.shape, I32), needs_layout_passes=False), x, device=device)
+    assert_equal(got[:, 1::2], x[:, : lanes // 2])
+    assert str(x[3, 0]) in capfd.readouterr().err
+
+
+@every_width
 def test_indexed_and_compressed_accesses(device):
     lanes = LANES[device]
     table, rows, columns = (
@@ -169,6 +163,20 @@ def test_indexed_and_compressed_accesses(device):
     assert_equal(
         got, (np.bincount(columns[rows != 1], kept, lanes), np.pad(kept, (3, 2 * lanes - 3 - len(kept))))
     )
+
+
+def test_what_a_loop_does_not_change_is_computed_before_it():
+    def body(x, weights, out):
+        factors = weights[...]
+
+        @pl.loop(0, 64)
+        def _(row):
+            out[row] = x[row] * factors[3]
+
+    x, weights = whole((64, 16)), whole((16,), F32, 2, 9)
+    got, report = simulate(in_vmem(body, Shape(x.shape, F32)), x, weights, device="7x")
+    assert_equal(got, x * weights[3])
+    assert (report.instructions["vperm.lane"], report.instructions["vmul"]) == (1, 64)
 
 
 def test_a_reference_in_another_width_pairs_its_rows():

@@ -48,7 +48,8 @@ void lowerDma(Lowering& l, tpu::EnqueueDmaOp dma) {
   if (is_remote != static_cast<bool>(dma.getSourceSemaphore()))
     refuse(dma, "", "a remote copy needs a semaphore for its source, and a local one has none.",
            "Give a remote copy a send_sem, and a local copy none.");
-  if (isRegular(semaphore) && !l.chip().dma.regular_semaphores) {
+  if (isRegular(semaphore) && !l.chip().dma.regular_semaphores &&
+      viewOf(semaphore, dma).buffer.role != isa::Role::kInternal) {
     refuse(dma, "", fmt::format("a copy on {} cannot raise a regular semaphore.", l.chip().name),
            "Use SemaphoreType.DMA.");
   }

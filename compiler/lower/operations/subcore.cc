@@ -124,7 +124,7 @@ void lowerFetchAndAdd(Lowering& l, tpu::FetchAndAddOp fetch) {
 }  // namespace
 
 bool lowerSubcoreOperation(Lowering& l, Operation* op) {
-  if (!l.program().isForSparseCores()) return false;
+  if (!isOnSubcore(op)) return false;
   if (auto load = dyn_cast<tpu::LoadLanesOp>(op)) {
     bindVreg(l, load, l.emit(Opcode::kVLoadLanes, laneOperandsOf(l, load, Value())));
   } else if (auto store = dyn_cast<tpu::StoreLanesOp>(op)) {

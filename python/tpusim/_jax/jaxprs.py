@@ -55,6 +55,10 @@ def bind_on_shards(equation: Equation, *values: Any) -> list[Any]:
     return list(result) if primitive.multiple_results else [result]
 
 
+def is_semaphore(aval: Any) -> bool:
+    return jax.dtypes.issubdtype(aval.dtype, pallas_core.semaphore_dtype)
+
+
 def is_jaxpr(value: Any) -> bool:
     return isinstance(value, Jaxpr | ClosedJaxpr)
 
