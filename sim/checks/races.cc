@@ -88,29 +88,15 @@ uint32_t RaceChecker::numberOf(const Box& box) const {
 }
 
 std::pair<int64_t, int64_t> RaceChecker::History::cellsOf(const Box& box) {
+  if (box.view) return cellsOf(box.boundsInStorage());
   const Shape& shape = box.storage->buffer().type.shape;
-  if (cell.empty()) cell = box.view || box.isEmpty() ? Shape(shape.size(), 1) : box.size;
-  Index first = box.start;
-  Index last = box.start;
-  if (box.view) {
-    // A box of a view may touch any element between its first and its last.
-    const auto [from, to] = box.extent();
-    first = unflatten(from, shape);
-    last = unflatten(to, shape);
-    for (size_t axis = std::ranges::mismatch(first, last).in1 - first.begin() + 1;
-         axis < shape.size(); ++axis) {
-      first[axis] = 0;
-      last[axis] = shape[axis] - 1;
-    }
-  } else {
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      last[axis] += std::max<int64_t>(box.size[axis] - 1, 0);
-  }
+  if (cell.empty()) cell = box.isEmpty() ? Shape(shape.size(), 1) : box.size;
   std::pair<int64_t, int64_t> cells;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t count = ceilDiv(shape[axis], cell[axis]);
-    cells = {cells.first * count + first[axis] / cell[axis],
-             cells.second * count + last[axis] / cell[axis]};
+    const int64_t last = box.start[axis] + std::max<int64_t>(box.size[axis] - 1, 0);
+    cells = {cells.first * count + box.start[axis] / cell[axis],
+             cells.second * count + last / cell[axis]};
   }
   return cells;
 }

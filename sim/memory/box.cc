@@ -67,16 +67,22 @@ void Box::write(const Index& first, int count, const uint32_t* codes) const {
   });
 }
 
-std::pair<int64_t, int64_t> Box::extent() const {
-  const Shape& shape = storage->buffer().type.shape;
-  if (view) {
-    const std::vector<Interval> intervals = intervalsOf(*this);
-    return intervals.empty() ? Interval()
-                             : Interval(intervals.front().first, intervals.back().second - 1);
-  }
-  Index last = start;
-  for (size_t axis = 0; axis < last.size(); ++axis) last[axis] += size[axis] - 1;
-  return {flatten(start, shape), std::max(flatten(start, shape), flatten(last, shape))};
+Box Box::boundsInStorage() const {
+  if (!view) return *this;
+  const size_t rank = storage->buffer().type.shape.size();
+  if (isEmpty() || rank == 0) return {storage, Index(rank, 0), Shape(rank, 0)};
+  Box bounds{storage, Index(rank, INT64_MAX), Shape(rank, 0)};
+  Index& ends = bounds.size;
+  forEachRun(*this, *this, [&](const Index& first, const Index& /*same*/, int count) {
+    forEachPart(first, count, [&](const isa::ViewPart& part) {
+      for (size_t axis = 0; axis < rank; ++axis) {
+        bounds.start[axis] = std::min(bounds.start[axis], part.base[axis]);
+        ends[axis] = std::max(ends[axis], part.base[axis] + (axis + 1 == rank ? part.count : 1));
+      }
+    });
+  });
+  for (size_t axis = 0; axis < rank; ++axis) bounds.size[axis] = ends[axis] - bounds.start[axis];
+  return bounds;
 }
 
 bool Box::inBounds() const {

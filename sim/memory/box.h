@@ -29,8 +29,8 @@ struct Box {
   /// Like `Storage::read` and `Storage::write`, but with indices into the view if there is one.
   void read(const Index& first, int count, uint32_t* codes) const;
   void write(const Index& first, int count, const uint32_t* codes) const;
-  /// The row-major positions in the storage of its first and last elements.
-  std::pair<int64_t, int64_t> extent() const;
+  /// The smallest box of the storage's own buffer that holds all its elements.
+  Box boundsInStorage() const;
 
   /// Whether the box lies inside its buffer. As on the chip, the padding of the last tiles counts
   /// as inside.

@@ -66,6 +66,9 @@ _FIRST_GROUPED = replace(
     _SECOND_GROUPED, replay="tokamax_quantised.first_grouped_matmul", operand_type="fp8", trends_only=True
 )
 _PAGED = replace(_SECOND_GROUPED, replay="tokamax_quantised.paged_prefill", operand_type="fp8")
+_PAGED_SWEEP = replace(
+    _PAGED, replay="tokamax_quantised.paged_prefill_kernel", is_sweep=True, trends_only=True
+)
 
 GROUPS = {
     "v4_vmem_ops": Group("in_vmem.expression", lambda row: row.published["cycles"] >= 100, has_wrapper=True),
@@ -98,6 +101,6 @@ GROUPS = {
     "v7x_gmm1_w4a8": replace(_FIRST_GROUPED, operand_type="fp4"),
     "v7x_lowrank_w8a8": replace(_PAGED, replay="tokamax_quantised.low_rank_projection"),
     "v7x_rpa_fp8_cache": replace(_PAGED, counts=lambda row: row.time_us >= LONG_PREFILL_US),
-    "v8i_rpa_bf16_sweep": replace(_PAGED, is_sweep=True, trends_only=True),
-    "v8i_rpa_fp8_sweep": replace(_PAGED, is_sweep=True, trends_only=True),
+    "v8i_rpa_bf16_sweep": _PAGED_SWEEP,
+    "v8i_rpa_fp8_sweep": _PAGED_SWEEP,
 }

@@ -33,8 +33,6 @@ Operand exponentOf(Emitter& e, Operand size) {
   return e.integer(kShiftRight, size, imm(kMantissaBits));
 }
 /// The significand as an integer, including its implicit leading one.
-/// x| is `quarters` => A reduced angle: |x| equals `quarters` times pi / 2, plus a rest between -pi
-/// / 4 and pi / 4.
 Operand mantissaOf(Emitter& e, Operand x) {
   return e.integer(kOr, e.integer(kAnd, x, imm(isa::lowBits(kMantissaBits))),
                    imm(1 << kMantissaBits));

@@ -37,6 +37,14 @@ def _whole_operation(
     )
 
 
+def _main_kernel(
+    function: Callable[..., Any], *args: Any, device: str, ops: float, in_fp8: bool
+) -> Prediction:
+    """For a source that gives the latency of the kernel, without the small ones that prepare its tables."""
+    report = max(tpusim.estimate(function, *args, device=device).reports, key=lambda report: report.cycles)
+    return Prediction(report.time_us, ops, report.hbm.read_bytes + report.hbm.written_bytes, in_fp8=in_fp8)
+
+
 def _grouped_matmul(operation: Callable[..., Any], p: Params, device: str) -> Prediction:
     groups, m, k, n = (p[key] for key in ("groups", "m", "k", "n"))
     if p["group_sizes"] == "equal":
@@ -71,7 +79,7 @@ def second_grouped_matmul(p: Params, device: str) -> Prediction:
     return _grouped_matmul(second.PallasMosaicTpuV2RaggedDot(config=second.Config(**p["config"])), p, device)
 
 
-def paged_prefill(p: Params, device: str) -> Prediction:
+def _paged_prefill(replay: Callable[..., Prediction], p: Params, device: str) -> Prediction:
     sequences, width = p["seqs"], p["head_dim"]
     tokens, pages = sequences * p["q_len"], sequences * math.ceil(p["kv_len"] / p["page_size"])
     function = functools.partial(
@@ -86,9 +94,11 @@ def paged_prefill(p: Params, device: str) -> Prediction:
     tables = [np.int32(table) for table in (lengths, np.arange(pages), starts, [0, 0, sequences])]
     args = Shape((tokens, p["q_heads"], width), BF16), new, new, cache, *tables
     pairs = p["q_heads"] * tokens * (p["kv_len"] - p["q_len"] / 2)
-    return _whole_operation(
-        function, *args, device=device, ops=4 * pairs * width, in_fp8=p.get("fp8_matmuls", False)
-    )
+    return replay(function, *args, device=device, ops=4 * pairs * width, in_fp8=p.get("fp8_matmuls", False))
+
+
+paged_prefill = functools.partial(_paged_prefill, _whole_operation)
+paged_prefill_kernel = functools.partial(_paged_prefill, _main_kernel)
 
 
 def low_rank_projection(p: Params, device: str) -> Prediction:
