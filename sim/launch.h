@@ -81,6 +81,8 @@ struct LaunchOptions {
   int64_t max_cycles = 20'000'000'000;
   /// The capacity of the cache of block timings. It affects only the host's speed.
   size_t timing_cache_bundles = 1 << 22;
+  /// A timing-only launch stops checking for races when the vector clocks take this much.
+  int64_t most_bytes_of_clocks = int64_t{1} << 30;
   /// How many host threads compute values, or 0 to choose automatically. The results do not depend
   /// on it.
   int threads = 0;

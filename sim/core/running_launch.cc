@@ -11,9 +11,6 @@
 namespace tpusim::sim {
 namespace {
 
-/// A timing-only launch stops checking for races when the vector clocks take this much.
-constexpr int64_t kMostBytesOfClocks = int64_t{1} << 30;
-
 /// The bytes that the simulator allocates for one device. Operands and results are not counted,
 /// because the caller owns them.
 double ownBytesOf(const isa::Program& program, bool with_values) {
@@ -128,15 +125,15 @@ std::vector<int32_t> RunningLaunch::bindSemaphores(uint32_t number) {
 }
 
 void RunningLaunch::limitRaceChecker(const Core& core) {
-  if (!context_.races || context_.races->bytesOfClocks() <= kMostBytesOfClocks ||
-      !core.arrays().outputs.empty())
+  const int64_t most = context_.options.most_bytes_of_clocks;
+  if (!context_.races || context_.races->bytesOfClocks() < most || !core.arrays().outputs.empty())
     return;
   context_.races.reset();
   context_.warn({"races-not-checked",
                  fmt::format("so many cores hear of each other that following them took {} MiB, so "
                              "the rest of this timing-only launch was not checked for data races. "
                              "Run the kernel on a smaller mesh for that",
-                             kMostBytesOfClocks >> 20),
+                             most >> 20),
                  context_.program.locationOf(0)});
 }
 

@@ -163,5 +163,31 @@ TEST(Errors, KeepEveryFieldThroughBytes) {
   EXPECT_EQ(back.kind(), ErrorKind::kRefusal);
 }
 
+TEST_F(Plans, OnlyATimingOnlyLaunchGivesUpTheRaceCheckForMemoryAndItSaysSo) {
+  plan.kernels = {isa::parseListing(R"(tpusim-listing 2
+    kernel "racy" device:"v5e"
+    buffer b0 "in" hbm input s32[1] tiling:1x1 operand:0 result:0
+    buffer b1 "x" smem scratch s32[1]
+    buffer b2 "done" sflag scratch s32[1]
+    site @0 "racy.py" 1 ""
+    L0: body
+      dma.general b0[0:+1] -> b1[0:+1], [b2 + 0]
+    L1: body
+      dma.general b1[0:+1] -> b0[0:+1], [b2 + 0]
+    L2: body
+      vwait.ge [b2 + 0], 8
+    end)",
+                                    "racy")};
+  const Executable racy = executableOf(plan::Launch{0}, 1, 1);
+  const auto run = [&](int64_t most, Mode mode) {
+    return Session({.most_bytes_of_clocks = most}).run(racy, {arrayOf(1)}, mode);
+  };
+  EXPECT_THAT([&] { run(1 << 20, Mode::kTimingOnly); },
+              ThrowsMessage<Error>(HasSubstr("data race")));
+  EXPECT_THAT([&] { run(0, Mode::kValues); }, ThrowsMessage<Error>(HasSubstr("data race")));
+  EXPECT_THAT(run(0, Mode::kTimingOnly).reports().front().warnings,
+              ElementsAre(testing::Field(&Warning::code, "races-not-checked")));
+}
+
 }  // namespace
 }  // namespace tpusim::runtime
