@@ -44,7 +44,7 @@ class SimulatedSuite:
             raise pytest.UsageError(f"--tpusim: {error}") from None
         # Imports and fixtures run kernels too, so one block lasts for the whole run.
         self._stack = contextlib.ExitStack()
-        self._stack.enter_context(simulating(target, Block(self._options)))
+        self._stack.enter_context(simulating(target, Block(self._options, counts_untimed=False)))
         self._stack.enter_context(_disguise.as_tpu(target, self._options))
         _jax_test_modules.provide()
 
@@ -57,7 +57,7 @@ class SimulatedSuite:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """Runs a test in a block. A fault that the test has already seen is not raised again."""
-        block = Block(self._options)
+        block = Block(self._options, counts_untimed=False)
         try:
             # A test's module may have set `LIBTPU_INIT_ARGS`, which is part of the target.
             with simulating(self._target_of(), block):

@@ -46,6 +46,8 @@ class Block:
 
     options: LaunchOptions = field(default_factory=LaunchOptions)
     inspection: Inspection = field(default_factory=Inspection)
+    #: Whether `run.untimed` has to be complete. That makes JAX dispatch small operations far more slowly.
+    counts_untimed: bool = True
     session: _native.Session = field(init=False)
     #: Whether launches stop at a NaN now. JAX's own option for that can change within a block.
     stops_at_nans: bool | None = None
@@ -103,9 +105,10 @@ class _Channel:
     again, and with it everything that JAX has compiled.
     """
 
-    def __init__(self, target: Target, topology: str) -> None:
+    def __init__(self, target: Target, topology: str, counts_untimed: bool) -> None:
         self.target = target
         self.topology = topology
+        self.counts_untimed = counts_untimed
         #: None between blocks.
         self.block: Block | None = None
 
@@ -217,13 +220,13 @@ def _rendezvous_of(block: Block) -> _native.Rendezvous:
     return block.rendezvous
 
 
-_idle_channels: dict[tuple[Target, str], list[_Channel]] = collections.defaultdict(list)
+_idle_channels: dict[tuple[Target, str, bool], list[_Channel]] = collections.defaultdict(list)
 _lock = threading.Lock()
 
 
 @contextlib.contextmanager
 def _channel_for(target: Target, block: Block) -> Iterator[_Channel]:
-    key = target, block.options.topology
+    key = target, block.options.topology, block.counts_untimed
     with _lock:
         channel = _idle_channels[key].pop() if _idle_channels[key] else _Channel(*key)
     channel.block = block

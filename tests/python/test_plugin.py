@@ -5,7 +5,7 @@ import sys
 from tests.support import tool
 
 SUITE = """
-import jax, jax.numpy as jnp, pytest
+import jax, jax.numpy as jnp, pytest, tpusim
 from jax._src import test_util as jtu
 from jax._src.pallas import pallas_test_util
 from jax.experimental import pallas as pl
@@ -35,6 +35,21 @@ def test_a_refusal_and_a_dot_are_as_on_a_tpu():
     with pytest.raises(jax.errors.JaxRuntimeError, match="E1001"):
         pl.pallas_call(lambda out: None, jax.ShapeDtypeStruct((8192, 8192), jnp.float32))()
 
+def test_work_without_kernels_keeps_the_fast_path_of_jit_unless_a_block_counts_it():
+    add, x = jax.jit(lambda x: x + 1), jnp.ones(3)
+    with jtu.count_pjit_cpp_cache_miss() as misses:
+        [add(x) for _ in range(5)]
+    assert misses() <= 2
+    with tpusim.device("v6e") as tpu:
+        [add(x) for _ in range(5)]
+    assert tpu.untimed.operations == 5
+
+def test_every_call_of_a_kernel_raises_its_fault():
+    faulty = jax.jit(lambda: pick(12))
+    for _ in range(3):
+        with pytest.raises(tpusim.KernelFault):
+            faulty()
+
 def test_a_fault():
     pick(12)
 """
@@ -48,7 +63,7 @@ def pytest_on_the_suite(folder, *options, status):
 
 def test_a_tpu_suite_runs_unchanged(tmp_path):
     output = pytest_on_the_suite(tmp_path, "--tpusim=v6e", "--tpusim-chips=2", status=1).stdout
-    assert "test_suite.py: 1 passed, 1 failed, 3 passed without a launch" in output
+    assert "test_suite.py: 1 passed, 1 failed, 5 passed without a launch" in output
     assert "out of bounds" in output
 
 

@@ -76,9 +76,13 @@ def _lower_on_cpu(primitive: Any, tpu_rule: Callable[..., Any]) -> None:
     mlir.register_lowering(primitive, rule, platform="cpu")
 
 
-def _fastpath_data(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Keeps functions off `jit`'s fast path, which would go around `_execute`."""
-    return usual(*args, **kwargs) if current.value is None else None
+def _unless_followed(usual: Callable[..., Any], executable: Any, *args: Any, **kwargs: Any) -> Any:
+    """Keeps a function off `jit`'s fast paths, which go around `_execute`, if the route must see it run."""
+    route: Route | None = current.value
+    has_callbacks = getattr(getattr(executable, "unsafe_call", None), "has_host_callbacks", True)
+    if route is not None and (route.counts_untimed or has_callbacks):
+        return None
+    return usual(executable, *args, **kwargs)
 
 
 def _mosaic_version(usual: Callable[..., int | None], ctx: Any) -> int | None:
@@ -96,10 +100,10 @@ def _install_hooks() -> None:
     _lower_on_cpu(mpmd.mpmd_map_p, mpmd._mpmd_map_tpu_lowering)
     usual = tpu_custom_call._tpu_custom_call_lowering
     tpu_custom_call._tpu_custom_call_lowering = functools.partial(lower_custom_call, usual)
-    pjit._get_fastpath_data = functools.partial(_fastpath_data, pjit._get_fastpath_data)
+    pjit._get_fastpath_data = functools.partial(_unless_followed, pjit._get_fastpath_data)
     mlir.lower_jaxpr_to_module = functools.partial(order_launches, mlir.lower_jaxpr_to_module)
     fast_call = pxla.MeshExecutable.create_cpp_call
-    pxla.MeshExecutable.create_cpp_call = lambda *args: None if current.value else fast_call(*args)  # type: ignore[method-assign]
+    pxla.MeshExecutable.create_cpp_call = lambda *args: _unless_followed(fast_call, *args)  # type: ignore[method-assign]
     make_context = mlir.make_ir_context
     mlir.make_ir_context = lambda: contexts.make(make_context)
     execute = pxla.ExecuteReplicated.__call__

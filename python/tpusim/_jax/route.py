@@ -56,6 +56,10 @@ class Route(Protocol):
     def topology(self) -> str:
         """The topology's name, as in `LaunchOptions`."""
 
+    @property
+    def counts_untimed(self) -> bool:
+        """Whether it has to hear of every run of a compiled function, and not only of those with kernels."""
+
     def accept(self, call: KernelCall) -> HostKernel: ...
 
     def dispatching(self, function: CompiledFunction) -> contextlib.AbstractContextManager[None]:
@@ -70,6 +74,8 @@ class Route(Protocol):
 
 class LoweringRoute:
     """A route on which kernels are lowered for the chip and never run, so it has nothing to count."""
+
+    counts_untimed = False
 
     def __init__(self, target: Target, topology: str) -> None:
         self.target = target
