@@ -20,7 +20,7 @@ constexpr uint64_t kJobsBeforeThreads = 256;
 constexpr int kMostThreads = 8;
 
 /// How a worker waits. A job takes less time than waking a thread does, so an idle worker spins,
-/// then yields, and then sleeps briefly. Nothing ever has to wake it.
+/// then yields, and then sleeps briefly. No job has to wake it.
 class Idler {
  public:
   void reset() { looks_ = 0; }
@@ -38,6 +38,35 @@ class Idler {
 
  private:
   int looks_ = 0;
+};
+
+/// Tells a worker when to leave the jobs to the launch's own thread for a while. A worker that gets
+/// a few short jobs spins between them, and so takes a whole core to save little time.
+class Pacer {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  void worked(Clock::duration time) { busy_ += time; }
+
+  /// How long to rest now. That is a share of the time for which the worker has had too little to
+  /// do, so a rest that turns out to be a mistake costs no more than that share.
+  Clock::duration rest(Clock::time_point now) {
+    using namespace std::chrono_literals;
+    constexpr Clock::duration kWindow = 2ms;
+    constexpr Clock::duration kPatience = 20ms;
+    constexpr Clock::duration kLongestRest = 32ms;
+    if (now - window_start_ < kWindow) return {};
+    if (2 * std::exchange(busy_, {}) >= now - window_start_) last_useful_ = now;
+    const Clock::duration slack = now - last_useful_;
+    const Clock::duration rest = slack < kPatience ? 0ms : std::min(slack / 4, kLongestRest);
+    window_start_ = now + rest;
+    return rest;
+  }
+
+ private:
+  Clock::time_point window_start_ = Clock::now();
+  Clock::time_point last_useful_ = window_start_;
+  Clock::duration busy_{};
 };
 
 /// Moves a new thread off the caller's CPU, and then lets it run anywhere again. Linux leaves it
@@ -73,7 +102,11 @@ WorkQueue::WorkQueue(const isa::Generation& chip, const LaunchOptions& options)
     : arithmetic_(chip, options.mxu_numerics), threads_(threadsFor(options)) {}
 
 WorkQueue::~WorkQueue() {
-  stopping_ = true;
+  {
+    const std::scoped_lock lock(resting_);
+    stopping_ = true;
+  }
+  stopped_.notify_all();
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -146,9 +179,15 @@ bool WorkQueue::runOne(float* scratch) {
 }
 
 void WorkQueue::work(float* scratch) {
+  Pacer pacer;
   for (Idler idler; !stopping_.load(std::memory_order_relaxed);) {
+    const Pacer::Clock::time_point start = Pacer::Clock::now();
     if (runOne(scratch)) {
       idler.reset();
+      pacer.worked(Pacer::Clock::now() - start);
+    } else if (const Pacer::Clock::duration rest = pacer.rest(start); rest.count() > 0) {
+      std::unique_lock lock(resting_);
+      stopped_.wait_for(lock, rest, [&] { return stopping_.load(); });
     } else {
       idler.idle();
     }

@@ -6,8 +6,10 @@
 
 #include <array>
 #include <atomic>
+#include <condition_variable>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <variant>
 #include <vector>
@@ -83,6 +85,9 @@ class WorkQueue {
   alignas(64) std::atomic<uint64_t> submitted_ = 0;
   alignas(64) std::atomic<uint64_t> claimed_ = 0;
   alignas(64) std::atomic<bool> stopping_ = false;
+  /// These wake the workers that are resting when the queue stops.
+  std::mutex resting_;
+  std::condition_variable stopped_;
 };
 
 }  // namespace tpusim::sim

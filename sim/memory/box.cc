@@ -12,6 +12,11 @@ namespace {
 
 using Interval = std::pair<int64_t, int64_t>;
 
+/// Whether the box's elements are whole elements of its storage.
+bool isReshape(const Box& box) {
+  return box.buffer().type.format == box.storage->buffer().type.format;
+}
+
 /// A mask of the bits in one part of a view. A part is as wide as the narrower of the view's format
 /// and its base's.
 uint32_t partMaskOf(const Box& box) {
@@ -44,6 +49,11 @@ bool shareAnElement(const Box& one, const Box& other) {
 
 void Box::read(const Index& first, int count, uint32_t* codes) const {
   if (!view) return storage->read(first, count, codes);
+  if (isReshape(*this)) {
+    return forEachPart(first, count, [&](const isa::ViewPart& part) {
+      storage->read(part.base, part.count, codes + part.first);
+    });
+  }
   std::fill_n(codes, count, 0);
   const uint32_t field = partMaskOf(*this);
   forEachPart(first, count, [&](const isa::ViewPart& part) {
@@ -56,6 +66,11 @@ void Box::read(const Index& first, int count, uint32_t* codes) const {
 
 void Box::write(const Index& first, int count, const uint32_t* codes) const {
   if (!view) return storage->write(first, count, codes);
+  if (isReshape(*this)) {
+    return forEachPart(first, count, [&](const isa::ViewPart& part) {
+      storage->write(part.base, part.count, codes + part.first);
+    });
+  }
   const uint32_t field = partMaskOf(*this);
   forEachPart(first, count, [&](const isa::ViewPart& part) {
     alignas(64) uint32_t held[kLanes];
@@ -69,19 +84,25 @@ void Box::write(const Index& first, int count, const uint32_t* codes) const {
 
 Box Box::boundsInStorage() const {
   if (!view) return *this;
-  const size_t rank = storage->buffer().type.shape.size();
-  if (isEmpty() || rank == 0) return {storage, Index(rank, 0), Shape(rank, 0)};
-  Box bounds{storage, Index(rank, INT64_MAX), Shape(rank, 0)};
-  Index& ends = bounds.size;
-  forEachRun(*this, *this, [&](const Index& first, const Index& /*same*/, int count) {
-    forEachPart(first, count, [&](const isa::ViewPart& part) {
-      for (size_t axis = 0; axis < rank; ++axis) {
-        bounds.start[axis] = std::min(bounds.start[axis], part.base[axis]);
-        ends[axis] = std::max(ends[axis], part.base[axis] + (axis + 1 == rank ? part.count : 1));
-      }
-    });
+  const Shape& shape = storage->buffer().type.shape;
+  Box bounds{storage, Index(shape.size(), 0), Shape(shape.size(), 0)};
+  if (isEmpty() || shape.empty()) return bounds;
+  // A view keeps the order of rows, so its corners are the first and the last in the storage too.
+  Index first;
+  Index last = start;
+  for (size_t axis = 0; axis < last.size(); ++axis) last[axis] += size[axis] - 1;
+  forEachPart(start, 1, [&](const isa::ViewPart& part) {
+    if (first.empty()) first = part.base;
   });
-  for (size_t axis = 0; axis < rank; ++axis) bounds.size[axis] = ends[axis] - bounds.start[axis];
+  forEachPart(Index(last), 1, [&](const isa::ViewPart& part) { last = part.base; });
+  const bool keeps_columns = !size.empty() && view->type.shape.back() == shape.back();
+  bool has_wrapped = false;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const bool is_whole = has_wrapped && !(keeps_columns && axis + 1 == shape.size());
+    bounds.start[axis] = is_whole ? 0 : first[axis];
+    bounds.size[axis] = is_whole ? shape[axis] : last[axis] - first[axis] + 1;
+    has_wrapped = has_wrapped || first[axis] != last[axis];
+  }
   return bounds;
 }
 

@@ -29,7 +29,7 @@ struct Box {
   /// Like `Storage::read` and `Storage::write`, but with indices into the view if there is one.
   void read(const Index& first, int count, uint32_t* codes) const;
   void write(const Index& first, int count, const uint32_t* codes) const;
-  /// The smallest box of the storage's own buffer that holds all its elements.
+  /// A box of the storage's own buffer that holds all its elements.
   Box boundsInStorage() const;
 
   /// Whether the box lies inside its buffer. As on the chip, the padding of the last tiles counts

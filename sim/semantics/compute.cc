@@ -41,7 +41,7 @@ void compute(const isa::Instruction& instruction, const Inputs& inputs,
   if (isa::isScan(instruction.opcode)) return scanLanes(instruction, a, b, out);
   switch (instruction.opcode) {
     case Opcode::kVSelect: return simd::select(a, b, c, out.words, words);
-    case Opcode::kVSplat: return std::fill(out.words, out.words + words, word(0));
+    case Opcode::kVSplat: return simd::fill(word(0), out.words, words);
     case Opcode::kVLaneSeq: return std::iota(out.words, out.words + words, 0);
     case Opcode::kVRandom: return drawRandom(word(0), word(1) + word(2), out);
     case Opcode::kVCvt: return simd::convert(format, instruction.to, a, out.words, words);

@@ -98,13 +98,16 @@ void MxuArithmetic::multiply(const Multiply& multiply, const Vreg* results, floa
     }
     const ptrdiff_t column = ptrdiff_t{tile} * kLanes;
     const bool is_pushed = shape.is_split ? rows[tile] != nullptr : column < shape.columns;
+    const int64_t columns = is_pushed ? shape.columns - (shape.is_split ? 0 : column) : 0;
     const simd::Product product{.left = scratch + (shape.is_split ? column : 0),
                                 .panels = weights + column * side,
                                 .rows = packing * sublanes,
                                 .depth = is_pushed ? depth : 0,
                                 .side = side,
                                 .to_integer = !isa::isFloat(format),
-                                .out = lines.data()};
+                                .out = lines.data(),
+                                .columns = static_cast<int>(std::min<int64_t>(
+                                    roundUp(columns, simd::Product::kColumnsTogether), kLanes))};
     if (!summation) {
       simd::multiply(product);
     } else if (isa::bitsOf(format) == 8 && simd::fitsInF32(*summation)) {

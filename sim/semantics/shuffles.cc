@@ -81,9 +81,9 @@ void createMask(Format format, int first_strip, int end_strip, int first_lane, i
       if (strip >= first_strip && strip < end_strip) fields |= isa::lowBits(bits) << (slot * bits);
     }
     uint32_t* line = sublaneOf(out.words, sublane);
-    for (int lane = 0; lane < kLanes; ++lane) {
-      line[lane] = lane >= first_lane && lane < end_lane ? fields : 0;
-    }
+    simd::fill(fields, line, kLanes);
+    std::fill(line, line + std::clamp(first_lane, 0, kLanes), 0);
+    std::fill(line + std::clamp(end_lane, 0, kLanes), line + kLanes, 0);
   }
 }
 
@@ -121,7 +121,7 @@ void rotateLanes(const uint32_t* in, int count, Destination out) {
 
 void broadcastLane(const uint32_t* in, int lane, Destination out) {
   for (int s = 0; s < out.sublanes; ++s) {
-    std::fill_n(sublaneOf(out.words, s), kLanes, sublaneOf(in, s)[lane]);
+    simd::fill(sublaneOf(in, s)[lane], sublaneOf(out.words, s), kLanes);
   }
 }
 
@@ -147,7 +147,7 @@ void reduceLanes(isa::Alu alu, Format format, const uint32_t* in, Destination ou
     simd::evaluate(alu, format, groups, groups + half, groups, out.sublanes * kGroup);
   }
   for (int s = 0; s < out.sublanes; ++s)
-    std::fill_n(sublaneOf(out.words, s), kLanes, groups[s * kGroup]);
+    simd::fill(groups[s * kGroup], sublaneOf(out.words, s), kLanes);
 }
 
 void transpose(std::span<const Vreg> rows, int number, Destination out) {

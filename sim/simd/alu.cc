@@ -249,6 +249,10 @@ __attribute__((no_builtin)) void copyOnTarget(const uint32_t* in, uint32_t* out,
   map(count, out, [](Words w) HWY_ATTR { return w; }, in);
 }
 
+__attribute__((no_builtin)) void fillOnTarget(uint32_t word, uint32_t* out, size_t count) {
+  map(count, out, [=]() HWY_ATTR { return words(word); });
+}
+
 void selectOnTarget(const uint32_t* mask, const uint32_t* yes, const uint32_t* no, uint32_t* out,
                     size_t count) {
   const auto blend = [](Words m, Words y, Words n)
@@ -271,6 +275,11 @@ void evaluate(isa::Alu alu, isa::Format format, const uint32_t* a, const uint32_
 HWY_EXPORT(copyOnTarget);
 void copy(const uint32_t* in, uint32_t* out, size_t count) {
   HWY_DYNAMIC_DISPATCH(copyOnTarget)(in, out, count);
+}
+
+HWY_EXPORT(fillOnTarget);
+void fill(uint32_t word, uint32_t* out, size_t count) {
+  HWY_DYNAMIC_DISPATCH(fillOnTarget)(word, out, count);
 }
 
 HWY_EXPORT(selectOnTarget);

@@ -56,7 +56,12 @@ HWY_INLINE void multiplyTile(const Product& product, int first, size_t column) {
 
 template <size_t kSide>
 void multiplyAtSide(const Product& product) {
-  for (size_t column = 0; column < isa::TensorCore::kLanes; column += 2 * kWidth) {
+  const size_t columns = product.columns;
+  for (int row = 0; row < product.rows; ++row) {
+    for (size_t column = columns; column < isa::TensorCore::kLanes; column += kWidth)
+      hn::StoreU(words(0), WordTag(), product.out[row] + column);
+  }
+  for (size_t column = 0; column < columns; column += 2 * kWidth) {
     int row = 0;
     if constexpr (HWY_TARGET == HWY_AVX2) {
       // With 16 registers, six rows fit. Four leave no slack to hide the latency of the sums.
@@ -99,7 +104,7 @@ void multiplyScalar(const Product& product) {
   for (int row = 0; row < product.rows; ++row) {
     for (int column = 0; column < isa::TensorCore::kLanes; ++column) {
       float sum = 0;
-      for (int k = 0; k < product.depth; ++k) {
+      for (int k = 0; column < product.columns && k < product.depth; ++k) {
         sum = std::fma(product.leftAt(row, k), product.weightAt(k, column), sum);
       }
       const uint32_t word = std::isnan(sum) ? isa::kQuietNan : isa::flushed(isa::wordOf(sum));

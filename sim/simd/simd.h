@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "isa/alu.h"
+#include "isa/instruction.h"
 
 namespace tpusim::sim::simd {
 
@@ -21,6 +22,9 @@ void evaluate(isa::Alu alu, isa::Format format, const uint32_t* a, const uint32_
 /// Copies words. For one vreg this is faster than `memcpy`, which switches to slower string
 /// instructions at that size.
 void copy(const uint32_t* in, uint32_t* out, size_t count);
+
+/// Sets every word to `word`.
+void fill(uint32_t word, uint32_t* out, size_t count);
 
 /// The bits of `yes` where `mask` is set, and those of `no` elsewhere.
 void select(const uint32_t* mask, const uint32_t* yes, const uint32_t* no, uint32_t* out,
@@ -79,6 +83,10 @@ struct Product {
   /// Whether the results are s32. A sum of 256 products of bytes is exact in f32.
   bool to_integer;
   uint32_t* const* out;  ///< A line of 128 words for each row.
+  /// A multiple of `kColumnsTogether`. Further columns have no weights, and their results are zero.
+  /// The sums that follow a chip's rule take all the columns.
+  int columns = isa::TensorCore::kLanes;
+  static constexpr int kColumnsTogether = 32;
 
   float leftAt(int row, int k) const { return left[row * side + k]; }
   float weightAt(int k, int column) const {

@@ -52,6 +52,15 @@ def test_a_mesh_of_too_many_devices(size):
     assert "from 1 to 131072 devices" in refusal_of(text)
 
 
+@pytest.mark.parametrize("other", ["i32", "!other.tensor<2>"])
+def test_a_value_that_is_no_array_between_meshes(other):
+    text = f"""func.func @main(%x: {other}) -> {other}
+        attributes {{topology = #mpmd.topology<<"a": <["x"=2]>>>}} {{
+      return %x : {other}
+    }}"""
+    assert f"values of type {other}" in refusal_of(text)
+
+
 def test_a_logistic_of_a_reference():
     text = """!ref = memref<8x128xf32>
     module attributes {stable_mosaic.version = 20 : i64} {

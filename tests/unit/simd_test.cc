@@ -217,15 +217,18 @@ TEST_P(Simd, Multiply) {
   std::vector<float> values((kRows + isa::TensorCore::kLanes) * kSide);
   for (float& value : values) value = isa::floatOf((random() & 0x83ff0000) | 0x3c000000);
   values[5] = HUGE_VALF;
-  const auto run = [&](auto routine, int depth, bool to_integer) {
-    Words results(kRows * isa::TensorCore::kLanes);
+  const auto run = [&](auto routine, int depth, bool to_integer, int columns = kSide) {
+    Words results(kRows * isa::TensorCore::kLanes, 1);
     std::vector<uint32_t*> lines(kRows);
     for (int row = 0; row < kRows; ++row) lines[row] = &results[row * isa::TensorCore::kLanes];
-    routine({values.data(), &values[kRows * kSide], kRows, depth, kSide, to_integer, lines.data()});
+    routine({values.data(), &values[kRows * kSide], kRows, depth, kSide, to_integer, lines.data(),
+             columns});
     return results;
   };
   for (const int depth : {0, 40, kSide})
     EXPECT_EQ(run(multiply, depth, false), run(multiplyScalar, depth, false));
+  for (const int columns : {0, 32, 96})
+    EXPECT_EQ(run(multiply, kSide, false, columns), run(multiplyScalar, kSide, false, columns));
   for (float& value : values) value = static_cast<int8_t>(random());
   EXPECT_EQ(run(multiply, kSide, true), run(multiplyScalar, kSide, true));
 }

@@ -34,6 +34,10 @@ class Exporter {
     }
     module_->setAttr(program::kNamedMeshesAttr, b_.getArrayAttr(named_meshes));
     main_->removeAttr(kTopologyAttr);
+    requireArrays(main_.getArguments(), main_);
+    for (Operation& op : main_.front()) {
+      if (isa<FragmentOp, TransferOp>(op)) requireArrays(op.getResults(), &op);
+    }
 
     for (BlockArgument input : main_.getArguments()) {
       main_.setArgAttr(input.getArgNumber(), program::kMeshAttr, numberOfMesh(input, main_));
@@ -63,6 +67,14 @@ class Exporter {
   }
 
  private:
+  /// Inference puts every array on a mesh, and passes over values of any other type.
+  static void requireArrays(mlir::ValueRange values, Operation* owner) {
+    for (const Type type : values.getTypes()) {
+      if (!isa<MeshTensorType>(type))
+        compiler::unsupported(owner, fmt::format("values of type {}", compiler::textOf(type)));
+    }
+  }
+
   mlir::IntegerAttr numberOfMesh(Value value, Operation* user) {
     const StringAttr kind = cast<MeshTensorType>(value.getType()).getMemoryKind();
     if (kind && kind != "device")
