@@ -61,8 +61,13 @@ Stop Core::run(int64_t now) {
 void Core::receive(const Payload& payload, const Box& target) {
   if (payload.source.isEmpty()) return;
   const bool adds = payload.adds != isa::Format::kNone;
+  const auto replace = [&](const Box& from, const Box& to) {
+    payload.source_checker.onCopy(from, checker_, to, /*adds=*/false);
+    copy(from, to, payload.site, payload.in_halves);
+  };
+  if (!adds && !payload.source.view && !target.view) return replace(payload.source, target);
+  if (!adds) return replace(payload.source.simplified(), target.simplified());
   payload.source_checker.onCopy(payload.source, checker_, target, adds);
-  if (!adds) return copy(payload.source, target, payload.site, payload.in_halves);
   if (!payload.source.storage->exists() || !target.storage->exists()) return;
   forEachRun(payload.source, target, [&](const Index& from, const Index& to, int count) {
     alignas(64) uint32_t codes[isa::TensorCore::kLanes];

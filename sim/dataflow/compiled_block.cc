@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "sim/dataflow/needed_lines.h"
 #include "sim/dataflow/partition.h"
 #include "sim/semantics/compute.h"
 #include "sim/simd/simd.h"
@@ -56,6 +57,7 @@ class LineAllocator {
 
 CompiledBlock::CompiledBlock(Graph graph, const MxuArithmetic& mxu, int threads)
     : graph_(std::move(graph)), mxu_(mxu) {
+  findNeededLines(graph_, mxu.chip().sublanes);
   for (const std::vector<uint32_t>& order : partition(graph_, threads))
     parts_.push_back(placeValues(order));
 }
@@ -129,19 +131,26 @@ void CompiledBlock::run(int part, const Bindings& bindings, Workspace& workspace
 void CompiledBlock::execute(const Node& node, std::span<const Vreg> inputs, Vreg result,
                             const Bindings& bindings, float* mxu_scratch) const {
   const int sublanes = mxu_.chip().sublanes;
+  const auto [first, end] = node.needed;
+  if (node.needed.empty()) return;
   switch (node.kind) {
     case Kind::kArea: return;
     case Kind::kLoad:
-    case Kind::kStore: return simd::copy(inputs.front(), result, node.lines * kLanes);
+    case Kind::kStore:
+      return simd::copy(sublaneOf(inputs.front(), first), sublaneOf(result, first),
+                        (end - first) * kLanes);
     case Kind::kGather:
-      for (int sublane = 0; sublane < sublanes; ++sublane)
+      for (int sublane = first; sublane < end; ++sublane)
         simd::copy(inputs[sublane], sublaneOf(result, sublane), kLanes);
       return;
     case Kind::kCompute: {
+      const LineRange lines =
+          isElementwise(*node.instruction) ? node.needed : LineRange{0, sublanes};
       Inputs operands{};
       for (size_t i = 0; i < operands.size(); ++i)
-        operands[i] = i < inputs.size() ? inputs[i] : nullptr;
-      return compute(*node.instruction, operands, bindings.scalars, {result, sublanes});
+        operands[i] = i < inputs.size() && inputs[i] ? sublaneOf(inputs[i], lines.first) : nullptr;
+      return compute(*node.instruction, operands, bindings.scalars,
+                     {sublaneOf(result, lines.first), lines.end - lines.first});
     }
     case Kind::kTranspose:
       for (int number = 0; number * sublanes < node.lines; ++number)

@@ -70,6 +70,9 @@ class Builder {
     boost::unordered_flat_map<int, Value> sums;
   };
 
+  /// All that decides the result of an instruction that only computes.
+  using Signature = boost::container::small_vector<uint64_t, 8>;
+
   Value read(Operand operand);
   /// Returns the position of a scalar register's present value among the captured scalars.
   uint32_t capture(Operand reg);
@@ -98,6 +101,7 @@ class Builder {
   uint32_t captures_ = 0;
   std::vector<Operand> written_;
   boost::unordered_flat_set<std::pair<uint32_t, uint32_t>> load_sites_;
+  boost::unordered_flat_map<Signature, Value, boost::hash<Signature>> computed_;
   MemoryValues memory_;
   std::map<int, Unit> units_;
   /// Several MXUs often get the same weights, which the host needs only once.
@@ -186,6 +190,20 @@ void Builder::addComputed(const Instruction& instruction) {
             .instruction = &instruction};
   for (size_t i = 0; i < isa::vectorOperandsOf(instruction.opcode); ++i)
     node.inputs.push_back(read(operands[i]));
+  // The register allocator recomputes cheap values, and the host needs each only once.
+  Signature signature{static_cast<uint64_t>(instruction.opcode),
+                      static_cast<uint64_t>(instruction.format),
+                      static_cast<uint64_t>(instruction.to)};
+  for (const Value input : node.inputs)
+    signature.push_back(uint64_t{input.node} << 32 | static_cast<uint32_t>(input.line));
+  for (size_t i = node.inputs.size(); i < operands.size(); ++i) {
+    const bool is_scalar = operands[i].kind == isa::Kind::kScalar;
+    signature.push_back(
+        Operand{operands[i].kind, is_scalar ? capture(operands[i]) : operands[i].value}.key());
+  }
+  const auto [known, is_new] = computed_.try_emplace(std::move(signature));
+  if (!is_new) return deliver(instruction, known->second);
+
   if (std::ranges::count(operands, isa::Kind::kScalar, &Operand::kind) > 0) {
     Instruction& copy = graph_.own_instructions.emplace_back(instruction);
     for (Operand& operand : copy.operands) {
@@ -193,7 +211,7 @@ void Builder::addComputed(const Instruction& instruction) {
     }
     node.instruction = &copy;
   }
-  deliver(instruction, graph_.add(std::move(node)));
+  deliver(instruction, known->second = graph_.add(std::move(node)));
 }
 
 void Builder::addTranspose(const Instruction& instruction) {

@@ -5,6 +5,7 @@
 //
 //     liveness.h         finds which registers and lines outlive a block
 //     graph.h            turns the block's instructions into a graph of values
+//     needed_lines.h     finds which sublanes of each value have an effect
 //     partition.h        shares the graph out among threads, and orders each share depth first
 //     compiled_block.h   gives each value its memory, and runs the shares
 //     block_cache.h      keeps the result for later launches
@@ -44,6 +45,14 @@ struct Value {
   auto operator<=>(const Value&) const = default;
 };
 
+/// From line `first` up to line `end`.
+struct LineRange {
+  int32_t first = 0;
+  int32_t end = 0;
+
+  bool empty() const { return first >= end; }
+};
+
 struct Node {
   enum class Kind : uint8_t {
     kArea,       ///< Memory outside the block, whose address is known only when the block runs.
@@ -59,6 +68,8 @@ struct Node {
   Kind kind;
   /// The size of the result.
   int lines = 0;
+  /// The lines of the result outside this range have no effect.
+  LineRange needed;
   /// Roughly how many of the simplest vector instructions would take the host as long.
   int cost = 1;
   /// For an area, its position among the addresses that the block is run with, and the line that is

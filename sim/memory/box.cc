@@ -106,6 +106,12 @@ Box Box::boundsInStorage() const {
   return bounds;
 }
 
+Box Box::simplified() const {
+  if (!view || !isReshape(*this)) return *this;
+  Box bounds = boundsInStorage();
+  return product(bounds.size) == product(size) ? bounds : *this;
+}
+
 bool Box::inBounds() const {
   const Shape& shape = buffer().type.shape;
   const isa::Tiling tiling = buffer().tiling;

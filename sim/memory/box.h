@@ -31,6 +31,9 @@ struct Box {
   void write(const Index& first, int count, const uint32_t* codes) const;
   /// A box of the storage's own buffer that holds all its elements.
   Box boundsInStorage() const;
+  /// The same elements in the same order, without the view if that only reshapes and the box is a
+  /// box of the storage too. Copies of such boxes take faster paths.
+  Box simplified() const;
 
   /// Whether the box lies inside its buffer. As on the chip, the padding of the last tiles counts
   /// as inside.

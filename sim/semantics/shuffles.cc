@@ -38,10 +38,12 @@ void copySublane(const uint32_t* in, int from, Vreg out, int to) {
 
 void pack(Format from, Format to, const uint32_t* low, const uint32_t* high, Destination out) {
   const int strips = out.sublanes * isa::packingOf(from);
-  if (from == Format::kF32 && to == Format::kBf16) {
+  const bool cuts_words = !isa::isFloat(from) && !isa::isFloat(to) && isa::bitsOf(from) == 32;
+  if (cuts_words || (from == Format::kF32 && to == Format::kBf16)) {
+    const auto packLines = cuts_words ? simd::packHalves : simd::packBf16;
     for (int sublane = 0; sublane < out.sublanes; ++sublane) {
       const uint32_t* pair = sublaneOf(2 * sublane < strips ? low : high, 2 * sublane % strips);
-      simd::packBf16(pair, sublaneOf(pair, 1), sublaneOf(out.words, sublane), kLanes);
+      packLines(pair, sublaneOf(pair, 1), sublaneOf(out.words, sublane), kLanes);
     }
     return;
   }

@@ -241,6 +241,13 @@ void packBf16OnTarget(const uint32_t* low, const uint32_t* high, uint32_t* out, 
   map(count, out, packed, low, high);
 }
 
+void packHalvesOnTarget(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count) {
+  const auto packed = [](Words x, Words y) HWY_ATTR {
+    return hn::Or(hn::And(x, words(isa::lowBits(16))), hn::ShiftLeft<16>(y));
+  };
+  map(count, out, packed, low, high);
+}
+
 void packRowsOnTarget(int bits, const std::byte* host, size_t pitch, uint32_t* out, size_t count) {
   switch (bits) {
     case 2: return packRowsOf<uint8_t, 2>(host, pitch, out, count);
@@ -330,6 +337,11 @@ void mxuOperand(isa::Format format, const uint32_t* vreg, int sublanes, Panels o
 HWY_EXPORT(transposeLinesOnTarget);
 void transposeLines(const float* lines, float* out, size_t row_step) {
   HWY_DYNAMIC_DISPATCH(transposeLinesOnTarget)(lines, out, row_step);
+}
+
+HWY_EXPORT(packHalvesOnTarget);
+void packHalves(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count) {
+  HWY_DYNAMIC_DISPATCH(packHalvesOnTarget)(low, high, out, count);
 }
 
 HWY_EXPORT(packBf16OnTarget);

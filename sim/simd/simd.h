@@ -50,6 +50,8 @@ void unpackRows(int bits, const uint32_t* words, std::byte* host, size_t pitch, 
 
 /// `isa::narrow` from f32 to bf16, of `low` into the low half of each word and of `high` above it.
 void packBf16(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count);
+/// The same for integers, of which the low 16 bits are kept.
+void packHalves(const uint32_t* low, const uint32_t* high, uint32_t* out, size_t count);
 
 /// Weights are stored in panels of this many columns, each row-major, so that a product reads them
 /// in order.

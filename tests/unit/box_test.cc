@@ -10,7 +10,7 @@ namespace {
 
 using isa::Format;
 
-TEST(Box, ItsBoundsInTheStorageHoldEveryElementOfAView) {
+TEST(Box, ItsFormsInTheStorageHoldEveryElementOfAView) {
   const isa::ArrayType types[] = {{Format::kBf16, {4, 8, 256}},    {Format::kBf16, {32, 256}},
                                   {Format::kBf16, {2, 4, 8, 128}}, {Format::kS32, {4, 4, 256}},
                                   {Format::kS32, {32, 128}},       {Format::kS8, {2, 32, 256}}};
@@ -26,6 +26,11 @@ TEST(Box, ItsBoundsInTheStorageHoldEveryElementOfAView) {
     }
     const Box bounds = box.boundsInStorage();
     ASSERT_TRUE(bounds.inBounds()) << box.str() << " in " << bounds.str();
+    const Box simple = box.simplified();
+    forEachRun(box, simple, [&](const Index& first, const Index& same, int /*count*/) {
+      if (simple.view) return;
+      EXPECT_EQ(flatten(first, view.type.shape), flatten(same, base.type.shape)) << box.str();
+    });
     forEachRun(box, box, [&](const Index& first, const Index& /*same*/, int count) {
       box.forEachPart(first, count, [&](const isa::ViewPart& part) {
         Box run{&storage, part.base, Shape(part.base.size(), 1)};

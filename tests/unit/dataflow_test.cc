@@ -98,12 +98,13 @@ end
     const char* buffer = uses_scratch_ && below(4) == 0 ? "b4" : "b2";
     if (chain_ >= 0) {
       const char* base = stores ? "s4" : pick({"0", "s4"});
-      return fmt::format("[b2 + {} + {}] ss:1 sm:{:#x}", base, chain_, pick({0xff, 0xff, 0x56}));
+      return fmt::format("[b2 + {} + {}] ss:1 sm:{:#x}", base, chain_,
+                         pick({0xff, 0xff, 0x56, 0x04}));
     }
     const char* base = pick({"0", "s4"});
     if (below(4) > 0) return fmt::format("[{} + {} + {}] ss:1 sm:0xff", buffer, base, 8 * below(8));
     return fmt::format("[{} + {} + {}] ss:{} sm:{:#x}", buffer, base, below(40),
-                       pick({1, 3, stores ? 1 : 0}), pick({0xff, 0x0f, 0x56}));
+                       pick({1, 3, stores ? 1 : 0}), pick({0xff, 0x0f, 0x56, 0x01, 0x20}));
   }
 
   void addProduct() {
@@ -125,7 +126,7 @@ end
   void addInstruction() {
     const std::string a = anyVreg();
     const std::string b = anyVreg();
-    switch (below(16)) {
+    switch (below(18)) {
       case 0:
       case 1:
       case 2:
@@ -137,6 +138,10 @@ end
       case 8: return addVreg(fmt::format("vrot.lane.xlu0 {}, s0", a));
       case 9: return addVreg(pick<std::string>({"vstv s0", "vmov " + a, "vtanh.f32 " + a}));
       case 10: return addProduct();
+      case 12:
+        return addVreg(
+            fmt::format("vpack.c.{} {}, {}", pick({"f32.bf16", "s32.s16", "s16.s8"}), a, b));
+      case 13: return addVreg(fmt::format("vrot.slane {}, {}", a, 1 + below(7)));
       case 11:
         emit("vxpose.b32.xlu0 " + a);
         emit(fmt::format("vxpose.b32.end.xlu0 {}, results:2", b));

@@ -171,6 +171,11 @@ TEST_P(Simd, PairsPackToBf16) {
     ASSERT_EQ(out[i], isa::narrow(Format::kBf16, a[i]) | isa::narrow(Format::kBf16, b[i]) << 16);
 }
 
+TEST_P(Simd, PairsPackToHalves) {
+  packHalves(a.data(), b.data(), out.data(), kCount);
+  for (size_t i = 0; i < kCount; ++i) ASSERT_EQ(out[i], (a[i] & 0xffff) | b[i] << 16);
+}
+
 TEST_P(Simd, RowsPackIntoFieldsAndBack) {
   constexpr size_t kOdd = 37;
   constexpr size_t kPitch = 200;
