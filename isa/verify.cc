@@ -160,7 +160,8 @@ class Verifier {
         require(baseOf(program_, operands[1].value) == operands[kBuffer].value &&
                     !program_.buffers[operands[1].value].type.shape.empty(),
                 "its box must have an axis, and be in its buffer");
-        return requireSpace(operands[kBuffer], Space::kSubcoreVmem);
+        return require(isSparseCoreVmem(program_.buffers[operands[kBuffer].value].space),
+                       "its buffer must be in the VMEM of a SparseCore");
       case Opcode::kVPermuteLanes:
       case Opcode::kVScanAdd:
       case Opcode::kVScanMin:

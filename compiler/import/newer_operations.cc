@@ -91,12 +91,31 @@ Value reduceIndex(ImplicitLocOpBuilder& b, Operation* op) {
   return type.getElementType().isInteger(32) ? found : arith::TruncIOp::create(b, type, found);
 }
 
+/// Shared VMEM is made of the vector subcores' own, in stripes along the last axis. This is the
+/// running subcore's stripe.
+Value ownStripeOf(ImplicitLocOpBuilder& b, Operation* op) {
+  Operation* function = op;
+  while (isInSubcoreFunction(function->getParentOp())) function = function->getParentOp();
+  const auto type = dyn_cast<MemRefType>(op->getResult(0).getType());
+  if (function == op || !type || type.getRank() == 0 || !type.hasStaticShape()) return nullptr;
+  // The function's first two arguments are the SparseCore and the subcore.
+  const auto indices = function->getRegion(0).getArguments();
+  if (indices.size() < 2 || !indices[1].getType().isInteger(32)) return nullptr;
+  const auto number = [&](int64_t value) -> Value {
+    return arith::ConstantOp::create(b, b.getI32IntegerAttr(static_cast<int32_t>(value)));
+  };
+  SmallVector<Value> starts(type.getRank(), number(0));
+  starts.back() = arith::MulIOp::create(b, indices[1], number(type.getShape().back()));
+  return tpu::SliceOp::create(b, type, op->getOperand(0), starts, ValueRange());
+}
+
 Value replacementOfUnary(ImplicitLocOpBuilder& b, Operation* op, StringRef name) {
   const Value input = op->getOperand(0);
   const Type type = op->getResult(0).getType();
   // An annotation only helps the real compiler to schedule, so it is dropped.
   if (name == "tpu.annotate" && input.getType() == type) return input;
   if (name == "tpu.reshape") return vector::ShapeCastOp::create(b, type, input);
+  if (name == "tpu.shared_memref_slice") return ownStripeOf(b, op);
   if (name == "tpu.reduce_index") return reduceIndex(b, op);
   const Type element = llvm::isa<VectorType>(type) ? mlir::getElementTypeOrSelf(type) : type;
   if (name == "tpu.logistic" && element.isFloat() && input.getType() == type)

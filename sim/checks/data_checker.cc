@@ -114,9 +114,18 @@ bool DataChecker::onLanesOutOfBounds(const Instruction& load, const LaneAccess& 
   return is_first;
 }
 
-void DataChecker::onLanes(const Instruction& instruction, const LaneAccess& access) {
-  if (unwritten_) unwritten_->onLanes(instruction, access);
-  if (out_of_bounds_) out_of_bounds_->onLanes(instruction, access);
+bool DataChecker::followOutOfBoundsWith(DataChecker& holder) {
+  if (!out_of_bounds_ && !holder.out_of_bounds_) return false;
+  const bool is_first = !out_of_bounds_;
+  outOfBounds();
+  holder.outOfBounds();
+  return is_first;
+}
+
+void DataChecker::onLanes(const Instruction& instruction, const LaneAccess& access,
+                          DataChecker& holder) {
+  if (unwritten_) unwritten_->onLanes(instruction, access, *holder.unwritten_);
+  if (out_of_bounds_) out_of_bounds_->onLanes(instruction, access, *holder.out_of_bounds_);
 }
 
 void DataChecker::checkControlOperand(const Instruction& instruction, isa::Operand operand,

@@ -53,8 +53,12 @@ class DataChecker {
   /// Call before `onLanes` for a subcore's load that reaches outside its buffer. Returns the same
   /// as `onCheckLoad`.
   bool onLanesOutOfBounds(const isa::Instruction& load, const LaneAccess& access);
-  /// In place of `onVector`, for a subcore's load or store.
-  void onLanes(const isa::Instruction& instruction, const LaneAccess& access);
+  /// Call before `onLanes` for an access to memory that another core stores. If either core follows
+  /// loads out of bounds, both then do. Returns the same as `onCheckLoad`.
+  bool followOutOfBoundsWith(DataChecker& holder);
+  /// In place of `onVector`, for a subcore's load or store. `holder` is the checker of the core
+  /// that stores the memory.
+  void onLanes(const isa::Instruction& instruction, const LaneAccess& access, DataChecker& holder);
   void catchUp(const isa::Instruction& instruction) { out_of_bounds_->catchUp(instruction); }
 
   /// Checks an operand that decides control flow or an address. `what` names the decision, such as

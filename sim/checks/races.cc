@@ -12,8 +12,8 @@ namespace {
 
 bool isInHbm(const Box& box) { return box.storage->buffer().space == isa::Space::kHbm; }
 
-/// Whether the box is in a memory that only copies can access.
-bool isOnlyCopied(const Box& box) {
+/// Whether the box is in a memory that belongs to no one core.
+bool isInCommonMemory(const Box& box) {
   return isInHbm(box) || box.buffer().space == isa::Space::kSharedVmem;
 }
 
@@ -107,7 +107,7 @@ std::optional<int> RaceChecker::channelOf(int core, const CopyEnd& target) const
   // A vector subcore's copies in one direction land in order. Production kernels rely on that, and
   // their comments say so.
   if (core != target.owner || !program_.isVectorSubcore(cores_[core].core)) return std::nullopt;
-  return -1 - 2 * core - (isOnlyCopied(target.memory.box) ? 1 : 0);
+  return -1 - 2 * core - (isInCommonMemory(target.memory.box) ? 1 : 0);
 }
 
 RaceChecker::UseRange RaceChecker::usesNear(const Use& use) {
@@ -226,21 +226,22 @@ void RaceChecker::check(const Use& use, bool is_starting) {
     });
   }
   // A copy that reads its own core's memory comes after that core's stores in any case.
-  if (!isOnlyCopied(box) && (use.writes || use.memory().core != copy.core))
-    checkAccesses(use, is_starting);
+  const bool is_own = use.memory().core == copy.core && !isInCommonMemory(box);
+  if (!isInHbm(box) && (use.writes || !is_own)) checkAccesses(use, is_starting);
 }
 
 void RaceChecker::checkAccesses(const Use& use, bool is_starting) {
   const HeldBox& memory = use.memory();
-  const uint32_t known = use.copy->clock[memory.core];
+  const auto isUnordered = [&](const Access& last) {
+    return last.epoch > 0 && !use.copy->clock.knows({last.core, last.epoch});
+  };
   for (const bool stores : {true, false}) {
     if (!stores && !use.writes) continue;
     const LineTable<Access>& accesses = historyOf(memory).accesses[stores];
     const bool both_write = stores && use.writes;
     for (const AddressRange& range : use.ranges()) {
       const std::span<const Access> part = accesses.read(range);
-      const auto access =
-          std::ranges::find_if(part, [&](const Access& last) { return last.epoch > known; });
+      const auto access = std::ranges::find_if(part, isUnordered);
       if (access == part.end()) continue;
       if (both_write && writesTheSame(use, memory.box, is_starting)) break;
       report(use.copy->instruction->site, access->site, both_write, [&] {
@@ -265,7 +266,7 @@ void RaceChecker::checkOverwrites() {
 
 void RaceChecker::setCounted(const Use& use, bool is_counted) {
   const Box& box = use.memory().box;
-  if (isOnlyCopied(box) ||
+  if (isInCommonMemory(box) ||
       std::exchange(use.copy->is_counted[use.writes], is_counted) == is_counted)
     return;
   LineTable<int32_t>& users = historyOf(use.memory()).users[use.writes];
@@ -378,10 +379,10 @@ void RaceChecker::waited(int core, const int64_t* semaphore, int64_t amount) {
 
 /// The slow path of `access`, for when the counts say that a copy may be using the range. A signal
 /// may have told the core that the copy has ended.
-void RaceChecker::resolve(int core, const isa::Instruction& instruction, uint32_t buffer,
+void RaceChecker::resolve(int core, const isa::Instruction& instruction, History& history,
                           AddressRange range) {
   const bool stores = isa::writesMemory(instruction.opcode);
-  for (const auto& [first, use] : histories_[core][buffer].uses) {
+  for (const auto& [first, use] : history.uses) {
     if (use.isOverFor(order_.clockOf(core))) {
       setCounted(use, false);
       continue;
@@ -418,14 +419,19 @@ void RaceChecker::discard(int core, const isa::Instruction& instruction) {
 void RaceChecker::access(int core, const isa::Instruction& instruction, uint32_t buffer,
                          AddressRange range) {
   const bool stores = isa::writesMemory(instruction.opcode);
-  History& history = histories_[core][buffer];
+  // A subcore's stripe of shared VMEM has no counts of users, since those are of one core.
+  const bool is_stripe = program_.buffers[buffer].space == isa::Space::kSharedVmem;
+  const int own = cores_[core].core;
+  const int holder =
+      is_stripe ? core - own + program_.holderOf(program_.buffers[buffer], own) : core;
+  History& history = histories_[holder][buffer];
   if (shared_[buffer]) {
     std::ranges::fill(history.accesses[stores].write(range, sizes_[buffer]),
-                      Access{order_.now(core).epoch, instruction.site});
+                      Access{order_.now(core).epoch, instruction.site, core});
   }
   auto& [readers, writers] = history.users;
-  if (anyUsers(writers.read(range)) || (stores && anyUsers(readers.read(range))))
-    resolve(core, instruction, buffer, range);
+  if (is_stripe || anyUsers(writers.read(range)) || (stores && anyUsers(readers.read(range))))
+    resolve(core, instruction, history, range);
 }
 
 }  // namespace tpusim::sim

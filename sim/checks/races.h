@@ -7,7 +7,7 @@
 //     y = buf[...]       this load is ordered after the write
 //
 // The checker uses only the happens-before relation (see ordering.h), never the order in which
-// things finished in this run. A core loads and stores only in its own memory, so every race
+// things finished in this run. No two cores load and store in the same memory, so every race
 // involves a copy. A new copy is checked against earlier copies, and against the receiver's last
 // load and store of each line. A load or a store is checked against the copies that its core does
 // not know to have ended.
@@ -100,6 +100,7 @@ class RaceChecker {
   struct Access {
     uint32_t epoch = 0;
     uint32_t site = 0;
+    int core = 0;
   };
   /// The recent uses of one buffer of one core.
   struct History {
@@ -151,7 +152,7 @@ class RaceChecker {
   void retire(int core, const Use& use);
   void conclude(int core, const Completion& completion);
   void raise(int owner, const int64_t* semaphore, Increment increment);
-  void resolve(int core, const isa::Instruction& instruction, uint32_t buffer, AddressRange range);
+  void resolve(int core, const isa::Instruction& instruction, History& history, AddressRange range);
 
   /// Such as " on chip 2, core 0". Empty in a launch of one core.
   std::string on(int core) const;

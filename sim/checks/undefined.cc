@@ -236,13 +236,16 @@ void UndefinedTracker::store(const Instruction& instruction, const uint32_t* mas
   });
 }
 
-void UndefinedTracker::onLanes(const Instruction& instruction, const LaneAccess& access) {
-  if (isa::isLaneStore(instruction.opcode)) return storeLanes(instruction, access);
-  deliver(instruction, loadLanes(instruction, access));
+void UndefinedTracker::onLanes(const Instruction& instruction, const LaneAccess& access,
+                               UndefinedTracker& holder) {
+  ShadowMemory& memory = holder.shadowOf(access.box);
+  if (isa::isLaneStore(instruction.opcode)) return storeLanes(instruction, access, memory);
+  deliver(instruction, loadLanes(instruction, access, memory));
 }
 
 UndefinedTracker::Shadow UndefinedTracker::loadLanes(const Instruction& instruction,
-                                                     const LaneAccess& access) {
+                                                     const LaneAccess& access,
+                                                     ShadowMemory& memory) {
   Shadow shadow;
   const auto undefine = [&](int lane, uint32_t site) {
     if (!shadow.bits) shadow = filled(0, site == kUnread ? instruction.site : site);
@@ -254,8 +257,7 @@ UndefinedTracker::Shadow UndefinedTracker::loadLanes(const Instruction& instruct
       continue;
     }
     uint32_t codes[isa::VectorSubcore::kMostLanes];
-    const std::optional<uint32_t> site =
-        shadowOf(access.box).read(access.box, run.first, run.count, codes);
+    const std::optional<uint32_t> site = memory.read(access.box, run.first, run.count, codes);
     for (int i = 0; site && i < run.count; ++i) {
       if (codes[i] != 0) undefine(run.lane + i, *site);
     }
@@ -269,7 +271,8 @@ UndefinedTracker::Shadow UndefinedTracker::loadLanes(const Instruction& instruct
   return shadow;
 }
 
-void UndefinedTracker::storeLanes(const Instruction& instruction, const LaneAccess& access) {
+void UndefinedTracker::storeLanes(const Instruction& instruction, const LaneAccess& access,
+                                  ShadowMemory& memory) const {
   const isa::LaneOperands operands = isa::laneOperandsOf(instruction);
   const uint32_t element = isa::lowBits(isa::bitsOf(access.box.buffer().type.format));
   for (const LaneRun& run : access.runs) {
@@ -284,9 +287,9 @@ void UndefinedTracker::storeLanes(const Instruction& instruction, const LaneAcce
       }
     }
     if (instruction.opcode == Opcode::kVAddToLanes) {
-      shadowOf(access.box).add(access.box, run.first, run.count, codes.data(), site);
+      memory.add(access.box, run.first, run.count, codes.data(), site);
     } else {
-      shadowOf(access.box).write(access.box, run.first, run.count, codes.data(), site);
+      memory.write(access.box, run.first, run.count, codes.data(), site);
     }
   }
 }

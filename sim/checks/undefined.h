@@ -36,7 +36,9 @@ class UndefinedTracker {
 
   void onScalar(const isa::Instruction& instruction);
   void onVector(const isa::Instruction& instruction, const Inputs& values);
-  void onLanes(const isa::Instruction& instruction, const LaneAccess& access);
+  /// `holder` is the tracker of the core that stores the memory.
+  void onLanes(const isa::Instruction& instruction, const LaneAccess& access,
+               UndefinedTracker& holder);
   /// A tracker may be created in the middle of a block. Call this with each instruction of the
   /// block that ran before then.
   void catchUp(const isa::Instruction& instruction);
@@ -104,8 +106,10 @@ class UndefinedTracker {
   Shadow computed(const isa::Instruction& instruction, const Inputs& values);
   Shadow load(const isa::Instruction& instruction);
   void store(const isa::Instruction& instruction, const uint32_t* mask);
-  Shadow loadLanes(const isa::Instruction& instruction, const LaneAccess& access);
-  void storeLanes(const isa::Instruction& instruction, const LaneAccess& access);
+  Shadow loadLanes(const isa::Instruction& instruction, const LaneAccess& access,
+                   ShadowMemory& memory);
+  void storeLanes(const isa::Instruction& instruction, const LaneAccess& access,
+                  ShadowMemory& memory) const;
   void feedTranspose(const isa::Instruction& instruction);
   void push(const isa::Instruction& instruction);
   void multiply(const isa::Instruction& instruction);

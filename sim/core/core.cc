@@ -27,9 +27,10 @@ static std::vector<Storage> memoryOf(const LaunchContext& context, CoreId id,
   return memory;
 }
 
-Core::Core(LaunchContext& context, Position position, const LaunchArrays& arrays)
+Core::Core(LaunchContext& context, Position position, const LaunchArrays& arrays, Core* sharer)
     : context_(context),
       arrays_(arrays),
+      sharer_(sharer ? *sharer : *this),
       state_{context.program, position, memoryOf(context, position.id, arrays),
              std::vector(context.chip.registers[isa::Kind::kScalar], kPoison)},
       checker_(*context.data, state_, out_of_bounds_loads_),
@@ -213,18 +214,20 @@ void Core::accessLanes(const DecodedInstruction& decoded) {
       checker_.checkControl(instruction, bound, "an address");
   }
   const Inputs inputs = vectors_ ? vectors_->inputsOf(instruction) : Inputs();
-  const LaneAccess access = laneAccessOf(instruction, state_, inputs[1], inputs[2]);
+  LaneAccess access = laneAccessOf(instruction, state_, inputs[1], inputs[2]);
+  const uint32_t buffer = instruction.operands[isa::kBuffer].value;
+  Core& holder = access.box.buffer().space == isa::Space::kSharedVmem ? sharer_ : *this;
+  access.box.storage = &holder.state_.memory[buffer];
   if (!access.out_of_bounds.empty() && isa::isLaneStore(instruction.opcode))
     fail(ErrorKind::kFault, "out of bounds: a store names {}", access.out_of_bounds);
   for (const LaneRun& run : access.runs) {
-    if (run.is_inside)
-      showRaceChecker(instruction, instruction.operands[isa::kBuffer].value, access.box, run.first,
-                      run.count);
+    if (run.is_inside) showRaceChecker(instruction, buffer, access.box, run.first, run.count);
   }
   if (!vectors_) return;
   if (!access.out_of_bounds.empty() && checker_.onLanesOutOfBounds(instruction, access))
     catchUp(decoded);
-  checker_.onLanes(instruction, access);
+  if (&holder != this && checker_.followOutOfBoundsWith(holder.checker_)) catchUp(decoded);
+  checker_.onLanes(instruction, access, holder.checker_);
   vectors_->accessLanes(instruction, access, inputs[0]);
 }
 

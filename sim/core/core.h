@@ -1,7 +1,7 @@
 // The `core` folder executes a program. A `Core` is one TensorCore, or one subcore of a SparseCore.
 // It follows the program's control flow, block by block, and returns to its caller whenever it
-// needs something from outside. It knows nothing of SystemC, of threads or of other cores. The
-// parts of the folder:
+// needs something from outside. It knows nothing of SystemC or of threads, and of other cores only
+// the shared VMEM of its SparseCore. The parts of the folder:
 //
 //     scalar_unit.h, vector_unit.h, mxu.h   compute the values of a block
 //     hot_blocks.h, work_queue.h            compute the same values faster, on several threads
@@ -34,7 +34,8 @@ struct Payload {
 
 class Core {
  public:
-  Core(LaunchContext& context, Position position, const LaunchArrays& arrays);
+  /// `sharer` is the core that stores the shared VMEM of its SparseCore, if that is another.
+  Core(LaunchContext& context, Position position, const LaunchArrays& arrays, Core* sharer);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core() = default;
@@ -87,6 +88,7 @@ class Core {
 
   LaunchContext& context_;
   LaunchArrays arrays_;
+  Core& sharer_;
   CoreState state_;
   OutOfBoundsLoads out_of_bounds_loads_;
   std::unique_ptr<VectorUnit> vectors_;

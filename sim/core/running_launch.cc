@@ -72,8 +72,11 @@ RunningLaunch::RunningLaunch(const Launch& launch, RunContext run)
   for (const CoreId id : ids) {
     const int number = static_cast<int>(cores_.size());
     const size_t device = number / program.cores;
-    cores_.push_back(std::make_unique<Core>(
-        context_, Position{id, number, launch.devices[device].id, devices}, arrays[device]));
+    const int sharer =
+        number - id.core + program.holderOf({.space = isa::Space::kSharedVmem}, id.core);
+    cores_.push_back(
+        std::make_unique<Core>(context_, Position{id, number, launch.devices[device].id, devices},
+                               arrays[device], sharer == number ? nullptr : cores_[sharer].get()));
     context_.listener.coreStarted(id, context_.start);
   }
   running_ = cores_.size();

@@ -1,5 +1,6 @@
 """What subcores do with the memory and the semaphores of other kinds of core."""
 
+import functools
 import json
 
 import jax
@@ -227,6 +228,37 @@ def test_vector_subcores_push_into_their_scalar_subcores_smem():
     got, report = simulate(call, x, device="7x")
     assert_equal(got, jnp.asarray(x).at[:, 0, 0].add(x[:, 1, 5]))
     assert not report.warnings
+
+
+def scale_stripes(x, meets=(True, True), rows=4):
+    """The first subcore fills shared VMEM and drains it. In between, each scales its own stripe."""
+
+    def kernel(x, out, shared):
+        core, subcore = lax.axis_index("core"), lax.axis_index("subcore")
+        pl.when(subcore == 0)(lambda: pltpu.sync_copy(x.at[core, :rows], shared.at[:rows]))
+        if meets[0]:
+            plsc.subcore_barrier()
+        own = plsc.slice_subcore_vmem_from_shared(shared)
+        own[...] *= subcore + 2
+        if meets[1]:
+            plsc.subcore_barrier()
+        pl.when(subcore == 0)(lambda: pltpu.sync_copy(shared, out.at[core]))
+
+    return on_subcores(kernel, Shape(x.shape, I32), [pltpu.VMEM_SHARED(x.shape[1:], I32)], 2, 16)(x)
+
+
+@on_newest_jax
+def test_a_subcore_loads_and_stores_in_its_stripe_of_shared_vmem():
+    x = whole((2, 4, 128), I32, 1, 99)
+    got, report = simulate(scale_stripes, x, device="v6e")
+    assert_equal(got, x * np.repeat(np.arange(2, 18), 8))
+    assert not report.warnings
+    assert estimate(scale_stripes, Shape(x.shape, I32), device="v6e").cycles == report.cycles
+    for meets in (False, True), (True, False):
+        with pytest.raises(tpusim.KernelFault, match="data race"):
+            simulate(functools.partial(scale_stripes, meets=meets), x, device="v6e")
+    with pytest.warns(tpusim.KernelWarning, match="256 of the 1024 elements of out0 are undefined"):
+        simulate(functools.partial(scale_stripes, rows=3), x, device="v6e")
 
 
 @on_newest_jax

@@ -33,7 +33,7 @@ Format formatOfSums(Value ref, Operation* op) {
 template <typename Op>
 isa::Operands laneOperandsOf(Lowering& l, Op op, Value value) {
   const RefView view = viewOf(op.getBox(), op);
-  if (view.buffer.space != isa::Space::kSubcoreVmem)
+  if (!isa::isSparseCoreVmem(view.buffer.space))
     unsupported(op, "a vector access outside a subcore's VMEM");
   if (value) l.claimMemory(view);
   isa::Operands operands{l.bufferFor(view.root)};
@@ -84,8 +84,9 @@ Operand rowAxisOf(const RefView& view) {
 void lowerStream(Lowering& l, tpu::EnqueueIndirectDmaOp copy) {
   const RefView source = viewOf(copy.getSource(), copy);
   const RefView target = viewOf(copy.getTarget(), copy);
-  const bool scatters = source.buffer.space == isa::Space::kSubcoreVmem;
-  if (scatters == (target.buffer.space == isa::Space::kSubcoreVmem))
+  // The types decide, because a subcore's stripe of shared VMEM counts as its own.
+  const bool scatters = spaceOf(copy.getSource().getType(), copy) == isa::Space::kSubcoreVmem;
+  if (scatters == (spaceOf(copy.getTarget().getType(), copy) == isa::Space::kSubcoreVmem))
     refuse(copy, "", "a gather or a scatter must have a vector subcore's VMEM at just one end.",
            "Copy by way of shared VMEM.");
   l.claimMemory(target);
