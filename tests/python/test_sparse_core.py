@@ -132,7 +132,8 @@ def test_a_parallel_loop_expands_rows_and_prints(device, capfd):
         def _(row):
             own[row] = plsc.load_expanded(x.at[row], mask=jnp.arange(lanes) % 2 == 1)
 
-        out[...] = own[...]
+        for row in range(4):
+            out[row] = own[row]
         pl.debug_print("last row", out[3])
 
     x = whole((4, lanes), I32, 100, 200)
