@@ -163,9 +163,9 @@ class _Estimator:
         name = equation.primitive.name
         if name in _PLACEMENTS:
             return inputs
-        if name == "empty" and jaxprs.is_semaphore(aval := equation.outvars[0].aval):
+        if name == "empty" and jaxprs.is_semaphore(equation.outvars[0].aval):
             # JAX has no arrays of semaphores. Zero is the handle of one that no kernel has had.
-            return [Lazy.known(np.zeros(aval.shape, np.int32))]
+            return [Lazy.known(np.zeros(equation.params["shape"], np.int32))]
         if name == "jit":
             shardings = (*equation.params["in_shardings"], *equation.params["out_shardings"])
             self.is_partitioned |= any(map(_is_spread, shardings))
