@@ -53,7 +53,7 @@ class Pacer {
   Clock::duration rest(Clock::time_point now) {
     using namespace std::chrono_literals;
     constexpr Clock::duration kWindow = 2ms;
-    constexpr Clock::duration kPatience = 20ms;
+    constexpr Clock::duration kPatience = 150ms;
     constexpr Clock::duration kLongestRest = 32ms;
     if (now - window_start_ < kWindow) return {};
     if (2 * std::exchange(busy_, {}) >= now - window_start_) last_useful_ = now;
